@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from footage import index_of, write, write_folder
-from spirit.config.loading import for_dataset
+from spirit.config.settings import for_dataset
 from spirit.datasets.classes import published
-from spirit.datasets.opening import open_dataset, open_recordings
 from spirit.datasets.readers import read_labels
+from spirit.datasets.recordings import open_dataset, open_recordings
 from spirit.errors import InputError
 
 

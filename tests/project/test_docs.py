@@ -10,7 +10,7 @@ import pytest
 from command import BACKBONE, HEAD, REPOSITORY, sets, spirit
 from footage import write, write_folder
 from spirit.cli import main
-from spirit.config.loading import load
+from spirit.config.settings import load
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 

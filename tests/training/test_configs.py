@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 from command import BACKBONE, HEAD, REPOSITORY, sets, spirit
-from spirit.config.loading import load, load_single, parse_overrides, shipped_names
 from spirit.config.reference import reference
+from spirit.config.settings import load, load_single, parse_overrides, shipped_names
 from spirit.errors import InputError
-from spirit.runs import Run
+from spirit.runs.folder import Run
 
 SMALL_VIDEO = {
     "swin3d": "{embed_dim=8, depths=[1,1,1,1], num_heads=[1,1,1,1]}",

@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 import torch
 from command import TINY
-from spirit.config.loading import load_single
 from spirit.config.schema import Distill
+from spirit.config.settings import load_single
+from spirit.datasets.corpus import open_corpus
 from spirit.datasets.records import Video
 from spirit.devices import Device
-from spirit.experiments.corpus import open_corpus
 from spirit.loader import Ontology
 from spirit.loader._labels import LEVELS
+from spirit.machine import Machine
 from spirit.models.weights import create_model
 from spirit.processes import ALONE
 from spirit.training import losses
@@ -21,7 +22,6 @@ from spirit.training.distillation import Distillation
 from spirit.training.loop import updates
 from spirit.training.optimiser import Recipe, Updater, backbone_rates, schedule
 from spirit.training.self_training import PseudoLabeller
-from spirit.training.task import Machine
 from torch.utils._python_dispatch import TorchDispatchMode
 
 

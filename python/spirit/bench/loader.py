@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from spirit.datasets.finding import holds_frames, recordings
+from spirit.datasets.layout import holds_frames, recordings
 from spirit.errors import InputError, log
 from spirit.evaluation.tables import Table
 from spirit.loader import ClipLoader, Frames, open_frames

@@ -14,7 +14,7 @@ import torch
 
 from spirit.bench.samples import sample_folder
 from spirit.bench.trials import run_trial
-from spirit.config.loading import load_single
+from spirit.config.settings import load_single
 from spirit.errors import InputError, log
 from spirit.evaluation.tables import Table
 

@@ -23,13 +23,14 @@ from spirit.devices import Device
 from spirit.inference import Stream
 from spirit.inference.recordings import clip_outputs
 from spirit.loader import ClipLoader, open_frames
+from spirit.machine import Machine
 from spirit.models.recogniser import Recogniser
 from spirit.models.weights import random_model, save_model
 from spirit.processes import ALONE
 from spirit.training.loop import updates
 from spirit.training.optimiser import Recipe, Updater, backbone_rates
 from spirit.training.supervised import Supervised
-from spirit.training.task import Machine, tune
+from spirit.training.tuning import tune
 
 
 def gmacs(model: Recogniser, frames: int, place: torch.device) -> float:

@@ -19,8 +19,8 @@ _format = click.option("--format", type=options.FORMAT, help="The layout of ROOT
 
 def _config(source: Path, format: str | None, overrides: tuple[str, ...]) -> Config:
     """Take a dataset with its format, or else a config."""
-    from spirit.config.loading import for_dataset, load_single
-    from spirit.experiments.corpus import with_root
+    from spirit.config.settings import for_dataset, load_single
+    from spirit.datasets.corpus import with_root
 
     if format:
         return for_dataset(source, format, overrides)
@@ -94,7 +94,7 @@ def check(
       spirit data check ~/recordings --format table --contact-sheet sheet.png
       spirit data check /data/CholecT50 --format cholect50 --set data.split_file=split.json
     """
-    from spirit.experiments.checking import check_dataset
+    from spirit.api.data_check import check_dataset
 
     findings = check_dataset(_config(source, format, overrides).data, decode=not quick)
     click.echo(findings.text())
@@ -138,7 +138,7 @@ def pack(
       spirit data pack case1.mp4 --out case1.frames
     """
     from spirit.datasets import stores
-    from spirit.datasets.opening import pack_dataset
+    from spirit.datasets.recordings import pack_dataset
     from spirit.loader import open_frames
 
     if out and (format or overrides):

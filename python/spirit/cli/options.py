@@ -84,7 +84,7 @@ def labels(required: bool) -> Callable[[Command], Command]:
         def wrapped(
             root: Path | None, format: str | None, overrides: tuple[str, ...], **others: Any
         ) -> Any:
-            from spirit.config.loading import for_dataset
+            from spirit.config.settings import for_dataset
 
             if bool(root) != bool(format):
                 raise click.UsageError("--data and --format go together")

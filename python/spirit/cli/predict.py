@@ -12,7 +12,7 @@ from spirit.cli import options
 from spirit.errors import InputError, log, some
 
 if TYPE_CHECKING:
-    from spirit.experiments.predicting import Outcome
+    from spirit.api.predict import Outcome
 
 _ensemble = click.option(
     "--ensemble", type=options.PATH, multiple=True, metavar="RUN", help="Average with this run too."
@@ -64,12 +64,10 @@ def predict(run: Path, inputs: tuple[Path, ...], ensemble: tuple[Path, ...], **w
       spirit predict runs/s case1.mp4 case2.mp4 --out scores.json --segments segments.csv
       spirit predict runs/phases case1.mp4 --out phases/ --overlay shown/
     """
+    from spirit.api import predict as api
     from spirit.evaluation.summaries import timeline
-    from spirit.experiments import predicting
 
-    outcome = predicting.predict(
-        predicting.Request([run, *ensemble], **wanted), predicting.find_inputs(inputs)
-    )
+    outcome = api.predict(api.Request([run, *ensemble], **wanted), api.find_inputs(inputs))
     if outcome.card.task == "phases":
         for id, scores in outcome.videos.items():
             title = f"{id} ({'online' if outcome.online else 'offline'})"
@@ -107,10 +105,10 @@ def challenge(run: Path, root: Path, out: Path, ensemble: tuple[Path, ...], devi
       spirit challenge /weights/weights.safetensors
     """
     os.environ["HF_HUB_OFFLINE"] = "1"
+    from spirit.api import predict as api
     from spirit.datasets.classes import difference, published
-    from spirit.experiments import predicting
     from spirit.models.card import read_card
-    from spirit.runs import weights_of
+    from spirit.runs.folder import weights_of
 
     card = read_card(weights_of(run))
     task = card.task != "triplets" and "it recognises phases"
@@ -118,5 +116,5 @@ def challenge(run: Path, root: Path, out: Path, ensemble: tuple[Path, ...], devi
         raise InputError(f"{run}: does not predict the challenge's triplets: {cause}")
     if not (root / "videos").is_dir():
         raise InputError(f"{root / 'videos'}: no such folder; name the dataset with --data")
-    request = predicting.Request([run, *ensemble], out, device=device)
-    _conclude(predicting.predict(request, predicting.find_inputs([root / "videos"])), out)
+    request = api.Request([run, *ensemble], out, device=device)
+    _conclude(api.predict(request, api.find_inputs([root / "videos"])), out)

@@ -63,11 +63,11 @@ def score(
       spirit score predictions.json --data /data/CholecT50 --format cholect50
       spirit score phases/ --data /data/cholec80 --format cholec80 --relaxed 10
     """
-    from spirit.experiments import scoring
+    from spirit.api import score as api
 
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise click.UsageError("the name after --report must end in .html")
-    scored = scoring.score(predictions, data, rules)
+    scored = api.score(predictions, data, rules)
     print_results(scored.results, as_json, by)
     if report:
         from spirit.evaluation.report import write_report
@@ -97,8 +97,8 @@ def compare(
       spirit compare runs/ts runs/s
       spirit compare runs/s theirs.json --data /data/multibypass --format multibypass
     """
+    from spirit.api.score import results_of
     from spirit.evaluation import comparison
-    from spirit.experiments.scoring import results_of
 
     first, second = (results_of(path, part, data, rules) for path in (a, b))
     outcome = comparison.compare(first, second, metric)
@@ -137,7 +137,7 @@ def table(
     Example:
       spirit table runs/crossval runs/crossval-ts --out paper/
     """
-    from spirit.experiments.scoring import grouped
+    from spirit.api.score import grouped
 
     groups = grouped(paths, part, data, rules)
     if mean:

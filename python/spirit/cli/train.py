@@ -13,7 +13,7 @@ from spirit.errors import InputError, log
 
 if TYPE_CHECKING:
     from spirit.evaluation.results import Rules
-    from spirit.runs import Run
+    from spirit.runs.folder import Run
 
 
 def is_first_process() -> bool:
@@ -39,10 +39,10 @@ def train(
       spirit train allcenters --set data.root=/data/multibypass --out runs/s --resume
       torchrun --nproc-per-node 4 -m spirit train my.toml
     """
+    from spirit.api import train as api
     from spirit.evaluation.results import Rules
-    from spirit.experiments import training
 
-    run = training.train(config, overrides, out, resume)
+    run = api.train(config, overrides, out, resume)
     if is_first_process():
         if all(member.about["evaluated"] for member, _ in run.members or [(run, {})]):
             _print_stored(run, None, Rules(), as_json)
@@ -51,9 +51,9 @@ def train(
 
 
 def _print_stored(run: Run, part: str | None, rules: Rules, as_json: bool) -> None:
+    from spirit.api.score import grouped, run_results
     from spirit.cli.results import print_groups, print_results
     from spirit.config.schema import Data
-    from spirit.experiments.scoring import grouped, run_results
 
     if run.members:
         print_groups(grouped([run.folder], part, Data(), rules), as_json)
@@ -96,18 +96,18 @@ def evaluate(
       spirit eval runs/s --by class --no-nulls
       spirit eval runs/s --set data.root=/data/other-hospital
     """
-    from spirit import runs
+    from spirit.api.evaluate import evaluate_stored
     from spirit.cli.results import print_results
-    from spirit.experiments.revisiting import evaluate_stored
+    from spirit.runs.folder import Run, latest
 
     if not path:
-        if not (last := runs.latest()):
+        if not (last := latest()):
             raise InputError(
                 "no run was started from this folder; name one, or try `spirit train demo`"
             )
         path = last.folder
         log.info("Run: %s", path)
-    run = runs.Run(path)
+    run = Run(path)
     if not (run.exists and run.members):
         if results := evaluate_stored(path, part, overrides, rules, out, mistakes):
             print_results(results, as_json, by)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from spirit.datasets.classes import class_names
-from spirit.datasets.finding import attach_recordings
+from spirit.datasets.layout import attach_recordings
 from spirit.datasets.records import Dataset, Integers, Video
 from spirit.datasets.sampling import Recording, Sampling, join, open_source, source_of
 from spirit.datasets.splits import Split, leaks

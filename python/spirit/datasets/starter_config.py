@@ -6,7 +6,7 @@ import tomli_w
 
 from spirit.config.schema import Data
 from spirit.datasets.checks import tasks_of
-from spirit.datasets.opening import open_dataset
+from spirit.datasets.recordings import open_dataset
 from spirit.datasets.splits import leaks, make_split
 from spirit.errors import InputError
 

@@ -21,7 +21,7 @@ from spirit.loader._frames import as_rate
 from spirit.models.card import Card
 from spirit.models.weights import load_model
 from spirit.predictions.scores import Scores
-from spirit.runs import weights_of
+from spirit.runs.folder import weights_of
 
 
 def open_input(path: Path, card: Card, folder_fps: float) -> tuple[Frames, Integers, Integers]:

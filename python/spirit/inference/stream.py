@@ -21,7 +21,7 @@ from spirit.devices import Device
 from spirit.errors import InputError
 from spirit.inference.clips import probabilities
 from spirit.models.weights import load_model
-from spirit.runs import weights_of
+from spirit.runs.folder import weights_of
 
 
 class Replayed:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.datasets.finding import label_files
+from spirit.datasets.layout import label_files
 from spirit.datasets.readers.cholec80 import ENDING, read_phase_file
 from spirit.datasets.records import Integers
 from spirit.errors import InputError, first_line, some

@@ -15,7 +15,8 @@ from spirit.datasets.records import Classes, Video
 from spirit.datasets.sampling import Recording
 from spirit.errors import InputError, log
 from spirit.loader import Augment, ClipLoader, Labels
-from spirit.training.task import Machine, Part
+from spirit.machine import Machine
+from spirit.training.objective import Part
 
 AUGMENTATIONS = {"randaugment": Augment(), "flip": Augment(count=0, flip=0.5), "none": None}
 

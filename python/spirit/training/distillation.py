@@ -12,10 +12,11 @@ from spirit.config.schema import DISTILLATION_WEIGHTS, Config
 from spirit.datasets.sampling import Recording
 from spirit.devices import Tensors
 from spirit.loader._labels import LEVELS
+from spirit.machine import Machine
 from spirit.models.recogniser import Recogniser
 from spirit.training import losses
+from spirit.training.objective import Pass
 from spirit.training.supervised import Supervised
-from spirit.training.task import Machine, Pass
 
 
 def share_frozen(student: Recogniser, teacher: Recogniser) -> bool:

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from spirit.errors import InputError, some
-from spirit.runs import Run
-from spirit.training.state import Position
-from spirit.training.task import Machine
+from spirit.machine import Machine
+from spirit.runs.folder import Run
+from spirit.training.checkpoint import Position
 
 
 class Journal:

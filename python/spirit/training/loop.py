@@ -14,16 +14,17 @@ import torch
 from spirit.cache import digest
 from spirit.devices import Tensors
 from spirit.errors import Stopped, log
+from spirit.machine import Machine
 from spirit.progress import progress
-from spirit.runs import Run
+from spirit.runs.folder import Run
+from spirit.training.checkpoint import Position, load_state, save_state
 from spirit.training.journal import Journal
+from spirit.training.objective import Objective
 from spirit.training.optimiser import Recipe, Updater
-from spirit.training.state import Position, load_state, save_state
-from spirit.training.task import Machine, Task
 
 
 def updates(
-    task: Task, machine: Machine, epoch: int, skip: int
+    task: Objective, machine: Machine, epoch: int, skip: int
 ) -> Iterator[tuple[list[Tensors], list[str]]]:
     """Yield the parts of each update on the device, and the ids of their videos."""
     fed = machine.device.feed(task.batches(epoch, skip))
@@ -54,7 +55,7 @@ def _deferring_signals() -> Iterator[list[int]]:
 class Loop:
     """Trains one stage of a run, from its saved state if it has one."""
 
-    def __init__(self, task: Task, recipe: Recipe, run: Run, machine: Machine) -> None:
+    def __init__(self, task: Objective, recipe: Recipe, run: Run, machine: Machine) -> None:
         self.task, self.recipe, self.machine = task, recipe, machine
         self.updater, self.path = Updater(task, recipe, machine), run.state(recipe.stage)
         self.position = Position()

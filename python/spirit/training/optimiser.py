@@ -14,8 +14,9 @@ from torch.nn.parallel import DistributedDataParallel
 
 from spirit.config.schema import Train
 from spirit.devices import Tensors
+from spirit.machine import Machine
 from spirit.models.backbones import Backbone
-from spirit.training.task import Machine, Task
+from spirit.training.objective import Objective
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def schedule(step: int, total: int, warmup: float) -> float:
 class Updater:
     """Takes steps without waiting for the device."""
 
-    def __init__(self, task: Task, recipe: Recipe, machine: Machine) -> None:
+    def __init__(self, task: Objective, recipe: Recipe, machine: Machine) -> None:
         self.task, self.train, device = task, recipe.train, machine.device
         grouped = defaultdict(list)
         for parameter in task.module.parameters():

@@ -17,9 +17,10 @@ from spirit.config.schema import Config
 from spirit.datasets.sampling import Recording
 from spirit.devices import Tensors
 from spirit.loader import Augment
+from spirit.machine import Machine
 from spirit.models.recogniser import Recogniser
 from spirit.training.clips import AUGMENTATIONS, Clips
-from spirit.training.task import Machine, Part, Pass, Task
+from spirit.training.objective import Objective, Part, Pass
 
 STRONG = Augment(flip=0.5)
 MOMENTUM = 0.9
@@ -53,7 +54,7 @@ class PseudoLabeller(nn.Module):
         return labels, confident * balance.clamp(max=MAX_CLASS_WEIGHT)[labels]
 
 
-class SelfTraining(Task):
+class SelfTraining(Objective):
     """Reads no label of `target`, and so has no validation. `source` may be empty."""
 
     module: Recogniser

@@ -14,8 +14,9 @@ from torch.nn.functional import cross_entropy
 from spirit.datasets.records import UNLABELLED, Integers
 from spirit.devices import Tensors
 from spirit.inference.recordings import sequence_logits
+from spirit.machine import Machine
 from spirit.models.recogniser import Recogniser
-from spirit.training.task import Machine, Part, Pass, Task
+from spirit.training.objective import Objective, Part, Pass
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Track:
     phases: Integers
 
 
-class WholeVideos(Task):
+class WholeVideos(Objective):
     def __init__(
         self,
         model: Recogniser,

@@ -13,14 +13,15 @@ from spirit.datasets.sampling import Recording
 from spirit.devices import Tensors
 from spirit.evaluation.metrics import average_precision, overall
 from spirit.inference.recordings import clip_outputs
+from spirit.machine import Machine
 from spirit.models.recogniser import Recogniser
 from spirit.training import losses
 from spirit.training.clips import AUGMENTATIONS, Clips
-from spirit.training.features import FeatureCache
-from spirit.training.task import Machine, Part, Pass, Task
+from spirit.training.feature_cache import FeatureCache
+from spirit.training.objective import Objective, Part, Pass
 
 
-class Supervised(Task):
+class Supervised(Objective):
     """Validation is by AP_IVT, or by the mean accuracy over videos."""
 
     module: Recogniser

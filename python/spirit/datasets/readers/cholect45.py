@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from spirit.datasets.classes import published
-from spirit.datasets.finding import label_files
+from spirit.datasets.layout import label_files
 from spirit.datasets.readers import per_video
 from spirit.datasets.records import Classes, Dataset, Video
 from spirit.errors import InputError

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from spirit.datasets.classes import from_lists, name_key, published
-from spirit.datasets.finding import label_files, visible
+from spirit.datasets.layout import label_files, visible
 from spirit.datasets.readers import per_video
 from spirit.datasets.records import MAX_SECONDS, UNLABELLED, Classes, Clock, Dataset, Video
 from spirit.datasets.spreadsheet import read_sheet

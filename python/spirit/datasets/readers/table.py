@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from spirit.datasets.classes import from_lists, name_key, read_classes
-from spirit.datasets.finding import VIDEO_SUFFIXES, recording_id, recordings, visible
+from spirit.datasets.layout import VIDEO_SUFFIXES, recording_id, recordings, visible
 from spirit.datasets.readers.per_video import MAX_CELLS
 from spirit.datasets.records import UNLABELLED, Classes, Dataset, Video
 from spirit.datasets.spreadsheet import Sheet, read_sheet

@@ -10,14 +10,14 @@ from pathlib import Path
 from spirit.config.schema import Data
 from spirit.datasets.checks import class_counts
 from spirit.datasets.classes import class_names, from_lists
-from spirit.datasets.opening import open_labels
+from spirit.datasets.recordings import open_labels
 from spirit.datasets.splits import official_tests, spelt
 from spirit.errors import InputError, log, some
 from spirit.evaluation.pairs import Pair, read_pairs
 from spirit.evaluation.results import FORMAT, VERSION, Origin, Results, Rules, evaluate
 from spirit.files import check_format, read_json
 from spirit.predictions.phases import read_about
-from spirit.runs import Run
+from spirit.runs.folder import Run
 
 REPEATS = ("train.seed", "data.fold", "data.split_seed")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from spirit.datasets.classes import name_key
-from spirit.datasets.finding import holds_frames, recording_id, recordings
+from spirit.datasets.layout import holds_frames, recording_id, recordings
 from spirit.errors import InputError, log
 from spirit.loader import LoaderError
 from spirit.models.card import Card, read_card
@@ -17,7 +17,7 @@ from spirit.predictions.phases import write_phases
 from spirit.predictions.scores import Scores
 from spirit.predictions.spreadsheets import write_scores, write_segments
 from spirit.predictions.triplets import write_triplets
-from spirit.runs import weights_of
+from spirit.runs.folder import weights_of
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,23 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from spirit.cache import digest
-from spirit.config.loading import Settings, flatten, overlay, parse_overrides, settings_of, validate
 from spirit.config.schema import CLIP_KEYS, Config
-from spirit.datasets.opening import open_dataset, open_recordings
+from spirit.config.settings import (
+    Settings,
+    flatten,
+    overlay,
+    parse_overrides,
+    settings_of,
+    validate,
+)
+from spirit.datasets.corpus import require_classes, with_root
+from spirit.datasets.recordings import open_dataset, open_recordings
 from spirit.datasets.records import Dataset
 from spirit.datasets.splits import PARTS, Split, make_split, spelt
 from spirit.errors import InputError, log, some
 from spirit.evaluation.results import Results, Rules
-from spirit.experiments.corpus import require_classes, with_root
 from spirit.models.card import Card, read_card
-from spirit.runs import Run, weights_of
+from spirit.runs.folder import Run, weights_of
 
 _SPLIT_KEYS = ("data.split", "data.fold", "data.val_share", "data.test_share")
 
@@ -46,10 +53,10 @@ def evaluate_stored(
 
     # Only now is torch imported, which takes seconds.
     from spirit.devices import Device
-    from spirit.experiments.evaluating import Evaluation, predict_labelled
+    from spirit.machine import Machine
     from spirit.models.weights import load_model
     from spirit.processes import joining
-    from spirit.training.task import Machine
+    from spirit.recipes.evaluation import Evaluation, predict_labelled
 
     device = Device.choose(config.runtime)
     with joining(device) as processes:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from spirit.experiments.stages import Stages
+from spirit.recipes.stages import Stages
 from spirit.training.distillation import Distillation
 from spirit.training.supervised import Supervised
-from spirit.training.task import tune
+from spirit.training.tuning import tune
 
 
 def train_triplets(stages: Stages) -> None:

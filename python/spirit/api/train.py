@@ -8,19 +8,18 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from spirit import runs
-from spirit.config.loading import Variant, load, locate, to_toml
+from spirit.config.settings import Variant, load, locate, to_toml
 from spirit.datasets.classes import to_lists
+from spirit.datasets.corpus import Corpus
 from spirit.errors import InputError, log
-from spirit.experiments.corpus import Corpus
-from spirit.experiments.folders import is_finished, member_name, owning
-from spirit.experiments.planning import inherit, plan
 from spirit.files import remove_partial, write_json, write_text
 from spirit.models.sources import check_sources
-from spirit.runs import Run
+from spirit.recipes.plan import inherit, plan
+from spirit.runs.folder import Run, latest, new_folder
+from spirit.runs.resume import is_finished, member_name, owning
 
 if TYPE_CHECKING:
-    from spirit.training.task import Machine
+    from spirit.machine import Machine
 
 
 def train(source: str, overrides: Sequence[str], out: Path | None, resume: bool) -> Run:
@@ -34,7 +33,7 @@ def train(source: str, overrides: Sequence[str], out: Path | None, resume: bool)
     else:
         name, variants = locate(source).stem, load(source, overrides)
     if resume and not out:
-        if not (last := runs.latest(name)):
+        if not (last := latest(name)):
             raise InputError(
                 f"there is no run of {name} to resume here; name its folder with --out"
             )
@@ -49,13 +48,13 @@ def train(source: str, overrides: Sequence[str], out: Path | None, resume: bool)
 
     # Only now is torch imported, which takes seconds.
     from spirit.devices import Device
+    from spirit.machine import Machine
     from spirit.processes import joining
-    from spirit.training.task import Machine
 
     device = Device.choose(first.config.runtime)
     with joining(device) as processes:
         is_new = not out
-        run = Run(out or processes.once(lambda: runs.new_folder(name)))
+        run = Run(out or processes.once(lambda: new_folder(name)))
         machine = Machine(first.config.runtime, device, processes)
         with owning(run, processes.is_writer):
             # Again, now under the lock: packing may have given another process hours.
@@ -109,10 +108,10 @@ def _sweep(run: Run, name: str, variants: Sequence[Variant], machine: Machine) -
 
 
 def _single(run: Run, name: str, corpus: Corpus, machine: Machine) -> None:
-    from spirit.experiments.evaluating import evaluate_trained
-    from spirit.experiments.phases import train_phases
-    from spirit.experiments.stages import Stages
-    from spirit.experiments.triplets import train_triplets
+    from spirit.recipes.evaluation import evaluate_trained
+    from spirit.recipes.phases import train_phases
+    from spirit.recipes.stages import Stages
+    from spirit.recipes.triplets import train_triplets
 
     config, split = corpus.config, corpus.split
     machine.processes.once(lambda: _start(run, name, corpus))

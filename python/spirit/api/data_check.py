@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from spirit.config.schema import Data
 from spirit.datasets import checks
 from spirit.datasets.classes import class_names
-from spirit.datasets.opening import open_labels
+from spirit.datasets.recordings import open_labels
 from spirit.datasets.records import Dataset
 from spirit.datasets.sampling import Recording
 from spirit.datasets.splits import Split, make_split

@@ -20,9 +20,9 @@ from spirit.errors import InputError, counted, log
 from spirit.files import replacing
 from spirit.inference.clips import encode_frames
 from spirit.inference.recordings import clip_outputs
+from spirit.machine import Machine
 from spirit.models.recogniser import Recogniser
 from spirit.progress import progress
-from spirit.training.task import Machine
 
 FOLDER = "features-v1"
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from spirit.cache import cache_folder, digest
-from spirit.config.loading import read_settings, validate
 from spirit.config.schema import Config
+from spirit.config.settings import read_settings, validate
 from spirit.errors import InputError
 from spirit.files import check_format, read_json, read_text, write_json, write_text
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from spirit.config.schema import Config, Data
 from spirit.datasets import stores
 from spirit.datasets.classes import read_classes
-from spirit.datasets.finding import attach_recordings
+from spirit.datasets.layout import attach_recordings
 from spirit.datasets.readers import read_labels
 from spirit.datasets.records import Classes, Dataset, Video
 from spirit.datasets.sampling import Recording, Sampling, join

@@ -7,10 +7,10 @@ import os
 
 from spirit.config.schema import CLIP_KEYS, Config
 from spirit.datasets.classes import difference
+from spirit.datasets.corpus import Corpus, open_corpus
 from spirit.errors import InputError, log, some
-from spirit.experiments.corpus import Corpus, open_corpus
 from spirit.models.card import Card, read_card
-from spirit.runs import Run, weights_of
+from spirit.runs.folder import Run, weights_of
 
 
 def starting_card(config: Config) -> Card | None:

@@ -1,17 +1,13 @@
-"""What the loop asks of a task, and what it tells one."""
+"""What the training loop needs from a stage: batches, losses and a validation score."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from spirit.config.schema import Runtime
-from spirit.devices import Arrays, Device, Tensors
-from spirit.models.recogniser import Recogniser
-from spirit.processes import Processes
+from spirit.devices import Arrays, Tensors
 
 # A part of a batch, and the ids of its videos.
 Part = tuple[Arrays, list[str]]
@@ -19,29 +15,8 @@ Part = tuple[Arrays, list[str]]
 Pass = Callable[[], Tensor]
 
 
-@dataclass(frozen=True)
-class Machine:
-    """Where the work is done."""
-
-    runtime: Runtime
-    device: Device
-    processes: Processes
-
-    def under(self, runtime: Runtime) -> Machine:
-        return Machine(runtime, Device.choose(runtime), self.processes)
-
-
-def tune(model: Recogniser, machine: Machine) -> None:
-    """Apply the settings that trade memory and start-up time for speed."""
-    runtime, is_cuda = machine.runtime, machine.device.is_cuda
-    if runtime.checkpoint_activations:
-        model.backbone.checkpoint_activations()
-    if is_cuda if runtime.compile is None else runtime.compile:
-        model.compile_blocks()
-
-
-class Task(ABC):
-    """A thing to learn.
+class Objective(ABC):
+    """What one stage minimises, on which batches.
 
     Attributes:
         module: What is trained.

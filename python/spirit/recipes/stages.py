@@ -8,14 +8,16 @@ from pathlib import Path
 
 from spirit.config.schema import Config
 from spirit.datasets.checks import class_counts
+from spirit.datasets.corpus import Corpus
 from spirit.errors import log
-from spirit.experiments.corpus import Corpus
+from spirit.machine import Machine
 from spirit.models.recogniser import Recogniser
 from spirit.models.weights import create_model, load_model, save_model
-from spirit.runs import Run, weights_of
+from spirit.runs.folder import Run, weights_of
 from spirit.training.loop import Loop
+from spirit.training.objective import Objective
 from spirit.training.optimiser import Recipe, backbone_rates
-from spirit.training.task import Machine, Task, tune
+from spirit.training.tuning import tune
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Stages:
         model.card = model.card.model_copy(update=about)
         return model.to(self.machine.device.place)
 
-    def fit_model(self, stage: str, model: Recogniser, task: Task, path: Path) -> None:
+    def fit_model(self, stage: str, model: Recogniser, task: Objective, path: Path) -> None:
         """Train a model that sees frames, keeping its best weights in `path`."""
         trainable = sum(p.numel() for p in model.parameters() if p.requires_grad)
         device = self.machine.device
@@ -54,7 +56,7 @@ class Stages:
         rates = backbone_rates(model.backbone, self.config.train.backbone_lr)
         self.fit(task, Recipe(stage, self.config.train, rates), lambda: save_model(model, path))
 
-    def fit(self, task: Task, recipe: Recipe, keep: Callable[[], None]) -> None:
+    def fit(self, task: Objective, recipe: Recipe, keep: Callable[[], None]) -> None:
         Loop(task, recipe, self.run, self.machine).fit(keep)
         self.finish(recipe.stage)
 

@@ -11,22 +11,22 @@ from safetensors.torch import load_file
 
 from spirit.cache import cache_folder, digest, stamp
 from spirit.config.schema import CLIP_KEYS, Train
+from spirit.datasets.corpus import Corpus, open_corpus
 from spirit.datasets.records import UNLABELLED, Integers, Video
 from spirit.datasets.sampling import Recording, Sampling, fit_labels
 from spirit.errors import InputError, log
-from spirit.experiments.corpus import Corpus, open_corpus
-from spirit.experiments.stages import Stages
 from spirit.files import copy_file, read_json, write_json
 from spirit.models.card import read_card
 from spirit.models.recogniser import Recogniser
 from spirit.models.weights import save_model, save_tensors
-from spirit.runs import Run, weights_of
-from spirit.training.features import FeatureCache, recording_key
+from spirit.recipes.stages import Stages
+from spirit.runs.folder import Run, weights_of
+from spirit.training.feature_cache import FeatureCache, recording_key
+from spirit.training.objective import Objective
 from spirit.training.optimiser import Recipe
 from spirit.training.self_training import SelfTraining
 from spirit.training.sequence import Track, WholeVideos
 from spirit.training.supervised import Supervised
-from spirit.training.task import Task
 
 
 def train_phases(stages: Stages) -> None:
@@ -70,7 +70,7 @@ def _classifier(stages: Stages, path: Path) -> Recogniser:
     return stages.load(path)
 
 
-def _classifier_task(stages: Stages, model: Recogniser) -> Task:
+def _classifier_task(stages: Stages, model: Recogniser) -> Objective:
     config, machine = stages.config, stages.machine
     train, val = map(stages.corpus.recordings, ("train", "val"))
     if config.adapt.method != "unsupervised" or not config.train.init:

@@ -18,17 +18,17 @@ from spirit.evaluation.pairs import Pair
 from spirit.evaluation.phases import phase_results
 from spirit.evaluation.report import confident_mistakes, write_report
 from spirit.evaluation.results import Origin, Results, Rules, evaluate
-from spirit.experiments.phases import extract
-from spirit.experiments.stages import Stages
 from spirit.files import write_json
 from spirit.inference.recordings import Levels, clip_outputs, phase_scores, scores_of
+from spirit.machine import Machine
 from spirit.models.card import Card
 from spirit.models.recogniser import Recogniser
 from spirit.predictions.phases import write_phases
 from spirit.predictions.scores import Scores
 from spirit.predictions.triplets import write_triplets
-from spirit.training.features import FeatureCache
-from spirit.training.task import Machine
+from spirit.recipes.phases import extract
+from spirit.recipes.stages import Stages
+from spirit.training.feature_cache import FeatureCache
 
 # A video, the seconds that were predicted, and their scores.
 Predicted = tuple[Video, Integers, Levels]

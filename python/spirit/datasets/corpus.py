@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from spirit.config.schema import Config, Data
 from spirit.datasets.classes import difference
-from spirit.datasets.opening import open_dataset, open_recordings
+from spirit.datasets.recordings import open_dataset, open_recordings
 from spirit.datasets.records import Classes, Dataset, Video
 from spirit.datasets.sampling import Recording
 from spirit.datasets.splits import PARTS, Split, leaks, make_split

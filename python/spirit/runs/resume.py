@@ -8,12 +8,11 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from filelock import FileLock, Timeout
 
-from spirit import runs
-from spirit.config.loading import Variant, settings_of
 from spirit.config.schema import Config
+from spirit.config.settings import Variant, settings_of
 from spirit.errors import InputError, log
-from spirit.experiments.planning import inherit
-from spirit.runs import Run
+from spirit.recipes.plan import inherit
+from spirit.runs.folder import Run, remember
 
 
 def member_name(variant: Variant) -> str:
@@ -67,7 +66,7 @@ def owning(run: Run, is_writer: bool) -> Iterator[None]:
                     stack.enter_context(FileLock(run.folder / ".lock", timeout=0))
             except Timeout:
                 raise InputError(f"{run.folder}: another process is training it") from None
-            runs.remember(run)
+            remember(run)
         yield
 
 

@@ -1,0 +1,1 @@
+"""What each command does, as functions. The commands only parse, call these and print."""

@@ -1,1 +1,0 @@
-"""What the commands do: runs from start to finish, sweeps, evaluations and predictions."""

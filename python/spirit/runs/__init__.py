@@ -1,0 +1,1 @@
+"""Run folders: what they hold, and when one may be resumed."""

@@ -1,0 +1,15 @@
+"""Settings that change a model's speed and memory, and not its result."""
+
+from __future__ import annotations
+
+from spirit.machine import Machine
+from spirit.models.recogniser import Recogniser
+
+
+def tune(model: Recogniser, machine: Machine) -> None:
+    """Apply the settings that trade memory and start-up time for speed."""
+    runtime, is_cuda = machine.runtime, machine.device.is_cuda
+    if runtime.checkpoint_activations:
+        model.backbone.checkpoint_activations()
+    if is_cuda if runtime.compile is None else runtime.compile:
+        model.compile_blocks()
