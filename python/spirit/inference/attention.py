@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from spirit.errors import InputError
 from spirit.files import replacing
-from spirit.inference.predictor import open_input
+from spirit.inference.inputs import open_input
 from spirit.loader import ClipLoader
 from spirit.models.heads import SpiritHead
 from spirit.models.recogniser import Recogniser

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from fractions import Fraction
 from pathlib import Path
 from typing import Literal
 
@@ -11,35 +10,13 @@ import numpy as np
 
 from spirit.config.schema import Runtime
 from spirit.datasets.classes import class_names, difference
-from spirit.datasets.records import MAX_NUMBER, Clock, Integers
-from spirit.datasets.sampling import resample, whole_seconds
 from spirit.devices import Device
 from spirit.errors import InputError, log
+from spirit.inference.inputs import open_input
 from spirit.inference.recordings import clip_outputs, scores_of
-from spirit.loader import Frames, open_frames
-from spirit.loader._frames import as_rate
-from spirit.models.card import Card
 from spirit.models.weights import load_model
 from spirit.predictions.scores import Scores
 from spirit.runs.folder import weights_of
-
-
-def open_input(path: Path, card: Card, folder_fps: float) -> tuple[Frames, Integers, Integers]:
-    """Return a recording's samples, its whole seconds, and their frame numbers.
-
-    A folder keeps its files' numbers. A video is numbered as the training set was.
-    """
-    frames, clock = open_frames(path, None if path.is_dir() else card.fps, card.size), card.clock
-    if path.is_dir():
-        if frames.numbers[-1] >= MAX_NUMBER // 1000:
-            raise InputError(f"{path}: its files' numbers are too large to be frame numbers")
-        rate = Fraction(as_rate(folder_fps)).limit_denominator(1001)
-        clock = Clock(rate, min(clock.origin, int(frames.numbers[0])))
-        frames = resample(frames, clock, card.fps)
-    seconds = whole_seconds(frames, card.fps)
-    if not len(seconds):
-        raise InputError(f"{path}: has no frame on a whole second at {folder_fps:g} fps")
-    return frames, seconds, clock.number(seconds)
 
 
 class Predictor:
@@ -79,10 +56,16 @@ class Predictor:
         self.classes: list[str] = class_names(first.classes, first.task)
         self.online: bool = all(model.card.online for model in self._models)
 
-    def predict(self, path: str | os.PathLike[str], *, folder_fps: float = 1) -> Scores:
-        """Score a video file, a frame store, or a folder numbered `folder_fps` to the second.
+    def predict(self, path: str | os.PathLike[str], *, folder_fps: float | None = None) -> Scores:
+        """Score a video file, a frame store, or a folder of numbered frames.
+
+        Args:
+            path: The recording.
+            folder_fps: How many file numbers make a second in a folder. By default, as many as
+                in the training set; files numbered one by one are taken as one a second.
 
         Raises:
+            InputError: A folder's numbers could be seconds or frames, without `folder_fps`.
             LoaderError: The recording, or one of its frames, cannot be decoded.
         """
         path, members = Path(path).expanduser(), []

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spirit.datasets.layout import label_files
-from spirit.datasets.readers.cholec80 import ENDING, read_phase_file
+from spirit.datasets.readers.phase_file import ENDING, read_phase_file
 from spirit.datasets.records import Integers
 from spirit.errors import InputError, first_line, some
 from spirit.files import check_format, read_json, read_text, write_json, write_text
