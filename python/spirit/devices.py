@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import torch
 from numpy.typing import NDArray
+from pydantic import ValidationError
 from torch import Tensor
 
 from spirit.config.schema import Runtime
@@ -18,6 +19,16 @@ from spirit.errors import InputError
 Note = TypeVar("Note")
 Arrays = Mapping[str, NDArray[Any]]
 Tensors = dict[str, Tensor]
+
+
+def runtime_of(device: str, precision: str) -> Runtime:
+    """Check the `device` and `precision` that a program has passed."""
+    try:
+        return Runtime.model_validate({"device": device, "precision": precision})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = fault["msg"].removeprefix("Value error, ")
+        raise InputError(f"{fault['loc'][0]} = {fault['input']!r}: {cause}") from None
 
 
 @dataclass(frozen=True)

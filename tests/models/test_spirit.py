@@ -9,6 +9,7 @@ from spirit.datasets.classes import published
 from spirit.devices import Device
 from spirit.inference.recordings import clip_outputs
 from spirit.loader import ClipLoader, open_frames
+from spirit.models.backbones.compiling import compile_blocks
 from spirit.models.weights import random_model
 
 CLASSES = published("multibypass")
@@ -96,7 +97,7 @@ def test_compiled_blocks_meet_few_shapes_and_give_the_same_result():
     model, graphs = tiny().eval(), []
     pixels = torch.randint(256, (128, 32, 32, 3), dtype=torch.uint8)
     expected = model.encode(pixels)
-    model.compile_blocks(backend=lambda graph, _: graphs.append(graph) or graph.forward)
+    compile_blocks(model.backbone, backend=lambda graph, _: graphs.append(graph) or graph.forward)
     torch.testing.assert_close(model.encode(pixels[:97]), expected[:97])
     compiled = len(graphs)
     for count in (128, 121, 104, 113):

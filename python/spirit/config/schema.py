@@ -236,12 +236,21 @@ class Adapt(Section):
     """For `unsupervised`: keep training on the first run's labelled videos too."""
 
 
+def _refuse_fp16(precision: object) -> object:
+    if str(precision).lower().removeprefix("torch.") in ("fp16", "float16", "half", "16"):
+        raise ValueError(
+            "fp16 is not offered, since DINOv3's activations overflow it and the scores become "
+            "NaN; use bf16, or fp32 on a GPU without bf16"
+        )
+    return precision
+
+
 class Runtime(Section):
     """How the work is done. A run may be resumed with other values."""
 
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` takes CUDA if there is one."""
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    precision: Annotated[Literal["auto", "fp32", "bf16"], BeforeValidator(_refuse_fp16)] = "auto"
     """`auto` is bf16 on a GPU that has it. There is no fp16: DINOv3 overflows in it."""
     compile: bool | None = None
     """Use `torch.compile` on the backbone in training; by default on CUDA only."""

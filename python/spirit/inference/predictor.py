@@ -8,9 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from spirit.config.schema import Runtime
 from spirit.datasets.classes import class_names, difference
-from spirit.devices import Device
+from spirit.devices import Device, runtime_of
 from spirit.errors import InputError, log
 from spirit.inference.inputs import open_input
 from spirit.inference.recordings import clip_outputs, scores_of
@@ -44,7 +43,7 @@ class Predictor:
     ) -> None:
         if not runs:
             raise InputError("a Predictor needs at least one run")
-        self._runtime = Runtime(device=device, precision=precision)
+        self._runtime = runtime_of(device, precision)
         self._device = Device.choose(self._runtime)
         self._models = [load_model(weights_of(Path(run))).to(self._device.place) for run in runs]
         first = self._models[0].card

@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 import os
 from bisect import bisect_left
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,44 +14,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from spirit import _native
-from spirit.config.schema import Runtime
+from spirit.cuda_graphs import Replayed
 from spirit.datasets.classes import class_names
-from spirit.devices import Device
+from spirit.devices import Device, runtime_of
 from spirit.errors import InputError
 from spirit.inference.clips import probabilities
 from spirit.models.weights import load_model
 from spirit.runs.folder import weights_of
-
-
-class Replayed:
-    """A function of one tensor of fixed shape. On a GPU it is recorded once as a CUDA graph."""
-
-    def __init__(self, function: Callable[[Tensor], Tensor], device: Device) -> None:
-        self.function, self.device = function, device
-        self.graph: torch.cuda.CUDAGraph | None = None
-
-    def _run(self, argument: Tensor) -> Tensor:
-        # A graph must not hold on to autocast's cached weights.
-        with torch.no_grad(), self.device.autocast(cache=False):
-            return self.function(argument)
-
-    def __call__(self, argument: Tensor) -> Tensor:
-        if not self.device.is_cuda:
-            return self._run(argument)
-        if self.graph is None:
-            self.argument = argument.to(self.device.place, copy=True)
-            side = torch.cuda.Stream()
-            side.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(side):
-                for _ in range(3):
-                    self._run(self.argument)
-            torch.cuda.current_stream().wait_stream(side)
-            self.graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self.graph):
-                self.result = self._run(self.argument)
-        self.argument.copy_(argument)
-        self.graph.replay()
-        return self.result.clone()
 
 
 class Stream:
@@ -79,7 +47,7 @@ class Stream:
         device: Literal["auto", "cpu", "cuda"] = "auto",
         precision: Literal["auto", "fp32", "bf16"] = "auto",
     ) -> None:
-        self._device = Device.choose(Runtime(device=device, precision=precision))
+        self._device = Device.choose(runtime_of(device, precision))
         self._model = model = load_model(weights_of(Path(run))).to(self._device.place)
         card = model.card
         if not card.online:

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d
@@ -15,12 +12,6 @@ from spirit.models.card import Card
 from spirit.models.heads import FlatHead, Outputs, PhaseHead, SpiritHead
 from spirit.models.layers import in_clips
 from spirit.models.sequence import SEQUENCE_MODELS, SequenceModel
-
-
-def padded_count(count: int) -> int:
-    """Round up to 8, 12, 16, 24, 32, 48, ..., so that compiled code meets few shapes."""
-    power = 1 << max(count - 1, 7).bit_length()
-    return power * 3 // 4 if 8 < count <= power * 3 // 4 else power
 
 
 class Recogniser(nn.Module):
@@ -40,7 +31,6 @@ class Recogniser(nn.Module):
         self.head: SpiritHead | FlatHead | PhaseHead = head(card, backbone.width)
         self.grid = card.model.grid if isinstance(self.head, SpiritHead) else 1
         self.sequence: SequenceModel | None = None
-        self.pads = False
         if card.sequence:
             self.attach_sequence(card)
 
@@ -60,7 +50,7 @@ class Recogniser(nn.Module):
     @torch.no_grad()
     def frozen(self, pixels: Tensor) -> Tensor:
         """uint8 [U, H, W, 3] through the frozen blocks, which a teacher and a student share."""
-        hidden = self._padded(self.backbone.lower, pixels)
+        hidden = self.backbone.lower(pixels)
         return self._pooled(hidden) if self.fixed_tokens else hidden
 
     def tokens(self, hidden: Tensor) -> Tensor:
@@ -79,23 +69,6 @@ class Recogniser(nn.Module):
     def forward(self, hidden: Tensor, index: Tensor) -> Outputs:
         return self.decide(self.tokens(hidden), index)
 
-    def compile_blocks(self, **options: Any) -> None:
-        """Compile block by block: like blocks share their code, and keys stay as they are."""
-        # Padding would enter BatchNorm's statistics, so those models take dynamic shapes.
-        norms = [m for m in self.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
-        self.pads = not any(p.requires_grad for norm in norms for p in norm.parameters())
-        # One version per padded count, for frozen and trained blocks, with and without gradients.
-        torch._dynamo.config.recompile_limit = 128
-        for block in self.backbone.blocks:
-            block.compile(dynamic=not self.pads, **options)
-
     def _pooled(self, hidden: Tensor) -> Tensor:
-        grid = self._padded(self.backbone.upper, hidden)
+        grid = self.backbone.upper(hidden)
         return adaptive_avg_pool2d(grid, self.grid).flatten(2).mT
-
-    def _padded(self, function: Callable[[Tensor], Tensor], frames: Tensor) -> Tensor:
-        count = len(frames)
-        if not self.pads or padded_count(count) == count:
-            return function(frames)
-        filler = frames.new_zeros(padded_count(count) - count, *frames.shape[1:])
-        return function(torch.cat([frames, filler]))[:count]

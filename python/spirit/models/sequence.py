@@ -116,7 +116,9 @@ class Transformer(SequenceModel):
 
     def encode(self, features: Tensor, lengths: Tensor) -> Tensor:
         length, device = features.shape[1], features.device
-        hidden = self.reduce(features) + sinusoids(length, ATTENTION_WIDTH).to(device)
+        with device:
+            positions = sinusoids(length, ATTENTION_WIDTH)
+        hidden = self.reduce(features) + positions
         q, k, v = self.qkv(hidden).unflatten(-1, (3, ATTENTION_HEADS, -1)).permute(2, 0, 3, 1, 4)
         real = torch.arange(length, device=device) < lengths[:, None]
         seen = scaled_dot_product_attention(q, k, v, real[:, None, None]).transpose(1, 2).flatten(2)

@@ -17,6 +17,7 @@ from spirit.devices import Tensors
 from spirit.machine import Machine
 from spirit.models.backbones import Backbone
 from spirit.training.objective import Objective
+from spirit.training.replicas import replicate
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class Updater:
     """Takes steps without waiting for the device."""
 
     def __init__(self, task: Objective, recipe: Recipe, machine: Machine) -> None:
-        self.task, self.train, device = task, recipe.train, machine.device
+        self.task = task
+        self.train = recipe.train
         grouped = defaultdict(list)
         for parameter in task.module.parameters():
             rate = recipe.rates.get(parameter, self.train.lr)
@@ -68,11 +70,7 @@ class Updater:
             self.optimiser = torch.optim.SGD(groups, momentum=0.9)
         else:
             self.optimiser = torch.optim.AdamW(groups, fused=True)
-        self.net = task.module
-        if machine.processes.count > 1:
-            if device.is_cuda:
-                nn.SyncBatchNorm.convert_sync_batchnorm(task.module)
-            self.net = DistributedDataParallel(task.module, gradient_as_bucket_view=True)
+        self.net = replicate(task.module, machine)
 
     def step(self, parts: Sequence[Tensors], step: int) -> Tensor:
         """Return this process's loss, which is NaN too if the gradient is not finite."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from spirit.machine import Machine
+from spirit.models.backbones.compiling import compile_blocks
 from spirit.models.recogniser import Recogniser
 
 
@@ -12,4 +13,4 @@ def tune(model: Recogniser, machine: Machine) -> None:
     if runtime.checkpoint_activations:
         model.backbone.checkpoint_activations()
     if is_cuda if runtime.compile is None else runtime.compile:
-        model.compile_blocks()
+        compile_blocks(model.backbone)
