@@ -1,5 +1,6 @@
 """The benchmark formats. Frames spell their own number, so a shift against the labels shows."""
 
+import csv
 import json
 from pathlib import Path
 
@@ -188,3 +189,30 @@ def test_the_real_multibypass140_labels(real_data, kind):
         ]
         for second, phase in zip(video.seconds[::97], video.phases[::97], strict=True):
             assert phase in [s["label_id"] for s in spans if s["start"] <= 1000 * second < s["end"]]
+
+
+def test_the_real_cataract101_labels(real_data):
+    root = real_data / "cataract101-labels"
+
+    def table(name):
+        return list(csv.DictReader((root / name).read_text().splitlines(), delimiter=";"))
+
+    dataset = read_labels(root, "cataract101")
+    assert len(dataset.sound(dataset.ids)) == 101 and not dataset.problems
+    assert dataset.classes.phases == tuple(row["Meaning"] for row in table("phases.csv"))
+    for row in table("videos.csv"):
+        video = dataset.videos[f"case_{row['VideoID']}"]
+        assert video.numbers[-1] == int(row["Frames"]) - 1
+        assert (video.clock.rate, video.facts["surgeon"]) == (25, row["Surgeon"])
+    for row in table("annotations.csv"):
+        video = dataset.videos[f"case_{row['VideoID']}"]
+        assert video.phases[video.numbers == int(row["FrameNo"])] == [int(row["Phase"]) - 1]
+
+
+def test_the_real_cholect45_labels(real_data):
+    dataset = read_labels(real_data / "cholect45-labels", "cholect45")
+    assert len(dataset.sound(dataset.ids)) == 6
+    for video in dataset.videos.values():
+        rows = np.loadtxt(video.label_file, int, delimiter=",")
+        assert np.array_equal(video.numbers, rows[:, 0])
+        assert np.array_equal(video.triplets, rows[:, 1:])

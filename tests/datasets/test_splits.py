@@ -1,4 +1,5 @@
 import json
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from spirit.config.schema import Data
+from spirit.datasets.dates import read_dates
 from spirit.datasets.records import Dataset, Video
 from spirit.datasets.splits import leaks, make_split
 from spirit.errors import InputError
@@ -15,7 +17,7 @@ def dataset(facts, format="table"):
     return Dataset(
         Path(),
         format,
-        videos={id: Video(id, Path(), np.arange(1), facts=own) for id, own in facts.items()},
+        videos={id: Video(id, Path(), np.arange(1), facts=known) for id, known in facts.items()},
     )
 
 
@@ -96,3 +98,71 @@ def test_dates_that_read_two_ways_are_refused():
             dataset({"a": {"date": "1/2/2024"}, "b": {"date": "2/1/2024"}}),
             Data(split="chronological"),
         )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "4 Mar 2024",
+        "4 March 2024",
+        "March 4, 2024",
+        "04-Mar-24",
+        "4.3.2024",
+        "2024/3/4",
+        "20240304",
+    ],
+)
+def test_ways_to_write_a_date(text):
+    assert read_dates({"a": text}) == {"a": datetime(2024, 3, 4)}
+
+
+def test_one_date_settles_the_order_of_day_and_month_for_all():
+    assert read_dates({"a": "4/3/2024 9:30", "b": "4/13/24", "c": "2024-03-04T08:00"}) == {
+        "a": datetime(2024, 4, 3, 9, 30),
+        "b": datetime(2024, 4, 13),
+        "c": datetime(2024, 3, 4, 8),
+    }
+
+
+@pytest.mark.parametrize("text", ["March 2024", "4 Mar", "24-03-04", "31/2/2024", "45355", "soon"])
+def test_what_is_no_whole_date_is_refused(text):
+    with pytest.raises(InputError, match=f"a has the date '{text}'"):
+        read_dates({"b": "2024-01-01", "a": text})
+
+
+@pytest.mark.parametrize(
+    ("format", "settings", "unused"),
+    [
+        ("table", {"split": "random", "fold": 2, "test_share": 0.5}, "data.fold"),
+        ("table", {"split_official": True}, "data.split_official"),
+        ("table", {"split": "room", "train": [], "val": [], "test": []}, "data.split"),
+        ("cholec80", {"val_share": 0.2, "split_seed": 1}, "data.split_seed, data.val_share"),
+        ("multibypass", {"test_share": 0.5}, "data.test_share"),
+        ("cholect45", {"split": "crossval", "fold": 2}, None),
+        ("table", Data(split="random").model_dump(), None),
+    ],
+)
+def test_a_split_key_without_effect_gets_a_notice(format, settings, unused, notices):
+    make_split(dataset({id: {} for id in "abcdef"}, format), Data(**settings))
+    assert [notice.partition(":")[0] for notice in notices] == ([unused] if unused else [])
+
+
+def test_the_challenge_split_at_each_stage_of_the_release(notices):
+    released = [f"C1V{k}" for k in (1, 3, 4, 5, 6, 7)]
+    released += [f"C2V{k}" for k in (1, 2, 3, 4, 5, 6, 10, 11, 12, 14)]
+    public = [f"C1V{k}" for k in range(20, 24)] + [f"C2V{k}" for k in range(20, 25)]
+    hidden = [f"C{centre}V{k}" for centre in (1, 3, 4) for k in range(30, 35)]
+
+    def split(ids, **lists):
+        videos = dataset({id: {} for id in ids}, "multibypass")
+        made = make_split(videos, Data(split="challenge", **lists))
+        assert sorted(made.lists["train"] + made.lists["val"]) == sorted(released)
+        return made.lists["test"], made.official
+
+    assert split(released + public) == (public, True)
+    assert split(released + public + hidden, test=public)[0] == public
+    assert not notices
+    assert split(released) == ([], False)
+    assert "C2V5 and C2V6, which also select the epoch" in notices[0]
+    with pytest.raises(InputError, match=r"has 14 videos .* data\.test"):
+        split(released + public + hidden)

@@ -112,3 +112,8 @@ def test_limits_on_size_and_classes(tmp_path):
         file.truncate(65 << 20)
     with pytest.raises(InputError, match="limit of 64 MiB"):
         read_labels(tmp_path, "table").sound([])
+
+
+def test_the_apostrophe_that_guards_against_formulas_is_dropped(tmp_path):
+    classes, videos = read(tmp_path, "video,start,end,phase\n'=b.mp4,0,1,'-x\n'c,0,1,''=y\n")
+    assert ([video.id for video in videos], classes.phases) == (["'c", "=b"], ("'=y", "-x"))

@@ -23,7 +23,7 @@ class Findings:
 
     @property
     def errors(self) -> int:
-        return sum(problem.is_error for problem in self.dataset.problems)
+        return sum(problem.is_error for problem in self.dataset.distinct_problems())
 
     def _counts(self) -> list[Table]:
         dataset, videos = self.dataset, checks.agreeing(self.dataset)
@@ -49,7 +49,7 @@ class Findings:
         return tables
 
     def text(self) -> str:
-        problems = sorted(self.dataset.problems, key=lambda problem: problem.is_error)
+        problems = sorted(self.dataset.distinct_problems(), key=lambda problem: problem.is_error)
         lines = [f"{'error' if p.is_error else 'warning'}: {p.message}" for p in problems]
         lines.append(f"Errors: {self.errors}. Warnings: {len(problems) - self.errors}.")
         return "\n\n".join([*(table.text() for table in self._counts()), "\n".join(lines)])

@@ -71,7 +71,8 @@ def attach_recordings(dataset: Dataset) -> list[Path]:
         found[name_key(recording_id(path))].append(path)
     for id in dataset.ids:
         paths = found.pop(name_key(id), [])
-        files, folders = ([p for p in paths if p.is_dir() == kind] for kind in (False, True))
+        files = [path for path in paths if not path.is_dir()]
+        folders = [path for path in paths if path.is_dir()]
         if len(files) > 1 or len(folders) > 1:
             dataset.error(f"{id}: could be any of {some(paths)}; keep one", id)
         elif not paths:

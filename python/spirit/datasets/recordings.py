@@ -19,6 +19,9 @@ from spirit.progress import progress
 
 def open_labels(data: Data, classes: Classes | None = None) -> Dataset:
     """Read a config's labels. A table takes `classes` in place of its own."""
+    for key, format in (("classes", "table"), ("steps", "multibypass140")):
+        if getattr(data, key) and data.format != format:
+            log.warning("data.%s: not used by the %s format", key, data.format)
     classes = classes or (read_classes(data.classes) if data.classes else None)
     return read_labels(data.root, data.format, classes=classes, steps=data.steps)
 

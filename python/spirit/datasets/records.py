@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from spirit.datasets.problems import Problem, distinct
 from spirit.errors import InputError, log, some, suggestion
 from spirit.loader import LoaderError, Ontology
 
@@ -116,15 +117,6 @@ class Video:
         )
 
 
-@dataclass(frozen=True)
-class Problem:
-    """An error stops the use of its video or, without one, of the dataset."""
-
-    message: str
-    video: str | None = None
-    is_error: bool = True
-
-
 @dataclass
 class Dataset:
     """The videos under one root. Readers collect problems, so that all can be told at once."""
@@ -149,6 +141,10 @@ class Dataset:
         except (InputError, LoaderError) as error:
             self.error(str(error), video)
 
+    def distinct_problems(self) -> list[Problem]:
+        """Return the problems, with those of one kind merged."""
+        return distinct(self.problems)
+
     @property
     def ids(self) -> list[str]:
         """Every video that has labels, readable or not."""
@@ -158,10 +154,10 @@ class Dataset:
     def sound(self, ids: Iterable[str]) -> list[Video]:
         """Return these videos, or raise all the errors that concern them."""
         wanted = dict.fromkeys(ids)
-        errors = [
-            p.message for p in self.problems if p.is_error and (not p.video or p.video in wanted)
-        ]
-        if absent := [id for id in wanted if id not in self.ids]:
+        concerning = (p for p in self.problems if p.is_error and (not p.video or p.video in wanted))
+        errors = [problem.message for problem in distinct(concerning)]
+        known = set(self.ids)
+        if absent := [id for id in wanted if id not in known]:
             hint = suggestion(absent[0], self.ids)
             errors.append(f"{self.root}: has no labels for {some(absent)}{hint}")
         if len(errors) > 8:

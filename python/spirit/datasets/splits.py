@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,12 +10,14 @@ from pathlib import Path
 from spirit.cache import digest
 from spirit.config.schema import Data
 from spirit.datasets.classes import name_key, published_splits, tidy
+from spirit.datasets.dates import read_dates
 from spirit.datasets.records import Dataset
-from spirit.errors import InputError, some
+from spirit.errors import InputError, log, some
 from spirit.files import read_json
 
 PARTS = ("train", "val", "test")
 _BY_FACT = ("centre", "room", "surgeon", "procedure")
+_KEYS = ("split", "split_file", "split_official", "fold", "split_seed", "val_share", "test_share")
 Lists = dict[str, list[str]]
 
 
@@ -36,6 +36,7 @@ def make_split(dataset: Dataset, data: Data) -> Split:
         part: spelt(dataset, ids) for part in PARTS if (ids := getattr(data, part)) is not None
     }
     if len(given) == len(PARTS):
+        _notice_unused(data, "the listed videos")
         return Split(given, "listed", official_lists(dataset.format) == given)
     split = (
         _from_file(dataset, data, data.split_file) if data.split_file else _derive(dataset, data)
@@ -43,11 +44,22 @@ def make_split(dataset: Dataset, data: Data) -> Split:
     if not given:
         return split
     taken = {_case(dataset, id) for ids in given.values() for id in ids}
+    known = set(dataset.ids)
     rest = {
-        part: [id for id in ids if _case(dataset, id) not in taken and id in dataset.ids]
+        part: [id for id in ids if _case(dataset, id) not in taken and id in known]
         for part, ids in split.lists.items()
     }
     return Split(rest | given, f"{split.name}, with {' and '.join(given)} listed", False)
+
+
+def _notice_unused(data: Data, split: str, *used: str) -> None:
+    """Name the keys that were changed from their defaults to no effect.
+
+    They are not refused, since a config may inherit them, and a stored one must keep loading.
+    """
+    changed = [key for key in _KEYS if getattr(data, key) != Data.model_fields[key].default]
+    if unused := [f"data.{key}" for key in changed if key not in used]:
+        log.warning("%s: not used, since the split is %s", ", ".join(unused), split)
 
 
 def leaks(dataset: Dataset, lists: Lists) -> list[str]:
@@ -118,23 +130,34 @@ def _from_file(dataset: Dataset, data: Data, path: Path) -> Split:
             raise InputError(f"{path}: has {part!r:.40}; the lists are train, val and test")
         if not isinstance(ids, list) or not all(isinstance(id, str | int) for id in ids):
             raise InputError(f"{path}: {part} must be a list of video ids")
+    _notice_unused(data, f"in {path.name}", "split_file", "split_official", "fold")
     named = {part: spelt(dataset, [str(id) for id in lists.get(part, [])]) for part in PARTS}
-    return Split(named, path.name + f", fold {data.fold}" * (len(folds) > 1), data.split_official)
+    name = f"{path.name}, fold {data.fold}" if len(folds) > 1 else path.name
+    return Split(named, name, data.split_official)
 
 
 def _derive(dataset: Dataset, data: Data) -> Split:
     scheme, format = data.split, dataset.format
     if scheme == "official" and (lists := official_lists(format)):
+        _notice_unused(data, "the official one")
         return Split(lists, format, True)
     if scheme in ("official", "crossval") and format in ("cholect45", "cholect50"):
+        _notice_unused(data, "an official fold", "split", "fold")
         return _cholec_fold(format, data)
     if scheme == "challenge":
-        return _challenge(dataset)
+        _notice_unused(data, "the challenge's", "split")
+        return _challenge(dataset, data)
     if scheme == "official":
         scheme = "all-centers" if format == "multibypass" else "random"
     seeded = f"{scheme}, seed {data.split_seed}"
     shares = {"all-centers": (8 / 40, 10 / 40), "crossval": (6 / 40, 10 / 40)}
     val, test = shares.get(scheme, (data.val_share, data.test_share))
+    used = ["split", "split_seed"]
+    if scheme == "crossval":
+        used.append("fold")
+    if scheme not in shares:
+        used += ["val_share", "test_share"]
+    _notice_unused(data, scheme, *used)
     skip = 0
     if scheme == "crossval":
         skip, seeded = _fold(data, 3), f"{seeded}, fold {data.fold}"
@@ -198,7 +221,7 @@ def _groups(dataset: Dataset, scheme: str, seed: int) -> list[list[str]]:
     if lacking := [id for id in facts if fact not in facts[id]]:
         raise InputError(f"{dataset.root}: this split needs the {fact} of {some(lacking)}")
     if scheme == "chronological":
-        dates = _dates({id: facts[id]["date"] for id in facts})
+        dates = read_dates({id: facts[id]["date"] for id in facts})
         return sorted(groups, key=lambda group: min(dates[id] for id in group), reverse=True)
     merged: dict[str, list[str]] = defaultdict(list)
     for group in groups:
@@ -206,31 +229,6 @@ def _groups(dataset: Dataset, scheme: str, seed: int) -> list[list[str]]:
             raise InputError(f"{some(group)} show one case, but differ in {fact}: {some(values)}")
         merged[values.pop()] += group
     return [merged[value] for value in sorted(merged, key=lambda v: digest(seed, name_key(v)))]
-
-
-def _dates(written: dict[str, str]) -> dict[str, datetime.datetime]:
-    """Read dates in the one order of day and month that fits them all."""
-    readings, unread = [], []
-    for layout in ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y"):
-        dates = {}
-        for id, text in written.items():
-            day, _, time = text.replace("T", " ").partition(" ")
-            clock = ["", " %H:%M", " %H:%M:%S"][min(time.count(":"), 2)]
-            try:
-                cell = f"{re.sub('[-.]', '/', day)} {time}".strip()
-                dates[id] = datetime.datetime.strptime(cell, layout + clock)
-            except ValueError:
-                unread.append((len(dates), id))
-                break
-        # Dates with dots are written day first everywhere.
-        if len(dates) == len(written) and not (layout[1] == "m" and "." in day):
-            readings.append(dates)
-    if not readings:
-        id = max(unread)[1]
-        raise InputError(f"{id} has the date {written[id]!r:.40}; write dates as 2024-03-31")
-    if readings[0] != readings[-1]:
-        raise InputError("the videos' dates could be day or month first; write them as 2024-03-31")
-    return readings[0]
 
 
 def _cholec_fold(format: str, data: Data) -> Split:
@@ -244,9 +242,25 @@ def _cholec_fold(format: str, data: Data) -> Split:
     return Split(lists, f"{format} cross-validation, fold {data.fold}", True)
 
 
-def _challenge(dataset: Dataset) -> Split:
-    """The kit's 14 training videos, its other two to validate, the rest of C1 and C2 to test."""
+def _challenge(dataset: Dataset, data: Data) -> Split:
+    """Train and validate on the 16 released videos, and test on the 9 public test videos.
+
+    Those come from C1 and C2. The hidden test set has 5 videos each from C1, C3 and C4.
+    """
     kit = published_splits()["multibypass-t40-starter-kit"]
-    val = kit["val"] + kit["test"]
-    test = [id for id in dataset.ids if id[:3] in ("C1V", "C2V") and id not in kit["train"] + val]
-    return Split({"train": kit["train"], "val": val, "test": test}, "challenge starter kit", False)
+    train, val = kit["train"], kit["val"] + kit["test"]
+    test = [id for id in dataset.ids if id[:3] in ("C1V", "C2V") and id not in train + val]
+    if len(test) > 9 and data.test is None:
+        raise InputError(
+            f"{dataset.root}: has {len(test)} videos of C1 and C2 beside the challenge's 16 "
+            "training videos. Its public test set is 9 of them and the rest of C1 is hidden, but "
+            f"their ids are not published. List the test videos in data.test: {some(test, 20)}"
+        )
+    if not test and data.test is None:
+        log.warning(
+            "%s: has none of the challenge's 9 public test videos. The score will come from %s, "
+            "which also select the epoch, so it is no held-out result",
+            *(dataset.root, " and ".join(val)),
+        )
+    name = "challenge" if len(test) >= 9 else f"challenge, with {len(test)} of its 9 test videos"
+    return Split({"train": train, "val": val, "test": test}, name, len(test) == 9)

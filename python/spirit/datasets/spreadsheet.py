@@ -22,6 +22,9 @@ _TIME = re.compile(r"(?:(?:(\d{1,9}):)?(\d{1,9}):)?(\d{1,12})(?:([.,])(\d{1,20})
 # 1,500 and 1.500 are one and a half in some countries, and fifteen hundred in others.
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
+# A leading apostrophe keeps a spreadsheet from running text as a formula, and is no part of it.
+_ESCAPE = re.compile(r"^'(?=['\s]*[=+@-])")
+
 # For each column, the headers that may stand for it.
 Columns = Mapping[str, Sequence[str]]
 
@@ -35,6 +38,8 @@ class Sheet:
     columns: tuple[str, ...]
     rows: dict[int, dict[str, str]]
     faults: list[str]
+    # The headers, as written, of the other columns that hold anything.
+    unread: list[str]
 
     def fault(self, row: int, cause: str) -> InputError:
         return InputError(f"{self.path}: row {row} {cause}")
@@ -94,20 +99,23 @@ def read_sheet(path: Path, columns: Columns, required: Sequence[str]) -> Sheet:
         for row, cells in enumerate(top, 1):
             header = [known.get(_header_key(cell[:200])) for cell in cells]
             if all(name in header for name in required):
-                return _read_below(path, text, delimiter, row, header)
+                return _read_below(path, text, delimiter, row, header, cells)
     raise InputError(
         f"{path}: none of its first {HEADER_ROWS} rows is a header with the columns "
         f"{', '.join(required)}"
     )
 
 
-def _read_below(path: Path, text: str, delimiter: str, top: int, header: list[str | None]) -> Sheet:
+def _read_below(
+    path: Path, text: str, delimiter: str, top: int, header: list[str | None], written: list[str]
+) -> Sheet:
     names = [name for name in header if name]
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{path}: row {top} has two columns for {twice[0]}; keep one")
-    sheet = Sheet(path, delimiter, tuple(names), {}, [])
+    sheet = Sheet(path, delimiter, tuple(names), {}, [], [])
+    filled: set[int] = set()
     for row, raw in enumerate(_records(path, text, delimiter, True), 1):
-        cells = [tidy(cell) for cell in raw]
+        cells = [_ESCAPE.sub("", tidy(cell)) for cell in raw]
         if row <= top or not any(cells):
             continue
         if any(cells[len(header) :]):
@@ -116,4 +124,6 @@ def _read_below(path: Path, text: str, delimiter: str, top: int, header: list[st
             continue
         pairs = itertools.zip_longest(header, cells, fillvalue="")
         sheet.rows[row] = {name: cell for name, cell in pairs if name}
+        filled.update(k for k, cell in enumerate(cells) if cell)
+    sheet.unread.extend(tidy(written[k]) for k in sorted(filled) if not header[k])
     return sheet

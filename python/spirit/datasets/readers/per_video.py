@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from spirit.datasets.classes import difference, from_lists, to_lists
 from spirit.datasets.records import MAX_NUMBER, Classes, Dataset, Integers, Video
-from spirit.errors import InputError, first_line
+from spirit.errors import InputError, first_line, some
 from spirit.loader import Ontology
 
 # Reads one file. It raises what makes the file useless, and reports other faults to the dataset.
@@ -76,17 +76,16 @@ def categories(
 
 
 class FileFaults:
-    """Reports one file's faulty frames, a few of each kind."""
+    """Reports one file's faulty frames, in one error for each kind."""
 
     def __init__(self, dataset: Dataset, id: str, path: Path) -> None:
         self.dataset, self.id, self.path = dataset, id, path
 
     def report(self, frames: Integers, wrong: NDArray[np.bool_], why: Callable[[int], str]) -> None:
-        places = np.flatnonzero(wrong)
-        for place in places[:5]:
-            self.dataset.error(f"{self.path}: frame {frames[place]} {why(place)}", self.id)
-        if len(places) > 5:
-            self.dataset.error(f"{self.path}: {len(places) - 5:,} more rows like these", self.id)
+        if len(rows := np.flatnonzero(wrong)):
+            others = f"; see also frames {some(frames[rows[1:]], 10)}" if len(rows) > 1 else ""
+            cause = f"frame {frames[rows[0]]} {why(rows[0])}{others}"
+            self.dataset.error(f"{self.path}: {cause}", self.id)
 
     def in_range(self, frames: Integers, ids: Integers, kind: str, count: int) -> NDArray[np.bool_]:
         """Mark the ids that name a class. -1 means absent."""

@@ -16,7 +16,7 @@ from spirit.datasets.layout import VIDEO_SUFFIXES, recording_id, recordings, vis
 from spirit.datasets.readers.per_video import MAX_CELLS
 from spirit.datasets.records import UNLABELLED, Classes, Dataset, Video
 from spirit.datasets.spreadsheet import Sheet, read_sheet
-from spirit.errors import InputError, some, suggestion
+from spirit.errors import InputError, counted, some, suggestion
 
 LAYOUT = "video files, and a CSV with video, start, end, and instrument, verb and target or phase"
 PARTS = ("instrument", "verb", "target")
@@ -35,7 +35,11 @@ _COLUMNS = {
     "surgeon": (),
     "procedure": (),
     "date": (),
+    # `predict --segments` writes these, and they are no labels.
+    "duration": (),
+    "score": (),
 }
+_TOTAL = re.compile(r"(grand |sub-?)?totals?|sum|mean|average|gesamt|summe|totale|totaal")
 _NULLS = ("", "null_verb", "null_target")
 
 
@@ -57,6 +61,10 @@ def read(dataset: Dataset, classes: Classes | None) -> None:
     labels, catalogues = _find_sheets(dataset, named)
     ids = VideoIds(dataset.root)
     intervals: dict[str, list[Interval]] = defaultdict(list)
+    for sheet in labels + catalogues:
+        _drop_totals(dataset, sheet, ids)
+        if sheet.unread:
+            dataset.warn(f"{sheet.path}: these columns are not read: {some(sheet.unread, 20)}")
     for sheet in labels:
         for row in sheet.rows:
             with dataset.collecting():
@@ -72,6 +80,7 @@ def read(dataset: Dataset, classes: Classes | None) -> None:
         classes = read_classes(dataset.root / "classes.json")
     implied = _implied_classes(dataset, rows, classes or Classes())
     painter = Painter(dataset, implied)
+    _report_unlisted(dataset, painter, intervals)
     facts = _facts(dataset, labels + catalogues, ids)
     for id, own in sorted(intervals.items()):
         if own:
@@ -143,6 +152,15 @@ class VideoIds:
         return self.spelling.setdefault(name_key(name), name)
 
 
+def _drop_totals(dataset: Dataset, sheet: Sheet, ids: VideoIds) -> None:
+    """Leave out the rows in which a spreadsheet sums up the others."""
+    for row, cells in list(sheet.rows.items()):
+        word = name_key(cells["video"] or next(filter(None, cells.values()), "")).rstrip(": ")
+        if _TOTAL.fullmatch(word) and word not in ids.spelling:
+            dataset.warn(f"{sheet.path}: row {row} is taken as a total, and left out")
+            del sheet.rows[row]
+
+
 def _interval(sheet: Sheet, row: int) -> Interval:
     cells, start, end = sheet.rows[row], sheet.seconds(row, "start"), sheet.seconds(row, "end")
     if end < start:
@@ -205,15 +223,16 @@ class Painter:
         triplets, phases = np.zeros((length, len(self.triplets)), bool), np.full(length, UNLABELLED)
         for interval in intervals:
             span = slice(interval.first, interval.stop)
-            with self.dataset.collecting(id):
-                if interval.triplet:
-                    triplets[span, _id(self.triplets, ",".join(interval.triplet), interval)] = True
-                if interval.phase:
-                    phase = _id(self.phases, interval.phase, interval)
-                    torn = np.flatnonzero((phases[span] != UNLABELLED) & (phases[span] != phase))
-                    if len(torn):
-                        cause = f"overlaps another phase of {id} at {interval.first + torn[0]} s"
-                        raise interval.sheet.fault(interval.row, cause)
+            triplet = self.triplets.get(name_key(",".join(interval.triplet)))
+            phase = self.phases.get(name_key(interval.phase))
+            if triplet is not None:
+                triplets[span, triplet] = True
+            if phase is not None:
+                torn = np.flatnonzero((phases[span] != UNLABELLED) & (phases[span] != phase))
+                if len(torn):
+                    cause = f"overlaps another phase of {id} at {interval.first + torn[0]} s"
+                    self.dataset.error(str(interval.sheet.fault(interval.row, cause)), id)
+                else:
                     phases[span] = phase
         video = Video(
             id,
@@ -227,11 +246,28 @@ class Painter:
         return video if self.triplets else video.labelled_for("phases")
 
 
-def _id(ids: dict[str, int], name: str, interval: Interval) -> int:
-    if name_key(name) not in ids:
-        cause = f"has {name!r:.120}, which is not in the class list{suggestion(name[:120], ids)}"
-        raise interval.sheet.fault(interval.row, cause)
-    return ids[name_key(name)]
+def _report_unlisted(
+    dataset: Dataset, painter: Painter, intervals: dict[str, list[Interval]]
+) -> None:
+    """Name the classes that the class list lacks, in one error for all the videos concerned."""
+    uses: dict[str, list[tuple[str, Interval]]] = defaultdict(list)
+    for id, rows in intervals.items():
+        for interval in rows:
+            triplet = ",".join(interval.triplet)
+            for name, listed in ((triplet, painter.triplets), (interval.phase, painter.phases)):
+                if name and name_key(name) not in listed:
+                    uses[name].append((id, interval))
+    if not uses:
+        return
+    told = []
+    for name in list(uses)[:8]:
+        rows = [interval for _, interval in uses[name]]
+        hint = suggestion(name[:120], [*painter.triplets, *painter.phases])
+        told.append(f"{name!r:.120} ({counted(len(rows), 'row')}, from row {rows[0].row}{hint})")
+    rest = f" and {len(uses) - len(told):,} more" if len(uses) > len(told) else ""
+    message = f"{rows[0].sheet.path}: not in the class list: {', '.join(told)}{rest}"
+    for id in {id for used in uses.values() for id, _ in used}:
+        dataset.error(message, id)
 
 
 def _facts(dataset: Dataset, sheets: list[Sheet], ids: VideoIds) -> dict[str, dict[str, str]]:
