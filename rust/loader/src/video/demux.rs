@@ -3,7 +3,7 @@
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 
 use ffmpeg_next::format::context::Input;
 use ffmpeg_next::format::stream::{Disposition, Stream};
@@ -53,7 +53,7 @@ fn open_input(path: &Path) -> Result<Input> {
     // on success `Input` becomes the context's only owner.
     unsafe {
         let (mut context, mut options) = (null_mut(), options.disown());
-        let status = ffi::avformat_open_input(&mut context, url.as_ptr(), null(), &mut options);
+        let status = ffi::avformat_open_input(&mut context, url.as_ptr(), null_mut(), &mut options);
         Dictionary::own(options);
         if status < 0 {
             let cause = format!(
@@ -154,16 +154,20 @@ impl Demuxer {
 
     /// The container's own list of frames: (decoding time, is a keyframe, is hidden).
     pub(super) fn listed(&self) -> Vec<(i64, bool, bool)> {
+        let describe = |entry: &ffi::AVIndexEntry| {
+            let has = |flag| entry.flags() & flag != 0;
+            (entry.timestamp, has(ffi::AVINDEX_KEYFRAME), has(ffi::AVINDEX_DISCARD_FRAME))
+        };
         // SAFETY: the indices are below the count, and each entry is copied before the next call.
         unsafe {
             let stream = self.stream().as_ptr().cast_mut();
-            (0..ffi::avformat_index_get_entries_count(stream))
-                .map(|k| &*ffi::avformat_index_get_entry(stream, k))
-                .map(|entry| {
-                    let has = |flag| entry.flags() & flag != 0;
-                    (entry.timestamp, has(ffi::AVINDEX_KEYFRAME), has(ffi::AVINDEX_DISCARD_FRAME))
-                })
-                .collect()
+            #[cfg(ffmpeg_5_0)]
+            let entries = (0..ffi::avformat_index_get_entries_count(stream))
+                .map(|k| &*ffi::avformat_index_get_entry(stream, k));
+            #[cfg(not(ffmpeg_5_0))]
+            let entries =
+                (0..(*stream).nb_index_entries as usize).map(|k| &*(*stream).index_entries.add(k));
+            entries.map(describe).collect()
         }
     }
 }
