@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -19,19 +19,45 @@ from spirit.loader._labels import Labels
 class Augment:
     """What each clip's augmentation is drawn from. The default is torchvision's RandAugment.
 
-    `Augment(count=0, flip=0.5)` only flips.
+    `Augment(count=0, flip=0.5)` only flips. The transforms from `vertical_flip` to `noise` follow
+    the operations, in the order below. Each is given as its chance, and its amounts are drawn
+    evenly from minus to plus its limits.
 
     Attributes:
         count: Operations per clip (N).
         magnitude: Their strength (M), from 0 to 30.
         operations: torchvision's names of those to choose among, such as "ShearX"; by default all.
         flip: The chance of mirroring left and right, before the operations.
+        vertical_flip: Mirror top and bottom.
+        autocontrast: Stretch each channel to the full range.
+        rotate: Rotate onto a black canvas that holds the whole frame, and scale that back.
+        rotate_limit: In degrees.
+        shift_scale_rotate: All three at once, bilinear, with the edges mirrored.
+        shift_scale_rotate_limits: A share of each side, a share of the size, and degrees.
+        hsv: Add to hue, saturation and value.
+        hsv_limits: In OpenCV's units: 180 to a turn of hue, and 255 for the other two.
+        noise: Add Gaussian noise, new in each frame.
+        noise_variance: Its lowest and highest variance, in levels squared.
+        one_of: A clip gets at most one of `flip` and the transforms. Their chances then add up to
+            at most 1, and the rest is the chance of none.
     """
 
     count: int = 2
     magnitude: int = 9
     operations: Sequence[str] | None = None
     flip: float = 0.0
+    _: KW_ONLY
+    vertical_flip: float = 0.0
+    autocontrast: float = 0.0
+    rotate: float = 0.0
+    rotate_limit: float = 90.0
+    shift_scale_rotate: float = 0.0
+    shift_scale_rotate_limits: tuple[float, float, float] = (0.0625, 0.1, 45.0)
+    hsv: float = 0.0
+    hsv_limits: tuple[float, float, float] = (5.0, 5.0, 5.0)
+    noise: float = 0.0
+    noise_variance: tuple[float, float] = (10.0, 50.0)
+    one_of: bool = False
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 #![warn(clippy::undocumented_unsafe_blocks)]
 
+mod augment;
 mod loader;
 mod signals;
 mod source;

@@ -7,8 +7,9 @@ use std::task::Poll;
 use numpy::ndarray::ArrayViewMut1;
 use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::prelude::*;
-use spirit_loader::{Ontology, Pixels, Policy, Track};
+use spirit_loader::{Ontology, Pixels, Track};
 
+use crate::augment::Augment;
 use crate::signals::PATIENCE;
 use crate::source::Source;
 use crate::{LoaderError, raise};
@@ -38,27 +39,6 @@ impl Labels {
             labels = labels.with_rows(&name, width, bytes.to_vec()?).map_err(raise)?;
         }
         Ok(Self(labels))
-    }
-}
-
-/// Read from the attributes of a `spirit.loader.Augment`.
-#[derive(FromPyObject)]
-struct Augment {
-    count: usize,
-    magnitude: u32,
-    operations: Option<Vec<String>>,
-    flip: f64,
-}
-
-impl Augment {
-    fn policy(self) -> PyResult<Policy> {
-        let Self { count, magnitude, operations, flip } = self;
-        let mut policy = Policy { count, magnitude, flip, ..Policy::default() };
-        if let Some(names) = operations {
-            let parsed: Result<_, _> = names.iter().map(|name| name.parse()).collect();
-            policy.operations = parsed.map_err(raise)?;
-        }
-        Ok(policy)
     }
 }
 
@@ -94,6 +74,7 @@ impl Loader {
             labels: labels.map(|labels| labels.0.clone()),
             ends,
         });
+        let transforms = settings.augment.as_ref().map(Augment::transforms).unwrap_or_default();
         let settings = spirit_loader::Settings {
             clip_len: settings.clip_len,
             stride: settings.stride,
@@ -101,14 +82,15 @@ impl Loader {
             shuffle: settings.shuffle,
             drop_last: settings.drop_last,
             run_len: settings.run_len,
-            augment: settings.augment.map(Augment::policy).transpose()?,
+            augment: settings.augment.as_ref().map(Augment::policy).transpose()?,
             seed: settings.seed,
             threads: settings.threads,
             rank: settings.rank,
             world_size: settings.world_size,
             decode: settings.decode,
         };
-        spirit_loader::Loader::new(tracks.collect(), settings).map(Self).map_err(raise)
+        let loader = spirit_loader::Loader::with_transforms(tracks.collect(), settings, transforms);
+        loader.map(Self).map_err(raise)
     }
 
     fn clips(&self) -> usize {

@@ -1,6 +1,6 @@
 //! Random access: sort the requests, decode each frame once, and write it where it is wanted.
 
-use crate::augment::Recipe;
+use crate::augment::{Buffers, Recipe};
 use crate::source::Scratch;
 use crate::threads::for_each;
 use crate::{Cancel, Result, Source};
@@ -15,7 +15,7 @@ pub(crate) struct Request<'a> {
 #[derive(Default)]
 pub(crate) struct Worker {
     scratch: Scratch,
-    spare: Vec<u8>,
+    buffers: Buffers,
 }
 
 pub(crate) fn gather(
@@ -28,7 +28,7 @@ pub(crate) fn gather(
     let runs = requests.chunk_by_mut(|a, b| {
         a.source == b.source && sources[a.source].same_run(a.position, b.position)
     });
-    for_each(runs.collect(), workers, |run: &mut [Request], Worker { scratch, spare }| {
+    for_each(runs.collect(), workers, |run: &mut [Request], Worker { scratch, buffers }| {
         let source = &sources[run[0].source];
         let mut positions: Vec<_> = run.iter().map(|request| request.position).collect();
         positions.dedup();
@@ -40,7 +40,7 @@ pub(crate) fn gather(
             others.iter_mut().for_each(|other| other.out.copy_from_slice(first.out));
             for request in copies {
                 if let Some(recipe) = request.recipe {
-                    recipe.apply(request.out, source.size(), spare);
+                    recipe.apply(request.out, source.size(), request.position, buffers);
                 }
             }
             Ok(())

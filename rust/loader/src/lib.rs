@@ -25,7 +25,7 @@ mod threads;
 #[cfg(feature = "video")]
 mod video;
 
-pub use augment::{Operation, Policy};
+pub use augment::{Operation, Policy, Transform, Transforms};
 pub use batch::{Batch, Pixels};
 pub use error::{Error, Result};
 pub use geometry::{Rate, Size};

@@ -7,6 +7,7 @@ use std::task::Poll;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use crate::augment::{Recipe, Transforms};
 use crate::batch::Pool;
 use crate::clips::clip;
 use crate::error::require;
@@ -107,11 +108,21 @@ struct Plan {
     labels: Vec<Labels>,
     ends: Vec<Vec<usize>>,
     settings: Settings,
+    transforms: Transforms,
 }
 
 impl Loader {
     /// Check the settings, and that every clip's last frame exists.
     pub fn new(tracks: Vec<Track>, settings: Settings) -> Result<Self> {
+        Self::with_transforms(tracks, settings, Transforms::default())
+    }
+
+    /// As [`Loader::new`], with transforms that follow [`Settings::augment`], which must be set.
+    pub fn with_transforms(
+        tracks: Vec<Track>,
+        settings: Settings,
+        transforms: Transforms,
+    ) -> Result<Self> {
         let Settings { clip_len, stride, batch_size, run_len, threads, rank, world_size, .. } =
             settings;
         for (name, value, most) in [
@@ -127,6 +138,11 @@ impl Loader {
         require!(rank < world_size, "rank {rank} is outside a world of {world_size}");
         require!(!tracks.is_empty(), "a loader needs at least one source");
         settings.augment.as_ref().map(Policy::check).transpose()?;
+        transforms.check()?;
+        require!(
+            settings.augment.is_some() || transforms.chances.is_empty(),
+            "transforms need a policy; one with a count of 0 does nothing else"
+        );
         let first = &tracks[0];
         for track in &tracks {
             let (a, b) = (first.source.path().display(), track.source.path().display());
@@ -137,7 +153,7 @@ impl Loader {
         let ends = tracks.iter().map(Track::end_positions).collect::<Result<_>>()?;
         let (sources, labels) =
             tracks.into_iter().map(|t| (t.source, t.labels.unwrap_or_default())).unzip();
-        Ok(Self(Arc::new(Plan { sources, labels, ends, settings })))
+        Ok(Self(Arc::new(Plan { sources, labels, ends, settings, transforms })))
     }
 
     /// Clips in an epoch, over all ranks.
@@ -221,7 +237,8 @@ impl Plan {
         for samples in steps {
             let (mut batch, draws) = self.outline(&samples);
             let policy = self.settings.augment.as_ref();
-            let recipes: Vec<_> = draws.iter().map(|&d| policy.map(|p| p.draw(d, size))).collect();
+            let recipe = |&draw| Some(Recipe::draw(policy?, &self.transforms, draw, size));
+            let recipes: Vec<_> = draws.iter().map(recipe).collect();
             batch.frames = pool.take(draws.len() * size.bytes())?;
             let outs = batch.frames.chunks_exact_mut(size.bytes());
             let requests = batch.origin.iter().zip(&recipes).zip(outs).map(

@@ -3,6 +3,7 @@
 use multiversion::multiversion;
 
 use crate::Size;
+use crate::hash::hash;
 
 /// ITU-R 601 luma weights, in 1/65536.
 const LUMA: [u32; 3] = [19_595, 38_470, 7_471];
@@ -154,4 +155,54 @@ pub(super) fn sharpen(from: &[u8], to: &mut [u8], size: Size, factor: f32) {
             out[x] = blend(i32::from(blur), centre[x], factor);
         }
     }
+}
+
+/// Add to each pixel's hue (in turns), saturation (of 1) and value (of 255). Greys stay grey.
+#[multiversion(targets("x86_64+avx2"))]
+pub(super) fn shift_hsv(frame: &mut [u8], turns: f32, saturation: f32, value: f32) {
+    for pixel in frame.as_chunks_mut::<3>().0 {
+        let [r, g, b] = pixel.map(f32::from);
+        let brightest = r.max(g).max(b);
+        let chroma = brightest - r.min(g).min(b);
+        let (primary, lean) = if brightest == r {
+            (0.0, g - b)
+        } else if brightest == g {
+            (2.0, b - r)
+        } else {
+            (4.0, r - g)
+        };
+        let sixths = primary + lean / chroma.max(1.0) + 6.0 * turns;
+        let shifted = (chroma / brightest.max(1.0) + saturation).clamp(0.0, 1.0);
+        let saturation = if chroma > 0.0 { shifted } else { 0.0 };
+        let value = (brightest + value).clamp(0.0, 255.0);
+        *pixel = [5.0, 3.0, 1.0].map(|phase| {
+            let at = sixths + phase;
+            let at = at - 6.0 * (at / 6.0).floor();
+            (value * (1.0 - saturation * at.min(4.0 - at).clamp(0.0, 1.0)) + 0.5) as u8
+        });
+    }
+}
+
+/// Add Gaussian noise to each channel of each pixel.
+pub(super) fn add_noise(frame: &mut [u8], deviation: f32, seed: u64) {
+    // Twelve random bits choose among 4,096 equally likely amounts, so one hash serves five levels.
+    let amounts = normal_quantiles().map(|quantile| (quantile * deviation).round() as i16);
+    for (k, levels) in (0..).zip(frame.chunks_mut(5)) {
+        let mut bits = hash([seed.wrapping_add(k)]);
+        for level in levels {
+            *level = (i16::from(*level) + amounts[bits as usize % 4096]).clamp(0, 255) as u8;
+            bits >>= 12;
+        }
+    }
+}
+
+/// The standard normal's quantiles, by Tukey's lambda approximation: within 0.02 up to 2.5.
+fn normal_quantiles() -> [f32; 4096] {
+    thread_local! {
+        static QUANTILES: [f32; 4096] = std::array::from_fn(|k| {
+            let share = (k as f32 + 0.5) / 4096.0;
+            4.91 * (share.powf(0.14) - (1.0 - share).powf(0.14))
+        });
+    }
+    QUANTILES.with(|quantiles| *quantiles)
 }

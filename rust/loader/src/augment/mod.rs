@@ -1,14 +1,18 @@
-//! RandAugment with torchvision's operations and magnitudes, drawn once per clip.
+//! A clip's augmentation: RandAugment, with torchvision's operations and magnitudes, and then
+//! any further transforms.
 
 mod colour;
+mod transform;
 mod warp;
 
 use std::str::FromStr;
 
 use crate::error::require;
 use crate::hash::hash;
+use crate::scale::Scaler;
 use crate::{Error, Result, Size};
 use colour::{Table, Tone};
+pub use transform::{Transform, Transforms};
 use warp::Affine;
 
 const MAX_MAGNITUDE: u32 = 30;
@@ -86,6 +90,18 @@ enum Step {
     Tone(Tone),
     Saturate(f32),
     Sharpen(f32),
+    /// Onto a canvas of this size, which is then scaled to the frame's.
+    WarpOnto(Affine, Size),
+    SmoothWarp(Affine),
+    ShiftHsv {
+        turns: f32,
+        saturation: f32,
+        value: f32,
+    },
+    Noise {
+        deviation: f32,
+        seed: u64,
+    },
 }
 
 /// One clip's augmentation.
@@ -100,15 +116,15 @@ impl Policy {
         Ok(())
     }
 
-    pub(crate) fn draw(&self, seed: u64, size: Size) -> Recipe {
-        let flipped = ((hash([seed, 0]) >> 11) as f64 / (1u64 << 53) as f64) < self.flip;
+    fn draw(&self, seed: u64, size: Size) -> Vec<Step> {
+        let flipped = uniform(hash([seed, 0])) < self.flip;
         let steps = (1..=self.count as u64).filter_map(|k| {
             let bits = hash([seed, k]);
             let operation = self.operations[(bits >> 1) as usize % self.operations.len()];
             let level = f64::from(self.magnitude) / f64::from(MAX_MAGNITUDE);
             step(operation, level, if bits & 1 == 0 { level } else { -level }, size)
         });
-        Recipe(flipped.then(|| Step::Warp(Affine::mirror(size))).into_iter().chain(steps).collect())
+        flipped.then(|| Step::Warp(Affine::mirror(size))).into_iter().chain(steps).collect()
     }
 }
 
@@ -134,22 +150,63 @@ fn step(operation: Operation, level: f64, signed: f64, size: Size) -> Option<Ste
     })
 }
 
+/// From 0 up to 1.
+fn uniform(bits: u64) -> f64 {
+    (bits >> 11) as f64 / (1u64 << 53) as f64
+}
+
+/// One thread's buffers.
+#[derive(Default)]
+pub(crate) struct Buffers {
+    spare: Vec<u8>,
+    scaler: Scaler,
+}
+
 impl Recipe {
-    pub(crate) fn apply(&self, frame: &mut [u8], size: Size, spare: &mut Vec<u8>) {
+    /// The policy's steps, and then the transforms.
+    pub(crate) fn draw(policy: &Policy, transforms: &Transforms, seed: u64, size: Size) -> Self {
+        Self(policy.draw(seed, size).into_iter().chain(transforms.draw(seed, size)).collect())
+    }
+
+    /// Augment the frame at `position` of its source, which seeds its noise.
+    pub(crate) fn apply(
+        &self,
+        frame: &mut [u8],
+        size: Size,
+        position: usize,
+        Buffers { spare, scaler }: &mut Buffers,
+    ) {
         // Neighbouring point operations fold into one table and one pass over the frame.
         for steps in self.0.chunk_by(|a, b| matches!((a, b), (Step::Tone(_), Step::Tone(_)))) {
             let mut table = None;
             for step in steps {
-                match step {
-                    Step::Tone(tone) => table.get_or_insert_with(Table::new).then(tone, frame),
-                    Step::Saturate(factor) => colour::saturate(frame, *factor),
+                match *step {
+                    Step::Tone(ref tone) => table.get_or_insert_with(Table::new).then(tone, frame),
+                    Step::Saturate(factor) => colour::saturate(frame, factor),
                     Step::Sharpen(factor) => {
                         frame.clone_into(spare);
-                        colour::sharpen(spare, frame, size, *factor);
+                        colour::sharpen(spare, frame, size, factor);
                     }
-                    Step::Warp(affine) => {
+                    Step::ShiftHsv { turns, saturation, value } => {
+                        colour::shift_hsv(frame, turns, saturation, value);
+                    }
+                    Step::Noise { deviation, seed } => {
+                        colour::add_noise(frame, deviation, hash([seed, position as u64]));
+                    }
+                    Step::Warp(ref affine) => {
                         frame.clone_into(spare);
-                        affine.apply(spare, frame, size);
+                        affine.apply(spare, size, frame, size);
+                    }
+                    Step::WarpOnto(ref affine, canvas) => {
+                        spare.resize(canvas.bytes(), 0);
+                        affine.apply(frame, size, spare, canvas);
+                        scaler
+                            .scale(spare, canvas, frame, size)
+                            .expect("the sizes fit the buffers");
+                    }
+                    Step::SmoothWarp(ref affine) => {
+                        frame.clone_into(spare);
+                        affine.interpolate(spare, frame, size);
                     }
                 }
             }

@@ -1,4 +1,4 @@
-//! Geometric operations: nearest neighbour, black outside the frame.
+//! Geometric operations.
 
 use crate::Size;
 
@@ -13,6 +13,10 @@ impl Affine {
         Self([-1.0, 0.0, size.width as f64, 0.0, 1.0, 0.0])
     }
 
+    pub(super) fn upside_down(size: Size) -> Self {
+        Self([1.0, 0.0, 0.0, 0.0, -1.0, size.height as f64])
+    }
+
     /// About the frame's centre.
     pub(super) fn rotation(degrees: f64, size: Size) -> Self {
         let (sin, cos) = degrees.to_radians().sin_cos();
@@ -20,15 +24,65 @@ impl Affine {
         Self([cos, sin, x - cos * x - sin * y, -sin, cos, y + sin * x - cos * y])
     }
 
-    pub(super) fn apply(&self, from: &[u8], to: &mut [u8], size: Size) {
+    /// A rotation onto the smallest canvas that holds the frame and shares its centre.
+    pub(super) fn expanding_rotation(degrees: f64, size: Size) -> (Self, Size) {
+        let Self([cos, sin, c, _, _, f]) = Self::rotation(degrees, size);
+        let margin = |side: usize, other: usize| {
+            let reach = side as f64 * cos.abs() + other as f64 * sin.abs();
+            ((reach - side as f64) / 2.0).ceil()
+        };
+        let (left, top) = (margin(size.width, size.height), margin(size.height, size.width));
+        let canvas = Size {
+            height: (size.height as f64 + 2.0 * top) as usize,
+            width: (size.width as f64 + 2.0 * left) as usize,
+        };
+        (
+            Self([cos, sin, c - cos * left - sin * top, -sin, cos, f + sin * left - cos * top]),
+            canvas,
+        )
+    }
+
+    /// Scale and rotate about the frame's centre, and then shift by pixels.
+    pub(super) fn similarity(shift: (f64, f64), scale: f64, degrees: f64, size: Size) -> Self {
+        let (sin, cos) = degrees.to_radians().sin_cos();
+        let (sin, cos) = (sin / scale, cos / scale);
+        let (x, y) = (size.width as f64 / 2.0, size.height as f64 / 2.0);
+        let (to_x, to_y) = (x + shift.0, y + shift.1);
+        Self([cos, sin, x - cos * to_x - sin * to_y, -sin, cos, y + sin * to_x - cos * to_y])
+    }
+
+    /// Bilinear, with the frame mirrored about its outermost pixels.
+    pub(super) fn interpolate(&self, from: &[u8], to: &mut [u8], size: Size) {
         let [a, b, c, d, e, f] = self.0;
-        let fixed = |value: f64| (value * (1u64 << POINT) as f64).round() as i64;
         let (from, Size { height, width }) = (from.as_chunks::<3>().0, size);
-        let (dx, dy) = (fixed(a), fixed(d));
         for (row, out) in to.as_chunks_mut::<3>().0.chunks_exact_mut(width).enumerate() {
             let centre = row as f64 + 0.5;
+            let mut x = fixed(a * 0.5 + b * centre + c - 0.5);
+            let mut y = fixed(d * 0.5 + e * centre + f - 0.5);
+            let (dx, dy) = (fixed(a), fixed(d));
+            for pixel in out {
+                let [left, right] = [0, 1].map(|k| reflect((x >> POINT) + k, width));
+                let [upper, lower] = [0, 1].map(|k| reflect((y >> POINT) + k, height) * width);
+                let [across, down] = [x, y].map(|at| (at >> (POINT - 8)) as u32 & 255);
+                *pixel = std::array::from_fn(|channel| {
+                    let level = |at: usize| u32::from(from[at][channel]);
+                    let line = |at| level(at + left) * (256 - across) + level(at + right) * across;
+                    ((line(upper) * (256 - down) + line(lower) * down + (1 << 15)) >> 16) as u8
+                });
+                (x, y) = (x + dx, y + dy);
+            }
+        }
+    }
+
+    /// Nearest neighbour, black outside the frame.
+    pub(super) fn apply(&self, from: &[u8], size: Size, to: &mut [u8], canvas: Size) {
+        let [a, b, c, d, e, f] = self.0;
+        let (from, Size { height, width }) = (from.as_chunks::<3>().0, size);
+        let (dx, dy) = (fixed(a), fixed(d));
+        for (row, out) in to.as_chunks_mut::<3>().0.chunks_exact_mut(canvas.width).enumerate() {
+            let centre = row as f64 + 0.5;
             let (mut x, mut y) = (fixed(a * 0.5 + b * centre + c), fixed(d * 0.5 + e * centre + f));
-            if (dx, dy) == (1 << POINT, 0) {
+            if (dx, dy) == (1 << POINT, 0) && canvas == size {
                 shifted_row(from, out, x >> POINT, (y >> POINT) as usize);
                 continue;
             }
@@ -38,8 +92,8 @@ impl Affine {
                     && (((y + k * dy) >> POINT) as usize) < height
             };
             // A line enters and leaves the frame once.
-            let first = (0..width as i64).find(inside).unwrap_or(0);
-            let stop = (first..width as i64).rfind(inside).map_or(0, |last| last + 1);
+            let first = (0..canvas.width as i64).find(inside).unwrap_or(0);
+            let stop = (first..canvas.width as i64).rfind(inside).map_or(0, |last| last + 1);
             out.as_flattened_mut().fill(0);
             (x, y) = (x + first * dx, y + first * dy);
             for pixel in &mut out[first as usize..stop as usize] {
@@ -48,6 +102,20 @@ impl Affine {
             }
         }
     }
+}
+
+fn fixed(value: f64) -> i64 {
+    (value * (1u64 << POINT) as f64).round() as i64
+}
+
+/// The pixel that stands at `at` when a line of `length` is mirrored at both ends.
+fn reflect(at: i64, length: usize) -> usize {
+    if (at as usize) < length {
+        return at as usize;
+    }
+    let period = (2 * length as i64 - 2).max(1);
+    let folded = at.rem_euclid(period);
+    folded.min(period - folded) as usize
 }
 
 /// Translations and horizontal shears move whole rows.

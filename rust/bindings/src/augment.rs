@@ -1,0 +1,65 @@
+//! From a `spirit.loader.Augment` to the crate's policy and transforms.
+
+use pyo3::prelude::*;
+use spirit_loader::{Policy, Transform, Transforms};
+
+use crate::raise;
+
+/// Read from the attributes of the same names.
+#[derive(FromPyObject)]
+pub struct Augment {
+    count: usize,
+    magnitude: u32,
+    operations: Option<Vec<String>>,
+    flip: f64,
+    #[pyo3(default)]
+    vertical_flip: f64,
+    #[pyo3(default)]
+    autocontrast: f64,
+    #[pyo3(default)]
+    rotate: f64,
+    #[pyo3(default)]
+    rotate_limit: f64,
+    #[pyo3(default)]
+    shift_scale_rotate: f64,
+    #[pyo3(default)]
+    shift_scale_rotate_limits: [f64; 3],
+    #[pyo3(default)]
+    hsv: f64,
+    #[pyo3(default)]
+    hsv_limits: [f64; 3],
+    #[pyo3(default)]
+    noise: f64,
+    #[pyo3(default)]
+    noise_variance: [f64; 2],
+    #[pyo3(default)]
+    one_of: bool,
+}
+
+impl Augment {
+    pub fn policy(&self) -> PyResult<Policy> {
+        let flip = if self.one_of { 0.0 } else { self.flip };
+        let mut policy =
+            Policy { count: self.count, magnitude: self.magnitude, flip, ..Policy::default() };
+        if let Some(names) = &self.operations {
+            let parsed: Result<_, _> = names.iter().map(|name| name.parse()).collect();
+            policy.operations = parsed.map_err(raise)?;
+        }
+        Ok(policy)
+    }
+
+    pub fn transforms(&self) -> Transforms {
+        let [shift, scale, degrees] = self.shift_scale_rotate_limits;
+        let [hue, saturation, value] = self.hsv_limits;
+        let chances = vec![
+            (if self.one_of { self.flip } else { 0.0 }, Transform::Flip),
+            (self.vertical_flip, Transform::VerticalFlip),
+            (self.autocontrast, Transform::AutoContrast),
+            (self.rotate, Transform::Rotate { degrees: self.rotate_limit }),
+            (self.shift_scale_rotate, Transform::ShiftScaleRotate { shift, scale, degrees }),
+            (self.hsv, Transform::Hsv { hue, saturation, value }),
+            (self.noise, Transform::Noise { variance: self.noise_variance.into() }),
+        ];
+        Transforms { chances, one_of: self.one_of }
+    }
+}
