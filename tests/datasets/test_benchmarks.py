@@ -178,7 +178,7 @@ def test_the_real_cholect50_sample(real_data):
 @pytest.mark.parametrize("kind", ["phases", "steps"])
 def test_the_real_multibypass140_labels(real_data, kind):
     dataset = read_labels(
-        real_data / "multibypass140-labels", "multibypass140", steps=kind == "steps"
+        real_data / "multibypass140-labels", "multibypass140", {"steps": kind == "steps"}
     )
     assert {video.facts["centre"] for video in dataset.sound(dataset.ids)} == {"bern", "strasbourg"}
     for video in dataset.videos.values():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from spirit.config.formats import READERS
 from spirit.config.schema import Data
 from spirit.datasets.dates import read_dates
 from spirit.datasets.records import Dataset, Video
@@ -14,11 +15,11 @@ from spirit.errors import InputError
 
 
 def dataset(facts, format="table"):
-    return Dataset(
-        Path(),
-        format,
-        videos={id: Video(id, Path(), np.arange(1), facts=known) for id, known in facts.items()},
-    )
+    reader = READERS.find(format)(None)
+    videos = {id: Video(id, Path(), np.arange(1), facts=known) for id, known in facts.items()}
+    made = Dataset(Path(), format, videos=videos, default_split=reader.default_split)
+    made.splits = reader.splits(made)
+    return made
 
 
 VIEWS = dataset(
@@ -166,3 +167,24 @@ def test_the_challenge_split_at_each_stage_of_the_release(notices):
     assert "C2V5 and C2V6, which also select the epoch" in notices[0]
     with pytest.raises(InputError, match=r"has 14 videos .* data\.test"):
         split(released + public + hidden)
+
+
+def test_the_published_lists_are_cammas(real_data):
+    published = json.loads((real_data / "ontologies/splits.json").read_text())
+    splits = dataset({}, "cholect50").splits
+
+    def numbers(ids):
+        return [int(id.removeprefix("VID")) for id in ids]
+
+    (fold,) = splits["official"]
+    assert [numbers(fold.train), numbers(fold.val), numbers(fold.test)] == list(
+        published["cholect50"].values()
+    )
+    tests = [numbers(fold.test) for fold in splits["crossval"]]
+    assert [test[:-1] for test in tests] == published["cholect45-folds"]
+    assert [test[-1] for test in tests] == published["cholect50-folds-add"]
+
+
+def test_a_split_that_the_format_lacks_is_refused():
+    with pytest.raises(InputError, match="the table format has no split 'challenge'"):
+        make_split(VIEWS, Data(split="challenge"))

@@ -39,7 +39,7 @@ def score(path: Path, data: Data, rules: Rules) -> Scored:
     rules.check(task)
     about = read_about(path) if path.is_dir() else {}
     # A table implies its classes, so that one with fewer videos would number them otherwise.
-    named = from_lists(about, path) if about and data.format == "table" else None
+    named = from_lists(about, path) if about else None
     dataset = open_labels(data, named)
     dataset.sound([])
     pairs = read_pairs(path, dataset, task)
@@ -47,7 +47,7 @@ def score(path: Path, data: Data, rules: Rules) -> Scored:
     if rest := [id for id in dataset.ids if id not in ids]:
         log.warning("Not predicted, so not scored: %s", some(rest, 50))
     official = next(
-        (name for name, own in official_tests(data.format).items() if set(own) == ids), None
+        (name for name, own in official_tests(dataset).items() if set(own) == ids), None
     )
     origin = Origin(
         official or "the predicted videos", bool(official), about.get("mode", "unknown"), rest

@@ -53,6 +53,7 @@ def init(root: Path, format: str, task: str | None, out: Path, overrides: tuple[
 
     if out.exists():
         raise InputError(f"{out}: exists already; choose another --out")
+    options.notice_unused(overrides, ("data.",))
     write_text(out, starter_config(_config(root, format, overrides).data, task))
     name = shlex.quote(str(out))
     click.echo(f"Wrote {out}. Next:\n  spirit data check {name}\n  spirit train {name}")
@@ -96,6 +97,7 @@ def check(
     """
     from spirit.api.data_check import check_dataset
 
+    options.notice_unused(overrides, ("data.",))
     findings = check_dataset(_config(source, format, overrides).data, decode=not quick)
     click.echo(findings.text())
     if contact_sheet:
@@ -148,8 +150,10 @@ def pack(
     elif not format and source.is_file() and source.suffix != ".toml":
         raise click.UsageError(f"name the store for {source} with --out")
     else:
+        options.notice_unused(overrides, ("data.", "cache.quality", "runtime.threads"))
         given = {"data.fps": fps, "data.size": size and list(size), "cache.quality": quality}
         overrides += tuple(f"{key}={value}" for key, value in given.items() if value)
         packed = pack_dataset(_config(source, format, overrides))
-    frames, size_gb = sum(map(len, packed)), sum(own.path.stat().st_size for own in packed) / 1e9
+    frames = sum(map(len, packed))
+    size_gb = sum(store.path.stat().st_size for store in packed) / 1e9
     click.echo(f"{frames:,} frames, {size_gb:.3g} GB, in {out or packed[0].path.parent}")

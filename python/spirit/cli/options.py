@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 
-from spirit.config.formats import Format
+from spirit.config.formats import READERS
+from spirit.errors import InputError, log
 
 Command = Callable[..., Any]
 
@@ -30,8 +31,23 @@ class Number(click.FloatRange):
         return number
 
 
+class Format(click.ParamType):
+    """A built-in format in any case, or a user's reader."""
+
+    name = "format"
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return f"[{'|'.join(READERS.built_in)}|FILE.py:CLASS]"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return READERS.check(value.lower() if value.lower() in READERS.built_in else value)
+        except InputError as error:
+            self.fail(str(error), param, ctx)
+
+
 PATH = Location()
-FORMAT = click.Choice(get_args(Format), case_sensitive=False)
+FORMAT = Format()
 PART = click.Choice(["train", "val", "test"])
 
 overrides = click.option(
@@ -88,11 +104,20 @@ def labels(required: bool) -> Callable[[Command], Command]:
 
             if bool(root) != bool(format):
                 raise click.UsageError("--data and --format go together")
+            notice_unused(overrides, ("data.",))
             return command(data=for_dataset(root, format, overrides).data, **others)
 
         return wrapped
 
     return decorate
+
+
+def notice_unused(overrides: Iterable[str], used: tuple[str, ...]) -> None:
+    """Name the `--set` keys that start with none of `used`."""
+    from spirit.config.settings import parse_overrides
+
+    if unused := [key for key in parse_overrides(overrides) if not key.startswith(used)]:
+        log.warning("%s: not used by this command", ", ".join(unused))
 
 
 def print_json(content: object) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from spirit.config.formats import Format
+from spirit.config.formats import READERS
 
 Count = Annotated[int, Field(ge=1, le=1 << 20)]
 Whole = Annotated[int, Field(ge=0, lt=1 << 63)]
@@ -22,18 +22,6 @@ Location = Annotated[
 ]
 VideoIds = list[Annotated[str, Field(coerce_numbers_to_str=True)]]
 Level = Literal["i", "v", "t", "iv", "it", "ivt", "phase"]
-Scheme = Literal[
-    "official",
-    "random",
-    "centre",
-    "room",
-    "surgeon",
-    "procedure",
-    "chronological",
-    "all-centers",
-    "crossval",
-    "challenge",
-]
 Selection = Literal["val", "train-loss", "last"]
 
 # Settings that a trained model fixes.
@@ -50,22 +38,24 @@ class Data(Section):
 
     root: Location | None = None
     """The dataset's folder."""
-    format: Format = "multibypass"
-    """Its layout."""
+    format: Annotated[str, AfterValidator(READERS.check)] = "multibypass"
+    """Its [layout](own-data.md#benchmark-layouts), or a reader such as `my_reader.py:Reader`."""
+    format_options: dict[str, Any] = {}
+    """The options that its reader declares."""
     generate: Literal["triplets", "phases", "phases-shifted"] | None = None
     """Draw this demo dataset into `root`, or into the cache, if it is not there yet."""
     classes: Location | None = None
-    """For `table`: a JSON file of class lists, in place of those that the table implies."""
+    """A JSON file of class lists, in place of those that a table of labels implies."""
     steps: bool = False
-    """For `multibypass140`: recognise steps instead of phases."""
+    """Recognise steps instead of phases, where both are labelled."""
     train: VideoIds | None = None
     """Training videos. A list that is given replaces that part of the split."""
     val: VideoIds | None = None
     """Validation videos."""
     test: VideoIds | None = None
     """Test videos."""
-    split: Scheme = "official"
-    """How lists that are not given are made. `official` is `random` where none is published."""
+    split: str = "official"
+    """The [scheme](own-data.md#splits) that makes the lists that are not given."""
     split_file: Location | None = None
     """A JSON file with `train`, `val` and `test` lists, or with `folds`, a list of those."""
     split_official: bool = False

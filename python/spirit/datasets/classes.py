@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 import unicodedata
 from collections.abc import Mapping
@@ -98,8 +97,3 @@ def read_classes(path: Path) -> Classes:
 def published(name: str) -> Classes:
     """Return the classes of `cholect50` or `multibypass`."""
     return read_classes(PUBLISHED / f"{name}.json")
-
-
-@cache
-def published_splits() -> dict[str, Any]:
-    return json.loads((PUBLISHED / "splits.json").read_text("utf-8"))

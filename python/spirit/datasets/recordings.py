@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from spirit.config.schema import Config, Data
 from spirit.datasets import stores
-from spirit.datasets.classes import read_classes
 from spirit.datasets.layout import attach_recordings
-from spirit.datasets.readers import read_labels
+from spirit.datasets.problems import distinct
+from spirit.datasets.readers import read_labels, reader_options
 from spirit.datasets.records import Classes, Dataset, Video
 from spirit.datasets.sampling import Recording, Sampling, join
 from spirit.errors import log
@@ -19,17 +19,14 @@ from spirit.progress import progress
 
 def open_labels(data: Data, classes: Classes | None = None) -> Dataset:
     """Read a config's labels. A table takes `classes` in place of its own."""
-    for key, format in (("classes", "table"), ("steps", "multibypass140")):
-        if getattr(data, key) and data.format != format:
-            log.warning("data.%s: not used by the %s format", key, data.format)
-    classes = classes or (read_classes(data.classes) if data.classes else None)
-    return read_labels(data.root, data.format, classes=classes, steps=data.steps)
+    return read_labels(data.root, data.format, reader_options(data), classes)
 
 
 def open_dataset(data: Data, classes: Classes | None = None) -> Dataset:
     dataset = open_labels(data, classes)
     attach_recordings(dataset)
-    for notice in [p.message for p in dataset.problems if not (p.is_error or p.video)][:5]:
+    general = (p for p in dataset.problems if not (p.is_error or p.video))
+    for notice in [p.message for p in distinct(general)][:5]:
         log.warning("%s", notice)
     return dataset
 

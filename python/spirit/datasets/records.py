@@ -117,6 +117,25 @@ class Video:
         )
 
 
+@dataclass(frozen=True)
+class Fold:
+    """A published split, or one fold of it, as lists of video ids.
+
+    Attributes:
+        name: What results call it.
+        test: None where the user has to list them; `caveat` then says why.
+        official: Scores on `test` can be set beside published ones.
+        caveat: What a user who does not list the test videos is told.
+    """
+
+    name: str
+    train: list[str]
+    val: list[str]
+    test: list[str] | None
+    official: bool = True
+    caveat: str = ""
+
+
 @dataclass
 class Dataset:
     """The videos under one root. Readers collect problems, so that all can be told at once."""
@@ -126,6 +145,8 @@ class Dataset:
     classes: Classes = Classes()
     videos: dict[str, Video] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    splits: dict[str, list[Fold]] = field(default_factory=dict)
+    default_split: str = "random"
 
     def error(self, message: str, video: str | None = None) -> None:
         self.problems.append(Problem(message, video))

@@ -9,15 +9,26 @@ from pathlib import Path
 
 from spirit.cache import digest
 from spirit.config.schema import Data
-from spirit.datasets.classes import name_key, published_splits, tidy
+from spirit.datasets.classes import name_key, tidy
 from spirit.datasets.dates import read_dates
-from spirit.datasets.records import Dataset
-from spirit.errors import InputError, log, some
+from spirit.datasets.records import Dataset, Fold
+from spirit.errors import InputError, log, some, suggestion
 from spirit.files import read_json
 
 PARTS = ("train", "val", "test")
 _BY_FACT = ("centre", "room", "surgeon", "procedure")
-_KEYS = ("split", "split_file", "split_official", "fold", "split_seed", "val_share", "test_share")
+# The SPIRIT paper's shares of videos for validation and test (Table 4).
+_FIXED_SHARES = {"all-centers": (8 / 40, 10 / 40), "crossval": (6 / 40, 10 / 40)}
+_DERIVED = ("random", *_BY_FACT, "chronological", *_FIXED_SHARES)
+SPLIT_KEYS = (
+    "split",
+    "split_file",
+    "split_official",
+    "fold",
+    "split_seed",
+    "val_share",
+    "test_share",
+)
 Lists = dict[str, list[str]]
 
 
@@ -37,10 +48,14 @@ def make_split(dataset: Dataset, data: Data) -> Split:
     }
     if len(given) == len(PARTS):
         _notice_unused(data, "the listed videos")
-        return Split(given, "listed", official_lists(dataset.format) == given)
-    split = (
-        _from_file(dataset, data, data.split_file) if data.split_file else _derive(dataset, data)
-    )
+        folds = (fold for folds in dataset.splits.values() for fold in folds)
+        return Split(given, "listed", any(f.official and _lists(f) == given for f in folds))
+    if data.split_file:
+        split = _from_file(dataset, data, data.split_file)
+    elif data.split in dataset.splits:
+        split = _published(dataset, data)
+    else:
+        split = _derive(dataset, data)
     if not given:
         return split
     taken = {_case(dataset, id) for ids in given.values() for id in ids}
@@ -57,7 +72,7 @@ def _notice_unused(data: Data, split: str, *used: str) -> None:
 
     They are not refused, since a config may inherit them, and a stored one must keep loading.
     """
-    changed = [key for key in _KEYS if getattr(data, key) != Data.model_fields[key].default]
+    changed = [key for key in SPLIT_KEYS if getattr(data, key) != Data.model_fields[key].default]
     if unused := [f"data.{key}" for key in changed if key not in used]:
         log.warning("%s: not used, since the split is %s", ", ".join(unused), split)
 
@@ -79,26 +94,14 @@ def leaks(dataset: Dataset, lists: Lists) -> list[str]:
     return found
 
 
-def official_lists(format: str) -> Lists | None:
-    """Return a benchmark's fixed split, if it has published one."""
-    if format == "cholect50":
-        return {part: _cholec_ids(published_splits()["cholect50"][part]) for part in PARTS}
-    if format == "cholec80":
-        ids = [f"video{k:02}" for k in range(1, 81)]
-        return {"train": ids[:40], "val": [], "test": ids[40:]}
-    return None
-
-
-def official_tests(format: str) -> dict[str, list[str]]:
+def official_tests(dataset: Dataset) -> dict[str, list[str]]:
     """Return a benchmark's published test sets, by name."""
-    splits = [Split(lists, format, True)] if (lists := official_lists(format)) else []
-    if format in ("cholect45", "cholect50"):
-        splits += [_cholec_fold(format, Data(fold=fold)) for fold in range(1, 6)]
-    return {f"test of {split.name}": split.lists["test"] for split in splits}
+    folds = [fold for folds in dataset.splits.values() for fold in folds]
+    return {f"test of {fold.name}": fold.test for fold in folds if fold.official and fold.test}
 
 
-def _cholec_ids(numbers: Sequence[int]) -> list[str]:
-    return [f"VID{number:02}" for number in numbers]
+def _lists(fold: Fold) -> Lists:
+    return {"train": list(fold.train), "val": list(fold.val), "test": list(fold.test or ())}
 
 
 def spelt(dataset: Dataset, ids: Sequence[str]) -> list[str]:
@@ -136,38 +139,44 @@ def _from_file(dataset: Dataset, data: Data, path: Path) -> Split:
     return Split(named, name, data.split_official)
 
 
+def _published(dataset: Dataset, data: Data) -> Split:
+    folds = dataset.splits[data.split]
+    if len(folds) > 1:
+        fold = folds[_fold(data, len(folds))]
+        _notice_unused(data, fold.name, "split", "fold")
+    else:
+        fold = folds[0]
+        _notice_unused(data, f"that of {fold.name}", "split")
+    if data.test is None and fold.test is None:
+        raise InputError(f"{dataset.root}: {fold.caveat or 'list the test videos in data.test'}")
+    if data.test is None and fold.caveat:
+        log.warning("%s: %s", dataset.root, fold.caveat)
+    return Split(_lists(fold), fold.name, fold.official)
+
+
 def _derive(dataset: Dataset, data: Data) -> Split:
-    scheme, format = data.split, dataset.format
-    if scheme == "official" and (lists := official_lists(format)):
-        _notice_unused(data, "the official one")
-        return Split(lists, format, True)
-    if scheme in ("official", "crossval") and format in ("cholect45", "cholect50"):
-        _notice_unused(data, "an official fold", "split", "fold")
-        return _cholec_fold(format, data)
-    if scheme == "challenge":
-        _notice_unused(data, "the challenge's", "split")
-        return _challenge(dataset, data)
-    if scheme == "official":
-        scheme = "all-centers" if format == "multibypass" else "random"
-    seeded = f"{scheme}, seed {data.split_seed}"
-    shares = {"all-centers": (8 / 40, 10 / 40), "crossval": (6 / 40, 10 / 40)}
-    val, test = shares.get(scheme, (data.val_share, data.test_share))
-    used = ["split", "split_seed"]
-    if scheme == "crossval":
-        used.append("fold")
-    if scheme not in shares:
+    scheme = dataset.default_split if data.split == "official" else data.split
+    if scheme not in _DERIVED:
+        known = list(dict.fromkeys(["official", *dataset.splits, *_DERIVED]))
+        hint = suggestion(scheme, known) or f"; there are {', '.join(known)}"
+        raise InputError(f"data.split: the {dataset.format} format has no split {scheme!r}{hint}")
+    name, used = f"{scheme}, seed {data.split_seed}", ["split", "split_seed"]
+    if scheme in _FIXED_SHARES:
+        val, test = _FIXED_SHARES[scheme]
+    else:
+        val, test = data.val_share, data.test_share
         used += ["val_share", "test_share"]
-    _notice_unused(data, scheme, *used)
-    skip = 0
-    if scheme == "crossval":
-        skip, seeded = _fold(data, 3), f"{seeded}, fold {data.fold}"
     groups = _groups(dataset, scheme, data.split_seed)
     total = len(dataset.ids)
-    for _ in range(skip):
-        # Each fold tests on the stretch after the one before.
-        before = list(groups)
-        _take(groups, test * total, exact=False)
-        groups += before[: len(before) - len(groups)]
+    if scheme == "crossval":
+        name += f", fold {data.fold}"
+        used.append("fold")
+        for _ in range(_fold(data, 3)):
+            # Each fold tests on the stretch after the one before.
+            before = list(groups)
+            _take(groups, test * total, exact=False)
+            groups += before[: len(before) - len(groups)]
+    _notice_unused(data, scheme, *used)
     held_out = _take(groups, test * total, exact=scheme in _BY_FACT)
     if scheme in _BY_FACT:
         if not held_out and test:
@@ -177,7 +186,7 @@ def _derive(dataset: Dataset, data: Data) -> Split:
     validation = _take(groups, val * total, exact=False)
     train = [id for group in groups for id in group]
     lists = dict(zip(PARTS, map(sorted, (train, validation, held_out)), strict=True))
-    return Split(lists, seeded, False)
+    return Split(lists, name, False)
 
 
 def _take(groups: list[list[str]], wanted: float, exact: bool) -> list[str]:
@@ -205,15 +214,15 @@ def _groups(dataset: Dataset, scheme: str, seed: int) -> list[list[str]]:
     for id in dataset.ids:
         cases[_case(dataset, id)].append(id)
     groups = [cases[case] for case in sorted(cases, key=lambda case: digest(seed, name_key(case)))]
-    if scheme in ("random", "all-centers", "crossval"):
+    if scheme == "random" or scheme in _FIXED_SHARES:
         # Interleave the centres, so that any stretch holds each in its proportion.
         centres = defaultdict(list)
         for group in groups:
             centres[name_key(facts[group[0]].get("centre", ""))].append(group)
         places = [
-            ((k + 0.5) / len(own), centre, group)
-            for centre, own in centres.items()
-            for k, group in enumerate(own)
+            ((k + 0.5) / len(cases_there), centre, group)
+            for centre, cases_there in centres.items()
+            for k, group in enumerate(cases_there)
         ]
         return [group for *_, group in sorted(places)]
     fact = "date" if scheme == "chronological" else scheme
@@ -229,38 +238,3 @@ def _groups(dataset: Dataset, scheme: str, seed: int) -> list[list[str]]:
             raise InputError(f"{some(group)} show one case, but differ in {fact}: {some(values)}")
         merged[values.pop()] += group
     return [merged[value] for value in sorted(merged, key=lambda v: digest(seed, name_key(v)))]
-
-
-def _cholec_fold(format: str, data: Data) -> Split:
-    folds = published_splits()["cholect45-folds"]
-    if format == "cholect50":
-        extra = published_splits()["cholect50-folds-add"]
-        folds = [[*fold, video] for fold, video in zip(folds, extra, strict=True)]
-    fold = _fold(data, len(folds))
-    rest = _cholec_ids([video for k, own in enumerate(folds) if k != fold for video in own])
-    lists = {"train": rest[:-5], "val": rest[-5:], "test": _cholec_ids(folds[fold])}
-    return Split(lists, f"{format} cross-validation, fold {data.fold}", True)
-
-
-def _challenge(dataset: Dataset, data: Data) -> Split:
-    """Train and validate on the 16 released videos, and test on the 9 public test videos.
-
-    Those come from C1 and C2. The hidden test set has 5 videos each from C1, C3 and C4.
-    """
-    kit = published_splits()["multibypass-t40-starter-kit"]
-    train, val = kit["train"], kit["val"] + kit["test"]
-    test = [id for id in dataset.ids if id[:3] in ("C1V", "C2V") and id not in train + val]
-    if len(test) > 9 and data.test is None:
-        raise InputError(
-            f"{dataset.root}: has {len(test)} videos of C1 and C2 beside the challenge's 16 "
-            "training videos. Its public test set is 9 of them and the rest of C1 is hidden, but "
-            f"their ids are not published. List the test videos in data.test: {some(test, 20)}"
-        )
-    if not test and data.test is None:
-        log.warning(
-            "%s: has none of the challenge's 9 public test videos. The score will come from %s, "
-            "which also select the epoch, so it is no held-out result",
-            *(dataset.root, " and ".join(val)),
-        )
-    name = "challenge" if len(test) >= 9 else f"challenge, with {len(test)} of its 9 test videos"
-    return Split({"train": train, "val": val, "test": test}, name, len(test) == 9)

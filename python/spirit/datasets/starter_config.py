@@ -7,19 +7,19 @@ import tomli_w
 from spirit.config.schema import Data
 from spirit.datasets.checks import tasks_of
 from spirit.datasets.recordings import open_dataset
-from spirit.datasets.splits import leaks, make_split
+from spirit.datasets.splits import PARTS, SPLIT_KEYS, leaks, make_split
 from spirit.errors import InputError
+from spirit.plugins import file_of, with_file
 
 _SHARED = """\
 # Train with `spirit train THIS_FILE`. Every key is described in docs/config.md.
 task = "{task}"
 
 [data]
-{root}format = "{format}"
-# Split: {split}. Videos of one case are on one side.
-{cases}{lists}size = [224, 224]  # height and width that frames are resized to
+{source}# Split: {split}. Videos of one case are on one side.
+{cases}{lists}size = {size}  # height and width that frames are resized to
 clip_len = {clip_len}       # frames that each prediction sees, one per second
-
+{tables}
 [model]
 # Small and frozen, so frames are encoded once and training works without a GPU.
 # With a GPU and a few dozen videos, try frozen_blocks = 8 and augment = "randaugment".
@@ -51,23 +51,34 @@ def starter_config(data: Data, task: str | None) -> str:
     task = task or tasks_of(dataset)[0]
     dataset.require(task)
     split = make_split(dataset, data)
-    if not {id for ids in split.lists.values() for id in ids} <= set(dataset.ids):
+    listed = [id for ids in split.lists.values() for id in ids]
+    if data.model_fields_set & {*PARTS, "split", "split_file"}:
+        dataset.sound(listed)
+    elif not set(listed) <= set(dataset.ids):
+        # Part of a benchmark cannot have its official split.
         split = make_split(dataset, data.model_copy(update={"split": "random"}))
     if found := leaks(dataset, split.lists):
         raise InputError(found[0])
-    where = data.model_dump(
-        mode="json", include={"root", "classes", "steps"}, exclude_defaults=True
-    )
+    if file := file_of(data.format):
+        data = data.model_copy(update={"format": with_file(data.format, file.absolute())})
+    written = {*PARTS, *SPLIT_KEYS, "size", "clip_len"}
+    source = data.model_dump(mode="json", exclude=written, exclude_defaults=True)
+    source["format"] = data.format
+    tables = {
+        key: source.pop(key) for key, value in list(source.items()) if isinstance(value, dict)
+    }
+    clip_len = 8 if task == "triplets" else 1
     has_cases = any("case" in video.facts for video in dataset.videos.values())
     text = _SHARED.format(
         task=task,
-        root=tomli_w.dumps(where),
-        format=dataset.format,
+        source=tomli_w.dumps(source),
+        tables="\n" + tomli_w.dumps({"data": tables}) if tables else "",
+        size=list(data.size),
         split=split.name,
         cases="" if has_cases else _NO_CASES,
         lists=tomli_w.dumps(split.lists),
-        clip_len=8 if task == "triplets" else 1,
+        clip_len=data.clip_len if "clip_len" in data.model_fields_set else clip_len,
         text=_TEXT if task == "triplets" else "",
         select="val" if split.lists["val"] else "last",
     )
-    return text + _SEQUENCE * (task == "phases")
+    return text + _SEQUENCE if task == "phases" else text

@@ -1,50 +1,97 @@
-"""One reader per format. Each fills a `Dataset` from label files alone."""
+"""One reader per format, each with its options and its published splits."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from spirit.datasets.readers import (
-    cataract101,
-    cholec80,
-    cholect45,
-    cholect50,
-    multibypass,
-    multibypass140,
-    table,
-)
-from spirit.datasets.records import Classes, Dataset
-from spirit.errors import InputError
+import numpy as np
 
-_READERS = {
-    "multibypass": multibypass,
-    "cholect50": cholect50,
-    "cholect45": cholect45,
-    "cholec80": cholec80,
-    "cataract101": cataract101,
-    "multibypass140": multibypass140,
-    "table": table,
-}
+from spirit.config.formats import READERS
+from spirit.config.options import parse_options
+from spirit.config.schema import Data
+from spirit.datasets.records import UNLABELLED, Classes, Dataset, Video
+from spirit.errors import InputError, log
+
+# Options that may be written as `data.KEY`, and not only as `data.format_options.KEY`.
+SHORT_KEYS = ("classes", "steps")
+
+
+def reader_options(data: Data) -> dict[str, Any]:
+    """Gather the options for a config's reader.
+
+    A short key that it has no use for is not refused, since a config may inherit one.
+    """
+    declared = READERS.find(data.format).Options.model_fields
+    options = {}
+    for key in SHORT_KEYS:
+        if value := getattr(data, key):
+            if key in declared:
+                options[key] = value
+            else:
+                log.warning("data.%s: not used by the %s format", key, data.format)
+    return options | data.format_options
 
 
 def read_labels(
-    root: Path | None, format: str, *, classes: Classes | None = None, steps: bool = False
+    root: Path | None,
+    format: str,
+    options: Mapping[str, Any] | None = None,
+    model_classes: Classes | None = None,
 ) -> Dataset:
-    """Read every label file under `root`. `classes` is for tables, and `steps` MultiBypass140."""
-    layout = _READERS[format].LAYOUT
+    """Read every label file under `root`. Faults in them are kept in the dataset's problems."""
+    kind = READERS.find(format)
+    reader = kind(parse_options(kind.Options, options or {}, "data.format_options"), model_classes)
+    holds = f"It should hold {reader.layout}."
     cure = "Put the dataset there, or name its folder (in a config: --set data.root=FOLDER)."
     if root is None:
-        raise InputError(f"data.root is not set. It must name a folder that holds {layout}.")
+        raise InputError(f"data.root is not set. It must name a folder that holds {reader.layout}.")
     if not root.exists():
-        raise InputError(f"{root}: no such folder. It should hold {layout}. {cure}")
-    dataset = Dataset(root, format)
+        raise InputError(f"{root}: no such folder. {holds} {cure}")
+    dataset = Dataset(root, format, default_split=reader.default_split)
     with dataset.collecting():
-        if format == "table":
-            table.read(dataset, classes)
-        elif format == "multibypass140":
-            multibypass140.read(dataset, "steps" if steps else "phases")
-        else:
-            _READERS[format].read(dataset)
-    if not dataset.ids and not dataset.problems:
-        raise InputError(f"{root}: has no {format} labels. It should hold {layout}. {cure}")
+        reader.read(dataset)
+    if not dataset.ids and not any(problem.is_error for problem in dataset.problems):
+        left_out = "".join(f"\n{problem.message}" for problem in dataset.distinct_problems()[:5])
+        raise InputError(f"{root}: has no {format} labels. {holds} {cure}{left_out}")
+    broken = {problem.video for problem in dataset.problems if problem.is_error}
+    for id in sorted(dataset.videos.keys() - broken):
+        with dataset.collecting(id):
+            dataset.videos[id] = _validated(id, dataset.videos.pop(id), dataset.classes)
+    dataset.splits = reader.splits(dataset)
     return dataset
+
+
+def _validated(id: str, video: Video, classes: Classes) -> Video:
+    """Make arrays of a reader's labels, and refuse those that would train on the wrong frames."""
+
+    def require(holds: object, rule: str) -> None:
+        if not holds:
+            raise InputError(f"{video.label_file}: its reader gave {id} faulty labels: {rule}")
+
+    def integers(values: Any, name: str) -> np.ndarray:
+        array = np.asarray(values)
+        require(array.ndim == 1, f"{name} must be a flat list")
+        require(array.dtype.kind in "iu" or not array.size, f"{name} must be integers")
+        return array.astype(np.int64, copy=False)
+
+    require(video.id == id, f"its id is {video.id}")
+    numbers = integers(video.numbers, "numbers")
+    require((np.diff(numbers, prepend=-1) > 0).all(), "numbers must ascend, from 0 or above")
+    video = replace(video, numbers=numbers)
+    require((video.phases is None) == (not classes.phases), "phases go with classes.phases")
+    if video.phases is not None:
+        phases = integers(video.phases, "phases")
+        require(len(phases) == len(numbers), "phases needs one id for each of numbers")
+        known = (phases >= UNLABELLED) & (phases < len(classes.phases))
+        require(known.all(), f"phases must be ids from 0 to {len(classes.phases) - 1}, or -1")
+        video = replace(video, phases=phases)
+    require((video.triplets is None) == (not classes.ontology), "triplets go with classes.ontology")
+    if classes.ontology:
+        triplets = np.asarray(video.triplets, bool)
+        shape = (len(numbers), len(classes.ontology.triplets))
+        require(triplets.shape == shape, f"triplets must have the shape {shape}")
+        video = replace(video, triplets=triplets)
+    return video

@@ -8,11 +8,19 @@ from fractions import Fraction
 import numpy as np
 
 from spirit.datasets.classes import from_lists
+from spirit.datasets.readers import base
 from spirit.datasets.records import MAX_SECONDS, Clock, Dataset, Video
 from spirit.datasets.spreadsheet import Sheet, read_sheet
 
-LAYOUT = "videos/case_269.mp4, videos.csv, phases.csv and annotations.csv"
 MAX_FRAMES = 20_000_000
+
+
+class Reader(base.Reader):
+    layout = "videos/case_269.mp4, videos.csv, phases.csv and annotations.csv"
+
+    def read(self, dataset: Dataset) -> None:
+        if (dataset.root / "annotations.csv").exists():
+            _read_tables(dataset)
 
 
 def _sheet(dataset: Dataset, name: str, *required: str) -> Sheet:
@@ -29,9 +37,7 @@ def _whole(sheet: Sheet, row: int, column: str) -> int:
     return int(text)
 
 
-def read(dataset: Dataset) -> None:
-    if not (dataset.root / "annotations.csv").exists():
-        return
+def _read_tables(dataset: Dataset) -> None:
     table = _sheet(dataset, "phases.csv", "phase", "meaning")
     names = sorted((_whole(table, row, "phase"), table.rows[row]["meaning"]) for row in table.rows)
     dataset.classes = from_lists({"phases": [name for _, name in names]}, table.path)
@@ -52,12 +58,12 @@ def read(dataset: Dataset) -> None:
     for row, cells in videos.rows.items():
         id = f"case_{cells['videoid']}"
         with dataset.collecting(id):
-            if not (own := starts.pop(id, None)):
+            if not (changes := starts.pop(id, None)):
                 continue
             count, rate = _whole(videos, row, "frames"), _rate(videos, row)
             if count > MAX_FRAMES or count > MAX_SECONDS * rate:
                 raise videos.fault(row, "is past the limit of 100 hours or 20 million frames")
-            frames, phases = np.array(sorted(own.items())).T
+            frames, phases = np.array(sorted(changes.items())).T
             if frames[-1] > count or frames[0] >= count:
                 raise videos.fault(row, f"has {count} frames, but a phase starts at {frames[-1]}")
             numbers = np.arange(frames[0], count)

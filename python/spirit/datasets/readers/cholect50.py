@@ -8,16 +8,34 @@ import numpy as np
 
 from spirit.datasets.classes import published
 from spirit.datasets.layout import label_files
-from spirit.datasets.readers import per_video
-from spirit.datasets.records import UNLABELLED, Classes, Dataset, Video
+from spirit.datasets.readers import base, per_video
+from spirit.datasets.readers.cholect45 import FOLDS, cross_validation, video_ids
+from spirit.datasets.records import UNLABELLED, Classes, Dataset, Fold, Video
 from spirit.errors import InputError
 from spirit.files import read_json
 
-LAYOUT = "videos/VID01/000000.png (or videos/VID01.mp4) and labels/VID01.json"
+TRAIN = (
+    *(1, 15, 26, 40, 52, 65, 79, 2, 18, 27, 43, 56, 66, 92, 4, 22, 31, 47),
+    *(57, 68, 96, 5, 23, 35, 48, 60, 70, 103, 13, 25, 36, 49, 62, 75, 110),
+)
+VAL = (8, 12, 29, 50, 78)
+TEST = (6, 51, 10, 73, 14, 74, 32, 80, 42, 111)
+# The video that each of CholecT45's folds gains.
+ADDED_TO_FOLDS = (111, 96, 103, 110, 92)
 
 
-def read(dataset: Dataset) -> None:
-    per_video.read_each(dataset, label_files(dataset.root, ("labels",), ".json"), _read_one)
+class Reader(base.Reader):
+    layout = "videos/VID01/000000.png (or videos/VID01.mp4) and labels/VID01.json"
+
+    def read(self, dataset: Dataset) -> None:
+        per_video.read_each(dataset, label_files(dataset.root, ("labels",), ".json"), _read_one)
+
+    def splits(self, dataset: Dataset) -> dict[str, list[Fold]]:
+        tests = [(*fold, added) for fold, added in zip(FOLDS, ADDED_TO_FOLDS, strict=True)]
+        return {
+            "official": [Fold("cholect50", video_ids(TRAIN), video_ids(VAL), video_ids(TEST))],
+            "crossval": cross_validation("cholect50", tests),
+        }
 
 
 def _read_one(dataset: Dataset, id: str, path: Path) -> tuple[Video, Classes]:

@@ -8,29 +8,36 @@ from pathlib import Path
 
 import numpy as np
 
+from spirit.config import options
 from spirit.datasets.classes import from_lists, name_key, published
 from spirit.datasets.layout import label_files, visible
-from spirit.datasets.readers import per_video
+from spirit.datasets.readers import base, per_video
 from spirit.datasets.records import MAX_SECONDS, UNLABELLED, Classes, Clock, Dataset, Video
 from spirit.datasets.spreadsheet import read_sheet
 from spirit.errors import InputError
 from spirit.files import read_json
 
-LAYOUT = "<centre>/labels_by70/BBP01.mp4.json, and videos or frame folders named like BBP01"
 _OVERLAYS = ("out_of_body", "severe_index")
 _CLOCK = Clock(origin=1)
 
 
-def read(dataset: Dataset, kind: str) -> None:
-    root = dataset.root.absolute()
-    files: dict[str, Path] = {}
-    for folder in (root, *visible(root), *visible(root / "labels")):
-        for id, path in label_files(folder, ("labels_by70",), ".mp4.json").items():
-            if files.setdefault(id, path) != path:
-                dataset.error(f"{path}: {id} also has labels in {files[id]}", id)
-    if files:
-        classes = _classes(root, kind, list(files.values()))
-        per_video.read_each(dataset, files, partial(_read_one, kind, classes))
+class Reader(base.Reader):
+    layout = "<centre>/labels_by70/BBP01.mp4.json, and videos or frame folders named like BBP01"
+
+    class Options(options.Options):
+        steps: bool = False
+
+    def read(self, dataset: Dataset) -> None:
+        kind = "steps" if self.options.steps else "phases"
+        root = dataset.root.absolute()
+        files: dict[str, Path] = {}
+        for folder in (root, *visible(root), *visible(root / "labels")):
+            for id, path in label_files(folder, ("labels_by70",), ".mp4.json").items():
+                if files.setdefault(id, path) != path:
+                    dataset.error(f"{path}: {id} also has labels in {files[id]}", id)
+        if files:
+            classes = _classes(root, kind, list(files.values()))
+            per_video.read_each(dataset, files, partial(_read_one, kind, classes))
 
 
 def _classes(root: Path, kind: str, files: list[Path]) -> Classes:
@@ -74,6 +81,7 @@ def _read_one(
         dataset.warn(
             f"{path}: {overlaps} s lie in two {kind}, and take the one that starts later", id
         )
+    folder = path.parent.parent if path.parent.name == "labels_by70" else path.parent
     seconds = np.flatnonzero(phases != UNLABELLED)
     video = Video(
         id,
@@ -82,6 +90,6 @@ def _read_one(
         phases=phases[seconds],
         clock=_CLOCK,
         from_intervals=True,
-        facts={"centre": path.parents[path.parent.name == "labels_by70"].name},
+        facts={"centre": folder.name},
     )
     return video, classes

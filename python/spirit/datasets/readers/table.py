@@ -11,14 +11,16 @@ from pathlib import Path
 
 import numpy as np
 
+from spirit.config import options
+from spirit.config.schema import Location
 from spirit.datasets.classes import from_lists, name_key, read_classes
 from spirit.datasets.layout import VIDEO_SUFFIXES, recording_id, recordings, visible
+from spirit.datasets.readers import base
 from spirit.datasets.readers.per_video import MAX_CELLS
 from spirit.datasets.records import UNLABELLED, Classes, Dataset, Video
 from spirit.datasets.spreadsheet import Sheet, read_sheet
 from spirit.errors import InputError, counted, some, suggestion
 
-LAYOUT = "video files, and a CSV with video, start, end, and instrument, verb and target or phase"
 PARTS = ("instrument", "verb", "target")
 FACTS = ("case", "centre", "room", "surgeon", "procedure", "date")
 _COLUMNS = {
@@ -55,7 +57,20 @@ class Interval:
     phase: str
 
 
-def read(dataset: Dataset, classes: Classes | None) -> None:
+class Reader(base.Reader):
+    layout = (
+        "video files, and a CSV with video, start, end, and instrument, verb and target or phase"
+    )
+
+    class Options(options.Options):
+        classes: Location | None = None
+
+    def read(self, dataset: Dataset) -> None:
+        listed = read_classes(self.options.classes) if self.options.classes else None
+        _read(dataset, self.model_classes or listed)
+
+
+def _read(dataset: Dataset, classes: Classes | None) -> None:
     named = dataset.root if dataset.root.is_file() else None
     dataset.root = named.parent if named else dataset.root
     labels, catalogues = _find_sheets(dataset, named)
