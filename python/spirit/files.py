@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import stat
+import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -76,20 +78,39 @@ def check_format(path: Path, stored: Mapping[str, Any], name: str, version: int)
         )
 
 
+class WriteError(InputError):
+    """A file could not be written, as on a full or read-only disk."""
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a path to write to, which takes `path`'s place once it is whole and on disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.getpid()}.partial.{path.name}")
+    """Yield a path to write to, which takes `path`'s place once it is whole and on disk.
+
+    The file gets the permissions of any new file in its folder, whatever its writer chose.
+    """
+    partial = path.with_name(f".{os.getpid()}-{threading.get_native_id()}.partial.{path.name}")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        mode = _default_mode(partial)
         yield partial
         with partial.open("rb") as file:
             os.fsync(file.fileno())
+        if stat.S_IMODE(partial.stat().st_mode) != mode:
+            partial.chmod(mode)
         partial.replace(path)
     except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from None
+        raise WriteError(f"{path}: cannot be written: {error.strerror or error}") from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def _default_mode(unused: Path) -> int:
+    """Make a file to see its mode. Reading the umask would change it, and would miss ACLs."""
+    unused.touch()
+    mode = stat.S_IMODE(unused.stat().st_mode)
+    unused.unlink()
+    return mode
 
 
 def remove_partial(folder: Path) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 from command import refused, results, sets, spirit
+from footage import remux
 from safetensors.torch import load_file
 from spirit.datasets import stores
 from spirit.models.recogniser import Recogniser
@@ -55,6 +56,8 @@ def test_a_changed_backbone_video_or_cache_file_is_extracted_again(
 
     assert extracted() == 5
     os.utime("data/videos/a05.mp4", (0, 0))
+    assert extracted() == 0
+    shutil.move(remux("data/videos/a05.mp4", "other.mp4", shift=1), "data/videos/a05.mp4")
     assert extracted() == 1
     before = results("eval")
     for path in tmp_path.rglob("*.clips.npy"):

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from spirit.cache import digest
+from spirit.cache.usage import session
 from spirit.config.schema import CLIP_KEYS, Config
 from spirit.config.settings import (
     Settings,
@@ -16,12 +18,13 @@ from spirit.config.settings import (
     settings_of,
     validate,
 )
-from spirit.datasets.corpus import require_classes, with_root
-from spirit.datasets.recordings import open_dataset, open_recordings
+from spirit.datasets.corpus import Corpus, require_classes, with_root, without
+from spirit.datasets.recordings import open_dataset
 from spirit.datasets.records import Dataset
 from spirit.datasets.splits import PARTS, Split, make_split, spelt
 from spirit.errors import InputError, log, some
 from spirit.evaluation.results import Results, Rules
+from spirit.loader import LoaderError
 from spirit.models.card import Card, read_card
 from spirit.runs.folder import Run, weights_of
 
@@ -41,7 +44,7 @@ def evaluate_stored(
     require_classes(dataset, card.classes, card.task)
     if card.model.phase_head and dataset.classes.phases:
         require_classes(dataset, card.classes, "phases")
-    split = _split(run, config, dataset, part, given)
+    split = without(_split(run, config, dataset, part, given), spelt(dataset, config.data.drop))
     if not split.lists[part]:
         raise InputError(
             f"{path}: has no {part} videos. Choose another --split, or name some: "
@@ -49,7 +52,9 @@ def evaluate_stored(
         )
     if run.exists and not run.about["finished"]:
         log.warning("%s: is not finished; these are its best weights so far", run.folder)
-    recordings = open_recordings(dataset, split.lists[part], config)
+    corpus = Corpus(config, dataset, split, training=False)
+    with _listing_bad_videos(corpus, part, InputError):
+        corpus.check_recordings([part])
 
     # Only now is torch imported, which takes seconds.
     from spirit.devices import Device
@@ -59,34 +64,52 @@ def evaluate_stored(
     from spirit.recipes.evaluation import Evaluation, predict_labelled
 
     device = Device.choose(config.runtime)
-    with joining(device) as processes:
+    with joining(device) as processes, session.running(config.cache.budget_gb):
         machine = Machine(config.runtime, device, processes)
-        predicted = list(
-            predict_labelled(load_model(weights).to(device.place), recordings, machine)
-        )
+        model = load_model(weights).to(device.place)
+        with _listing_bad_videos(corpus, part, LoaderError):
+            predicted = list(predict_labelled(model, corpus, part, machine))
     if not processes.is_writer:
         return None
     evaluation = Evaluation.of(card, predicted, split, part, rules)
+    if run.exists:
+        evaluation.results["protocol"] |= run.repairs
     if not out and run.exists and os.access(run.folder, os.W_OK):
         # Other videos or other weights never replace the run's own evaluation.
-        changed = {key: value for key, value in given.items() if key.startswith("data.")}
-        other = f"-{weights.stem}" * (weights != run.weights) + f"-{digest(changed)[:8]}" * bool(
-            changed
-        )
-        out = run.evaluation(part + rules.suffix + other)
+        folder = part + rules.suffix
+        if weights != run.weights:
+            folder += f"-{weights.stem}"
+        if changed := {key: value for key, value in given.items() if key.startswith("data.")}:
+            folder += f"-{digest(changed)[:8]}"
+        out = run.evaluation(folder)
     if out:
         name, rows = (run.about["name"], run.log()) if run.exists else (weights.stem, [])
-        evaluation.write(out, f"{name}: {part}", rows, recordings, mistakes)
+        shown = corpus.recordings(part) if mistakes else []
+        evaluation.write(out, f"{name}: {part}", rows, shown, mistakes)
     else:
         log.info("No report was written; name a folder for it with --out")
     return evaluation.results
 
 
+@contextmanager
+def _listing_bad_videos(corpus: Corpus, part: str, kind: type[Exception]) -> Iterator[None]:
+    """After one video's error, decode them all, so that one message lists every bad one."""
+    try:
+        yield
+    except kind:
+        log.info("A video cannot be used; checking the others")
+        corpus.check_recordings([part], decode=[part])
+        raise
+
+
 def _config(card: Card, run: Run, given: Settings) -> Config:
     clip = {f"data.{key}": getattr(card, key) for key in CLIP_KEYS}
     stored = settings_of(run.config) if run.exists else flatten({"task": card.task})
-    # The machine may be another, and other data is not the demo's.
-    stale = ("runtime.", *["data.generate"] * ("data.root" in given))
+    # The machine may be another, the stored split lacks its dropped videos already, and other
+    # data is not the demo's.
+    stale: tuple[str, ...] = ("runtime.", "data.drop")
+    if "data.root" in given:
+        stale += ("data.generate",)
     stored = {key: value for key, value in stored.items() if not key.startswith(stale)}
     config = validate(overlay(stored | clip, given), "--set")
     for key in given:

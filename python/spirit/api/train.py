@@ -2,21 +2,40 @@
 
 from __future__ import annotations
 
+import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from spirit.config.settings import Variant, load, locate, to_toml
-from spirit.datasets.classes import to_lists
-from spirit.datasets.corpus import Corpus
-from spirit.errors import InputError, log
+from spirit.cache.usage import session
+from spirit.config.settings import (
+    Variant,
+    load,
+    locate,
+    overlay,
+    parse_overrides,
+    to_toml,
+    validate,
+)
+from spirit.datasets.corpus import Corpus, drop_option
+from spirit.datasets.splits import Split
+from spirit.errors import InputError, log, some
 from spirit.files import remove_partial, write_json, write_text
+from spirit.loader import LoaderError
 from spirit.models.sources import check_sources
 from spirit.recipes.plan import inherit, plan
 from spirit.runs.folder import Run, latest, new_folder
-from spirit.runs.resume import is_finished, member_name, owning
+from spirit.runs.provenance import (
+    check_same_dataset,
+    describe_dataset,
+    note_unreadable,
+    record_resume,
+    unreadable,
+)
+from spirit.runs.resume import check_resumable, is_finished, member_name, owning
 
 if TYPE_CHECKING:
     from spirit.machine import Machine
@@ -29,22 +48,35 @@ def train(source: str, overrides: Sequence[str], out: Path | None, resume: bool)
             raise InputError(
                 f"{source}: is a run; continue it with --resume alone, or name a config"
             )
-        name, out, variants = given.about["name"], given.folder, _stored(given, overrides)
+        name = given.about["name"]
+        out = given.folder
+        variants = _stored(given, overrides)
     else:
-        name, variants = locate(source).stem, load(source, overrides)
+        name = locate(source).stem
+        variants = load(source, overrides)
     if resume and not out:
         if not (last := latest(name)):
             raise InputError(
                 f"there is no run of {name} to resume here; name its folder with --out"
             )
         out = last.folder
-    if out and is_finished(Run(out), variants, resume):
-        return Run(out)
+    if out:
+        check_resumable(Run(out), variants, resume)
+        if is_finished(Run(out)):
+            log.info("%s: is finished already", out)
+            return Run(out)
+    with session.running(variants[0].config.cache.budget_gb):
+        return _train(name, variants, out, resume)
+
+
+def _train(name: str, variants: Sequence[Variant], out: Path | None, resume: bool) -> Run:
     first = plan(variants[0].config)
     for variant in variants:
         check_sources(variant.config)
-    if first.config.task == "triplets":
-        first.open_all()
+    if out:
+        _check_datasets(Run(out), variants, first)
+    # A test video is first read after the last epoch, which is too late to find it damaged.
+    first.check_recordings(decode=["test"])
 
     # Only now is torch imported, which takes seconds.
     from spirit.devices import Device
@@ -53,58 +85,87 @@ def train(source: str, overrides: Sequence[str], out: Path | None, resume: bool)
 
     device = Device.choose(first.config.runtime)
     with joining(device) as processes:
-        is_new = not out
         run = Run(out or processes.once(lambda: new_folder(name)))
         machine = Machine(first.config.runtime, device, processes)
         with owning(run, processes.is_writer):
-            # Again, now under the lock: packing may have given another process hours.
-            if processes.once(lambda: is_finished(run, variants, resume)):
+            # Again, now under the lock: the checks may have given another process hours.
+            processes.once(lambda: check_resumable(run, variants, resume))
+            if processes.once(lambda: is_finished(run)):
                 return run
             try:
                 if variants[0].choices:
                     _sweep(run, name, variants, machine)
                 else:
-                    _single(run, name, first, machine)
+                    with _noting_unreadable(run, first, run):
+                        _single(run, name, first, machine)
             except InputError:
                 # A folder that was made for this attempt would only hide the latest real run.
-                if is_new and processes.is_writer and not run.holds_work:
+                if not out and processes.is_writer and not run.holds_work:
                     shutil.rmtree(run.folder)
                 raise
     return run
 
 
 def _stored(run: Run, overrides: Sequence[str]) -> list[Variant]:
-    members = run.members or [(run, {})]
-    return [
-        Variant(load(str(member.folder / "config.toml"), overrides)[0].config, choices)
-        for member, choices in members
-    ]
+    """Return the configs in a run's folder, with `--set` on top."""
+    given = parse_overrides(overrides)
+    sizes = run.about.get("config_bytes", {})
+    variants = []
+    for member, choices in run.members or [(run, {})]:
+        path = member.folder / "config.toml"
+        # A cut-off config can still be valid, with defaults in place of what it has lost.
+        if not member.exists and path.stat().st_size < sizes.get(member.folder.name, 0):
+            raise InputError(
+                f"{path}: is cut off. Resume by naming the sweep's config, with --out {run.folder}"
+            )
+        variants.append(Variant(validate(overlay(member.settings, given), path), choices))
+    return variants
+
+
+def _check_datasets(run: Run, variants: Sequence[Variant], first: Corpus) -> None:
+    """Compare the dataset with what every started run saw, so that no sweep mixes two."""
+    members = [(Run(run.folder / member_name(variant)), variant.config) for variant in variants]
+    started = [(member, config) for member, config in members if member.holds_work]
+    mended = set()
+    for member, _ in started:
+        mended.update(unreadable(member), member.repairs.get("mended", []))
+    planned, corpus = variants[0].config, first
+    for member, config in started:
+        if (config.data, config.train.init) != (planned.data, planned.train.init):
+            planned, corpus = config, plan(config)
+        check_same_dataset(member, corpus, mended if is_finished(member) else ())
 
 
 def _sweep(run: Run, name: str, variants: Sequence[Variant], machine: Machine) -> None:
     members = {member_name(variant): variant for variant in variants}
     if len(members) < len(variants):
         raise InputError("the sweep lists a value twice, or two that differ in punctuation alone")
-
-    def start() -> None:
-        if run.holds_work:
-            return
-        for folder, variant in members.items():
-            write_text(run.folder / folder / "config.toml", to_toml(inherit(variant.config)))
-        run.start(name=name, members={key: own.choices for key, own in members.items()})
-
-    machine.processes.once(start)
+    machine.processes.once(lambda: _start_sweep(run, name, members))
     for k, (folder, variant) in enumerate(members.items(), 1):
         member = Run(run.folder / folder)
-        if not (member.exists and member.about["finished"]):
+        if not is_finished(member):
             log.info("Run %d of %d: %s", k, len(members), folder)
-            _single(
-                member,
-                f"{name}/{folder}",
-                plan(variant.config),
-                machine.under(variant.config.runtime),
-            )
+            corpus = plan(variant.config)
+            corpus.check_recordings(decode=["test"])
+            with _noting_unreadable(member, corpus, run):
+                _single(member, f"{name}/{folder}", corpus, machine.under(variant.config.runtime))
+            # What only this run needed may make room for the next.
+            session.release()
     machine.processes.once(lambda: run.update(finished=True))
+
+
+def _start_sweep(run: Run, name: str, members: dict[str, Variant]) -> None:
+    """Write the configs of the runs to come, so that the folder alone can be resumed."""
+    configs = {folder: to_toml(inherit(variant.config)) for folder, variant in members.items()}
+    for folder, text in configs.items():
+        if not Run(run.folder / folder).holds_work:
+            write_text(run.folder / folder / "config.toml", text)
+    sizes = {folder: len(text.encode()) for folder, text in configs.items()}
+    if run.holds_work:
+        run.update(config_bytes=sizes)
+    else:
+        choices = {folder: variant.choices for folder, variant in members.items()}
+        run.start(name=name, members=choices, config_bytes=sizes)
 
 
 def _single(run: Run, name: str, corpus: Corpus, machine: Machine) -> None:
@@ -113,31 +174,63 @@ def _single(run: Run, name: str, corpus: Corpus, machine: Machine) -> None:
     from spirit.recipes.stages import Stages
     from spirit.recipes.triplets import train_triplets
 
-    config, split = corpus.config, corpus.split
-    machine.processes.once(lambda: _start(run, name, corpus))
+    split = corpus.split = machine.processes.once(lambda: _start(run, name, corpus))
     sizes = ", ".join(f"{len(ids)} {part}" for part, ids in split.lists.items())
+    official = "official" if split.official else "unofficial"
     log.info("Run folder: %s", run.folder)
-    log.info("Split: %s (%sofficial); videos: %s", split.name, "un" * (not split.official), sizes)
+    log.info("Split: %s (%s); videos: %s", split.name, official, sizes)
     stages = Stages(run, corpus, machine)
-    if config.task == "triplets":
+    part = next((part for part in ("test", "val") if split.lists[part]), None)
+    if corpus.config.task == "triplets":
         corpus.open_all()
         train_triplets(stages)
     else:
         train_phases(stages)
-    part = next((part for part in ("test", "val") if split.lists[part]), None)
     if part:
         evaluate_trained(stages, part)
     machine.processes.once(lambda: run.update(finished=True, evaluated=part))
 
 
-def _start(run: Run, name: str, corpus: Corpus) -> None:
-    config, split = corpus.config, asdict(corpus.split)
-    remove_partial(run.folder)
-    if not run.holds_work:
+def _start(run: Run, name: str, corpus: Corpus) -> Split:
+    """Write what the run is trained under. Return its split, whose name tells of any repairs."""
+    config = to_toml(corpus.config)
+    if run.holds_work:
+        check_same_dataset(run, corpus)
+        record_resume(run, corpus)
+        run.update(config=config)
+    else:
+        dataset = describe_dataset(corpus)
         for stray in run.folder.glob(run.state("*").name):
             stray.unlink()
-        run.start(name=name, split=split)
-    elif run.about["split"]["lists"] != split["lists"]:
-        raise InputError(f"{run.folder}: the dataset's videos have changed since, and so its split")
-    write_text(run.folder / "config.toml", to_toml(config))
-    write_json(run.folder / "classes.json", to_lists(corpus.dataset.classes))
+        run.start(name=name, split=asdict(corpus.split), config=config, dataset=dataset)
+    remove_partial(run.folder)
+    write_text(run.folder / "config.toml", config)
+    write_json(run.folder / "classes.json", run.about["dataset"]["classes"])
+    return Split(**run.about["split"])
+
+
+@contextmanager
+def _noting_unreadable(run: Run, corpus: Corpus, whole: Run) -> Iterator[None]:
+    """Record the videos at which a run stops, so that it may go on once they are mended.
+
+    Args:
+        whole: What the user resumes: the run, or its sweep.
+    """
+    try:
+        yield
+    except (LoaderError, InputError) as error:
+        ids = corpus.videos_named_in(str(error))
+        option = drop_option([*corpus.config.data.drop, *ids])
+        if ids and not whole.holds_work:
+            raise InputError(f"{error}\nMend {some(ids)}, or go on without: {option}") from None
+        if not (whole.holds_work and (ids or isinstance(error, LoaderError))):
+            raise
+        command = f"spirit train {shlex.quote(str(whole.folder))} --resume"
+        if not ids:
+            raise InputError(f"{error}\nThe run is saved; go on with: {command}") from None
+        if run.exists:
+            note_unreadable(run, ids)
+        raise InputError(
+            f"{error}\nThe run is saved. Mend {some(ids)} and go on with: {command}\n"
+            f"To go on without, add: {option}"
+        ) from None

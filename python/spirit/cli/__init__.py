@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from spirit.cli import bench, data, install, predict, results, train
+from spirit.cli import bench, cache, data, install, predict, results, train
 from spirit.errors import InputError, Stopped, first_line, log
 
 
@@ -94,6 +94,7 @@ for _command in (
     results.table,
     data.init,
     data.data,
+    cache.cache,
     bench.bench,
     install.doctor,
 ):

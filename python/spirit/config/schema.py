@@ -54,6 +54,8 @@ class Data(Section):
     """Validation videos."""
     test: VideoIds | None = None
     """Test videos."""
+    drop: VideoIds = []
+    """Videos to leave out once the split is made. A run may be resumed with more of them."""
     split: str = "official"
     """The [scheme](own-data.md#splits) that makes the lists that are not given."""
     split_file: Location | None = None
@@ -79,10 +81,10 @@ class Data(Section):
 
 
 class Cache(Section):
-    """Frame stores, in `$SPIRIT_CACHE` (by default `~/.cache/spirit`)."""
+    """Frame stores and features, in `$SPIRIT_CACHE` (by default `~/.cache/spirit`)."""
 
     budget_gb: Amount = 50
-    """Training packs its video files if their stores need no more than this, and the disk."""
+    """The longest unused entries go to stay within this. Videos that need more are not packed."""
     quality: Annotated[int, Field(ge=1, le=100)] | None = None
     """Pack training frames as JPEG of this quality, which is lossy. Tests never read those."""
 

@@ -1,4 +1,4 @@
-"""The thorough check behind `spirit data check`: every frame is decoded."""
+"""The checks behind `spirit data check`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from spirit.datasets.classes import class_names
 from spirit.datasets.layout import attach_recordings
 from spirit.datasets.records import Dataset, Integers, Video
-from spirit.datasets.sampling import Recording, Sampling, join, open_source, source_of
+from spirit.datasets.sampling import Recording, Sampling, join, open_source, read_ends, source_of
 from spirit.datasets.splits import Split, leaks
 from spirit.errors import counted, some
 from spirit.loader import Frames, LoaderError, open_frames
@@ -33,7 +33,8 @@ def class_counts(dataset: Dataset, videos: Sequence[Video], task: str) -> Intege
 
 
 def tasks_of(dataset: Dataset) -> list[str]:
-    return ["triplets"] * bool(dataset.classes.ontology) + ["phases"] * bool(dataset.classes.phases)
+    labelled = {"triplets": dataset.classes.ontology, "phases": dataset.classes.phases}
+    return [task for task, classes in labelled.items() if classes]
 
 
 def agreeing(dataset: Dataset) -> list[Video]:
@@ -67,6 +68,8 @@ def check_frames(dataset: Dataset, decode: bool) -> list[Recording]:
                 source = open_source(video, SAMPLING)
                 if decode:
                     _decode_all(dataset, video, source)
+                else:
+                    read_ends(source)
                 recording, notices = join(video, source, SAMPLING.fps)
                 recordings.append(recording)
                 for notice in notices or _frames_past_labels(video):
@@ -95,7 +98,8 @@ def _decode_all(dataset: Dataset, video: Video, frames: Frames) -> None:
 
 def _frames_past_labels(video: Video) -> list[str]:
     """Compare lengths to the frame, where every source frame is labelled."""
-    path, dense = source_of(video, 1), len(video.numbers) > 1 and np.diff(video.numbers).max() == 1
+    path = source_of(video, 1)
+    dense = len(video.numbers) > 1 and np.diff(video.numbers).max() == 1
     if not (dense and video.clock.rate > 1 and path.is_file()):
         return []
     extra = len(open_frames(path, video.clock.rate)) - int(video.numbers[-1]) - 1
@@ -106,20 +110,20 @@ def _frames_past_labels(video: Video) -> list[str]:
 def check_coverage(dataset: Dataset, split: Split | None) -> None:
     """Report leakage between splits, and classes that a split or a centre lacks."""
     videos = {video.id: video for video in agreeing(dataset)}
-    groups = {f"centre {name}": own for name, own in by_centre(list(videos.values())).items()}
+    groups = {f"centre {name}": group for name, group in by_centre(list(videos.values())).items()}
     if split:
         for leak in leaks(dataset, split.lists):
             dataset.error(leak)
         for part, ids in split.lists.items():
             if absent := [id for id in ids if id not in dataset.ids]:
                 dataset.error(f"the {part} split lists {some(absent)}, which have no labels")
-            if own := [videos[id] for id in ids if id in videos]:
-                groups[f"the {part} split"] = own
+            if listed_videos := [videos[id] for id in ids if id in videos]:
+                groups[f"the {part} split"] = listed_videos
     for task in tasks_of(dataset):
         names = np.array(class_names(dataset.classes, task), object)
         anywhere = class_counts(dataset, list(videos.values()), task) > 0
-        for group, own in groups.items():
-            if len(absent_names := names[anywhere & (class_counts(dataset, own, task) == 0)]):
+        for group, members in groups.items():
+            if len(absent_names := names[anywhere & (class_counts(dataset, members, task) == 0)]):
                 listed = some(map(repr, absent_names))
                 dataset.warn(f"{group} lacks {len(absent_names)} of the {task}: {listed}")
     # One file under two names leaks as surely as a video that is listed twice.

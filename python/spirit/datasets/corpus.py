@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import json
+import shlex
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from spirit.config.schema import Config, Data
 from spirit.datasets.classes import difference
-from spirit.datasets.recordings import open_dataset, open_recordings
+from spirit.datasets.recordings import check_recordings, open_dataset, open_recordings, sampling_of
 from spirit.datasets.records import Classes, Dataset, Video
 from spirit.datasets.sampling import Recording
-from spirit.datasets.splits import PARTS, Split, leaks, make_split
-from spirit.errors import InputError
+from spirit.datasets.splits import PARTS, Split, leaks, make_split, spelt
+from spirit.errors import InputError, some
+from spirit.loader import Frames
 
 
 def with_root(data: Data) -> Data:
@@ -28,35 +32,99 @@ def require_classes(dataset: Dataset, classes: Classes, task: str) -> None:
         raise InputError(f"{dataset.root}: its {task} are not the model's: {cause}")
 
 
+def without(split: Split, dropped: Sequence[str]) -> Split:
+    """Take videos out of a split, which is then no longer a benchmark's."""
+    gone = [id for ids in split.lists.values() for id in ids if id in dropped]
+    if not gone:
+        return split
+    lists = {part: [id for id in ids if id not in gone] for part, ids in split.lists.items()}
+    return Split(lists, f"{split.name}, without {some(sorted(gone))}", False)
+
+
+def drop_option(ids: Iterable[str]) -> str:
+    """Return the option that leaves these videos out, quoted for a shell."""
+    return "--set " + shlex.quote(f"data.drop={json.dumps(sorted(set(ids)), ensure_ascii=False)}")
+
+
 @dataclass
 class Corpus:
-    """Recordings are opened on first use, since opening reads a video file through."""
+    """Recordings are opened on first use, since opening reads a video file through.
+
+    Attributes:
+        training: The training and validation videos are read in every epoch, so they are packed.
+    """
 
     config: Config
     dataset: Dataset
     split: Split
+    training: bool = True
+    _sources: dict[str, Frames] = field(default_factory=dict)
     _opened: dict[str, list[Recording]] = field(default_factory=dict)
 
     def videos(self, part: str) -> list[Video]:
         return self.dataset.sound(self.split.lists[part])
 
     def quality(self, part: str) -> int | None:
-        return None if part == "test" else self.config.cache.quality
+        return self.config.cache.quality if self._is_packed(part) else None
+
+    def _is_packed(self, part: str) -> bool:
+        return self.training and part != "test"
 
     def recordings(self, part: str) -> list[Recording]:
         if part not in self._opened:
             # The videos that are read in every epoch share one budget for their stores.
-            parts = ["test"] if part == "test" else ["train", "val"]
-            ids = [id for own in parts for id in self.split.lists[own]]
-            opened = open_recordings(self.dataset, ids, self.config, training=part != "test")
-            for own in parts:
-                self._opened[own] = [r for r in opened if r.video.id in self.split.lists[own]]
+            packed = self._is_packed(part)
+            lists = {key: self.split.lists[key] for key in (["train", "val"] if packed else [part])}
+            ids = [id for listed in lists.values() for id in listed]
+            opened = open_recordings(
+                self.dataset, ids, self.config, training=packed, opened=self._sources
+            )
+            for key, listed in lists.items():
+                self._opened[key] = [r for r in opened if r.video.id in listed]
         return self._opened[part]
 
     def open_all(self) -> None:
-        """Find a missing frame now, and not after days of training."""
+        """Open every part, and pack what training reads."""
         for part in reversed(PARTS):
             self.recordings(part)
+
+    def check_recordings(self, parts: Sequence[str] = PARTS, decode: Sequence[str] = ()) -> None:
+        """Raise the error of every video that is cut off, unreadable or lacks a labelled frame.
+
+        Args:
+            decode: The parts of which every sample is read, to find damage in the middle.
+        """
+        sampling = sampling_of(self.config.data)
+        listed = [id for part in parts for id in self.split.lists[part]]
+        for part in parts:
+            bad = self._bad_videos()
+            videos = self.dataset.sound(id for id in self.split.lists[part] if id not in bad)
+            self._sources |= check_recordings(
+                self.dataset, videos, sampling, self.quality(part), part in decode
+            )
+        errors = {id: message for id, message in self._bad_videos().items() if id in listed}
+        if errors:
+            option = drop_option([*self.config.data.drop, *errors])
+            cure = f"Mend {some(errors)}, or go on without: {option}"
+            raise InputError("\n".join([*errors.values(), cure]))
+
+    def _bad_videos(self) -> dict[str, str]:
+        """Return the first error of each video that has one."""
+        errors: dict[str, str] = {}
+        for problem in self.dataset.problems:
+            if problem.is_error and problem.video:
+                errors.setdefault(problem.video, problem.message)
+        return errors
+
+    def videos_named_in(self, message: str) -> list[str]:
+        """Return the videos whose file, or a file in whose folder, an error of the loader names."""
+        named = []
+        for video in self.dataset.videos.values():
+            paths = [path for path in (video.file, video.folder) if path]
+            leads = [f"{p}{end}" for path in paths for p in (path, path.resolve()) for end in ":/"]
+            if any(line.startswith(tuple(leads)) for line in message.splitlines()):
+                named.append(video.id)
+        return named
 
 
 def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
@@ -71,6 +139,14 @@ def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
     split = make_split(dataset, config.data)
     if found := leaks(dataset, split.lists):
         raise InputError("\n".join(found[:8]))
+    dropped = spelt(dataset, config.data.drop)
+    known = {*dataset.ids, *(id for ids in split.lists.values() for id in ids)}
+    if unknown := [id for id in dropped if id not in known]:
+        raise InputError(
+            f"data.drop names {some(unknown)}, for which {dataset.root} has no labels. Keep a "
+            "dropped video's labels, so that the other videos keep their places in the split"
+        )
+    split = without(split, dropped)
     listed = [id for part in PARTS for id in split.lists[part]]
     if split.official and (absent := set(listed) - set(dataset.ids)):
         raise InputError(
@@ -86,4 +162,10 @@ def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
         raise InputError(
             f"{dataset.root}: none of the training videos has labels for {config.task}"
         )
+    for video in dataset.sound(split.lists["test"] or split.lists["val"]):
+        if not len(video.per_second().labelled_for(config.task).numbers):
+            raise InputError(
+                f"{video.label_file}: has no label to score {video.id} against. Label it, or go "
+                f"on without: {drop_option([*dropped, video.id])}"
+            )
     return Corpus(config, dataset, split)

@@ -2,19 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import TypeVar
 
+import numpy as np
+
+from spirit.cache import digest, entries
+from spirit.cache.notes import read_note, write_note
+from spirit.cache.usage import make_room
 from spirit.config.schema import Config, Data
 from spirit.datasets import stores
 from spirit.datasets.layout import attach_recordings
 from spirit.datasets.problems import distinct
 from spirit.datasets.readers import read_labels, reader_options
 from spirit.datasets.records import Classes, Dataset, Video
-from spirit.datasets.sampling import Recording, Sampling, join
+from spirit.datasets.sampling import (
+    Recording,
+    Sampling,
+    fit_labels,
+    join,
+    read_ends,
+    read_through,
+    recording_key,
+)
 from spirit.errors import log
 from spirit.loader import Frames
 from spirit.progress import progress
+
+T = TypeVar("T")
+
+
+def sampling_of(data: Data) -> Sampling:
+    return Sampling(data.fps, data.size)
 
 
 def open_labels(data: Data, classes: Classes | None = None) -> Dataset:
@@ -31,31 +52,99 @@ def open_dataset(data: Data, classes: Classes | None = None) -> Dataset:
     return dataset
 
 
-def open_sources(
-    dataset: Dataset, videos: Sequence[Video], sampling: Sampling, quality: int | None = None
-) -> dict[str, Frames]:
-    """Open videos side by side, since each is read through once, and note those that fail."""
-    sources = {}
+def for_each_video(
+    dataset: Dataset, videos: Sequence[Video], title: str, function: Callable[[Video], T]
+) -> dict[str, T]:
+    """Call a function that reads a whole file on four videos at a time.
+
+    Returns its results by video id. A video that fails gets an error in `dataset` instead.
+    """
+    results = {}
     pool = ThreadPoolExecutor(4)
     try:
-        with progress("Opening", len(videos)) as advance:
-            futures = [pool.submit(stores.open_packed, v, sampling, quality) for v in videos]
+        with progress(title, len(videos)) as advance:
+            futures = [pool.submit(function, video) for video in videos]
             for video, future in zip(videos, futures, strict=True):
                 with dataset.collecting(video.id):
-                    sources[video.id] = future.result()
+                    results[video.id] = future.result()
                 advance(1)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+    return results
+
+
+def open_sources(
+    dataset: Dataset, videos: Sequence[Video], sampling: Sampling, quality: int | None = None
+) -> dict[str, Frames]:
+    """Open each video's store or source. One that fails or is cut off gets an error instead."""
+
+    def open_one(video: Video) -> Frames:
+        frames = stores.open_packed(video, sampling, quality)
+        read_ends(frames)
+        return frames
+
+    return for_each_video(dataset, videos, "Opening", open_one)
+
+
+def check_recordings(
+    dataset: Dataset, videos: Sequence[Video], sampling: Sampling, quality: int | None, decode: bool
+) -> dict[str, Frames]:
+    """Add an error to `dataset` for each video that is unreadable or lacks a labelled frame.
+
+    A recording that passes is noted in the cache, and is not opened for this again.
+
+    Args:
+        decode: Read every sample, and not only the first and the last.
+
+    Returns:
+        The sources that had to be opened.
+    """
+    keys = for_each_video(
+        dataset, videos, "Reading", lambda v: digest("checked", recording_key(v, sampling, None))
+    )
+    unchecked = []
+    for video in videos:
+        if video.id not in keys:
+            continue
+        note = read_note(keys[video.id])
+        if note and (note["decoded"] or not decode):
+            with dataset.collecting(video.id):
+                fit_labels(video, np.array(note["seconds"], np.int64), sampling.fps)
+        else:
+            unchecked.append(video)
+    sources = open_sources(dataset, unchecked, sampling, quality)
+    with progress("Checking", len(sources)) as advance:
+        for video in unchecked:
+            if video.id not in sources:
+                continue
+            with dataset.collecting(video.id):
+                recording, _ = join(video, sources[video.id], sampling.fps)
+                if decode:
+                    read_through(recording.frames)
+                seconds = recording.seconds.tolist()
+                write_note(keys[video.id], {"seconds": seconds, "decoded": decode})
+            advance(1)
     return sources
 
 
 def open_recordings(
-    dataset: Dataset, ids: Iterable[str], config: Config, *, training: bool = False
+    dataset: Dataset,
+    ids: Iterable[str],
+    config: Config,
+    *,
+    training: bool = False,
+    opened: Mapping[str, Frames] | None = None,
 ) -> list[Recording]:
-    """Open videos, or raise all their errors. Training packs video files if the budget allows."""
-    videos, sampling = dataset.sound(ids), Sampling(config.data.fps, config.data.size)
+    """Open videos, or raise all their errors. Training packs video files if the budget allows.
+
+    Args:
+        opened: Sources that are open already.
+    """
+    videos = dataset.sound(ids)
+    sampling = sampling_of(config.data)
     quality = config.cache.quality if training else None
-    sources = open_sources(dataset, videos, sampling, quality)
+    sources = {video.id: opened[video.id] for video in videos if opened and video.id in opened}
+    sources |= open_sources(dataset, [v for v in videos if v.id not in sources], sampling, quality)
     notices = [p.message for p in dataset.problems if not p.is_error and p.video in sources]
     for video in videos:
         with dataset.collecting(video.id):
@@ -67,25 +156,43 @@ def open_recordings(
     for notice in notices:
         log.warning("%s", notice)
     if training:
-        sources |= _packed(videos, sources, config)
-    return [join(video, sources[video.id], sampling.fps)[0] for video in videos]
+        sources |= _pack_for_training(videos, sources, config)
+    return [_keyed_recording(video, sources[video.id], sampling, quality) for video in videos]
 
 
-def _packed(videos: list[Video], sources: dict[str, Frames], config: Config) -> dict[str, Frames]:
-    sampling, quality = Sampling(config.data.fps, config.data.size), config.cache.quality
+def _keyed_recording(
+    video: Video, source: Frames, sampling: Sampling, store_quality: int | None
+) -> Recording:
+    quality = store_quality if source.kind == "store" else None
+    recording, _ = join(video, source, sampling.fps)
+    return replace(recording, key=recording_key(video, sampling, quality), quality=quality)
+
+
+def _pack_for_training(
+    videos: list[Video], sources: dict[str, Frames], config: Config
+) -> dict[str, Frames]:
+    """Pack the video files that have no store, and the folders whose store was damaged."""
+    sampling = sampling_of(config.data)
+    quality = config.cache.quality
     jobs = {
-        video.id: stores.Job(
-            sources[video.id], stores.store_path(video, sampling, quality), quality
-        )
+        video.id: stores.cache_job(video, sources[video.id], sampling, quality)
         for video in videos
-        if sources[video.id].kind != "folder"
+        if sources[video.id].kind != "folder" or stores.has_store(video, sampling, quality)
     }
-    todo = {id: job for id, job in jobs.items() if job.frames.kind == "video"}
+    todo = {id: job for id, job in jobs.items() if job.frames.kind != "store"}
     if not todo:
         return {}
-    total, left = sum(j.bytes for j in jobs.values()), sum(j.bytes_left for j in todo.values())
-    free = stores.free_bytes(next(iter(todo.values())).path)
-    if total > config.cache.budget_gb * 1e9 or left > 0.9 * free:
+    total = sum(job.bytes for job in jobs.values())
+    needed = sum(job.bytes_left for job in todo.values())
+    path = next(iter(todo.values())).path
+    if not stores.is_writable(path):
+        log.warning("Decoding videos directly, which is far slower: %s is read-only", path.parent)
+        return {}
+    fits_budget = total <= config.cache.budget_gb * 1e9
+    if fits_budget:
+        make_room(needed)
+    free = stores.free_bytes(path)
+    if not fits_budget or needed > 0.9 * free:
         log.warning(
             "Decoding videos directly, which is far slower: their stores need %.3g GB, "
             "cache.budget_gb is %g and %.3g GB is free. cache.quality = 90 needs less",
@@ -96,15 +203,20 @@ def _packed(videos: list[Video], sources: dict[str, Frames], config: Config) -> 
 
 
 def pack_dataset(config: Config) -> list[Frames]:
-    """Pack every labelled video into the cache, whatever the budget, and return all stores."""
-    dataset, quality = open_dataset(config.data), config.cache.quality
-    videos, sampling = dataset.sound(dataset.ids), Sampling(config.data.fps, config.data.size)
+    """Pack every labelled video into the cache, and return all stores.
+
+    They stand outside the budget, so that no run removes them.
+    """
+    dataset = open_dataset(config.data)
+    videos = dataset.sound(dataset.ids)
+    sampling = sampling_of(config.data)
+    quality = config.cache.quality
     sources = open_sources(dataset, videos, sampling, quality)
     dataset.sound(dataset.ids)
-    jobs = [
-        stores.Job(sources[v.id], stores.store_path(v, sampling, quality), quality) for v in videos
-    ]
-    done = [job.frames for job in jobs if job.frames.kind == "store"]
-    return done + stores.pack(
-        [job for job in jobs if job.frames.kind != "store"], config.runtime.threads
-    )
+    jobs = [stores.cache_job(video, sources[video.id], sampling, quality) for video in videos]
+    packed = [job.frames for job in jobs if job.frames.kind == "store"]
+    todo = [job for job in jobs if job.frames.kind != "store"]
+    packed += stores.pack(todo, config.runtime.threads)
+    for job in jobs:
+        entries.pin(job.path)
+    return packed

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from spirit.cache import digest
+from spirit.cache import digest, stamp
+from spirit.cache.notes import fingerprint
 from spirit.datasets.records import Clock, Integers, Video
 from spirit.errors import InputError, some
 from spirit.loader import Frames, open_frames
@@ -24,11 +25,18 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Recording:
-    """Frames numbered by sample, so that second s is number s * fps, and their labels."""
+    """Frames numbered by sample, so that second s is number s * fps, and their labels.
+
+    Attributes:
+        key: Its `recording_key` when it was opened, under which its features are cached.
+        quality: The JPEG quality of the store that the frames come from, if it is lossy.
+    """
 
     video: Video
     frames: Frames
     fps: int
+    key: str | None = None
+    quality: int | None = None
 
     @property
     def seconds(self) -> Integers:
@@ -47,12 +55,49 @@ def source_of(video: Video, fps: int) -> Path:
     return path
 
 
+def recording_fingerprint(video: Video, fps: int) -> str:
+    """Hash the content of the recording that is read at `fps`."""
+    return fingerprint(source_of(video, fps))
+
+
 def source_key(video: Video, sampling: Sampling) -> str:
-    """Name what `open_source` gives, whatever the state of the file."""
+    """Name what `open_source` gives, by the recording's content and not by its place."""
+    path, content = source_of(video, sampling.fps), recording_fingerprint(video, sampling.fps)
+    if path.is_dir():
+        return digest(content, sampling.size)
+    chosen = video.raw and (video.raw[0], video.raw[1].tolist(), video.seconds.tolist())
+    return digest(content, sampling.size, sampling.fps, chosen)
+
+
+def recording_key(video: Video, sampling: Sampling, quality: int | None) -> str:
+    """Name the samples of a video, read from a store of `quality`, without opening it."""
+    return digest(source_key(video, sampling), _numbering(video, sampling), quality)
+
+
+def _numbering(video: Video, sampling: Sampling) -> tuple[Clock, list[int], int] | None:
+    """Return what decides how a folder's numbers meet time, which includes where labels end."""
+    if not source_of(video, sampling.fps).is_dir():
+        return None
+    return video.clock, video.numbers[-1:].tolist(), sampling.fps
+
+
+def released_source_key(video: Video, sampling: Sampling) -> str | None:
+    """Return release 0.1's name for a video's store, or None if it gave other frames."""
     path = source_of(video, sampling.fps)
-    raw = video.raw and path.is_file() and (video.raw[0], video.raw[1].tolist())
-    numbers = raw and video.seconds.tolist()
-    return digest(path.resolve(), sampling.size, path.is_file() and sampling.fps, raw, numbers)
+    if not path.is_file():
+        unused = False if video.raw else None
+        return digest(path.resolve(), sampling.size, False, unused, unused)
+    raw = video.raw and (video.raw[0], video.raw[1].tolist())
+    return digest(path.resolve(), sampling.size, sampling.fps, raw, raw and video.seconds.tolist())
+
+
+def released_recording_key(video: Video, sampling: Sampling, quality: int | None) -> str | None:
+    """Return release 0.1's `recording_key`, which held the file's place, size and date."""
+    if not (source := released_source_key(video, sampling)):
+        return None
+    path = source_of(video, sampling.fps)
+    numbering = _numbering(video, sampling) or False
+    return digest(source, stamp(path), numbering, quality if path.is_file() else False)
 
 
 def open_source(video: Video, sampling: Sampling) -> Frames:
@@ -101,7 +146,9 @@ def folder_clock(video: Video, frames: Frames) -> Clock:
 
 def join(video: Video, source: Frames, fps: int) -> tuple[Recording, list[str]]:
     """Meet labels and frames, and say what is worth a notice. A missing labelled frame raises."""
-    path, frames, notices = source_of(video, fps), source, []
+    path = source_of(video, fps)
+    frames = source
+    notices = []
     if path.is_dir():
         clock = folder_clock(video, source)
         frames = resample(source, clock, fps)
@@ -125,11 +172,25 @@ def fit_labels(video: Video, seconds: Integers, fps: int) -> Video:
         video = video.ending_at(int(seconds[-1]))
     missing = video.numbers[~np.isin(video.seconds, seconds)]
     if len(missing) and path.is_dir():
-        verb = "is labelled but is" if len(missing) == 1 else "are labelled but are"
-        raise InputError(f"{path}: frame{'s' * (len(missing) > 1)} {some(missing)} {verb} missing")
+        if len(missing) == 1:
+            raise InputError(f"{path}: frame {missing[0]} is labelled but is missing")
+        raise InputError(f"{path}: frames {some(missing)} are labelled but are missing")
     if len(missing):
         raise InputError(
             f"{video.label_file}: labels run past the end of {path.name}, whose last whole second "
             f"is {seconds[-1]}: frame {missing[0]} and {len(missing) - 1:,} more"
         )
     return video
+
+
+def read_through(frames: Frames) -> None:
+    """Read every frame, to raise the error of the first that is damaged."""
+    # About 256 MB at a time: enough to keep all decoding threads busy.
+    step = max(2**28 // (3 * frames.size[0] * frames.size[1]), 1)
+    for start in range(0, len(frames), step):
+        frames.read(np.arange(start, min(start + step, len(frames))))
+
+
+def read_ends(frames: Frames) -> None:
+    """Read the first and last frames. A cut-off file can open, and still list its lost ones."""
+    frames.read([0, len(frames) - 1])

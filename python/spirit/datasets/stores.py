@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from filelock import FileLock
-
-from spirit.cache import cache_folder
+from spirit.cache import FRAMES, cache_folder, entries, is_there, record_path
+from spirit.cache.usage import session
 from spirit.datasets.records import Video
-from spirit.datasets.sampling import Sampling, open_source, source_key
+from spirit.datasets.sampling import (
+    Sampling,
+    open_source,
+    read_through,
+    released_source_key,
+    source_key,
+    source_of,
+)
 from spirit.errors import InputError, log
 from spirit.loader import Frames, LoaderError, open_frames
 from spirit.progress import progress
@@ -19,11 +27,12 @@ from spirit.progress import progress
 
 @dataclass(frozen=True)
 class Job:
-    """Frames to pack, and where."""
+    """Frames to pack, and where. A store in the cache has `about`, for its record."""
 
     frames: Frames
     path: Path
     quality: int | None
+    about: dict[str, Any] | None = None
 
     @property
     def bytes(self) -> int:
@@ -39,40 +48,115 @@ class Job:
 
 
 def store_path(video: Video, sampling: Sampling, quality: int | None) -> Path:
-    return cache_folder() / "frames" / f"{source_key(video, sampling)}-{quality or 'raw'}.frames"
+    return _named(source_key(video, sampling), quality)
+
+
+def _named(key: str, quality: int | None) -> Path:
+    return cache_folder() / FRAMES / f"{key}-{quality or 'raw'}.frames"
+
+
+def _released_path(video: Video, sampling: Sampling, quality: int | None) -> Path | None:
+    key = released_source_key(video, sampling)
+    return _named(key, quality) if key and is_there(_named(key, quality)) else None
+
+
+def has_store(video: Video, sampling: Sampling, quality: int | None) -> bool:
+    """Whether the video has been packed. The store may since have been damaged."""
+    path = store_path(video, sampling, quality)
+    return is_there(path) or bool(_released_path(video, sampling, quality))
+
+
+def describe(video: Video, sampling: Sampling, quality: int | None) -> dict[str, Any]:
+    """Say, for the record of a cached file, which frames it was made from."""
+    return {
+        "video": video.id,
+        "source": str(source_of(video, sampling.fps)),
+        "fps": sampling.fps,
+        "size": list(sampling.size),
+        "quality": quality,
+    }
+
+
+def cache_job(video: Video, frames: Frames, sampling: Sampling, quality: int | None) -> Job:
+    path = store_path(video, sampling, quality)
+    return Job(frames, path, quality, describe(video, sampling, quality))
 
 
 def open_packed(video: Video, sampling: Sampling, quality: int | None = None) -> Frames:
-    """Open a video's store if it has one that is up to date, and else its source."""
+    """Open a video's store if it has an intact one, and else its source."""
     path = store_path(video, sampling, quality)
-    if path.exists():
-        try:
-            return open_frames(path)
-        except LoaderError as error:
-            log.warning("%s", error)
+    if found := entries.find(path) or _adopt_released(video, sampling, quality):
+        # The name stands for the recording's content, wherever that is now.
+        return open_frames(found, check_source=False)
+    entries.report_damage(path)
     return open_source(video, sampling)
 
 
+def _adopt_released(video: Video, sampling: Sampling, quality: int | None) -> Path | None:
+    """Take over a store of release 0.1 if it is up to date and each frame has its CRC."""
+    if not (released := _released_path(video, sampling, quality)):
+        return None
+    try:
+        read_through(open_frames(released))
+    except LoaderError:
+        log.warning("%s: is damaged or out of date, so it is not used", released)
+        return None
+    path = store_path(video, sampling, quality)
+    return entries.adopt(released, path, describe(video, sampling, quality))
+
+
+def _existing_parent(path: Path) -> Path:
+    return next(parent for parent in path.absolute().parents if is_there(parent))
+
+
 def free_bytes(path: Path) -> int:
-    return shutil.disk_usage(next(up for up in path.absolute().parents if up.exists())).free
+    return shutil.disk_usage(_existing_parent(path)).free
+
+
+def is_writable(path: Path) -> bool:
+    return os.access(_existing_parent(path), os.W_OK | os.X_OK)
 
 
 def pack(jobs: Sequence[Job], threads: int | None = None) -> list[Frames]:
-    """Say how much disk is needed, then pack, continuing whatever was interrupted."""
+    """Say how much disk is needed, then pack, continuing whatever was interrupted.
+
+    Raises:
+        InputError: With the error of every recording that could not be packed.
+    """
     if not jobs:
         return []
-    needed, free = sum(job.bytes_left for job in jobs), free_bytes(jobs[0].path)
-    frames, folder = sum(len(job.frames) for job in jobs), jobs[0].path.parent
+    needed = sum(job.bytes_left for job in jobs)
+    free = free_bytes(jobs[0].path)
+    frames = sum(len(job.frames) for job in jobs)
+    folder = jobs[0].path.parent
     plan = f"Packing {frames:,} frames needs {needed / 1e9:.3g} GB in {folder}"
     if needed > free:
         raise InputError(f"{plan}, but only {free / 1e9:.3g} GB is free; a JPEG quality needs less")
     log.info("%s (%.3g GB is free)", plan, free / 1e9)
     folder.mkdir(parents=True, exist_ok=True)
-    stores = []
+    stores, errors = [], []
     with progress("Packing", frames) as advance:
         for job in jobs:
-            # Another run may be packing the same video; its store then serves both.
-            with FileLock(job.path.with_name(f".{job.path.name}.lock")):
-                stores.append(job.frames.pack(job.path, quality=job.quality, threads=threads))
+            try:
+                stores.append(_pack_one(job, threads))
+            except LoaderError as error:
+                errors.append(str(error))
             advance(len(job.frames))
+    if errors:
+        raise InputError("\n".join(errors))
     return stores
+
+
+def _pack_one(job: Job, threads: int | None) -> Frames:
+    with entries.locked(job.path):
+        if job.about is None:
+            return job.frames.pack(job.path, quality=job.quality, threads=threads)
+        # Another run may have packed the same video meanwhile; its store then serves both.
+        if entries.find(job.path):
+            return open_frames(job.path, check_source=False)
+        session.claim(job.path)
+        job.path.unlink(missing_ok=True)
+        record_path(job.path).unlink(missing_ok=True)
+        store = job.frames.pack(job.path, quality=job.quality, threads=threads)
+        entries.seal(job.path, job.about)
+        return store

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from spirit.datasets.classes import class_names
+from spirit.datasets.corpus import Corpus
 from spirit.datasets.records import Integers, Video
 from spirit.datasets.sampling import Recording
 from spirit.datasets.splits import Split
@@ -35,13 +36,23 @@ Predicted = tuple[Video, Integers, Levels]
 
 
 def predict_labelled(
-    model: Recogniser, recordings: Sequence[Recording], machine: Machine
+    model: Recogniser, corpus: Corpus, part: str, machine: Machine
 ) -> Iterator[Predicted]:
-    """A sequence model sees every second, as it would without labels."""
-    for recording in recordings:
-        seconds = recording.seconds if model.card.task == "phases" else recording.video.seconds
-        where = machine.device, machine.runtime, machine.processes
-        outputs = clip_outputs(model, recording.frames, seconds, *where)
+    """Predict a part of the split, from cached features or tokens where the model allows."""
+    if model.card.task == "phases":
+        # A sequence model sees every second, as it would without labels.
+        for video, seconds, features in extract(FeatureCache(model, machine), corpus, part):
+            yield video, seconds, phase_scores(model, np.load(features), machine.device)
+        return
+    recordings = corpus.recordings(part)
+    files: list[Path | None] = [None] * len(recordings)
+    if model.fixed_tokens:
+        files = FeatureCache(model, machine).tokens_if_affordable(recordings)
+    where = machine.device, machine.runtime, machine.processes
+    for recording, file in zip(recordings, files, strict=True):
+        tokens = np.load(file, mmap_mode="r") if file else None
+        seconds = recording.video.seconds
+        outputs = clip_outputs(model, recording.frames, seconds, *where, tokens)
         yield recording.video, seconds, scores_of(model, outputs, machine.device)
 
 
@@ -59,10 +70,11 @@ class Evaluation:
         for whole, seconds, levels in predicted:
             if not len((video := whole.labelled_for(card.task)).numbers):
                 raise InputError(f"{video.label_file}: has no label to score {video.id} against")
-            own = {k: rows[np.searchsorted(seconds, video.seconds)] for k, rows in levels.items()}
-            scores = own.pop("ivt" if card.task == "triplets" else "phase")
+            labelled = np.searchsorted(seconds, video.seconds)
+            heads = {level: rows[labelled] for level, rows in levels.items()}
+            scores = heads.pop("ivt" if card.task == "triplets" else "phase")
             pairs.append(
-                Pair(video, scores, scores.argmax(axis=1) if card.task == "phases" else None, own)
+                Pair(video, scores, scores.argmax(axis=1) if card.task == "phases" else None, heads)
             )
         origin = Origin(
             f"{part} of {split.name}", split.official, "online" if card.online else "offline"
@@ -91,8 +103,8 @@ class Evaluation:
         if card.task == "triplets":
             write_triplets(folder / "predictions.json", scores)
         else:
-            for id, own in scores.items():
-                write_phases(folder / "predictions", id, own, names, card.online)
+            for id, video_scores in scores.items():
+                write_phases(folder / "predictions", id, video_scores, names, card.online)
         write_json(folder / "results.json", self.results)
         frames = {recording.video.id: recording.frames for recording in shown}
 
@@ -110,28 +122,23 @@ def _phase_summary(
     pairs: Sequence[Pair], level: str, card: Card, rules: Rules
 ) -> dict[str, Any] | None:
     """Score another of the model's outputs as phases, where those are labelled."""
-    own = []
+    labelled = []
     for pair in pairs:
         if pair.video.phases is not None and (known := pair.video.phases >= 0).any():
             scores = pair.heads[level][known]
-            own.append(Pair(pair.video.rows(known), scores, scores.argmax(axis=1)))
-    if not own:
+            labelled.append(Pair(pair.video.rows(known), scores, scores.argmax(axis=1)))
+    if not labelled:
         return None
-    results = phase_results(own, card.classes.phases, tolerance=rules.tolerance)
+    results = phase_results(labelled, card.classes.phases, tolerance=rules.tolerance)
     return {key: results[key] for key in results["interval"]}
 
 
 def evaluate_trained(stages: Stages, part: str) -> None:
-    """End a run with an evaluation. Stored features let further sequence models skip decoding."""
+    """End a run with an evaluation of the weights that it kept."""
     run, corpus, machine = stages.run, stages.corpus, stages.machine
     model = stages.load(run.weights)
-    if model.card.task == "phases":
-        stored = extract(FeatureCache(model, machine), corpus, part)
-        predicted = [
-            (v, s, phase_scores(model, np.load(path), machine.device)) for v, s, path in stored
-        ]
-    else:
-        predicted = list(predict_labelled(model, corpus.recordings(part), machine))
+    predicted = list(predict_labelled(model, corpus, part, machine))
     if machine.processes.is_writer:
         evaluation = Evaluation.of(model.card, predicted, corpus.split, part, Rules())
+        evaluation.results["protocol"] |= run.repairs
         evaluation.write(run.evaluation(part), f"{run.about['name']}: {part}", run.log())

@@ -9,19 +9,19 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from spirit.cache import cache_folder, digest, stamp
+from spirit.cache import digest, stamp
 from spirit.config.schema import CLIP_KEYS, Train
 from spirit.datasets.corpus import Corpus, open_corpus
 from spirit.datasets.records import UNLABELLED, Integers, Video
-from spirit.datasets.sampling import Recording, Sampling, fit_labels
-from spirit.errors import InputError, log
-from spirit.files import copy_file, read_json, write_json
+from spirit.datasets.sampling import Recording, Sampling, fit_labels, recording_key
+from spirit.errors import InputError
 from spirit.models.card import read_card
 from spirit.models.recogniser import Recogniser
 from spirit.models.weights import save_model, save_tensors
 from spirit.recipes.stages import Stages
+from spirit.runs.classifiers import keep_classifier, reuse_classifier
 from spirit.runs.folder import Run, weights_of
-from spirit.training.feature_cache import FeatureCache, recording_key
+from spirit.training.feature_cache import FeatureCache
 from spirit.training.objective import Objective
 from spirit.training.optimiser import Recipe
 from spirit.training.self_training import SelfTraining
@@ -59,14 +59,14 @@ def _classifier(stages: Stages, path: Path) -> Recogniser:
     if config.adapt.method == "frozen":
         return stages.create(config.train.init)
     if not stages.is_done("classifier"):
-        kept = cache_folder() / "classifiers-v1" / f"{_classifier_key(stages)}.safetensors"
-        if once(lambda: _reuse(kept, path, run)):
+        key = _classifier_key(stages)
+        if once(lambda: reuse_classifier(key, path, run)):
             stages.finish("classifier")
         else:
             stages.corpus.open_all()
             model = stages.create(config.train.init)
             stages.fit_model("classifier", model, _classifier_task(stages, model), path)
-            once(lambda: _keep(path, kept, run))
+            once(lambda: keep_classifier(key, path, run))
     return stages.load(path)
 
 
@@ -119,23 +119,6 @@ def _classifier_key(stages: Stages) -> str:
     how = machine.device.precision, machine.processes.count, machine.runtime.accumulate
     version = metadata.version("spirit-surgical")
     return digest(settings, videos, files, corpus.dataset.classes.phases, how, version)
-
-
-def _keep(path: Path, kept: Path, run: Run) -> None:
-    write_json(kept.with_suffix(".json"), {"log": run.log()})
-    copy_file(path, kept)
-
-
-def _reuse(kept: Path, path: Path, run: Run) -> bool:
-    try:
-        read_card(kept)
-        rows = read_json(kept.with_suffix(".json"))["log"]
-    except (InputError, FileNotFoundError):
-        return False
-    log.info("classifier: reusing one that was trained with the same settings and data")
-    copy_file(kept, path)
-    run.write_log("classifier", rows)
-    return True
 
 
 def _add_sequence(stages: Stages, model: Recogniser, path: Path) -> None:

@@ -7,19 +7,25 @@ import datetime
 import json
 import platform
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from spirit.cache import cache_folder, digest
 from spirit.config.schema import Config
-from spirit.config.settings import read_settings, validate
-from spirit.errors import InputError
-from spirit.files import check_format, read_json, read_text, write_json, write_text
+from spirit.config.settings import Settings, flatten, read_settings, tomllib, validate
+from spirit.errors import InputError, log
+from spirit.files import WriteError, check_format, read_json, read_text, write_json, write_text
 
 FORMAT, VERSION = "spirit-run", 1
 RUNS = Path("runs")
 _PACKAGES = ("spirit-surgical", "torch", "torchvision", "timm", "transformers", "numpy")
+
+
+@lru_cache(maxsize=1)
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)
 
 
 @dataclass(frozen=True)
@@ -41,14 +47,42 @@ class Run:
 
     @property
     def about(self) -> dict[str, Any]:
-        stored = read_json(self.folder / "run.json")
-        check_format(self.folder / "run.json", stored, FORMAT, VERSION)
+        path = self.folder / "run.json"
+        try:
+            stored = read_json(path)
+        except InputError as error:
+            raise InputError(
+                f"{error}. Restore it from a copy, or move it away: the weights file works alone"
+            ) from None
+        check_format(path, stored, FORMAT, VERSION)
         return stored
 
     @property
-    def config(self) -> Config:
+    def settings(self) -> Settings:
+        """What `config.toml` says or, if that is cut off or gone, the copy in `run.json`."""
         path = self.folder / "config.toml"
-        return validate(read_settings(path), path)
+        if written := self.about.get("config") if self.exists else None:
+            held = path.read_bytes().rstrip(b"\0") if path.exists() else b""
+            if len(held) < len(written.encode().rstrip()) and written.encode().startswith(held):
+                _warn_once(f"{path}: is cut off, so the copy in run.json is used")
+                return flatten(tomllib.loads(written))
+        return read_settings(path)
+
+    @property
+    def config(self) -> Config:
+        return validate(self.settings, self.folder / "config.toml")
+
+    @property
+    def trained_config(self) -> Config:
+        """The config that the run was trained under, even if `config.toml` has been edited."""
+        if written := self.about.get("config"):
+            return validate(flatten(tomllib.loads(written)), self.folder / "run.json")
+        return self.config
+
+    @property
+    def repairs(self) -> dict[str, list[str]]:
+        """The videos that were `dropped` or `mended` after the run had started, if any were."""
+        return self.about.get("repairs", {})
 
     @property
     def weights(self) -> Path:
@@ -93,8 +127,22 @@ class Run:
         write_json(self.folder / "run.json", self.about | about)
 
     def log(self) -> list[dict[str, Any]]:
+        """Return the rows of `metrics.jsonl`, without any that a cut or damage has broken."""
         path = self.folder / "metrics.jsonl"
-        return [json.loads(line) for line in read_text(path).splitlines()] if path.exists() else []
+        rows = []
+        for line in path.read_bytes().splitlines() if path.exists() else ():
+            try:
+                row = json.loads(line.decode())
+            except ValueError:
+                row = None
+            if isinstance(row, dict) and "stage" in row:
+                rows.append(row)
+            elif line.strip():
+                _warn_once(f"{path}: is cut off or damaged; its unreadable rows are left out")
+        return rows
+
+    def stage_log(self, stage: str) -> list[dict[str, Any]]:
+        return [row for row in self.log() if row["stage"] == stage]
 
     def write_log(self, stage: str, rows: list[dict[str, Any]]) -> None:
         """Replace one stage's rows, so that steps repeated after a resume appear once."""
@@ -125,10 +173,11 @@ def new_folder(name: str) -> Path:
     RUNS.mkdir(exist_ok=True)
     attempt = 0
     while True:
-        folder, attempt = RUNS / (stem + f"-{attempt}" * bool(attempt)), attempt + 1
+        folder = RUNS / (f"{stem}-{attempt}" if attempt else stem)
         with contextlib.suppress(FileExistsError):
             folder.mkdir()
             return folder
+        attempt += 1
 
 
 def _pointer() -> Path:
@@ -137,13 +186,17 @@ def _pointer() -> Path:
 
 def remember(run: Run) -> None:
     """Let `latest` find a run outside `runs/`, from this working directory."""
-    write_text(_pointer(), str(run.folder.absolute()))
+    try:
+        write_text(_pointer(), str(run.folder.absolute()))
+    except WriteError:
+        if run.folder.absolute().parent != RUNS.absolute():
+            log.warning("The cache cannot be written, so name %s to `spirit eval`", run.folder)
 
 
 def latest(name: str | None = None) -> Run | None:
     """Return the run that was started last from this directory, of the config `name` if given."""
     folders = list(RUNS.iterdir()) if RUNS.is_dir() else []
-    if _pointer().exists():
+    with contextlib.suppress(InputError, OSError):
         folders.append(Path(read_text(_pointer())))
     runs = [run for run in map(Run, folders) if run.exists and name in (None, run.about["name"])]
     return max(runs, key=lambda run: run.about["started"], default=None)

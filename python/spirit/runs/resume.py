@@ -5,14 +5,28 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from spirit.config.schema import Config
 from spirit.config.settings import Variant, settings_of
-from spirit.errors import InputError, log
+from spirit.errors import InputError
+from spirit.models.card import read_card
 from spirit.recipes.plan import inherit
 from spirit.runs.folder import Run, remember
+
+# Besides `runtime.*`, these may change on resuming.
+FREE_KEYS = ("cache.budget_gb", "data.root")
+# So may these, since `runs.provenance` compares the classes and the split that they give.
+COMPARED_BY_CONTENT = (
+    "data.classes",
+    "data.split_file",
+    "data.drop",
+    "data.train",
+    "data.val",
+    "data.test",
+)
 
 
 def member_name(variant: Variant) -> str:
@@ -23,36 +37,65 @@ def member_name(variant: Variant) -> str:
     return re.sub(r"[^\w.-]+", "-", "_".join(parts)).strip(".-")[:200]
 
 
-def is_finished(run: Run, variants: Sequence[Variant], resume: bool) -> bool:
-    """Refuse a folder that training would harm."""
+def is_finished(run: Run) -> bool:
+    return run.exists and run.about["finished"]
+
+
+def check_resumable(run: Run, variants: Sequence[Variant], resume: bool) -> None:
+    """Raise unless the folder is free for a new run, or `resume` may go on with the one in it."""
     if not run.exists:
-        if run.folder.exists() and not run.folder.is_dir():
-            raise InputError(f"{run.folder}: is a file; --out names a folder")
-        # A scheduler's log may be there already, but nothing that a run would replace.
-        for name in ("config.toml", "classes.json", "metrics.jsonl", "weights.safetensors", "eval"):
-            if (run.folder / name).exists():
-                raise InputError(
-                    f"{run.folder}: holds {name} but is not a run; choose another --out"
-                )
-        return False
+        _check_free(run.folder)
+        return
     if not run.holds_work:
-        return False
+        return
     if not resume:
-        state = (
-            "a finished run"
-            if run.about["finished"]
-            else "an unfinished run; add --resume to go on"
-        )
-        raise InputError(f"{run.folder}: holds {state}. For a new run, choose another --out")
+        held = "a finished run" if is_finished(run) else "an unfinished run; add --resume to go on"
+        raise InputError(f"{run.folder}: holds {held}. For a new run, choose another --out")
     names = [member_name(variant) for variant in variants if variant.choices]
     if names != [member.folder.name for member, _ in run.members]:
         raise InputError(f"{run.folder}: was started as another sweep; choose another --out")
+    free = FREE_KEYS if is_finished(run) else FREE_KEYS + COMPARED_BY_CONTENT
     for variant in variants:
         if (member := Run(run.folder / member_name(variant))).exists:
-            _require_same(member, inherit(variant.config))
-    if run.about["finished"]:
-        log.info("%s: is finished already", run.folder)
-    return run.about["finished"]
+            _check_settings(member, inherit(variant.config), free)
+            if not is_finished(member):
+                _check_weights(member)
+
+
+def _check_free(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: is a file; --out names a folder")
+    # A scheduler's log may be there already, but nothing that a run would replace.
+    for name in ("config.toml", "classes.json", "metrics.jsonl", "weights.safetensors", "eval"):
+        if (folder / name).exists():
+            raise InputError(f"{folder}: holds {name} but is not a run; choose another --out")
+
+
+def _check_settings(run: Run, config: Config, free: tuple[str, ...]) -> None:
+    """Refuse to continue a run under settings that would change its result."""
+    before = settings_of(run.trained_config)
+    now = settings_of(config)
+    for key in sorted(before.keys() | now.keys()):
+        if before.get(key) == now.get(key) or key in free or key.startswith("runtime."):
+            continue
+        cure = f"Resume with `spirit train {run.folder} --resume`"
+        if settings_of(run.config).get(key) != before.get(key):
+            cure = "Put that back in its config.toml"
+        raise InputError(
+            f"{run.folder}: was started with {key} = {before.get(key)}, not {now.get(key)}. "
+            f"{cure}, or choose another --out"
+        )
+
+
+def _check_weights(run: Run) -> None:
+    """Find cut-off weights now: the best so far may not be read until training has ended."""
+    for path in sorted(run.folder.glob("[!.]*.safetensors")):
+        try:
+            read_card(path)
+        except InputError as error:
+            raise InputError(
+                f"{error}. Restore it from a copy, or start again with another --out"
+            ) from None
 
 
 @contextmanager
@@ -68,15 +111,3 @@ def owning(run: Run, is_writer: bool) -> Iterator[None]:
                 raise InputError(f"{run.folder}: another process is training it") from None
             remember(run)
         yield
-
-
-def _require_same(run: Run, config: Config) -> None:
-    """Refuse to continue a run under settings that would change its result."""
-    before, now = settings_of(run.config), settings_of(config)
-    free = ("runtime.", "cache.budget_gb", "data.root")
-    for key in sorted(before.keys() | now.keys()):
-        if before.get(key) != now.get(key) and not key.startswith(free):
-            raise InputError(
-                f"{run.folder}: was started with {key} = {before.get(key)}, not {now.get(key)}. "
-                f"Resume with `spirit train {run.folder} --resume`, or choose another --out"
-            )

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import zipfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from spirit.errors import InputError
 from spirit.files import check_format, replacing
 from spirit.models.foreign import load_strictly, read_tensors
 from spirit.training.optimiser import Updater
 
-FORMAT, VERSION = "spirit-state", 1
+FORMAT, VERSION = "spirit-state", 2
 
 
 @dataclass
@@ -23,12 +25,14 @@ class Position:
         losses: One for each update of this epoch so far.
         best: The score of the weights that were kept.
         rows: The stage's log.
+        val_videos: The videos on which `best` was measured. Version 1 does not say.
     """
 
     epoch: int = 0
     losses: list[float] = field(default_factory=list)
     best: float | None = None
     rows: list[dict[str, Any]] = field(default_factory=list)
+    val_videos: list[str] | None = None
 
 
 def save_state(path: Path, position: Position, updater: Updater) -> None:
@@ -47,7 +51,22 @@ def save_state(path: Path, position: Position, updater: Updater) -> None:
             raise (error.__context__ or error) from None
 
 
+def _is_intact(path: Path) -> bool:
+    """Verify the CRCs that torch writes into its archive, but does not check when it loads."""
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return archive.testzip() is None
+        except (zipfile.BadZipFile, OSError, EOFError, ValueError, RuntimeError):
+            return False
+
+
 def load_state(path: Path, updater: Updater) -> Position:
+    if not _is_intact(path):
+        raise InputError(
+            f"{path}: is cut off or damaged. Restore it from a copy, or delete it and resume: "
+            "its stage then starts again, and the stages before it are kept"
+        )
     content = read_tensors(path)
     check_format(path, content, FORMAT, VERSION)
     load_strictly(updater.task.state, content["module"], path)

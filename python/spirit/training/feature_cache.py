@@ -3,72 +3,84 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from filelock import FileLock
 from numpy.typing import NDArray
 
-from spirit.cache import cache_folder, digest, stamp
+from spirit.cache import FEATURES, RELEASED_FEATURES, cache_folder, digest, entries, is_there
+from spirit.cache.released import looks_whole
+from spirit.cache.usage import make_room, session
 from spirit.config.schema import CLIP_KEYS
+from spirit.datasets import stores
 from spirit.datasets.records import Integers, Video
-from spirit.datasets.sampling import Recording, Sampling, source_key, source_of
+from spirit.datasets.sampling import (
+    Recording,
+    Sampling,
+    recording_key,
+    released_recording_key,
+    source_of,
+)
 from spirit.errors import InputError, counted, log
-from spirit.files import replacing
 from spirit.inference.clips import encode_frames
 from spirit.inference.recordings import clip_outputs
 from spirit.machine import Machine
 from spirit.models.recogniser import Recogniser
 from spirit.progress import progress
 
-FOLDER = "features-v1"
 
-
-def recording_key(video: Video, sampling: Sampling, quality: int | None) -> str:
-    """Name the samples of a video as its files are now, without opening it."""
-    path = source_of(video, sampling.fps)
-    # How a folder's numbers meet time is inferred from where its labels end.
-    numbering = path.is_dir() and (video.clock, video.numbers[-1:].tolist(), sampling.fps)
-    return digest(source_key(video, sampling), stamp(path), numbering, path.is_file() and quality)
-
-
-def read_array(path: Path) -> NDArray[Any] | None:
-    """Map an array, unless it is missing or damaged."""
-    try:
-        return np.load(path, mmap_mode="r")
-    except (FileNotFoundError, ValueError, EOFError):
-        return None
+class TokensNotFinite(InputError):
+    """A backbone's tokens overflow the type in which they are stored."""
 
 
 class FeatureCache:
     """One backbone's folder. It is named after the weights, so other weights never meet it."""
 
     def __init__(self, model: Recogniser, machine: Machine) -> None:
-        self.model, self.machine, weights = model, machine, hashlib.sha256()
+        self.model = model
+        self.machine = machine
+        self.sampling = Sampling(model.card.fps, model.card.size)
+        weights = hashlib.sha256()
         for tensor in model.backbone.state_dict().values():
             weights.update(tensor.cpu().contiguous().numpy())
         about = model.card.architecture.model_dump(), machine.device.precision
-        self.folder = cache_folder() / FOLDER / digest(weights.hexdigest(), about)
-        self.sampling = Sampling(model.card.fps, model.card.size)
+        name = digest(weights.hexdigest(), about)
+        self.folder = cache_folder() / FEATURES / name
+        self.released_folder = cache_folder() / RELEASED_FEATURES / name
 
-    def tokens(self, recordings: Sequence[Recording], quality: int | None) -> list[Path]:
+    def tokens(self, recordings: Sequence[Recording]) -> list[Path]:
         """Encode every frame, and return a file of [frames, N, D] for each recording."""
-        paths = [self._tokens_path(r.video, quality) for r in recordings]
-        missing = sum(
-            len(r.frames) for r, p in zip(recordings, paths, strict=True) if not p.exists()
-        )
-        if missing:
-            size = missing * self.model.grid**2 * self.model.backbone.width * self._dtype.itemsize
-            log.info(
-                "Encoding %d frames once, into %.3g GB in %s", missing, size / 1e9, self.folder
-            )
-        with progress("Encoding", missing) as advance:
-            for k in self._missing(paths):
-                self._encode(recordings[k], paths[k], advance)
-        return paths
+        paths = {k: path for k, r in enumerate(recordings) if (path := self._find_tokens(r))}
+        missing = [k for k in self._share_order(len(recordings)) if k not in paths]
+        if frames := sum(len(recordings[k].frames) for k in missing):
+            size = frames * self._bytes_per_frame
+            log.info("Encoding %d frames once, into %.3g GB in %s", frames, size / 1e9, self.folder)
+            make_room(size)
+        with progress("Encoding", frames) as advance:
+            for k in missing:
+                paths[k] = self._produce_tokens(recordings[k], advance)
+        return [paths[k] for k in range(len(recordings))]
+
+    def tokens_if_affordable(self, recordings: Sequence[Recording]) -> list[Path | None]:
+        """Return what `tokens` does if the cache has room, and else only the files that it holds.
+
+        This is for evaluation, which reads each frame once and so can do without them.
+        """
+        found = [self._find_tokens(recording) for recording in recordings]
+        sizes = [len(recording.frames) * self._bytes_per_frame for recording in recordings]
+        needed = sum(size for size, path in zip(sizes, found, strict=True) if not path)
+        place = self.folder / "entry"
+        fits_budget = session.budget_gb is None or sum(sizes) <= session.budget_gb * 1e9
+        if fits_budget and stores.is_writable(place) and needed <= 0.9 * stores.free_bytes(place):
+            with suppress(TokensNotFinite):
+                return list(self.tokens(recordings))
+        return found
 
     def features(
         self, videos: Sequence[Video], quality: int | None, open: Callable[[], list[Recording]]
@@ -77,64 +89,151 @@ class FeatureCache:
 
         The recordings are opened only if something is missing.
         """
-        form = [getattr(self.model.card, key) for key in CLIP_KEYS]
-        keys = [digest(recording_key(video, self.sampling, quality), form) for video in videos]
-        paths = [self.folder / f"{key}.clips.npy" for key in keys]
-        times = [self.folder / f"{key}.seconds.npy" for key in keys]
-        for path, beside in zip(paths, times, strict=True):
-            if path.exists() and read_array(beside) is None:
-                path.unlink(missing_ok=True)
-        if missing := sum(not path.exists() for path in paths):
-            log.info("Extracting the features of %s", counted(missing, "video"))
-        with progress("Extracting", missing) as advance:
-            for k in self._missing(paths):
-                recording = open()[k]
-                features = self._extract(recording, quality)
-                for path, array in ((times[k], recording.seconds), (paths[k], features)):
-                    with replacing(path) as partial:
-                        np.save(partial, array)
-                advance(1)
-        return [(np.load(beside), path) for beside, path in zip(times, paths, strict=True)]
+        found = {}
+        for k, video in enumerate(videos):
+            expected = self._expected_quality(video, quality)
+            key = recording_key(video, self.sampling, expected)
+            if files := self._find_features(key) or self._adopt_features(video, key, expected):
+                found[k] = files
+        if missing := [k for k in self._share_order(len(videos)) if k not in found]:
+            recordings = open()
+            log.info("Extracting the features of %s", counted(len(missing), "video"))
+            make_room(sum(self._feature_bytes(recordings[k]) for k in missing))
+            with progress("Extracting", len(missing)) as advance:
+                for k in missing:
+                    found[k] = self._produce_features(recordings[k])
+                    advance(1)
+        return [(np.load(found[k][0]), found[k][1]) for k in range(len(videos))]
 
-    def _extract(self, recording: Recording, quality: int | None) -> NDArray[Any]:
-        # Only tokens in fp32 give the very features that frames would.
-        exact = self.model.fixed_tokens and self._dtype == np.float32
-        tokens = read_array(self._tokens_path(recording.video, quality)) if exact else None
-        clips = recording.frames, recording.seconds, self.machine.device, self.machine.runtime
-        return clip_outputs(self.model, *clips, tokens=tokens)["feature"]
+    def _share_order(self, count: int) -> list[int]:
+        """Each process starts at another video, so they encode different ones."""
+        processes = self.machine.processes
+        return np.roll(range(count), -(count * processes.rank // processes.count)).tolist()
+
+    def _key(self, recording: Recording) -> str:
+        return recording.key or recording_key(recording.video, self.sampling, recording.quality)
+
+    def _about(self, video: Video, quality: int | None) -> dict[str, Any]:
+        backbone = {"backbone": self.model.card.architecture.name}
+        return stores.describe(video, self.sampling, quality) | backbone
+
+    # Tokens: one row for each frame.
 
     @property
     def _dtype(self) -> np.dtype:
         return np.dtype(np.float32 if self.model.grid == 1 else np.float16)
 
-    def _tokens_path(self, video: Video, quality: int | None) -> Path:
-        key = digest(recording_key(video, self.sampling, quality), self.model.grid)
-        return self.folder / f"{key}.tokens.npy"
+    @property
+    def _token_shape(self) -> tuple[int, int]:
+        return self.model.grid**2, self.model.backbone.width
 
-    def _missing(self, paths: Sequence[Path]) -> Iterator[int]:
-        """Yield what is left to write, locked. Processes start apart, and so share the work."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        processes = self.machine.processes
-        for k in np.roll(range(len(paths)), -(len(paths) * processes.rank // processes.count)):
-            with FileLock(paths[k].with_suffix(".lock")):
-                if read_array(paths[k]) is None:
-                    for left in self.folder.glob(f".*.partial.{paths[k].name}"):
-                        left.unlink()
-                    yield int(k)
+    @property
+    def _bytes_per_frame(self) -> int:
+        return math.prod(self._token_shape) * self._dtype.itemsize
 
-    def _encode(self, recording: Recording, path: Path, advance: Callable[[int], None]) -> None:
-        shape = len(recording.frames), self.model.grid**2, self.model.backbone.width
+    def _tokens_name(self, key: str) -> str:
+        return f"{digest(key, self.model.grid)}.tokens.npy"
+
+    def _find_tokens(self, recording: Recording) -> Path | None:
+        path = self.folder / self._tokens_name(self._key(recording))
+        if found := entries.find(path):
+            return found
+        if not is_there(self.released_folder):
+            return None
+        if key := released_recording_key(recording.video, self.sampling, recording.quality):
+            released = self.released_folder / self._tokens_name(key)
+            if looks_whole(released, (len(recording.frames), *self._token_shape)):
+                about = self._about(recording.video, recording.quality)
+                return entries.adopt(released, path, about)
+        return None
+
+    def _produce_tokens(self, recording: Recording, advance: Callable[[int], None]) -> Path:
+        path = self.folder / self._tokens_name(self._key(recording))
+        about = self._about(recording.video, recording.quality)
+        return entries.produce(path, partial(self._encode, recording, advance), about)
+
+    def _encode(self, recording: Recording, advance: Callable[[int], None], path: Path) -> None:
+        shape = len(recording.frames), *self._token_shape
         header = {"descr": self._dtype.str, "fortran_order": False, "shape": shape}
-        machine, kind = self.machine, getattr(torch, self._dtype.name)
-        with replacing(path) as partial, partial.open("wb") as file:
+        dtype = getattr(torch, self._dtype.name)
+        device, runtime = self.machine.device, self.machine.runtime
+        with path.open("wb") as file:
             np.lib.format.write_array_header_1_0(file, header)
-            for tokens in encode_frames(
-                self.model, recording.frames, machine.device, machine.runtime
-            ):
-                if not (rows := tokens.to("cpu", kind).contiguous()).isfinite().all():
-                    raise InputError(
+            for tokens in encode_frames(self.model, recording.frames, device, runtime):
+                if not (rows := tokens.to("cpu", dtype).contiguous()).isfinite().all():
+                    raise TokensNotFinite(
                         f"{recording.video.id}: the backbone's features are not finite in "
                         f"{self._dtype}; train.augment = 'flip' trains without storing them"
                     )
                 file.write(rows.numpy().data)
                 advance(len(rows))
+
+    # Features: one row for each whole second, and a file of those seconds.
+
+    @property
+    def _features_come_from_tokens(self) -> bool:
+        """Whether to keep each frame's tokens too, for other clip forms and for training.
+
+        Only tokens in fp32 give the features that frames would. A trained backbone's would
+        seldom be used again, so they are kept only at 1 fps, where they take little room.
+        """
+        if self.model.backbone.sees_clips or self._dtype != np.float32:
+            return False
+        return self.model.fixed_tokens or self.sampling.fps == 1
+
+    def _feature_bytes(self, recording: Recording) -> int:
+        size = len(recording.seconds) * (4 * self.model.backbone.width + 8)
+        if self._features_come_from_tokens and not self._find_tokens(recording):
+            size += len(recording.frames) * self._bytes_per_frame
+        return size
+
+    def _expected_quality(self, video: Video, quality: int | None) -> int | None:
+        """Training packs video files, but reads a folder as it is unless it has been packed."""
+        is_file = source_of(video, self.sampling.fps).is_file()
+        if quality and (is_file or stores.has_store(video, self.sampling, quality)):
+            return quality
+        return None
+
+    def _feature_paths(self, folder: Path, key: str) -> tuple[Path, Path]:
+        name = digest(key, [getattr(self.model.card, setting) for setting in CLIP_KEYS])
+        return folder / f"{name}.seconds.npy", folder / f"{name}.clips.npy"
+
+    def _find_features(self, key: str) -> tuple[Path, Path] | None:
+        seconds, clips = map(entries.find, self._feature_paths(self.folder, key))
+        return (seconds, clips) if seconds and clips else None
+
+    def _adopt_features(
+        self, video: Video, key: str, quality: int | None
+    ) -> tuple[Path, Path] | None:
+        if not is_there(self.released_folder):
+            return None
+        if not (released_key := released_recording_key(video, self.sampling, quality)):
+            return None
+        old_seconds, old_clips = self._feature_paths(self.released_folder, released_key)
+        if not looks_whole(old_seconds):
+            return None
+        times = np.load(old_seconds)
+        shape = len(times), self.model.backbone.width
+        if not ((np.diff(times) > 0).all() and looks_whole(old_clips, shape)):
+            return None
+        seconds, clips = self._feature_paths(self.folder, key)
+        about = self._about(video, quality)
+        return entries.adopt(old_seconds, seconds, about), entries.adopt(old_clips, clips, about)
+
+    def _produce_features(self, recording: Recording) -> tuple[Path, Path]:
+        seconds, clips = self._feature_paths(self.folder, self._key(recording))
+        about = self._about(recording.video, recording.quality)
+        return (
+            entries.produce(seconds, lambda path: np.save(path, recording.seconds), about),
+            entries.produce(clips, lambda path: np.save(path, self._extract(recording)), about),
+        )
+
+    def _extract(self, recording: Recording) -> NDArray[Any]:
+        tokens = None
+        if self._features_come_from_tokens:
+            if not (path := self._find_tokens(recording)):
+                with progress(recording.video.id, len(recording.frames)) as advance:
+                    path = self._produce_tokens(recording, advance)
+            tokens = np.load(path, mmap_mode="r")
+        clips = recording.frames, recording.seconds, self.machine.device, self.machine.runtime
+        return clip_outputs(self.model, *clips, tokens=tokens)["feature"]

@@ -21,7 +21,10 @@ class Journal:
     def __init__(
         self, run: Run, stage: str, steps: int, position: Position, machine: Machine
     ) -> None:
-        self.run, self.stage, self.steps, self.position = run, stage, steps, position
+        self.run = run
+        self.stage = stage
+        self.steps = steps
+        self.position = position
         self.processes = machine.processes
         self.window = min(max(steps // 10, 10), 100)
         self.pending: list[tuple[Tensor, list[str]]] = []
@@ -50,8 +53,9 @@ class Journal:
         if not self.pending:
             return
         losses, videos = zip(*self.pending, strict=True)
-        own, self.pending = list(zip(torch.stack(losses).tolist(), videos, strict=True)), []
-        for update in zip(*self.processes.gather(own), strict=True):
+        fetched = list(zip(torch.stack(losses).tolist(), videos, strict=True))
+        self.pending = []
+        for update in zip(*self.processes.gather(fetched), strict=True):
             if not all(math.isfinite(loss) for loss, _ in update):
                 ids = sorted({id for _, listed in update for id in listed})
                 raise InputError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -14,6 +15,7 @@ import torch
 from spirit.cache import digest
 from spirit.devices import Tensors
 from spirit.errors import Stopped, log
+from spirit.loader import LoaderError
 from spirit.machine import Machine
 from spirit.progress import progress
 from spirit.runs.folder import Run
@@ -22,14 +24,23 @@ from spirit.training.journal import Journal
 from spirit.training.objective import Objective
 from spirit.training.optimiser import Recipe, Updater
 
+# The parts of one update, and the ids of their videos.
+Update = tuple[list[Tensors], list[str]]
 
-def updates(
-    task: Objective, machine: Machine, epoch: int, skip: int
-) -> Iterator[tuple[list[Tensors], list[str]]]:
+
+def updates(task: Objective, machine: Machine, epoch: int, skip: int) -> Iterator[Update]:
     """Yield the parts of each update on the device, and the ids of their videos."""
     fed = machine.device.feed(task.batches(epoch, skip))
     while group := list(itertools.islice(fed, task.parts)):
         yield [tensors for tensors, _ in group], [id for _, videos in group for id in videos]
+
+
+def _next_update(batches: Iterator[Update]) -> tuple[Update | None, str | None]:
+    """Return the next update, if there is one, and the loader's error, if it has one."""
+    try:
+        return next(batches, None), None
+    except LoaderError as error:
+        return None, str(error)
 
 
 @contextmanager
@@ -42,7 +53,10 @@ def _deferring_signals() -> Iterator[list[int]]:
             raise KeyboardInterrupt
         received.append(number)
 
-    before = {number: signal.signal(number, note) for number in (signal.SIGTERM, signal.SIGINT)}
+    # Only the main thread gets signals, and only it may set their handlers.
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGTERM, signal.SIGINT) if is_main else ()
+    before = {number: signal.signal(number, note) for number in numbers}
     try:
         yield received
     finally:
@@ -56,13 +70,13 @@ class Loop:
     """Trains one stage of a run, from its saved state if it has one."""
 
     def __init__(self, task: Objective, recipe: Recipe, run: Run, machine: Machine) -> None:
-        self.task, self.recipe, self.machine = task, recipe, machine
-        self.updater, self.path = Updater(task, recipe, machine), run.state(recipe.stage)
-        self.position = Position()
-        if self.path.exists():
-            self.position = load_state(self.path, self.updater)
-            where = self.position.epoch + 1, len(self.position.losses)
-            log.info("%s: resuming epoch %d after step %d", recipe.stage, *where)
+        self.task = task
+        self.recipe = recipe
+        self.machine = machine
+        self.updater = Updater(task, recipe, machine)
+        self.path = run.state(recipe.stage)
+        self.position = self._resume() if self.path.exists() else Position()
+        self._note_validation_videos(run)
         self.journal = Journal(run, recipe.stage, task.steps, self.position, machine)
 
     def fit(self, keep: Callable[[], None]) -> None:
@@ -89,25 +103,56 @@ class Loop:
                 position.epoch, position.losses = position.epoch + 1, []
 
     def _train_epoch(self, title: str) -> None:
+        """Take the epoch's remaining steps. Save at its end, when due, and before any stop."""
         position, machine, steps = self.position, self.machine, self.task.steps
-        skip, saved = len(position.losses), time.monotonic()
+        skip = len(position.losses)
+        saved = time.monotonic()
         self.task.module.train()
         with _deferring_signals() as received, progress(title, steps, skip) as advance:
             batches = updates(self.task, machine, position.epoch, skip)
-            for done, (parts, videos) in enumerate(batches, skip + 1):
-                step = position.epoch * steps + done - 1
-                self._seed(step)
-                self.journal.add(self.updater.step(parts, step), videos)
-                advance(1)
+            for done in range(skip, steps + 1):
+                # The batch comes first, so that all processes hear of an error before any steps.
+                update, error = _next_update(batches)
                 due = time.monotonic() - saved >= 60 * machine.runtime.save_minutes
-                stop, due = machine.processes.anywhere(bool(received), due)
-                if stop or due or done == steps:
+                stop, failed, due = machine.processes.anywhere(bool(received), bool(error), due)
+                if stop or failed or (done > skip and (due or done == steps)):
                     self.journal.settle()
-                    machine.processes.once(lambda: save_state(self.path, position, self.updater))
+                    machine.processes.once(self._save)
                     saved = time.monotonic()
-                if stop:
+                if stop or failed:
                     log.info("%s: saved after step %d", title, done)
+                if failed:
+                    errors = machine.processes.gather(error)
+                    raise LoaderError("\n".join(dict.fromkeys(filter(None, errors))))
+                if stop:
                     raise Stopped(received[0] if received else signal.SIGTERM)
+                if update:
+                    parts, videos = update
+                    step = position.epoch * steps + done
+                    self._seed(step)
+                    self.journal.add(self.updater.step(parts, step), videos)
+                    advance(1)
+
+    def _save(self) -> None:
+        save_state(self.path, self.position, self.updater)
+
+    def _resume(self) -> Position:
+        position = load_state(self.path, self.updater)
+        # An epoch is shorter once a training video has been dropped.
+        del position.losses[self.task.steps :]
+        where = position.epoch + 1, len(position.losses)
+        log.info("%s: resuming epoch %d after step %d", self.recipe.stage, *where)
+        return position
+
+    def _note_validation_videos(self, run: Run) -> None:
+        """Forget the best score if it was measured on a video that has since been dropped."""
+        position = self.position
+        videos = run.about["split"]["lists"]["val"] if run.exists else []
+        changed = position.val_videos not in (None, videos)
+        if changed and position.best is not None and self.recipe.train.select == "val":
+            log.warning("The validation videos are others, so the best epoch is chosen afresh")
+            position.best = None
+        position.val_videos = videos
 
     def _seed(self, step: int) -> None:
         parts = self.recipe.train.seed, self.recipe.stage, step, self.machine.processes.rank

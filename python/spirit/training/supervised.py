@@ -39,7 +39,7 @@ class Supervised(Objective):
         self.module, self.val, self.config, self.machine = model, val, config, machine
         augment, classes, tokens = AUGMENTATIONS[config.train.augment], model.card.classes, []
         if model.fixed_tokens and not (augment or needs_frames):
-            tokens = FeatureCache(model, machine).tokens([*train, *val], config.cache.quality)
+            tokens = FeatureCache(model, machine).tokens([*train, *val])
         self.clips = Clips(train, classes, config, machine, augment, tokens[: len(train)])
         self.val_tokens = tokens[len(train) :]
         self.steps, self.parts = self.clips.steps, self.clips.parts

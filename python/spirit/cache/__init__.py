@@ -1,0 +1,46 @@
+"""Where results that can be computed again are kept, and how they are named.
+
+`entries` keeps files under a checksum, `notes` keeps small values, and `usage` keeps the budget.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from pathlib import Path
+
+FRAMES, FEATURES, CLASSIFIERS, NOTES = "frames", "features-v2", "classifiers-v2", "notes-v1"
+# Release 0.1 wrote these, and some of `FRAMES`, without checksums.
+RELEASED_FEATURES, RELEASED_CLASSIFIERS = "features-v1", "classifiers-v1"
+
+
+def cache_folder() -> Path:
+    base = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "spirit"
+    return Path(os.environ.get("SPIRIT_CACHE") or base).expanduser().absolute()
+
+
+def digest(*parts: object) -> str:
+    """Name a result after everything that it depends on."""
+    text = json.dumps(parts, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def stamp(path: Path) -> str:
+    """Return a value that changes when a file, or any file in a folder, changes or moves."""
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    about = [(file.name, file.stat()) for file in files if file.exists()]
+    return digest(path.resolve(), [(name, s.st_size, s.st_mtime_ns) for name, s in about])
+
+
+def record_path(path: Path) -> Path:
+    """Return the JSON file that holds an entry's checksum, and says what the entry is."""
+    return path.with_name(f"{path.name}.json")
+
+
+def is_there(path: Path) -> bool:
+    """Whether a path exists. In a folder that this user may not enter, nothing does."""
+    try:
+        return path.exists()
+    except OSError:
+        return False

@@ -1,0 +1,211 @@
+"""What the cache holds, which of it running commands use, and what goes when room is needed."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from spirit import cache
+from spirit.cache import cache_folder, record_path
+from spirit.errors import counted, log
+
+CLAIMS = "in-use"
+DAY = 24 * 3600
+KINDS = {
+    ".frames": "frames",
+    ".tokens.npy": "tokens",
+    ".clips.npy": "features",
+    ".seconds.npy": "features",
+    ".safetensors": "classifier",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A cached file.
+
+    Attributes:
+        used: When a command last used it, in seconds since 1970.
+        about: What its record says, or None if it has no readable record.
+    """
+
+    path: Path
+    kind: str
+    bytes: int
+    used: float
+    about: dict[str, Any] | None
+
+    @property
+    def is_budgeted(self) -> bool:
+        """Whether runs may remove it. Not what `spirit data pack` made, nor release 0.1."""
+        return self.about is not None and not self.about.get("pinned")
+
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)
+        record_path(self.path).unlink(missing_ok=True)
+        if self.path.parent.name == cache.RELEASED_CLASSIFIERS:
+            self.path.with_suffix(".json").unlink(missing_ok=True)
+
+
+def stored_files() -> list[Path]:
+    """Return the files in the folders of entries. Nothing else is ever removed."""
+    patterns = [f"{name}/*" for name in (cache.FRAMES, cache.CLASSIFIERS)]
+    patterns += [f"{name}/*/*" for name in (cache.FEATURES, cache.RELEASED_FEATURES)]
+    patterns.append(f"{cache.RELEASED_CLASSIFIERS}/*")
+    return [path for pattern in patterns for path in cache_folder().glob(pattern)]
+
+
+def list_entries() -> list[Entry]:
+    """Return all entries, the longest unused first."""
+    entries = []
+    for path in stored_files():
+        kind = next((kind for ending, kind in KINDS.items() if path.name.endswith(ending)), None)
+        if not kind or path.name.startswith("."):
+            continue
+        try:
+            about = dict(json.loads(record_path(path).read_bytes())["about"])
+        except (OSError, ValueError, LookupError, TypeError):
+            about = None
+        # Another command may remove it meanwhile.
+        with suppress(FileNotFoundError):
+            used = (path if about is None else record_path(path)).stat().st_mtime
+            entries.append(Entry(path, kind, path.stat().st_size, used, about))
+    return sorted(entries, key=lambda entry: entry.used)
+
+
+class Session:
+    """This process's use of the cache.
+
+    The entries that it needs are listed in a file that it keeps locked, so no other command
+    removes them. The lock ends with the process, however that ends.
+    """
+
+    def __init__(self) -> None:
+        self.budget_gb: float | None = None
+        self._commands = 0
+        self._claimed: set[str] = set()
+        self._file: BinaryIO | None = None
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._lock = threading.RLock()
+
+    @contextmanager
+    def running(self, budget_gb: float) -> Iterator[None]:
+        """Keep to a budget for the length of a command, and then give up its claims."""
+        with self._lock:
+            self._commands += 1
+            self.budget_gb = budget_gb
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._commands -= 1
+                if not self._commands:
+                    self.release()
+                    self.budget_gb = None
+
+    def claim(self, path: Path) -> None:
+        """Keep other commands from removing an entry. A read-only cache needs no claim."""
+        with self._lock, suppress(OSError):
+            if path.name in self._claimed:
+                return
+            self._claimed.add(path.name)
+            if not self._file:
+                (folder := cache_folder() / CLAIMS).mkdir(parents=True, exist_ok=True)
+                self._file = (folder / uuid.uuid4().hex).open("wb", buffering=0)
+                with suppress(OSError):
+                    fcntl.flock(self._file, fcntl.LOCK_EX)
+            self._file.write(f"{path.name}\n".encode())
+
+    def release(self) -> None:
+        """Give up all claims, and delete what could not be written to the cache."""
+        with self._lock:
+            if self._file:
+                with suppress(OSError):
+                    Path(self._file.name).unlink()
+                self._file.close()
+            if self._scratch:
+                self._scratch.cleanup()
+            self._claimed = set()
+            self._file = None
+            self._scratch = None
+
+    def in_use(self) -> set[str]:
+        """Return the names of the entries that any running command has claimed."""
+        names = set(self._claimed)
+        for path in cache_folder().glob(f"{CLAIMS}/*"):
+            with suppress(OSError), path.open("rb") as file:
+                age = time.time() - path.stat().st_mtime
+                if _is_held(file, age):
+                    names.update(file.read().decode(errors="replace").split())
+                elif age > DAY:
+                    path.unlink()
+        return names
+
+    def scratch_path(self, path: Path) -> Path:
+        """Return where an entry goes, until the command ends, if the cache cannot take it."""
+        with self._lock:
+            self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="spirit-")
+            return Path(self._scratch.name, path.parent.name, path.name)
+
+    def places(self, path: Path) -> list[Path]:
+        """Return where an entry may be."""
+        return [self.scratch_path(path), path] if self._scratch else [path]
+
+
+session = Session()
+
+
+def _is_held(file: BinaryIO, age: float) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError:
+        # Some cluster file systems have no locks.
+        return age < 7 * DAY
+    return False
+
+
+def oldest_over(entries: list[Entry], limit: float) -> list[Entry]:
+    """Choose the longest unused of `entries` that no command needs, until `limit` bytes remain."""
+    excess = sum(entry.bytes for entry in entries) - limit
+    in_use = session.in_use()
+    chosen = []
+    for entry in entries:
+        if excess > 0 and entry.path.name not in in_use:
+            chosen.append(entry)
+            excess -= entry.bytes
+    return chosen
+
+
+def make_room(needed: int) -> None:
+    """Remove the longest unused entries until `needed` more bytes fit the running budget."""
+    # A budget of 0 turns packing off. It must not empty a cache that other configs share.
+    if not session.budget_gb:
+        return
+    entries = [entry for entry in list_entries() if entry.is_budgeted]
+    limit = session.budget_gb * 1e9 - needed
+    removed = []
+    for entry in oldest_over(entries, limit):
+        with suppress(OSError):
+            entry.remove()
+            removed.append(entry.bytes)
+    if removed:
+        log.info(
+            "Removed %s (%.3g GB) from the cache, to keep to cache.budget_gb = %g",
+            *(counted(len(removed), "unused file"), sum(removed) / 1e9, session.budget_gb),
+        )
+    if (excess := sum(entry.bytes for entry in entries) - sum(removed) - limit) > 0:
+        log.warning(
+            "What running commands need takes the cache %.3g GB over cache.budget_gb = %g",
+            *(excess / 1e9, session.budget_gb),
+        )

@@ -1,0 +1,198 @@
+"""What a run was started on, and whether the dataset is still that when the run is resumed."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from spirit.cache import digest
+from spirit.datasets.checks import class_counts
+from spirit.datasets.classes import class_names, difference, from_lists, read_classes, to_lists
+from spirit.datasets.corpus import Corpus, drop_option, without
+from spirit.datasets.recordings import for_each_video
+from spirit.datasets.records import Classes, Video
+from spirit.datasets.sampling import recording_fingerprint
+from spirit.datasets.splits import Split, spelt
+from spirit.errors import InputError, log, some
+from spirit.models.card import Card, read_card
+from spirit.runs.folder import Run
+
+
+def labels_fingerprint(video: Video) -> str:
+    """Hash what a video's labels say, whichever file and spelling they came from."""
+    raw_rate, raw_numbers = video.raw or (None, None)
+    shown = None if video.triplets is None else np.argwhere(video.triplets)
+    hashes = [
+        None if array is None else xxhash.xxh3_128_hexdigest(np.asarray(array, "<i8").tobytes())
+        for array in (video.numbers, shown, video.phases, raw_numbers)
+    ]
+    return digest(hashes, video.clock.rate, video.clock.origin, raw_rate)
+
+
+def describe_dataset(corpus: Corpus) -> dict[str, Any]:
+    """Return the classes, the split, and fingerprints of each video's labels and recording."""
+    videos = [video for part in corpus.split.lists for video in corpus.videos(part)]
+    fps = corpus.config.data.fps
+    recordings = for_each_video(
+        corpus.dataset, videos, "Reading", lambda video: recording_fingerprint(video, fps)
+    )
+    corpus.dataset.sound(video.id for video in videos)
+    return {
+        "classes": to_lists(corpus.dataset.classes),
+        "split": asdict(corpus.split),
+        "labels": {video.id: labels_fingerprint(video) for video in videos},
+        "recordings": recordings,
+    }
+
+
+def unreadable(run: Run) -> list[str]:
+    """Return the videos at which the run last stopped. They may be mended or dropped."""
+    return run.about.get("unreadable", [])
+
+
+def note_unreadable(run: Run, ids: Collection[str]) -> None:
+    run.update(unreadable=sorted({*unreadable(run), *ids}))
+
+
+def check_same_dataset(run: Run, corpus: Corpus, excused: Collection[str] = ()) -> None:
+    """Raise, naming each change, unless `corpus` is what the run was started on.
+
+    Args:
+        excused: Videos whose recordings may differ, besides those that the run could not read.
+    """
+    excused = {*excused, *unreadable(run)}
+    # Labels are numbered by class, so after a change of classes they would all seem changed.
+    changes = list(_class_changes(run, corpus))
+    if not changes:
+        changes += _split_changes(run, corpus, excused)
+        if "dataset" in run.about:
+            changes += _video_changes(run.about["dataset"], corpus, excused)
+        elif not changes:
+            changes += _count_changes(run, corpus)
+    if changes:
+        raise InputError(
+            f"{run.folder}: cannot be resumed, since its dataset has changed:\n"
+            + "".join(f"- {change}\n" for change in changes)
+            + "Put back what it was started on, or start a new run with another --out"
+        )
+
+
+def record_resume(run: Run, corpus: Corpus) -> None:
+    """Note in `run.json` which videos were dropped or mended, and the split that is left."""
+    now = describe_dataset(corpus)
+    started = _started_split(run)
+    if "dataset" not in run.about:
+        log.warning(
+            "%s: was started by a release that kept no fingerprints, so only its split, and any "
+            "classes and label counts that it holds, could be compared",
+            run.folder,
+        )
+    before = run.about.get("dataset", now)
+    absent = [id for ids in started.lists.values() for id in ids if id not in now["labels"]]
+    dropped = sorted({*run.repairs.get("dropped", []), *absent})
+    mended = sorted({*run.repairs.get("mended", []), *unreadable(run)} - set(absent))
+    split = without(started, absent)
+    if restored := sorted({*mended, *dropped} - set(absent)):
+        split = Split(split.lists, f"{split.name}, with {some(restored)} mended", split.official)
+    dataset = before | {key: before[key] | now[key] for key in ("labels", "recordings")}
+    run.update(
+        dataset=dataset | {"split": asdict(started)},
+        split=asdict(split),
+        repairs={"dropped": dropped, "mended": mended} if dropped or mended else {},
+        unreadable=[id for id in unreadable(run) if id in absent],
+    )
+
+
+def _started_split(run: Run) -> Split:
+    about = run.about
+    return Split(**about.get("dataset", about)["split"])
+
+
+def _any_card(run: Run) -> Card | None:
+    path = min(run.folder.glob("[!.]*.safetensors"), default=None)
+    return read_card(path) if path else None
+
+
+def _started_classes(run: Run) -> Classes | None:
+    if dataset := run.about.get("dataset"):
+        return from_lists(dataset["classes"], run.folder / "run.json")
+    # Release 0.1 rewrote classes.json at each resume, so its weights are the better witness.
+    if card := _any_card(run):
+        return card.classes
+    path = run.folder / "classes.json"
+    return read_classes(path) if path.exists() else None
+
+
+def _class_changes(run: Run, corpus: Corpus) -> Iterator[str]:
+    if not (before := _started_classes(run)):
+        return
+    now = corpus.dataset.classes
+    for kind in ("triplets", "phases"):
+        if not (cause := difference(before, now, kind)):
+            continue
+        old, new = class_names(before, kind), class_names(now, kind)
+        details = [
+            f"{what}: {some(map(repr, names))}"
+            for what, names in (
+                ("gone", [name for name in old if name not in new]),
+                ("new", [name for name in new if name not in old]),
+            )
+            if names
+        ]
+        yield f"the classes of its {kind} differ ({'; '.join(details) or cause})"
+
+
+def _split_changes(run: Run, corpus: Corpus, excused: Collection[str]) -> Iterator[str]:
+    dropped = spelt(corpus.dataset, corpus.config.data.drop) + run.repairs.get("dropped", [])
+    may_go = {*excused, *dropped}
+    for part, before in _started_split(run).lists.items():
+        now = corpus.split.lists[part]
+        lost = [id for id in before if id not in now and id not in may_go]
+        gained = [id for id in now if id not in before]
+        if lost:
+            yield f"the {part} split has lost {some(lost)} (to leave out: {drop_option(lost)})"
+        if gained:
+            yield f"the {part} split has gained {some(gained)}"
+        elif now != [id for id in before if id in now]:
+            yield f"the {part} split lists its videos in another order"
+
+
+def _video_changes(
+    before: dict[str, Any], corpus: Corpus, excused: Collection[str]
+) -> Iterator[str]:
+    now = describe_dataset(corpus)
+
+    def changed(key: str) -> list[str]:
+        return [id for id, value in now[key].items() if before[key].get(id, value) != value]
+
+    if relabelled := changed("labels"):
+        files = dict.fromkeys(corpus.dataset.videos[id].label_file for id in relabelled)
+        yield f"the labels of {some(relabelled)} differ, in {some(files, 3)}"
+    if replaced := [id for id in changed("recordings") if id not in excused]:
+        option = drop_option([*corpus.config.data.drop, *replaced])
+        yield f"the recordings of {some(replaced)} differ (to leave out: {option})"
+
+
+def _count_changes(run: Run, corpus: Corpus) -> Iterator[str]:
+    """For a run of release 0.1, compare the training frames per class that its weights hold."""
+    card = _any_card(run)
+    # Weights that were taken over unchanged count another dataset's frames.
+    if not (card and card.train_counts) or corpus.config.adapt.method == "none":
+        return
+    started = _started_split(run).lists["train"]
+    if not set(started) <= set(corpus.dataset.videos):
+        return
+    videos = [corpus.dataset.videos[id] for id in started]
+    counts = class_counts(corpus.dataset, videos, card.task).tolist()
+    names = class_names(card.classes, card.task)
+    differing = [
+        f"{name!r} had {before} s and has {now} s"
+        for name, before, now in zip(names, card.train_counts, counts, strict=True)
+        if before != now
+    ]
+    if differing:
+        yield f"the training labels differ: {some(differing, 3)}"
