@@ -18,6 +18,12 @@ BACKBONE = (
     "train.epochs=1",
     "runtime.device=cpu",
 )
+# The paper's backbone family, at a small size.
+DINOV3 = (
+    "model.backbone=vit_small_patch16_dinov3_qkvb",
+    "model.backbone_options={depth=2, embed_dim=32, num_heads=2}",
+    "model.frozen_blocks=1",
+)
 HEAD = ("model.text=learned", "model.grid=2", "model.width=16", "model.pair_width=16")
 TINY = (*BACKBONE, *HEAD, "data.clip_len=3", "train.batch_size=8", "train.lr=1e-3")
 TINY_PHASES = (*BACKBONE, "train.batch_size=32", "sequence.epochs=2")
@@ -55,3 +61,10 @@ def python(code, *arguments, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def fake_program(name, script):
+    """Write a shell script into ./bin, which a test then puts on its PATH."""
+    Path("bin").mkdir(exist_ok=True)
+    Path("bin", name).write_text(f"#!/bin/bash\n{script}\n")
+    Path("bin", name).chmod(0o755)

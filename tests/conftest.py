@@ -4,12 +4,32 @@ from pathlib import Path
 import pytest
 from command import TINY, TINY_PHASES, sets, spirit
 from hypothesis import settings
+from spirit import nvidia
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 # Tests run side by side, and their models are too small to gain from threads.
 os.environ["OMP_NUM_THREADS"] = "1"
+# Tests compare fp32 results exactly, so none sees a GPU, but for a `cuda` test's subprocess.
+VISIBLE_GPUS = os.environ.setdefault("SPIRIT_TEST_GPUS", os.getenv("CUDA_VISIBLE_DEVICES", "all"))
+os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 DATA = os.environ.get("SPIRIT_TEST_DATA") and Path(os.environ["SPIRIT_TEST_DATA"]).resolve()
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "cuda: needs an NVIDIA GPU, and skips without one")
+
+
+@pytest.fixture(autouse=True)
+def gpus_for_cuda_tests(request, monkeypatch):
+    if not request.node.get_closest_marker("cuda"):
+        return
+    if VISIBLE_GPUS == "all":
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    else:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", VISIBLE_GPUS)
+    if nvidia.are_hidden() or not nvidia.find_cards().names:
+        pytest.skip("needs an NVIDIA GPU")
 
 
 @pytest.fixture(scope="session")

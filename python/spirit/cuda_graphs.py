@@ -7,8 +7,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from spirit import fallbacks
 from spirit.devices import Device
-from spirit.errors import first_line, log
 
 WARM_UP_CALLS = 3
 
@@ -35,7 +35,7 @@ class Replayed:
             try:
                 self._capture(argument)
             except RuntimeError as error:
-                log.warning("Going on without a CUDA graph, and so slower: %s", first_line(error))
+                fallbacks.give_up(fallbacks.GRAPHS, error)
         if self.graph is None:
             return self._run(argument.to(self.device.place))
         self._argument.copy_(argument)

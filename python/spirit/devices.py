@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,12 +14,20 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 from torch import Tensor
 
+from spirit import nvidia
 from spirit.config.schema import Runtime
-from spirit.errors import InputError
+from spirit.errors import InputError, first_line
 
 Note = TypeVar("Note")
 Arrays = Mapping[str, NDArray[Any]]
 Tensors = dict[str, Tensor]
+
+# The oldest driver for each major version of CUDA.
+OLDEST_DRIVERS = {11: 450, 12: 525, 13: 580}
+_REINSTALL = (
+    "Run `./bootstrap install` on this machine, which picks a build of torch that suits it; "
+    "docs/gpu.md has the pip command"
+)
 
 
 def runtime_of(device: str, precision: str) -> Runtime:
@@ -31,6 +40,63 @@ def runtime_of(device: str, precision: str) -> Runtime:
         raise InputError(f"{fault['loc'][0]} = {fault['input']!r}: {cause}") from None
 
 
+def allow_tf32(allowed: bool) -> None:
+    """Let this process's fp32 products and convolutions use the GPU's tensor cores, or not."""
+    torch.backends.cuda.matmul.allow_tf32 = allowed
+    torch.backends.cudnn.allow_tf32 = allowed
+
+
+def gpu_fault() -> str | None:
+    """Return the cause and the cure, if this machine has an NVIDIA card that torch cannot use."""
+    if nvidia.are_hidden():
+        return None
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        if torch.cuda.is_available():
+            return _kernel_fault()
+    cards = nvidia.find_cards()
+    if cards.fault:
+        return (
+            f"this machine has an NVIDIA card, but no working driver: {cards.fault}. Install the "
+            "driver and reboot, or start the container with `--gpus all` (Docker) or `--nv`"
+        )
+    if not cards.driver:
+        return None
+    build = f"torch {torch.__version__} cannot use the {cards.names[0]}"
+    if not torch.version.cuda:
+        return f"{build}, since it is built for the CPU alone. {_REINSTALL}"
+    oldest = OLDEST_DRIVERS.get(int(torch.version.cuda.split(".")[0]), 0)
+    if int(cards.driver.split(".")[0]) < oldest:
+        return (
+            f"{build}: CUDA {torch.version.cuda} needs driver {oldest} or later, and this machine "
+            f"has {cards.driver}. {_REINSTALL}"
+        )
+    cause = first_line(Warning(said[0].message)) if said else "CUDA shows it no device"
+    return f"{build}: {cause}. Check CUDA_VISIBLE_DEVICES, and that the driver is loaded"
+
+
+def _gpu_index() -> int:
+    return int(os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
+
+
+def _kernel_fault() -> str | None:
+    """Run one kernel: torch calls a card available even if it has no code for it."""
+    try:
+        index = _gpu_index()
+        if index >= torch.cuda.device_count():
+            return (
+                f"process {index} has no GPU: torch sees {torch.cuda.device_count()}. "
+                "Lower torchrun's --nproc-per-node"
+            )
+        torch.ones(1, device=f"cuda:{index}").item()
+    except RuntimeError as error:
+        if "no kernel image" not in str(error):
+            return f"the GPU cannot be used: {first_line(error)}. See what nvidia-smi shows on it"
+        name = torch.cuda.get_device_name(index)
+        return f"torch {torch.__version__} has no code for the {name}. {_REINSTALL}"
+    return None
+
+
 @dataclass(frozen=True)
 class Device:
     place: torch.device
@@ -38,15 +104,21 @@ class Device:
 
     @classmethod
     def choose(cls, runtime: Runtime) -> Device:
-        if runtime.device == "cuda" and not torch.cuda.is_available():
+        """Raise `InputError`, rather than take the CPU, where a card is present and unusable."""
+        cpu = cls(torch.device("cpu"), runtime.precision == "bf16")
+        if runtime.device == "cpu":
+            return cpu
+        if fault := gpu_fault():
             raise InputError(
-                "the device is set to cuda, but torch sees no GPU; see `spirit doctor`"
+                f"{fault}. To use the CPU, set the device to cpu, or CUDA_VISIBLE_DEVICES=-1"
             )
-        if runtime.device == "cpu" or not torch.cuda.is_available():
-            return cls(torch.device("cpu"), runtime.precision == "bf16")
-        local = int(os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
-        if local >= torch.cuda.device_count():
-            raise InputError(f"process {local} has no GPU: torch sees {torch.cuda.device_count()}")
+        if not torch.cuda.is_available():
+            if runtime.device == "cuda":
+                raise InputError(
+                    "the device is set to cuda, but torch sees no GPU; see `spirit doctor`"
+                )
+            return cpu
+        local = _gpu_index()
         torch.cuda.set_device(local)
         native = runtime.precision == "auto" and torch.cuda.is_bf16_supported(False)
         return cls(torch.device("cuda", local), native or runtime.precision == "bf16")
@@ -76,7 +148,8 @@ class Device:
             for arrays, note in batches:
                 yield {name: torch.from_numpy(array) for name, array in arrays.items()}, note
             return
-        source, copies = iter(batches), torch.cuda.Stream(self.place)
+        source = iter(batches)
+        copies = torch.cuda.Stream(self.place)
 
         def send() -> tuple[Tensors, Note, torch.cuda.Event] | None:
             for arrays, note in source:

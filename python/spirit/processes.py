@@ -16,7 +16,9 @@ from spirit.devices import Device
 
 T = TypeVar("T")
 # Others may wait for hours while one packs videos. A process that dies is torchrun's to notice.
-PATIENCE = datetime.timedelta(hours=24)
+HOST_TIMEOUT = datetime.timedelta(hours=24)
+# GPUs wait for each other only within a step, and so at worst for one that is still compiling.
+NCCL_TIMEOUT = datetime.timedelta(minutes=30)
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Processes:
         if self.count > 1:
             distributed.all_gather_object(values, value, self.host)
         return values
+
+    def meet(self) -> None:
+        """Wait, on the host, until every process has come here."""
+        self.gather(None)
 
     def gather_rows(self, rows: Tensor) -> Tensor:
         """Concatenate tensors of one shape, on their device."""
@@ -65,10 +71,14 @@ ALONE = Processes()
 
 @contextmanager
 def joining(device: Device) -> Iterator[Processes]:
+    """Join the other processes that `torchrun` has started, if there are any."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield ALONE
         return
-    distributed.init_process_group("nccl" if device.is_cuda else "gloo", timeout=PATIENCE)
-    host = distributed.new_group(backend="gloo", timeout=PATIENCE)
+    if device.is_cuda:
+        distributed.init_process_group("nccl", timeout=NCCL_TIMEOUT)
+    else:
+        distributed.init_process_group("gloo", timeout=HOST_TIMEOUT)
+    host = distributed.new_group(backend="gloo", timeout=HOST_TIMEOUT)
     yield Processes(distributed.get_rank(), distributed.get_world_size(), host)
     distributed.destroy_process_group()

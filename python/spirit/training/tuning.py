@@ -9,8 +9,9 @@ from spirit.models.recogniser import Recogniser
 
 def tune(model: Recogniser, machine: Machine) -> None:
     """Apply the settings that trade memory and start-up time for speed."""
-    runtime, is_cuda = machine.runtime, machine.device.is_cuda
+    runtime = machine.runtime
     if runtime.checkpoint_activations:
         model.backbone.checkpoint_activations()
-    if is_cuda if runtime.compile is None else runtime.compile:
+    compiles = machine.device.is_cuda if runtime.compile is None else runtime.compile
+    if compiles:
         compile_blocks(model.backbone)

@@ -30,7 +30,9 @@ class Backbone(nn.Module):
         self, net: nn.Module, blocks: Sequence[nn.Module], architecture: Architecture
     ) -> None:
         super().__init__()
-        self.net, self.blocks, self.architecture = net, tuple(blocks), architecture
+        self.net = net
+        self.blocks = tuple(blocks)
+        self.architecture = architecture
         self.frozen_blocks = 0
         for name in ("mean", "std"):
             values = 255 * torch.tensor(getattr(architecture, name)).view(3, 1, 1)
@@ -53,7 +55,8 @@ class Backbone(nn.Module):
     def depths(self) -> dict[nn.Parameter, int]:
         """Return each parameter's block. Those outside one go with the next, or with the last."""
         inside = {p: k for k, block in enumerate(self.blocks) for p in block.parameters()}
-        depths, depth = {}, len(self.blocks) - 1
+        depths = {}
+        depth = len(self.blocks) - 1
         for parameter in reversed(list(self.net.parameters())):
             depths[parameter] = depth = inside.get(parameter, depth)
         return depths
@@ -86,7 +89,8 @@ class WholeImageBackbone(Backbone):
         parameters = [parameter for parameter in self.parameters() if parameter.requires_grad]
         with torch.enable_grad():
             grid = self.eval().upper(self.lower(torch.zeros(1, *size, 3, dtype=torch.uint8)))
-        reached, nodes = set(), [grid.grad_fn]
+        reached = set()
+        nodes = [grid.grad_fn]
         while nodes:
             if (node := nodes.pop()) is not None and node not in reached:
                 reached.add(node)

@@ -1,4 +1,4 @@
-"""Compiling a backbone, so that few shapes are ever compiled."""
+"""Compiling a backbone, so that few shapes are ever compiled and a failure costs only speed."""
 
 from __future__ import annotations
 
@@ -9,7 +9,31 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from spirit import fallbacks
 from spirit.models.backbones.base import Backbone
+
+Function = Callable[..., Any]
+# One version per padded count, for frozen and trained blocks, with and without gradients.
+RECOMPILE_LIMIT = 128
+
+
+def compile_blocks(backbone: Backbone, **options: Any) -> None:
+    """Compile block by block: like blocks share their code, and keys stay as they are."""
+    _configure_torch()
+    # Padding would enter BatchNorm's statistics, so those models take dynamic shapes.
+    pads = not any(map(_takes_statistics, backbone.modules()))
+    try:
+        compiled = torch.compile(_call, dynamic=not pads, **options)
+    except RuntimeError as error:  # as on a Python that is newer than torch
+        fallbacks.give_up(fallbacks.COMPILE, error)
+        return
+    for block in backbone.blocks:
+        block.forward = partial(_compiled_or_eager, compiled, block.forward)
+    if pads and backbone.sees_clips:
+        backbone.clips = partial(_padded_clips, backbone, backbone.clips)  # type: ignore[method-assign]
+    elif pads:
+        backbone.lower = partial(_padded, backbone.lower)  # type: ignore[method-assign]
+        backbone.upper = partial(_padded, backbone.upper)  # type: ignore[method-assign]
 
 
 def padded_count(count: int) -> int:
@@ -18,22 +42,51 @@ def padded_count(count: int) -> int:
     return power * 3 // 4 if 8 < count <= power * 3 // 4 else power
 
 
-def _padded(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+def _configure_torch() -> None:
+    from torch._dynamo import config as dynamo
+    from torch._functorch import config as autograd
+
+    dynamo.recompile_limit = RECOMPILE_LIMIT
+    # DDP already overlaps its traffic with the next block, and needs no graph cut for that.
+    dynamo.optimize_ddp = False
+    # Compile the backward pass with the forward one, where its failure can still be caught.
+    if hasattr(autograd, "force_non_lazy_backward_lowering"):
+        autograd.force_non_lazy_backward_lowering = True
+
+
+def _takes_statistics(module: nn.Module) -> bool:
+    if not isinstance(module, nn.modules.batchnorm._BatchNorm):
+        return False
+    return module.weight is None or module.weight.requires_grad
+
+
+def _call(forward: Function, *args: Any, **kwargs: Any) -> Any:
+    # The block is an argument, so that a deep copy of a compiled model runs its own weights.
+    return forward(*args, **kwargs)
+
+
+def _compiled_or_eager(compiled: Function, forward: Function, *args: Any, **kwargs: Any) -> Any:
+    if fallbacks.COMPILE in fallbacks.failures:
+        return forward(*args, **kwargs)
+    try:
+        return compiled(forward, *args, **kwargs)
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:
+        # A fault in the model itself is raised again here, and not blamed on the compiler.
+        result = forward(*args, **kwargs)
+        fallbacks.give_up(fallbacks.COMPILE, error)
+        return result
+
+
+def _padded(function: Function, rows: Tensor) -> Tensor:
     count = len(rows)
-    if padded_count(count) == count:
+    if padded_count(count) == count or fallbacks.COMPILE in fallbacks.failures:
         return function(rows)
     filler = rows.new_zeros(padded_count(count) - count, *rows.shape[1:])
     return function(torch.cat([rows, filler]))[:count]
 
 
-def compile_blocks(backbone: Backbone, **options: Any) -> None:
-    """Compile block by block: like blocks share their code, and keys stay as they are."""
-    # Padding would enter BatchNorm's statistics, so those models take dynamic shapes.
-    norms = [m for m in backbone.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
-    pads = not any(p.requires_grad for norm in norms for p in norm.parameters())
-    # One version per padded count, for frozen and trained blocks, with and without gradients.
-    torch._dynamo.config.recompile_limit = 128
-    for block in backbone.blocks:
-        block.compile(dynamic=not pads, **options)
-    for method in ("lower", "upper") if pads else ():
-        setattr(backbone, method, partial(_padded, getattr(backbone, method)))
+def _padded_clips(backbone: Backbone, function: Function, clips: Tensor) -> Tensor:
+    # Every training batch has as many clips. Only evaluation ends each video on a smaller one.
+    return function(clips) if backbone.training else _padded(function, clips)

@@ -8,12 +8,14 @@ from typing import Any
 
 import timm
 import torch
+from timm.layers import RotaryEmbeddingDinoV3
 from timm.models import Eva, VisionTransformer
 from torch import Tensor
 
 from spirit.config.schema import Model
 from spirit.errors import InputError, first_line, suggestion
 from spirit.models.backbones.base import Backbone, WholeImageBackbone
+from spirit.models.backbones.rotary import AUGMENTATIONS, Rotary
 from spirit.models.card import Architecture
 from spirit.models.foreign import fetching, load_strictly, read_tensors
 
@@ -31,6 +33,8 @@ class CutTransformer(Backbone):
         super().__init__(net, net.blocks, architecture)
         self.width = net.embed_dim
         self.grid = net.patch_embed.dynamic_feat_size(size)
+        if isinstance(getattr(net, "rope", None), RotaryEmbeddingDinoV3):
+            net.rope = Rotary(net.rope, self.grid, architecture.options, _is_dinov3(architecture))
         for name in ("fc_norm", "attn_pool"):
             if getattr(net, name, None) is not None:
                 getattr(net, name).requires_grad_(False)
@@ -51,11 +55,16 @@ class CutTransformer(Backbone):
         return self.net.norm_pre(tokens[0] if isinstance(self.net, Eva) else tokens)
 
     def _through(self, tokens: Tensor, blocks: slice) -> Tensor:
-        rope, extra = getattr(self.net, "rope", None), {}
+        rope = getattr(self.net, "rope", None)
+        extra = {}
         if rope is not None:
             extra["rope"] = rope.get_embed(self.grid if self.net.dynamic_img_size else None)
         for block in self.blocks[blocks]:
-            tokens = block(tokens, **extra)
+            # Meta's code draws anew for each block. Frozen blocks are never in training mode.
+            if isinstance(rope, Rotary) and rope.augments and block.training:
+                tokens = block(tokens, rope=rope.draw_embed())
+            else:
+                tokens = block(tokens, **extra)
         return tokens
 
 
@@ -106,11 +115,18 @@ def _check_known(name: str) -> None:
         raise InputError(f"model.backbone: timm {timm.__version__} has no model {name}{hint}")
 
 
+def _is_dinov3(architecture: Architecture) -> bool:
+    return "dinov3" in architecture.name
+
+
 def _net(architecture: Architecture, pretrained: bool) -> Any:
     # The options come from files, and these would make timm read or fetch others.
     if {"checkpoint_path", "pretrained_cfg", "pretrained_cfg_overlay"} & set(architecture.options):
         raise InputError("model.backbone_options cannot name weights; use model.backbone_weights")
     options = {k: tuple(v) if isinstance(v, list) else v for k, v in architecture.options.items()}
+    if _is_dinov3(architecture) and architecture.name.startswith("vit_"):
+        # `Rotary` applies these, and older releases of timm do not know them.
+        options = {key: value for key, value in options.items() if key not in AUGMENTATIONS}
     try:
         return timm.create_model(architecture.name, pretrained=pretrained, num_classes=0, **options)
     except (TypeError, AssertionError) as error:
@@ -131,7 +147,7 @@ def _load_file(net: Any, path: Path) -> Tensor | None:
 def _wrap(
     net: Any, architecture: Architecture, size: tuple[int, int], periods: Tensor | None = None
 ) -> Backbone:
-    if "dinov3" in architecture.name and getattr(net, "rope", None) is not None:
+    if _is_dinov3(architecture) and getattr(net, "rope", None) is not None:
         # DINOv3 was trained with its periods rounded to bf16; timm computes them in fp32.
         rounded = net.rope.periods.to(torch.bfloat16) if periods is None else periods
         net.rope.register_buffer("periods", rounded.float(), persistent=True)

@@ -39,7 +39,10 @@ class VideoBackbone(Backbone):
 class I3D(VideoBackbone):
     """The ResNet-50 form. Pooling is adaptive, where pytorchvideo's is for one clip shape."""
 
-    BUILDER, FILE, HEAD_BLOCKS, width = "i3d_r50", "I3D_8x8_R50.pyth", 1, 2048
+    BUILDER = "i3d_r50"
+    FILE = "I3D_8x8_R50.pyth"
+    HEAD_BLOCKS = 1
+    width = 2048
 
     def __init__(self, architecture: Architecture) -> None:
         try:
@@ -69,7 +72,10 @@ class I3D(VideoBackbone):
 class SlowFast(I3D):
     """The slow pathway sees every fourth frame, ending with the last."""
 
-    BUILDER, FILE, HEAD_BLOCKS, width = "slowfast_r50", "SLOWFAST_8x8_R50.pyth", 2, 2304
+    BUILDER = "slowfast_r50"
+    FILE = "SLOWFAST_8x8_R50.pyth"
+    HEAD_BLOCKS = 2
+    width = 2304
 
     def clips(self, frames: Tensor) -> Tensor:
         fast = frames.transpose(1, 2)

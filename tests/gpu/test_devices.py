@@ -1,0 +1,105 @@
+"""What is said on machines whose card cannot be used. The driver's tool is a script here."""
+
+from pathlib import Path
+from unittest import mock
+
+import pytest
+import torch
+from command import fake_program, refused, sets
+from spirit import nvidia, processes
+from spirit.config.schema import Runtime
+from spirit.devices import Device
+from spirit.errors import InputError
+from spirit.inference import Predictor, Stream
+from spirit.machine import Machine
+
+GPU = Device(torch.device("cuda", 0), True)
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """Return a function that gives the machine a card, an nvidia-smi and a build of torch."""
+
+    def set_up(smi, cuda="13.0", vendor="0x10de"):
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+        monkeypatch.setattr(torch.version, "cuda", cuda)
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+        monkeypatch.setenv("PATH", str(Path("bin").absolute()))
+        if smi:
+            fake_program("nvidia-smi", smi)
+        (card := Path("pci/0000:01:00.0")).mkdir(parents=True)
+        (card / "vendor").write_text(f"{vendor}\n")
+        (card / "class").write_text("0x030200\n")
+        monkeypatch.setattr(nvidia, "PCI_DEVICES", card.parent)
+
+    return set_up
+
+
+@pytest.mark.parametrize(
+    ("smi", "cuda", "message"),
+    [
+        ("echo NVIDIA A100, 535.183.01", "13.0", r"A100.*driver 580.*535\.183\.01.*bootstrap"),
+        ("echo NVIDIA A100, 580.65.06", None, "A100.*CPU alone.*bootstrap"),
+        ("echo NVIDIA A100, 535.183.01", "12.6", "A100.*CUDA_VISIBLE_DEVICES"),
+        ("echo Driver/library version mismatch; exit 18", "13.0", "version mismatch.*reboot"),
+        (None, "13.0", "nvidia-smi is not installed.*--gpus all"),
+    ],
+)
+def test_a_card_that_cannot_be_used_stops_the_work(machine, monkeypatch, smi, cuda, message):
+    machine(smi, cuda)
+    with pytest.raises(InputError, match=message + ".*set the device to cpu"):
+        Device.choose(Runtime())
+    assert not Device.choose(Runtime(device="cpu")).is_cuda
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    assert not Device.choose(Runtime()).is_cuda
+
+
+@pytest.mark.parametrize(
+    ("smi", "vendor"), [(None, "0x8086"), ("echo No devices were found; exit 6", "0x10de")]
+)
+def test_without_a_card_for_this_job_the_cpu_is_taken(machine, smi, vendor):
+    machine(smi, vendor=vendor)
+    assert not Device.choose(Runtime()).is_cuda
+
+
+def test_a_card_that_the_build_has_no_code_for_stops_the_work(monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    error = RuntimeError("CUDA error: no kernel image is available for execution on the device")
+    with (
+        mock.patch.multiple(
+            torch.cuda,
+            is_available=lambda: True,
+            device_count=lambda: 1,
+            current_device=lambda: 0,
+            get_device_name=lambda _: "Tesla V100",
+        ),
+        mock.patch.object(torch, "ones", side_effect=error),
+        pytest.raises(InputError, match=r"no code for the Tesla V100.*bootstrap"),
+    ):
+        Device.choose(Runtime())
+
+
+def test_refusing_fp16_gives_the_reason():
+    assert "overflow" in refused("train", "demo", *sets("runtime.precision=fp16"))
+    for kind in (Predictor, Stream):
+        with pytest.raises(InputError, match=r"precision = 'fp16'.*overflow.*use bf16"):
+            kind("run", precision="fp16")
+
+
+def test_tf32_is_on_unless_fp32_is_asked_for():
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    before = matmul.allow_tf32, cudnn.allow_tf32
+    try:
+        for precision, allowed in (("auto", True), ("fp32", False), ("bf16", True)):
+            Machine(Runtime(precision=precision), GPU, processes.ALONE)
+            assert matmul.allow_tf32 == cudnn.allow_tf32 == allowed
+    finally:
+        matmul.allow_tf32, cudnn.allow_tf32 = before
+
+
+def test_a_hung_gpu_is_waited_for_less_long_than_a_process_that_packs(monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with mock.patch.object(processes, "distributed") as distributed, processes.joining(GPU):
+        nccl, host = distributed.init_process_group.call_args, distributed.new_group.call_args
+    assert nccl.args == ("nccl",)
+    assert nccl.kwargs["timeout"].total_seconds() <= 3600 < host.kwargs["timeout"].total_seconds()

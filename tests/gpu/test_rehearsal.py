@@ -1,0 +1,134 @@
+"""Every head, backbone family and sequence model, on devices that have no values."""
+
+from typing import get_args
+
+import pytest
+import torch
+from command import DINOV3, HEAD
+from rehearsal import (
+    DeviceOnly,
+    HostTraffic,
+    build_model,
+    configure,
+    rehearse_inference,
+    rehearse_replication,
+    rehearse_sequence,
+    rehearse_step,
+)
+from spirit.config.schema import Model
+from spirit.models.backbones import VIDEO_BACKBONES, timm_models
+from spirit.models.sequence import SEQUENCE_MODELS
+from spirit.training import replicas
+from torch import nn
+
+HEADS = get_args(Model.model_fields["head"].annotation)
+SMALL = ("model.pretrained=false", "data.size=[32,32]", "data.clip_len=4", "data.fps=1", *HEAD)
+SMALL_VIDEO_BACKBONES = {
+    "swin3d": "{embed_dim=8, depths=[2,2], num_heads=[1,2]}",
+    "timesformer": "{hidden_size=16, num_hidden_layers=2, num_attention_heads=2}",
+}
+RESCALED = "model.backbone_options={depth=2, embed_dim=32, num_heads=2, rope_rescale_coords=2}"
+EFFICIENTNET = ("model.backbone=test_efficientnet", "model.frozen_blocks=0")
+
+needs_fake_cuda = pytest.mark.skipif(
+    not torch.backends.cuda.is_built(), reason="fake CUDA tensors need a CUDA build of torch"
+)
+
+
+def triplets(*settings):
+    return configure("allcenters", *SMALL, *settings)
+
+
+def phases(*settings):
+    return configure("cholec80", *SMALL, *settings)
+
+
+def video(name):
+    options = SMALL_VIDEO_BACKBONES.get(name, "{}")
+    return phases(f"model.backbone={name}", f"model.backbone_options={options}")
+
+
+# Each model that sees frames. The lists are the product's, so a new entry is rehearsed by itself.
+MODELS = {
+    **{f"{head} head": triplets(*DINOV3, f"model.head={head}") for head in HEADS},
+    "phases beside triplets": triplets(*DINOV3, "model.phase_head=true", "model.text=dinotxt"),
+    "rescaled coordinates": phases(*DINOV3, RESCALED),
+    "phase head": phases(*DINOV3),
+    "convolutions": phases(*EFFICIENTNET),
+    **{name: video(name) for name in VIDEO_BACKBONES},
+}
+STEPS = {
+    **{name: ("supervised", config) for name, config in MODELS.items()},
+    **{
+        f"{head} head, distilled": ("distillation", triplets(*DINOV3, f"model.head={head}"))
+        for head in HEADS
+    },
+    "self-training": ("self-training", phases(*DINOV3)),
+    **{name: ("sequence", phases(*DINOV3, f"sequence.model={name}")) for name in SEQUENCE_MODELS},
+}
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_training_step_stays_on_the_device(name):
+    rehearse_step(*STEPS[name])
+
+
+@needs_fake_cuda
+@pytest.mark.parametrize("name", MODELS)
+def test_inference_in_bf16_stays_on_the_device(name):
+    rehearse_inference(MODELS[name])
+
+
+@pytest.mark.parametrize("name", SEQUENCE_MODELS)
+def test_a_sequence_model_predicts_and_streams_on_the_device(name):
+    rehearse_sequence(STEPS[name][1])
+
+
+@pytest.mark.parametrize("name", ["convolutions", "slowfast"])
+def test_several_gpus_train_the_network_that_one_does(name):
+    rehearse_replication(build_model(MODELS[name]))
+
+
+FAULTS = {
+    "wrong device": [lambda x: x @ torch.ones(2, 2), lambda x: x[torch.arange(2)]],
+    "copies": [
+        lambda x: torch.ones(2).to(x.device),
+        lambda x: torch.ones(()).to(x),
+        lambda x: x.new_tensor([1, 2]),
+        lambda x: x[[0, 1]],
+        lambda x: x.copy_(torch.ones(2)),
+    ],
+    "reads a value back": [
+        lambda x: x[x > 0],
+        lambda x: x.cpu(),
+        lambda x: x.unique(),
+        lambda x: x.index_put((x > 0,), x[0]),
+    ],
+}
+
+
+@pytest.mark.parametrize("message", FAULTS)
+def test_the_rehearsal_sees_each_kind_of_fault(message):
+    for fault in FAULTS[message]:
+        with pytest.raises(HostTraffic, match=message), DeviceOnly():
+            fault(torch.ones(2, 2, device="meta"))
+
+
+@pytest.mark.parametrize("inference", [False, pytest.param(True, marks=needs_fake_cuda)])
+def test_the_rehearsal_fails_on_timms_rotary_embedding(inference, monkeypatch):
+    class Unchanged:
+        def __new__(cls, rope, *_):
+            return rope
+
+    monkeypatch.setattr(timm_models, "Rotary", Unchanged)
+    with pytest.raises(HostTraffic, match="copies from the host"):
+        if inference:
+            rehearse_inference(MODELS["phase head"])
+        else:
+            rehearse_step(*STEPS["phase head"])
+
+
+def test_the_rehearsal_fails_where_torch_converts_batch_norm(monkeypatch):
+    monkeypatch.setattr(replicas, "synchronise_batch_norm", nn.SyncBatchNorm.convert_sync_batchnorm)
+    with pytest.raises(AssertionError, match="not close"):
+        rehearse_replication(build_model(MODELS["convolutions"]))
