@@ -57,7 +57,7 @@ def test_scoring_imports_no_torch(predictions, triplet_data):
 
 def test_compare_takes_runs_and_predictions(predictions, triplet_run, triplet_data):
     flipped = {
-        id: {n: [-s for s in row] for n, row in own.items()} for id, own in predictions.items()
+        id: {n: [-s for s in row] for n, row in rows.items()} for id, rows in predictions.items()
     }
     theirs = results(*(command := score(flipped, triplet_data)))["by_video"]
     ours = json.loads((triplet_run / "eval/test/results.json").read_text())["by_video"]

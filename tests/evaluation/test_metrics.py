@@ -12,7 +12,6 @@ from sklearn import metrics as sklearn
 from spirit.datasets.classes import published
 from spirit.datasets.records import Clock, Video
 from spirit.evaluation.comparison import compare
-from spirit.evaluation.metrics import interval
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.phases import edit_score, phase_results
 from spirit.evaluation.triplets import triplet_results
@@ -27,7 +26,7 @@ def test_triplet_scores_match_the_reference(real_data):
     got = results(*command, "--data", real_data / "cholect50-sample")
     for key in ("ap", "hit", "ap_ivt_without_null_triplets"):
         assert got[key] == pytest.approx(expected[key], abs=1e-5)
-    assert {id: own["ivt"] for id, own in got["by_video"].items()} == pytest.approx(
+    assert {id: video["ivt"] for id, video in got["by_video"].items()} == pytest.approx(
         expected["ap_ivt_by_video"], abs=1e-5
     )
     assert got["protocol"]["classes_counted"]["ivt"] == expected["triplet_classes_present"]
@@ -46,8 +45,8 @@ def test_phase_scores_match_the_reference(real_data):
         "--format",
         "cholec80",
     )
-    for want, own in ((expected.pop("pooled"), got["pooled"]), (expected, got)):
-        assert {key: own[key] for key in want} == pytest.approx(want, abs=1e-5)
+    for want, found in ((expected.pop("pooled"), got["pooled"]), (expected, got)):
+        assert {key: found[key] for key in want} == pytest.approx(want, abs=1e-5)
     assert got["map"] is None
 
 
@@ -72,12 +71,14 @@ def test_triplet_metrics_equal_scikit_learns_with_ties(seed):
             groups.setdefault(tuple(triplet["ivt".index(part)] for part in level), []).append(k)
         ap, f1 = {}, []
         for members in groups.values():
-            own = [
+            videos = [
                 (p.video.triplets[:, members].any(1), p.scores[:, members].max(1)) for p in pairs
             ]
-            if own := [(truth, scores) for truth, scores in own if truth.any()]:
-                ap[members[0]] = np.mean([sklearn.average_precision_score(*pair) for pair in own])
-                f1.append(np.mean([sklearn.f1_score(truth, scores > 0.5) for truth, scores in own]))
+            if held := [(truth, scores) for truth, scores in videos if truth.any()]:
+                ap[members[0]] = np.mean([sklearn.average_precision_score(*pair) for pair in held])
+                f1.append(
+                    np.mean([sklearn.f1_score(truth, scores > 0.5) for truth, scores in held])
+                )
         assert (got["ap"][level], got["f1"][level]) == pytest.approx(
             (np.mean([*ap.values()]), np.mean(f1))
         )
@@ -92,7 +93,7 @@ def test_triplet_metrics_equal_scikit_learns_with_ties(seed):
     assert got["pooled_ap"]["ivt"] == pytest.approx(
         sklearn.average_precision_score(truth[:, present], scores[:, present])
     )
-    hits = [own[order[:5]].any() for own, order in zip(truth, ranked, strict=True) if own.any()]
+    hits = [row[order[:5]].any() for row, order in zip(truth, ranked, strict=True) if row.any()]
     assert got["hit"]["5"] == pytest.approx(np.mean(hits))
 
 
@@ -160,12 +161,18 @@ def test_the_edit_score_compares_orders_of_segments(truth, predicted, score):
     ) == pytest.approx(score)
 
 
-def test_the_interval_over_videos_agrees_with_scipys_bootstrap():
-    from scipy.stats import bootstrap
-
-    values = np.random.default_rng(0).random(30)
-    expected = bootstrap((values,), np.mean, method="percentile", rng=1).confidence_interval
-    assert interval(values[:, None]) == pytest.approx(expected, abs=0.01)
+def test_relaxing_gives_no_precision_to_a_phase_that_was_never_found():
+    truth = [0] * 10 + [1] * 10 + [2] * 10
+    never, astray = [0] * 15 + [2] * 15, [1] + [0] * 14 + [2] * 15
+    for said in (never, astray):
+        got = phase_results([phase_pair(truth, said)], "abc", tolerance=2)
+        assert [got["by_class"][1][key] for key in ("precision", "f1", "recall")] == [0, 0, 0.4]
+    got = phase_results([phase_pair(truth, never)], "abc", tolerance=2)
+    assert got["precision"] == got["pooled"]["precision"] == pytest.approx(2 * (10 / 13) / 3)
+    assert (got["accuracy"], got["never_predicted"]) == (24 / 30, ["b"])
+    # A short phase that comes wholly within the tolerance was found.
+    late = phase_results([phase_pair([0, 0, 1, 2, 2], [0, 0, 0, 1, 2])], "abc", tolerance=2)
+    assert late["precision"] == 1
 
 
 def test_the_permutation_test_is_exact_for_few_videos():

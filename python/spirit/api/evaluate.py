@@ -23,7 +23,7 @@ from spirit.datasets.recordings import open_dataset
 from spirit.datasets.records import Dataset
 from spirit.datasets.splits import PARTS, Split, make_split, spelt
 from spirit.errors import InputError, log, some
-from spirit.evaluation.results import Results, Rules
+from spirit.evaluation.results import Results, Rules, selecting_videos
 from spirit.loader import LoaderError
 from spirit.models.card import Card, read_card
 from spirit.runs.folder import Run, weights_of
@@ -71,7 +71,8 @@ def evaluate_stored(
             predicted = list(predict_labelled(model, corpus, part, machine))
     if not processes.is_writer:
         return None
-    evaluation = Evaluation.of(card, predicted, split, part, rules)
+    selecting = selecting_videos(config, run.about["split"]["lists"]["val"] if run.exists else [])
+    evaluation = Evaluation.of(card, predicted, split, part, rules, selecting)
     if run.exists:
         evaluation.results["protocol"] |= run.repairs
     if not out and run.exists and os.access(run.folder, os.W_OK):

@@ -31,7 +31,7 @@ class Request:
     attention: Path | None = None
     attention_frames: Sequence[int] = ()
     threshold: float = 0.5
-    folder_fps: float = 1
+    folder_fps: float | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
 
@@ -120,22 +120,21 @@ def _draw(request: Request, outcome: Outcome, id: str, path: Path) -> None:
         write_overlay(path, scores, outcome.names, threshold, request.overlay / f"{id}-overlay.mp4")
     if request.attention:
         from spirit.inference.attention import draw_attention
+        from spirit.inference.inputs import folder_rate
         from spirit.models.weights import load_model
 
         model = load_model(weights_of(request.runs[0]))
         surest = int(scores.numbers[scores.values.max(axis=1).argmax()])
+        rate = folder_rate(path, outcome.card, request.folder_fps)
         for number in request.attention_frames or [surest]:
             picture = request.attention / f"{id}-{number:06}.png"
-            draw_attention(model, path, number, request.folder_fps, picture)
+            draw_attention(model, path, number, rate, picture)
 
 
 def _write(request: Request, outcome: Outcome) -> None:
-    out, videos, names, ontology = (
-        request.out,
-        outcome.videos,
-        outcome.names,
-        outcome.card.classes.ontology,
-    )
+    out = request.out
+    videos, names = outcome.videos, outcome.names
+    ontology = outcome.card.classes.ontology
     if out.suffix.lower() == ".json":
         write_triplets(out, videos)
     elif out.suffix.lower() == ".csv":
@@ -146,7 +145,7 @@ def _write(request: Request, outcome: Outcome) -> None:
     if request.segments and outcome.card.task == "triplets" and ontology:
         parts = [ontology.names(level) for level in "ivt"]
         triplets = [
-            [own[k] for own, k in zip(parts, ids, strict=True)] for ids in ontology.triplets
+            [part[k] for part, k in zip(parts, ids, strict=True)] for ids in ontology.triplets
         ]
         columns = ["instrument", "verb", "target"]
         write_segments(request.segments, videos, columns, triplets, request.threshold)

@@ -10,13 +10,17 @@ from pathlib import Path
 from spirit.config.schema import Data
 from spirit.datasets.checks import class_counts
 from spirit.datasets.classes import class_names, from_lists
+from spirit.datasets.readers.cholec80 import rate_doubt
+from spirit.datasets.readers.phase_values import Spelling
 from spirit.datasets.recordings import open_labels
+from spirit.datasets.records import Dataset
 from spirit.datasets.splits import official_tests, spelt
-from spirit.errors import InputError, log, some
-from spirit.evaluation.pairs import Pair, read_pairs
+from spirit.errors import InputError, log, some, suggestion
+from spirit.evaluation.pairs import Pair, join
 from spirit.evaluation.results import FORMAT, VERSION, Origin, Results, Rules, evaluate
 from spirit.files import check_format, read_json
-from spirit.predictions.phases import read_about
+from spirit.predictions.phases import phase_files, read_about
+from spirit.predictions.sources import open_predictions
 from spirit.runs.folder import Run
 
 REPEATS = ("train.seed", "data.fold", "data.split_seed")
@@ -29,33 +33,93 @@ class Scored:
     names: list[str]
 
 
-def score(path: Path, data: Data, rules: Rules) -> Scored:
-    """Score the videos that were predicted. `data.train` tells rare classes from frequent ones."""
+@dataclass(frozen=True)
+class Reading:
+    """How to read others' predictions.
+
+    Attributes:
+        overlap: Leave out the labelled frames that have no prediction, and say how many.
+        phases_as: What the values of phase files are. By default each file must tell.
+    """
+
+    overlap: bool = False
+    phases_as: Spelling | None = None
+
+
+STRICT = Reading()
+
+
+def score(path: Path, data: Data, rules: Rules, reading: Reading = STRICT) -> Scored:
+    """Score the videos of `data.test`, or else those that were predicted.
+
+    `data.train` tells rare classes from frequent ones.
+    """
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if Run(path).exists:
         raise InputError(f"{path}: is a run; `spirit eval` scores it, and leaves predictions in it")
-    task = "phases" if path.is_dir() or path.name.endswith("-phase.txt") else "triplets"
-    rules.check(task)
-    about = read_about(path) if path.is_dir() else {}
+    about = read_about(path) if phase_files(path) else {}
     # A table implies its classes, so that one with fewer videos would number them otherwise.
     named = from_lists(about, path) if about else None
     dataset = open_labels(data, named)
     dataset.sound([])
-    pairs = read_pairs(path, dataset, task)
-    ids = {pair.video.id for pair in pairs}
-    if rest := [id for id in dataset.ids if id not in ids]:
+    source = open_predictions(path, dataset.classes, reading.phases_as)
+    task = source.task
+    rules.check(task)
+    dataset.require(task)
+    chosen = _choose_videos(path, source.videos, dataset, data.test)
+    videos = dataset.sound(sorted(chosen))
+    pairs = [join(video, task, source.read(chosen[video.id]), reading.overlap) for video in videos]
+
+    rest = [id for id in dataset.ids if id not in chosen]
+    if rest and data.test is None:
         log.warning("Not predicted, so not scored: %s", some(rest, 50))
     official = next(
-        (name for name, own in official_tests(dataset).items() if set(own) == ids), None
+        (name for name, ids in official_tests(dataset).items() if set(ids) == set(chosen)), None
     )
+    doubt = (
+        rate_doubt(videos)
+        if data.format == "cholec80" and "fps" not in data.format_options
+        else None
+    )
+    if doubt:
+        log.warning("%s", doubt)
     origin = Origin(
-        official or "the predicted videos", bool(official), about.get("mode", "unknown"), rest
+        official or ("the predicted videos" if data.test is None else "listed"),
+        bool(official),
+        about.get("mode", "unknown"),
+        not_scored=rest,
+        overlap=reading.overlap,
+        # Only relaxed scores depend on the rate.
+        doubts=[doubt] if doubt and rules.tolerance else [],
     )
     train = dataset.sound(spelt(dataset, data.train or []))
     counts = class_counts(dataset, train, task).tolist() if train else []
     results = evaluate(pairs, dataset.classes, task, rules, origin, counts)
     return Scored(results, pairs, class_names(dataset.classes, task))
+
+
+def _choose_videos(
+    path: Path, predicted: Sequence[str], dataset: Dataset, test: Sequence[str] | None
+) -> dict[str, str]:
+    """Map the ids of the videos to score to the names that the predictions give them."""
+    names = dict(zip(spelt(dataset, predicted), predicted, strict=True))
+    if not names or len(names) < len(predicted):
+        raise InputError(f"{path}: holds {'a video twice' if names else 'no video'}")
+    if test is None:
+        if unknown := [id for id in names if id not in dataset.ids]:
+            hint = suggestion(unknown[0], dataset.ids)
+            raise InputError(
+                f"{path}: predicts {some(unknown)}, without labels in {dataset.root}; choose "
+                f"the videos to score with --set data.test=[...]{hint}"
+            )
+        return names
+    wanted = [video.id for video in dataset.sound(spelt(dataset, test))]
+    if not wanted:
+        raise InputError("data.test is empty; list the videos to score, or leave it out")
+    if absent := [id for id in wanted if id not in names]:
+        raise InputError(f"{path}: has no predictions for {some(absent)}, of data.test")
+    return {id: names[id] for id in wanted}
 
 
 def read_results(path: Path) -> Results:
@@ -76,7 +140,9 @@ def run_results(run: Run, part: str | None, rules: Rules) -> Results:
     return read_results(path)
 
 
-def results_of(path: Path, part: str | None, data: Data, rules: Rules) -> Results:
+def results_of(
+    path: Path, part: str | None, data: Data, rules: Rules, reading: Reading = STRICT
+) -> Results:
     """Take a run, an evaluation's folder or results.json or, with `data.root`, predictions."""
     if (run := Run(path)).exists:
         if run.members:
@@ -97,7 +163,7 @@ def results_of(path: Path, part: str | None, data: Data, rules: Rules) -> Result
         raise InputError(
             f"{path}: to score predictions, name their labels with --data and --format"
         )
-    return score(path, data, rules).results
+    return score(path, data, rules, reading).results
 
 
 def row_name(choices: dict[str, object], default: str) -> str:
@@ -108,7 +174,7 @@ def row_name(choices: dict[str, object], default: str) -> str:
 
 
 def grouped(
-    paths: Sequence[Path], part: str | None, data: Data, rules: Rules
+    paths: Sequence[Path], part: str | None, data: Data, rules: Rules, reading: Reading = STRICT
 ) -> dict[str, list[Results]]:
     """Return the rows of a table. A sweep's seeds and folds share a row."""
     groups = defaultdict(list)
@@ -125,5 +191,5 @@ def grouped(
                 )
             groups[row].append(run_results(member, part, rules))
         if not members:
-            groups[name].append(results_of(path, part, data, rules))
+            groups[name].append(results_of(path, part, data, rules, reading))
     return groups

@@ -49,8 +49,8 @@ _ensemble = click.option(
 @click.option(
     "--folder-fps",
     type=options.Number(0.001, 1000),
-    default=1,
-    help="How many file numbers make a second in a frame folder.",
+    help="How many file numbers make a second in a frame folder. By default as in training, but "
+    "1 for files numbered one by one.",
 )
 @options.device
 def predict(run: Path, inputs: tuple[Path, ...], ensemble: tuple[Path, ...], **wanted: Any) -> None:
@@ -111,10 +111,12 @@ def challenge(run: Path, root: Path, out: Path, ensemble: tuple[Path, ...], devi
     from spirit.runs.folder import weights_of
 
     card = read_card(weights_of(run))
-    task = card.task != "triplets" and "it recognises phases"
-    if cause := task or difference(card.classes, published("multibypass"), "triplets"):
+    cause: str | None = "it recognises phases"
+    if card.task == "triplets":
+        cause = difference(card.classes, published("multibypass"), "triplets")
+    if cause:
         raise InputError(f"{run}: does not predict the challenge's triplets: {cause}")
     if not (root / "videos").is_dir():
         raise InputError(f"{root / 'videos'}: no such folder; name the dataset with --data")
-    request = api.Request([run, *ensemble], out, device=device)
+    request = api.Request([run, *ensemble], out, folder_fps=1, device=device)
     _conclude(api.predict(request, api.find_inputs([root / "videos"])), out)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,6 +12,7 @@ from spirit.cli import options
 from spirit.errors import log
 
 if TYPE_CHECKING:
+    from spirit.api.score import Reading
     from spirit.config.schema import Data
     from spirit.evaluation.comparison import Groups
     from spirit.evaluation.results import Results, Rules
@@ -18,6 +20,28 @@ if TYPE_CHECKING:
 _part = click.option(
     "--split", "part", type=options.PART, help="Which evaluation of a run; by default test."
 )
+
+
+def _reading(command: options.Command) -> options.Command:
+    """Add the ways to read others' predictions, which the command gets as `reading`."""
+
+    @click.option(
+        "--overlap",
+        is_flag=True,
+        help="Score only the frames with both a label and a prediction, and count the rest.",
+    )
+    @click.option(
+        "--phases-as",
+        type=click.Choice(["names", "ids", "ids-from-1"]),
+        help="What predicted phases are, where a file could be read two ways.",
+    )
+    @functools.wraps(command)
+    def wrapped(overlap: bool, phases_as: Any, **others: Any) -> Any:
+        from spirit.api.score import Reading
+
+        return command(reading=Reading(overlap, phases_as), **others)
+
+    return wrapped
 
 
 def print_results(results: Results, as_json: bool, by: tuple[str, ...] = ()) -> None:
@@ -31,17 +55,19 @@ def print_results(results: Results, as_json: bool, by: tuple[str, ...] = ()) -> 
 
 def print_groups(groups: Groups, as_json: bool) -> None:
     from spirit.evaluation.comparison import runs_table
+    from spirit.evaluation.summaries import caution_lines
 
     if as_json:
         options.print_json({"rows": groups})
     else:
-        click.echo(runs_table(groups).text())
+        click.echo(runs_table(groups).text() + caution_lines(groups))
 
 
 @click.command()
 @click.argument("predictions", type=options.PATH)
 @options.labels(required=True)
 @options.rules
+@_reading
 @options.by
 @click.option("--report", type=options.PATH, help="Also write an HTML report to this file.")
 @options.as_json
@@ -49,25 +75,28 @@ def score(
     predictions: Path,
     data: Data,
     rules: Rules,
+    reading: Reading,
     by: tuple[str, ...],
     report: Path | None,
     as_json: bool,
 ) -> None:
     """Score anyone's predictions against labels.
 
-    PREDICTIONS is a JSON file of triplet scores, or a folder of <video>-phase.txt. To tell rare
-    triplets from frequent ones, list the training videos with --set data.train=[...].
+    PREDICTIONS is a JSON file of triplet scores, or a folder of <video>-phase.txt, <video>.npy or
+    <video>.npz. --set data.test=[...] chooses the videos. To tell rare triplets from frequent
+    ones, list the training videos with --set data.train=[...].
 
     \b
     Examples:
       spirit score predictions.json --data /data/CholecT50 --format cholect50
       spirit score phases/ --data /data/cholec80 --format cholec80 --relaxed 10
+      spirit score arrays/ --data /data/CholecT45 --format cholect45 --overlap
     """
     from spirit.api import score as api
 
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise click.UsageError("the name after --report must end in .html")
-    scored = api.score(predictions, data, rules)
+    scored = api.score(predictions, data, rules, reading)
     print_results(scored.results, as_json, by)
     if report:
         from spirit.evaluation.report import write_report
@@ -84,9 +113,17 @@ def score(
 @_part
 @options.labels(required=False)
 @options.rules
+@_reading
 @options.as_json
 def compare(
-    a: Path, b: Path, metric: str | None, part: str | None, data: Data, rules: Rules, as_json: bool
+    a: Path,
+    b: Path,
+    metric: str | None,
+    part: str | None,
+    data: Data,
+    rules: Rules,
+    reading: Reading,
+    as_json: bool,
 ) -> None:
     """Test whether A and B differ, video by video.
 
@@ -99,13 +136,15 @@ def compare(
     """
     from spirit.api.score import results_of
     from spirit.evaluation import comparison
+    from spirit.evaluation.summaries import caution_lines
 
-    first, second = (results_of(path, part, data, rules) for path in (a, b))
+    first, second = (results_of(path, part, data, rules, reading) for path in (a, b))
     outcome = comparison.compare(first, second, metric)
     if as_json:
         options.print_json(outcome)
     else:
-        click.echo(f"A: {a}\nB: {b}\n\n{comparison.comparison_text(outcome)}")
+        text = comparison.comparison_text(outcome) + caution_lines({"A": [first], "B": [second]})
+        click.echo(f"A: {a}\nB: {b}\n\n{text}")
 
 
 @click.command()
@@ -119,6 +158,7 @@ def compare(
 @_part
 @options.labels(required=False)
 @options.rules
+@_reading
 @options.as_json
 def table(
     paths: tuple[Path, ...],
@@ -127,6 +167,7 @@ def table(
     part: str | None,
     data: Data,
     rules: Rules,
+    reading: Reading,
     as_json: bool,
 ) -> None:
     """Set runs, sweeps or predictions side by side.
@@ -139,7 +180,7 @@ def table(
     """
     from spirit.api.score import grouped
 
-    groups = grouped(paths, part, data, rules)
+    groups = grouped(paths, part, data, rules, reading)
     if mean:
         groups = {mean: [results for members in groups.values() for results in members]}
     print_groups(groups, as_json)

@@ -9,6 +9,7 @@ import numpy as np
 
 from spirit.errors import InputError, counted, some
 from spirit.evaluation import metrics
+from spirit.evaluation.intervals import difference_interval
 from spirit.evaluation.results import Results, headline, task_of
 from spirit.evaluation.tables import Cell, Score, Table
 
@@ -19,8 +20,12 @@ PERMUTATIONS = 100_000
 Groups = Mapping[str, Sequence[Results]]
 
 
+def _left_out(results: Results) -> dict[str, int]:
+    return (results["protocol"].get("left_out") or {}).get("labelled_by_video", {})
+
+
 def compare(a: Results, b: Results, metric: str | None = None) -> dict[str, Any]:
-    """Test the mean of A - B over videos, by flipping signs and by resampling videos."""
+    """Test the mean of A - B over videos, by flipping signs, and give its interval."""
     from scipy.stats import permutation_test
 
     for key in ("task", "name", "null_triplets"):
@@ -28,7 +33,7 @@ def compare(a: Results, b: Results, metric: str | None = None) -> dict[str, Any]
             raise InputError(f"the two differ in their protocol's {key}: {first} and {second}")
     if odd := sorted(set(a["by_video"]) ^ set(b["by_video"])):
         raise InputError(f"a paired test needs the same videos, but only one scores {some(odd)}")
-    if a["protocol"]["frames"] != b["protocol"]["frames"]:
+    if a["protocol"]["frames"] != b["protocol"]["frames"] or _left_out(a) != _left_out(b):
         raise InputError("the two were scored on different frames of these videos")
     choices = list(next(iter(a["by_video"].values())))
     metric = metric or ("ivt" if task_of(a) == "triplets" else "accuracy")
@@ -43,7 +48,8 @@ def compare(a: Results, b: Results, metric: str | None = None) -> dict[str, Any]
     if not videos:
         raise InputError(f"{metric} is defined for none of the videos")
     differences = np.array([video["difference"] for video in videos.values()])
-    exact, p_value = len(videos) <= EXACT_UP_TO, 1.0
+    exact = len(videos) <= EXACT_UP_TO
+    p_value = 1.0
     if len(videos) > 1:
         p_value = permutation_test(
             (differences,),
@@ -60,7 +66,7 @@ def compare(a: Results, b: Results, metric: str | None = None) -> dict[str, Any]
             "by_video": videos,
             "undefined_in": [id for id in scores if id not in videos],
             "mean_difference": differences.mean(),
-            "interval": metrics.interval(differences[:, None]),
+            "interval": difference_interval(differences),
             "p_value": p_value,
             "exact": exact,
         }
@@ -69,16 +75,14 @@ def compare(a: Results, b: Results, metric: str | None = None) -> dict[str, Any]
 
 def comparison_text(outcome: Mapping[str, Any]) -> str:
     videos = outcome["by_video"]
-    rows: list[list[Cell]] = [[id, *map(Score, own.values())] for id, own in videos.items()]
-    means = [np.mean([own[key] for own in videos.values()]) for key in ("a", "b", "difference")]
+    rows: list[list[Cell]] = [[id, *map(Score, row.values())] for id, row in videos.items()]
+    means = [np.mean([row[key] for row in videos.values()]) for key in ("a", "b", "difference")]
     rows.append(["Mean", *(Score(float(value)) for value in means)])
     title = f"AP_{outcome['metric'].upper()}" if len(outcome["metric"]) <= 3 else outcome["metric"]
     title = outcome["metric"] if outcome["protocol"]["a"]["task"] == "phases" else title
     lines = [Table("", [f"{title}, %", "A", "B", "A - B"], rows).text(), ""]
     if interval := outcome["interval"]:
-        lines.append(
-            f"95% bootstrap interval of A - B: {Score(interval[0])} to {Score(interval[1])}"
-        )
+        lines.append(f"95% interval of A - B: {Score(interval[0])} to {Score(interval[1])}")
     kind = "exact" if outcome["exact"] else f"{PERMUTATIONS:,} draws"
     lines.append(f"Paired permutation test, two-sided, {kind}: p = {outcome['p_value']:.4g}")
     if len(videos) < 6:
@@ -103,10 +107,15 @@ def runs_table(groups: Groups) -> Table:
         raise InputError("triplet and phase results cannot share a table")
     rows: list[list[Cell]] = []
     for name, members in groups.items():
-        numbers, protocols = [headline(r) for r in members], [r["protocol"] for r in members]
-        scores = [_over_repeats([own[title] for own in numbers]) for title in numbers[0]]
+        numbers = [headline(results) for results in members]
+        protocols = [results["protocol"] for results in members]
+        scores = [_over_repeats([row[title] for row in numbers]) for title in numbers[0]]
         split = "official" if all(protocol["official"] for protocol in protocols) else "unofficial"
-        rows.append(
-            [name, *scores, len(members), protocols[0]["mode"], split, protocols[0]["name"]]
-        )
+        # These go where the table goes, which its cautions do not.
+        if any(protocol.get("selected_on") for protocol in protocols):
+            split += ", selected the epoch"
+        rules = protocols[0]["name"]
+        if any(map(_left_out, members)):
+            rules += ", overlap only"
+        rows.append([name, *scores, len(members), protocols[0]["mode"], split, rules])
     return Table("", ["Run", *numbers[0], "Runs", "Mode", "Split", "Protocol"], rows)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import matplotlib
@@ -14,19 +14,29 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from spirit.evaluation.comparison import Groups
+from spirit.evaluation.fonts import drawable, families_for
 from spirit.evaluation.metrics import mean
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.results import Results, task_of
 from spirit.evaluation.triplets import RARE_BELOW
+from spirit.predictions.scores import durations
 
 BLUE, ORANGE = "#1f6fb2", "#e07b1a"
 TIMELINE_CLASSES = 20
 TIMELINE_COLUMNS = 1000
 
 
-def style() -> Any:
-    settings: Any = {"font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
-    return matplotlib.rc_context(settings | {"text.parse_math": False, "text.usetex": False})
+def style(texts: Iterable[str]) -> Any:
+    """Return the context in which to make and render figures that show `texts`."""
+    settings: Any = {
+        "font.size": 9,
+        "font.family": families_for(texts),
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "text.parse_math": False,
+        "text.usetex": False,
+    }
+    return matplotlib.rc_context(settings)
 
 
 def render(figure: Figure, format: str = "png") -> bytes:
@@ -46,10 +56,8 @@ def training_curves(log: Sequence[Mapping[str, Any]]) -> Figure:
     figure = Figure(figsize=(9, 2.6))
     loss, score = figure.subplots(1, 2)
     for k, (stage, rows) in enumerate(stages.items()):
-        steps, ends = (
-            [r for r in rows if "loss" in r],
-            [r for r in rows if r.get("val") is not None],
-        )
+        steps = [row for row in rows if "loss" in row]
+        ends = [row for row in rows if row.get("val") is not None]
         loss.plot([r["epoch"] for r in steps], [r["loss"] for r in steps], f"C{k}", label=stage)
         score.plot([r["epoch"] for r in ends], [100 * r["val"] for r in ends], f"C{k}.-")
     loss.set(xlabel="Epoch", ylabel="Training loss", ylim=(0, None))
@@ -63,7 +71,8 @@ def ap_against_frequency(results: Results) -> Figure:
     rows = [row for row in results["by_class"]["ivt"] if row["ap"] is not None]
     key = "train_frames" if results["by_frequency"] else "frames"
     figure = Figure(figsize=(9, 2.8))
-    axes, counts = figure.subplots(), [row[key] for row in rows]
+    axes = figure.subplots()
+    counts = [row[key] for row in rows]
     axes.scatter(counts, [100 * row["ap"] for row in rows], color=BLUE, alpha=0.7, clip_on=False)
     label = "Training frames" if results["by_frequency"] else "Scored frames"
     axes.set_xscale("symlog", linthresh=10)
@@ -78,11 +87,16 @@ def ap_against_frequency(results: Results) -> Figure:
 
 def _columns(pair: Pair, values: np.ndarray) -> tuple[np.ndarray, tuple[float, float]]:
     """Average rows into columns by time. Unlabelled time is NaN, which is left blank."""
-    seconds = pair.video.seconds - pair.video.seconds[0]
+    starts = pair.video.seconds - pair.video.seconds[0]
+    # Intervals label every second that they cover, so their gaps are meant.
+    lengths = np.ones_like(starts) if pair.video.from_intervals else durations(starts)
+    rows = np.repeat(np.arange(len(starts)), lengths)
+    seconds = starts[rows] + np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows]
     span = int(seconds[-1]) + 1
     count = min(span, TIMELINE_COLUMNS)
-    bins, sums = seconds * count // span, np.zeros((count, values.shape[1]))
-    np.add.at(sums, bins, values)
+    bins = seconds * count // span
+    sums = np.zeros((count, values.shape[1]))
+    np.add.at(sums, bins, values[rows])
     with np.errstate(invalid="ignore"):
         means = sums / np.bincount(bins, minlength=count)[:, None]
     return means.T, (pair.video.seconds[0] / 60, (pair.video.seconds[0] + span) / 60)
@@ -115,8 +129,10 @@ def _phase_colours(count: int) -> list[Any]:
 
 
 def phase_ribbons(pair: Pair, names: Sequence[str]) -> Figure:
-    figure, colours = Figure(figsize=(9, 0.8)), _phase_colours(len(names))
-    axes, ribbons = figure.subplots(), []
+    figure = Figure(figsize=(9, 0.8))
+    axes = figure.subplots()
+    colours = _phase_colours(len(names))
+    ribbons = []
     for ids in (np.asarray(pair.video.phases), np.asarray(pair.phases)):
         shares, minutes = _columns(pair, ids[:, None] == np.arange(len(names)))
         ribbons.append(np.where(np.isnan(shares[0]), np.nan, shares.argmax(axis=0)))
@@ -137,8 +153,9 @@ def phase_legend(names: Sequence[str]) -> Figure:
     return figure
 
 
-def confusion_matrix(results: Results) -> Figure:
-    counts, names = np.array(results["confusion"]), [_short(c["name"]) for c in results["by_class"]]
+def confusion_matrix(results: Results, names: Sequence[str]) -> Figure:
+    counts = np.array(results["confusion"])
+    names = [_short(name) for name in names]
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     figure = Figure(figsize=(min(2 + 0.35 * len(names), 14),) * 2)
     axes = figure.subplots()
@@ -161,36 +178,44 @@ def _class_scores(members: Sequence[Results], level: str) -> tuple[list[str], np
     for results in members:
         for row in results["by_class"][level] if triplets else results["by_class"]:
             scores[row["name"]].append(row["ap" if triplets else "f1"])
-    return list(scores), np.array([100 * mean(np.array(own, float)) for own in scores.values()])
+    return list(scores), np.array([100 * mean(np.array(runs, float)) for runs in scores.values()])
 
 
 def class_boxes(groups: Groups) -> Figure:
     """The spread of per-triplet AP, or of per-phase F1, in each run (Fig. 6)."""
     scores = [_class_scores(members, "ivt")[1] for members in groups.values()]
     figure = Figure(figsize=(max(4, 0.8 * len(groups)), 3.5))
-    axes, triplets = figure.subplots(), task_of(next(iter(groups.values()))[0]) == "triplets"
-    axes.boxplot([own[~np.isnan(own)] for own in scores], showmeans=True)
+    axes = figure.subplots()
+    triplets = task_of(next(iter(groups.values()))[0]) == "triplets"
+    axes.boxplot([group[~np.isnan(group)] for group in scores], showmeans=True)
     axes.set_xticks(range(1, len(groups) + 1), map(_short, groups), rotation=30, ha="right")
     axes.set(ylabel="AP per triplet, %" if triplets else "F1 per phase, %", ylim=(-2, 102))
     return figure
 
 
+def bar_names(groups: Groups) -> list[str]:
+    """Return the verbs or phases that some group has a score for."""
+    scores = (zip(*_class_scores(members, "v"), strict=True) for members in groups.values())
+    return list(dict.fromkeys(name for group in scores for name, x in group if not np.isnan(x)))
+
+
 def class_bars(groups: Groups) -> Figure:
     """Each run's AP per verb (Fig. 7), or F1 per phase."""
     scores = [dict(zip(*_class_scores(members, "v"), strict=True)) for members in groups.values()]
-    names = list(dict.fromkeys(name for own in scores for name in own if not np.isnan(own[name])))
+    names = bar_names(groups)
     figure = Figure(figsize=(min(max(5, len(names) * (0.3 + 0.15 * len(groups))), 24), 3.5))
-    axes, width = figure.subplots(), 0.8 / len(groups)
+    axes = figure.subplots()
+    width = 0.8 / len(groups)
     bars = [
         axes.bar(
             np.arange(len(names)) - 0.4 + (k + 0.5) * width,
-            [own.get(n, np.nan) for n in names],
+            [group.get(n, np.nan) for n in names],
             width,
         )
-        for k, own in enumerate(scores)
+        for k, group in enumerate(scores)
     ]
     triplets = task_of(next(iter(groups.values()))[0]) == "triplets"
-    axes.set_xticks(range(len(names)), map(_short, names), rotation=30, ha="right")
+    axes.set_xticks(range(len(names)), map(_short, drawable(names)), rotation=30, ha="right")
     axes.set(ylabel="AP per verb, %" if triplets else "F1 per phase, %", ylim=(0, 100))
     labels = [f" {_short(name)}" for name in groups]
     axes.legend(bars, labels, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.floating]
 Flags = NDArray[np.bool_]
-RESAMPLES = 2000
 
 
 def average_precision(truth: Flags, scores: Floats) -> Floats:
@@ -45,19 +44,6 @@ def mean(values: ArrayLike, axis: int | None = None) -> Any:
 def overall(per_video: Floats) -> float:
     """[videos, classes] -> the mean over videos, then over the classes that are defined."""
     return float(mean(mean(per_video, axis=0)))
-
-
-def interval(per_video: Floats) -> list[float] | None:
-    """Return a seeded 95% percentile bootstrap interval of `overall`, resampling videos."""
-    count = len(per_video)
-    if count < 2:
-        return None
-    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-    with np.errstate(invalid="ignore"):
-        classes = (draws @ np.nan_to_num(per_video)) / (draws @ ~np.isnan(per_video))
-    estimates = mean(classes, axis=1)
-    defined = estimates[~np.isnan(estimates)]
-    return np.quantile(defined, [0.025, 0.975]).tolist() if len(defined) else None
 
 
 def centre_rows(centres: Sequence[str | None]) -> dict[str, list[int]]:

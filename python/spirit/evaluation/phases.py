@@ -9,7 +9,8 @@ import numpy as np
 
 from spirit.datasets.records import Integers
 from spirit.evaluation import metrics
-from spirit.evaluation.metrics import Floats, average_precision, mean, overall
+from spirit.evaluation.intervals import score_interval
+from spirit.evaluation.metrics import Flags, Floats, average_precision, mean, overall
 from spirit.evaluation.pairs import Pair
 
 PER_PHASE = ("precision", "recall", "jaccard", "f1")
@@ -21,14 +22,16 @@ def relax(truth: Integers, predicted: Integers, times: Floats, tolerance: float)
     For `tolerance` seconds after a change the phase before it counts as right, and for as long
     before a change the phase after it does.
     """
-    relaxed, changes = predicted.copy(), np.flatnonzero(np.diff(truth)) + 1
+    relaxed = predicted.copy()
+    changes = np.flatnonzero(np.diff(truth)) + 1
     edges = [0, *changes, len(truth)]
     for start, change, stop in zip(edges, edges[1:], edges[2:], strict=False):
-        before, after, offsets = truth[change - 1], truth[change], times[start:stop] - times[change]
+        before, after = truth[change - 1], truth[change]
         # Rounded, since 25 fps times are not exact in binary.
-        offsets, own = offsets.round(6), predicted[start:stop]
-        early = (offsets < 0) & (offsets >= -tolerance) & (own == after)
-        late = (offsets >= 0) & (offsets < tolerance) & (own == before)
+        offsets = (times[start:stop] - times[change]).round(6)
+        said = predicted[start:stop]
+        early = (offsets < 0) & (offsets >= -tolerance) & (said == after)
+        late = (offsets >= 0) & (offsets < tolerance) & (said == before)
         relaxed[start:stop][early], relaxed[start:stop][late] = before, after
     return relaxed
 
@@ -44,33 +47,72 @@ def edit_score(truth: Integers, predicted: Integers) -> float:
     return 1 - row[-1] / len(long)
 
 
-def _from_confusion(confusion: Integers) -> dict[str, Floats]:
+def _from_confusion(confusion: Integers, found: Flags) -> dict[str, Floats]:
     hits = np.diagonal(confusion, axis1=-2, axis2=-1).astype(float)
-    return metrics.overlap_scores(hits, confusion.sum(axis=-1), confusion.sum(axis=-2))
+    scores = metrics.overlap_scores(hits, confusion.sum(axis=-1), confusion.sum(axis=-2))
+    # Forgiven frames alone would give a precision of 1 to a phase that was never found.
+    for metric in ("precision", "f1"):
+        scores[metric] = np.where(found | np.isnan(scores[metric]), scores[metric], 0)
+    return scores
+
+
+def _confusion(truth: Integers, predicted: Integers, count: int) -> Integers:
+    return np.bincount(truth * count + predicted, minlength=count**2).reshape(count, count)
+
+
+def video_scores(
+    pairs: Sequence[Pair], count: int, tolerance: float = 0
+) -> tuple[dict[str, Floats], Integers, Flags]:
+    """Score each video's predicted phases.
+
+    Returns:
+        Each metric as [videos, phases] or [videos, 1]; the confusion of all frames; and [phases],
+        whether any frame that was predicted as the phase is right or forgiven.
+    """
+    confusions, edits, found = [], [], []
+    for pair in pairs:
+        truth, predicted = np.asarray(pair.video.phases), np.asarray(pair.phases)
+        edits.append([edit_score(truth, predicted)])
+        relaxed = predicted
+        if tolerance:
+            times = pair.video.numbers / float(pair.video.clock.rate)
+            relaxed = relax(truth, predicted, times, tolerance)
+        found.append(np.bincount(predicted[relaxed == truth], minlength=count) > 0)
+        confusions.append(_confusion(truth, relaxed, count))
+    confusion = np.array(confusions)
+    accuracy = np.trace(confusion, axis1=1, axis2=2) / confusion.sum(axis=(1, 2))
+    per_phase = _from_confusion(confusion, np.array(found))
+    table = {"accuracy": accuracy[:, None], **per_phase, "edit": np.array(edits)}
+    return table, confusion.sum(axis=0), np.any(found, axis=0)
+
+
+def _commonest_phase(
+    pairs: Sequence[Pair], names: Sequence[str], frames: Sequence[int], tolerance: float
+) -> dict[str, Any]:
+    """Score the guess that every frame shows the phase with the most `frames`."""
+    phase = int(np.argmax(frames))
+    guesses = [Pair(pair.video, None, np.full(len(pair.video.numbers), phase)) for pair in pairs]
+    table, _, _ = video_scores(guesses, len(names), tolerance)
+    return {"name": names[phase]} | {metric: overall(values) for metric, values in table.items()}
 
 
 def phase_results(
-    pairs: Sequence[Pair], names: Sequence[str], *, tolerance: float = 0
+    pairs: Sequence[Pair],
+    names: Sequence[str],
+    *,
+    tolerance: float = 0,
+    train_counts: Sequence[int] = (),
 ) -> dict[str, Any]:
-    count, confusions, edits = len(names), [], []
-    truths = [np.asarray(pair.video.phases) for pair in pairs]
-    for pair, truth in zip(pairs, truths, strict=True):
-        predicted = np.asarray(pair.phases)
-        edits.append([edit_score(truth, predicted)])
-        if tolerance:
-            times = pair.video.numbers / float(pair.video.clock.rate)
-            predicted = relax(truth, predicted, times, tolerance)
-        confusions.append(np.bincount(truth * count + predicted, minlength=count**2))
-    confusion = np.array(confusions).reshape(-1, count, count)
-    accuracy = np.trace(confusion, axis1=1, axis2=2) / confusion.sum(axis=(1, 2))
-    # Each [videos, phases], or [videos, 1].
-    table = {"accuracy": accuracy[:, None], **_from_confusion(confusion), "edit": np.array(edits)}
-    total = confusion.sum(axis=0)
+    """Score videos. The commonest phase is that of `train_counts`, or else of these videos."""
+    count = len(names)
+    table, total, found = video_scores(pairs, count, tolerance)
+    predicted = np.bincount(np.concatenate([np.asarray(p.phases) for p in pairs]), minlength=count)
+    frames = total.sum(axis=1)
     pooled = {"accuracy": np.trace(total) / total.sum(), "map": None}
-    pooled |= {name: mean(values) for name, values in _from_confusion(total).items()}
+    pooled |= {name: mean(values) for name, values in _from_confusion(total, found).items()}
     table["map"] = np.full((len(pairs), count), np.nan)
     if all(pair.scores is not None for pair in pairs):
-        hot = [truth[:, None] == np.arange(count) for truth in truths]
+        hot = [np.asarray(pair.video.phases)[:, None] == np.arange(count) for pair in pairs]
         scores = [np.asarray(pair.scores) for pair in pairs]
         table["map"] = np.array(list(map(average_precision, hot, scores)))
         pooled["map"] = mean(average_precision(np.concatenate(hot), np.concatenate(scores)))
@@ -86,19 +128,23 @@ def phase_results(
             "name": f"relaxed by {tolerance:g} s" if tolerance else "strict",
             "tolerance_seconds": tolerance,
             "averaging": "per phase within each video, then over videos, then over phases",
-            "classes_counted": int((total.sum(axis=1) > 0).sum()),
+            "classes_counted": int((frames > 0).sum()),
         },
         **summary(slice(None)),
         "pooled": pooled,
-        "interval": {name: metrics.interval(values) for name, values in table.items()},
+        "interval": {name: score_interval(values) for name, values in table.items()},
         "by_video": {pair.video.id: summary([k]) for k, pair in enumerate(pairs)},
         "by_centre": {
             name: {"videos": len(rows)} | summary(rows) for name, rows in centres.items()
         },
         "by_class": [
-            {"name": name, "frames": total[k].sum()} | {m: per_phase[m][k] for m in per_phase}
+            {"name": name, "frames": frames[k]} | {m: per_phase[m][k] for m in per_phase}
             for k, name in enumerate(names)
         ],
         "confusion": total,
+        "never_predicted": [name for k, name in enumerate(names) if frames[k] and not predicted[k]],
+        "commonest_phase": _commonest_phase(
+            pairs, names, train_counts if any(train_counts) else frames.tolist(), tolerance
+        ),
     }
     return metrics.plain(results)

@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from spirit.evaluation import figures
+from spirit.evaluation.cautions import cautions
 from spirit.evaluation.comparison import Groups, runs_table
+from spirit.evaluation.fonts import drawable
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.results import Results, protocol_text, task_of
 from spirit.evaluation.summaries import breakdown, main_tables
@@ -52,7 +54,7 @@ def confident_mistakes(
             ):
                 found.append((wrong[row, k], pair.video, row, k, np.flatnonzero(truth[row])))
     mistakes = []
-    for score, video, row, k, true in sorted(found, key=lambda own: -own[0])[:count]:
+    for score, video, row, k, true in sorted(found, key=lambda mistake: -mistake[0])[:count]:
         buffer = io.BytesIO()
         Image.fromarray(frame_at(video.id, int(video.seconds[row]))).save(
             buffer, "JPEG", quality=90
@@ -79,11 +81,16 @@ def write_report(
 ) -> None:
     triplets = task_of(results) == "triplets"
     timeline = figures.triplet_timeline if triplets else figures.phase_ribbons
-    overview = figures.ap_against_frequency if triplets else figures.confusion_matrix
-    with figures.style():
+    names = drawable(names)
+    with figures.style(names):
+        overview = (
+            figures.ap_against_frequency(results)
+            if triplets
+            else figures.confusion_matrix(results, names)
+        )
         pictures = {
             "curves": _picture(figures.training_curves(log)) if log else None,
-            "overview": _picture(overview(results)),
+            "overview": _picture(overview),
             "legend": None if triplets else _picture(figures.phase_legend(names)),
             "timelines": {p.video.id: _picture(timeline(p, names)) for p in pairs[:MAX_TIMELINES]},
         }
@@ -94,6 +101,8 @@ def write_report(
         title=title,
         triplets=triplets,
         protocol=protocol_text(results),
+        cautions=cautions([results]),
+        versions=results.get("versions", {}),
         tables=main_tables(results),
         by={kind: breakdown(results, kind) for kind in ("centre", "video", "class")},
         videos=len(pairs),
@@ -107,7 +116,8 @@ def write_tables(folder: Path, groups: Groups) -> None:
     table = runs_table(groups)
     for suffix, text in (("md", table.markdown()), ("csv", table.csv()), ("tex", table.latex())):
         write_text(folder / f"table.{suffix}", text)
-    with figures.style():
+    groups = dict(zip(drawable(list(groups), "row"), groups.values(), strict=True))
+    with figures.style([*groups, *figures.bar_names(groups)]):
         for name, draw in (("boxes", figures.class_boxes), ("bars", figures.class_bars)):
             for suffix in ("pdf", "png"):
                 with replacing(folder / f"{name}.{suffix}") as partial:

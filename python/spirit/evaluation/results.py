@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from spirit.config.schema import Config
 from spirit.datasets.records import Classes
 from spirit.errors import InputError, counted
+from spirit.evaluation import intervals
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.phases import phase_results
 from spirit.evaluation.triplets import triplet_results
+from spirit.versions import package_versions
 
 FORMAT, VERSION = "spirit-results", 1
 Results = dict[str, Any]
@@ -33,18 +36,37 @@ class Rules:
     @property
     def suffix(self) -> str:
         """Keeps evaluations under different rules apart."""
-        relaxed = f"-relaxed-{self.tolerance:g}" * bool(self.tolerance)
-        return "-starter-kit" * self.starter_kit + "-no-nulls" * (not self.nulls) + relaxed
+        parts = {
+            "-starter-kit": self.starter_kit,
+            "-no-nulls": not self.nulls,
+            f"-relaxed-{self.tolerance:g}": self.tolerance > 0,
+        }
+        return "".join(part for part, chosen in parts.items() if chosen)
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Which videos were scored, and how they were predicted."""
+    """Which videos were scored, and how they were predicted.
+
+    Attributes:
+        selected_on: The videos whose score chose the model's epoch, scored here or not.
+        overlap: Labelled frames without a prediction were allowed.
+        doubts: Sentences on what had to be assumed of the files.
+    """
 
     split: str
     official: bool
     mode: str  # online, offline or unknown
     not_scored: Sequence[str] = ()
+    selected_on: Sequence[str] = ()
+    overlap: bool = False
+    doubts: Sequence[str] = ()
+
+
+def selecting_videos(config: Config, validation: Sequence[str]) -> Sequence[str]:
+    """Return a run's validation videos, unless it kept its epochs by another rule."""
+    by_validation = "val" in (config.train.select, config.sequence.select)
+    return validation if by_validation and config.adapt.method != "none" else ()
 
 
 def evaluate(
@@ -64,7 +86,9 @@ def evaluate(
             train_counts=train_counts,
         )
     else:
-        results = phase_results(pairs, classes.phases, tolerance=rules.tolerance)
+        results = phase_results(
+            pairs, classes.phases, tolerance=rules.tolerance, train_counts=train_counts
+        )
     results["protocol"] |= {
         "split": origin.split,
         "official": origin.official,
@@ -72,8 +96,20 @@ def evaluate(
         "videos": [pair.video.id for pair in pairs],
         "frames": sum(len(pair.video.numbers) for pair in pairs),
         "not_scored": list(origin.not_scored),
+        "selected_on": [pair.video.id for pair in pairs if pair.video.id in origin.selected_on],
+        "left_out": _left_out(pairs) if origin.overlap else None,
+        "interval": intervals.METHOD,
+        "doubts": list(origin.doubts),
     }
-    return {"format": FORMAT, "version": VERSION} | results
+    return {"format": FORMAT, "version": VERSION} | results | {"versions": package_versions()}
+
+
+def _left_out(pairs: Sequence[Pair]) -> dict[str, Any]:
+    return {
+        "labelled_frames": sum(pair.labels_left_out for pair in pairs),
+        "predicted_frames": sum(pair.predictions_left_out for pair in pairs),
+        "labelled_by_video": {p.video.id: p.labels_left_out for p in pairs if p.labels_left_out},
+    }
 
 
 def task_of(results: Results) -> str:
@@ -89,16 +125,25 @@ def headline(results: Results) -> dict[str, float | None]:
 
 
 def protocol_text(results: Results) -> str:
-    protocol, scored = results["protocol"], results["protocol"]["classes_counted"]
+    protocol = results["protocol"]
+    scored = protocol["classes_counted"]
     classes = f"{scored} phases"
     if task_of(results) == "triplets":
         classes = f"{scored['ivt']} triplets, {'with' if protocol['null_triplets'] else 'no'} nulls"
     videos = len(protocol["videos"])
-    return (
+    text = (
         f"Split: {protocol['split']} ({'official' if protocol['official'] else 'unofficial'}); "
         f"{counted(videos, 'video')}, {counted(protocol['frames'], 'frame')}; {classes}. "
         f"Protocol: {protocol['name']}; {protocol['averaging']}. Mode: {protocol['mode']}."
     )
+    if left_out := protocol.get("left_out"):
+        text += (
+            f" Overlap only: {counted(left_out['labelled_frames'], 'labelled frame')} and "
+            f"{counted(left_out['predicted_frames'], 'predicted frame')} left out."
+        )
+    if "interval" in protocol and videos < intervals.MIN_VIDEOS:
+        text += f" No interval: that takes {intervals.MIN_VIDEOS} videos."
+    return text
 
 
 PHASE_TITLES = {

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from spirit.evaluation.cautions import cautions
 from spirit.evaluation.results import PHASE_TITLES, Results, protocol_text, task_of
-from spirit.evaluation.tables import Cell, Score, Table
+from spirit.evaluation.tables import Cell, Score, Table, one_line
 from spirit.evaluation.triplets import F1_THRESHOLD, RARE_BELOW
 from spirit.loader._labels import LEVELS
 from spirit.predictions.scores import Scores
@@ -31,13 +32,22 @@ def _interval_rows(intervals: Mapping[str, Any], keys: Mapping[str, str]) -> lis
 
 
 def main_tables(results: Results) -> list[Table]:
-    keys = _titles(results)
-    if task_of(results) == "phases":
-        rows = [_row("Mean over videos", results, keys), *_interval_rows(results["interval"], keys)]
-        rows.append(_row("Pooled frames", results["pooled"], keys))
-        if clip := results.get("clip_classifier"):
-            rows.append(_row("Clip classifier alone", clip, keys))
-        return [Table("", ["%", *keys.values()], rows)]
+    return _phase_tables(results) if task_of(results) == "phases" else _triplet_tables(results)
+
+
+def _phase_tables(results: Results) -> list[Table]:
+    keys = PHASE_TITLES
+    rows = [_row("Mean over videos", results, keys), *_interval_rows(results["interval"], keys)]
+    rows.append(_row("Pooled frames", results["pooled"], keys))
+    if clip := results.get("clip_classifier"):
+        rows.append(_row("Clip classifier alone", clip, keys))
+    if commonest := results.get("commonest_phase"):
+        rows.append(_row("Always the commonest phase", commonest, keys))
+    return [Table("", ["%", *keys.values()], rows)]
+
+
+def _triplet_tables(results: Results) -> list[Table]:
+    keys = LEVEL_TITLES
     rows = [_row("AP", results["ap"], keys), *_interval_rows(results["ap_interval"], keys)]
     if results["own_heads_ap"]:
         rows.append(
@@ -52,7 +62,7 @@ def main_tables(results: Results) -> list[Table]:
     others: list[list[Cell]] = [[f"Hit@{k}", Score(value)] for k, value in results["hit"].items()]
     others.append(["AP_IVT without null triplets", Score(results["ap_ivt_without_null_triplets"])])
     for name, group in (results["by_frequency"] or {}).items():
-        limit = f" (under {RARE_BELOW} training frames)" * (name == "rare")
+        limit = f" (under {RARE_BELOW} training frames)" if name == "rare" else ""
         if group["classes"]:
             others.append(
                 [f"AP_IVT of {group['classes']} {name} triplets{limit}", Score(group["ap"])]
@@ -68,23 +78,41 @@ def breakdown(results: Results, by: str) -> Table:
     if by != "class":
         rows = [_row(name, values, keys) for name, values in results[f"by_{by}"].items()]
         return Table(f"By {by}", [by.title(), *keys.values()], rows)
-    if task_of(results) == "phases":
-        keys = {key: title for key, title in keys.items() if key not in ("accuracy", "edit")}
-        rows = [[*_row(own["name"], own, keys), own["frames"]] for own in results["by_class"]]
-        return Table("By phase", ["Phase", *keys.values(), "Frames"], rows)
+    return _by_phase(results) if task_of(results) == "phases" else _by_triplet_class(results)
+
+
+def _by_phase(results: Results) -> Table:
+    keys = {key: title for key, title in PHASE_TITLES.items() if key not in ("accuracy", "edit")}
+    rows = [[*_row(phase["name"], phase, keys), phase["frames"]] for phase in results["by_class"]]
+    return Table("By phase", ["Phase", *keys.values(), "Frames"], rows)
+
+
+def _by_triplet_class(results: Results) -> Table:
     rows = [
-        [own["name"], level.upper(), Score(own["ap"]), own["frames"], own.get("train_frames", "")]
+        [row["name"], level.upper(), Score(row["ap"]), row["frames"], row.get("train_frames", "")]
         for level in ("ivt", *LEVELS[:-1])
-        for own in results["by_class"][level]
-        if own["frames"]
+        for row in results["by_class"][level]
+        if row["frames"]
     ]
     return Table("By class", ["Class", "Level", "AP", "Frames", "Training frames"], rows)
 
 
 def as_text(results: Results, by: tuple[str, ...] = ()) -> str:
-    by = by or ("centre",) * (len(results["by_centre"]) > 1)
+    if not by and len(results["by_centre"]) > 1:
+        by = ("centre",)
     tables = main_tables(results) + [breakdown(results, kind) for kind in by]
-    return "\n\n".join([*(table.text() for table in tables), protocol_text(results)])
+    text = "\n\n".join([*(table.text() for table in tables), protocol_text(results)])
+    return text + caution_lines({"": [results]})
+
+
+def caution_lines(groups: Mapping[str, Sequence[Results]]) -> str:
+    """Return what to print below a table, given the evaluations in each of its rows."""
+    lines = [
+        one_line(f"Caution ({name}): {caution}" if name else f"Caution: {caution}")
+        for name, members in groups.items()
+        for caution in cautions(members)
+    ]
+    return "\n\n" + "\n".join(lines) if lines else ""
 
 
 def timeline(title: str, scores: Scores, names: Sequence[str]) -> Table:

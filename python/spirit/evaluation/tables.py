@@ -6,6 +6,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rich.cells import cell_len
+
 from spirit.predictions.spreadsheets import BOM, csv_text
 
 
@@ -38,7 +40,7 @@ _LATEX = {
 } | {symbol: f"\\{symbol}" for symbol in "&%$#_{}"}
 
 
-def _one_line(cell: Cell) -> str:
+def one_line(cell: Cell) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(cell))
 
 
@@ -51,14 +53,19 @@ class Table:
     rows: Sequence[Sequence[Cell]]
 
     def text(self) -> str:
-        rows = [[_one_line(cell) for cell in row] for row in (self.header, *self.rows)]
-        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
+        rows = [[one_line(cell) for cell in row] for row in (self.header, *self.rows)]
+        # A Chinese or Japanese character takes two of a terminal's cells.
+        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+        lines = []
+        for row in rows:
+            pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+            others = (pad + cell for pad, cell in zip(pads[1:], row[1:], strict=True))
+            lines.append("  ".join([row[0] + pads[0], *others]))
         return "\n".join([self.title, *lines] if self.title else lines)
 
     def markdown(self) -> str:
         def line(row: Sequence[Cell]) -> str:
-            cells = (re.sub(r"([\\`*_\[\]<>|&$~!])", r"\\\1", _one_line(cell)) for cell in row)
+            cells = (re.sub(r"([\\`*_\[\]<>|&$~!])", r"\\\1", one_line(cell)) for cell in row)
             return f"| {' | '.join(cells)} |\n"
 
         rule = "| --- |" + " ---: |" * (len(self.header) - 1) + "\n"
@@ -66,7 +73,7 @@ class Table:
 
     def latex(self) -> str:
         def line(row: Sequence[Cell]) -> str:
-            cells = (_one_line(cell).translate(str.maketrans(_LATEX)) for cell in row)
+            cells = (one_line(cell).translate(str.maketrans(_LATEX)) for cell in row)
             return " & ".join(cells) + " \\\\\n"
 
         return (

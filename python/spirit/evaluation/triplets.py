@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from spirit.datasets.classes import null_triplets
 from spirit.evaluation import metrics
+from spirit.evaluation.intervals import score_interval
 from spirit.evaluation.metrics import Flags, Floats, average_precision, mean, overall
 from spirit.evaluation.pairs import Pair
 from spirit.loader import Ontology
@@ -18,6 +19,8 @@ from spirit.loader._labels import LEVELS
 RARE_BELOW = 200
 F1_THRESHOLD = 0.5
 HIT_RANKS = (5, 10, 20)
+AVERAGING = "AP per class within each video, then over videos, then over classes"
+KIT_ROUNDING = "rounded to 3 decimals at each step"
 
 
 def project(triplets: NDArray[Any], ontology: Ontology, level: str) -> NDArray[Any]:
@@ -75,13 +78,13 @@ def triplet_results(
         f1[level] = summary(rounded(np.array(list(map(_f1, truths, scores)))))
         pooled[level] = mean(average_precision(np.concatenate(truths), np.concatenate(scores)))
         if level in pairs[0].heads:
-            own = [pair.heads[level] for pair in pairs]
-            heads[level] = summary(rounded(np.array(list(map(average_precision, truths, own)))))
+            direct = [pair.heads[level] for pair in pairs]
+            heads[level] = summary(rounded(np.array(list(map(average_precision, truths, direct)))))
 
     ranks = [first_hits(*video) for video in triplets]
     hit = {str(k): mean((np.concatenate(ranks) < k).astype(float)) for k in HIT_RANKS}
     if starter_kit:
-        per_video = {k: [mean((own < int(k)).astype(float)) for own in ranks] for k in hit}
+        per_video = {k: [mean((rank < int(k)).astype(float)) for rank in ranks] for k in hit}
         hit = {k: summary(rounded(values)[:, None]) for k, values in per_video.items()}
     counted = {level: int((~np.isnan(ap[level])).any(axis=0).sum()) for level in LEVELS}
     centres = metrics.centre_rows([pair.centre for pair in pairs])
@@ -89,8 +92,7 @@ def triplet_results(
         "protocol": {
             "task": "triplets",
             "name": "starter-kit" if starter_kit else "paper",
-            "averaging": "AP per class within each video, then over videos, then over classes"
-            + ", rounded to 3 decimals at each step" * starter_kit,
+            "averaging": f"{AVERAGING}, {KIT_ROUNDING}" if starter_kit else AVERAGING,
             "hit_averaging": "per video, then over videos" if starter_kit else "over all frames",
             "null_triplets": nulls,
             "classes_counted": counted,
@@ -98,12 +100,13 @@ def triplet_results(
         },
         "ap": {level: summary(ap[level]) for level in LEVELS},
         "hit": hit,
-        "ap_interval": {level: metrics.interval(ap[level]) for level in LEVELS},
+        "ap_interval": {level: score_interval(ap[level]) for level in LEVELS},
         "pooled_ap": pooled,
         "f1": f1,
         "own_heads_ap": heads or None,
         "ap_ivt_without_null_triplets": summary(ap["ivt"][:, ~is_null]),
         "by_frequency": None,
+        "never_predicted": _never_predicted(pairs, ontology, ap["ivt"]),
         "by_video": {
             id: {level: summary(ap[level][[k]]) for level in LEVELS} for k, id in enumerate(ids)
         },
@@ -126,10 +129,18 @@ def triplet_results(
     return metrics.plain(results)
 
 
+def _never_predicted(pairs: Sequence[Pair], ontology: Ontology, ap: Floats) -> list[str]:
+    """Name the scored triplets that no frame's score puts above the threshold."""
+    highest = np.max([np.asarray(pair.scores).max(axis=0) for pair in pairs], axis=0)
+    missed = (highest <= F1_THRESHOLD) & ~np.isnan(ap).all(axis=0)
+    return [name for name, never in zip(ontology.names("ivt"), missed, strict=True) if never]
+
+
 def _by_frequency(results: dict[str, Any], ap: Floats, counts: Sequence[int]) -> dict[str, Any]:
     for row, count in zip(results["by_class"]["ivt"], counts, strict=True):
         row["train_frames"] = count
-    rare, defined = np.array(counts) < RARE_BELOW, (~np.isnan(ap)).any(axis=0)
+    rare = np.array(counts) < RARE_BELOW
+    defined = (~np.isnan(ap)).any(axis=0)
     return {
         name: {"ap": overall(ap[:, chosen]), "classes": (chosen & defined).sum()}
         for name, chosen in (("rare", rare), ("frequent", ~rare))

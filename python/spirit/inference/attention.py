@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from matplotlib.figure import Figure
 
 from spirit.errors import InputError
+from spirit.evaluation.fonts import drawable, families_for
 from spirit.files import replacing
 from spirit.inference.inputs import open_input
 from spirit.loader import ClipLoader
@@ -24,7 +27,8 @@ def draw_attention(
     model: Recogniser, source: Path, number: int, folder_fps: float, path: Path
 ) -> None:
     """Draw the clip that ends at frame `number`, with a row for each query."""
-    head, card, ontology = model.head, model.card, model.card.classes.ontology
+    head, card = model.head, model.card
+    ontology = card.classes.ontology
     assert isinstance(head, SpiritHead)
     frames, seconds, numbers = open_input(source, card, folder_fps)
     if number not in numbers or not ontology:
@@ -33,15 +37,17 @@ def draw_attention(
     batch = next(iter(ClipLoader([frames], card.clip_len, card.stride, ends=ends)))
     tokens, index = model.encode(torch.from_numpy(batch.frames)), torch.from_numpy(batch.index)
     scores = {level: logits[0].sigmoid() for level, logits in head(tokens, index).items()}
-    maps, best = head.attention_maps(tokens, index), scores["ivt"].argsort(descending=True)
+    maps = head.attention_maps(tokens, index)
+    best = scores["ivt"].argsort(descending=True)
     shown = [ontology.triplets[k] for k in best[:TRIPLETS_SHOWN]]
     queries = list(dict.fromkeys(pair for ids in shown for pair in zip("ivt", ids, strict=True)))
 
     figure = Figure(figsize=(1.6 * card.clip_len + 2, 1.6 * len(queries) + 2), layout="constrained")
     grid = figure.subplots(len(queries) + 1, card.clip_len, squeeze=False)
-    names = ontology.names("ivt")
-    title = "\n".join(f"{names[k]}: {scores['ivt'][k]:.2f}" for k in best[:TRIPLETS_SHOWN])
-    figure.suptitle(title, fontsize=10, parse_math=False)
+    names = {level: drawable(ontology.names(level)) for level in ("ivt", *COMPONENTS)}
+    lettering: Any = {"parse_math": False, "family": families_for(itertools.chain(*names.values()))}
+    title = "\n".join(f"{names['ivt'][k]}: {scores['ivt'][k]:.2f}" for k in best[:TRIPLETS_SHOWN])
+    figure.suptitle(title, fontsize=10, **lettering)
     for (row, slot), axes in np.ndenumerate(grid):
         frame = batch.index[0, slot]
         axes.imshow(batch.frames[frame], extent=(0, 1, 0, 1))
@@ -56,7 +62,7 @@ def draw_attention(
         style = {"cmap": "inferno", "alpha": 0.6, "interpolation": "bicubic"}
         axes.imshow(weights[slot], extent=(0, 1, 0, 1), vmin=0, vmax=weights.max(), **style)
         if slot == 0:
-            label = f"{COMPONENTS[level]}\n{ontology.names(level)[id]}\n{scores[level][id]:.2f}"
-            axes.set_ylabel(label, rotation=0, ha="right", va="center", parse_math=False)
+            label = f"{COMPONENTS[level]}\n{names[level][id]}\n{scores[level][id]:.2f}"
+            axes.set_ylabel(label, rotation=0, ha="right", va="center", **lettering)
     with replacing(path) as partial:
         figure.savefig(partial, dpi=110)

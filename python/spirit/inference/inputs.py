@@ -5,30 +5,112 @@ from __future__ import annotations
 from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
+
 from spirit.datasets.records import MAX_NUMBER, Clock, Integers
 from spirit.datasets.sampling import resample, whole_seconds
-from spirit.errors import InputError
+from spirit.errors import InputError, log
 from spirit.loader import Frames, open_frames
 from spirit.loader._frames import as_rate
 from spirit.models.card import Card
+from spirit.predictions.scores import MAX_GAP_SECONDS
+
+# More files than this, numbered one by one, are more likely every frame than every second.
+LONGEST_OPERATION = 12 * 3600
+_OPTION = "--folder-fps (folder_fps in Python)"
 
 
-def open_input(
-    path: Path, card: Card, folder_fps: float | None
-) -> tuple[Frames, Integers, Integers]:
+def open_input(path: Path, card: Card, folder_fps: float) -> tuple[Frames, Integers, Integers]:
     """Return a recording's samples, its whole seconds, and their frame numbers.
 
     A folder keeps its files' numbers. A video is numbered as the training set was.
     """
-    folder_fps = 1 if folder_fps is None else folder_fps
-    frames, clock = open_frames(path, None if path.is_dir() else card.fps, card.size), card.clock
+    frames = open_frames(path, None if path.is_dir() else card.fps, card.size)
+    clock = card.clock
     if path.is_dir():
-        if frames.numbers[-1] >= MAX_NUMBER // 1000:
-            raise InputError(f"{path}: its files' numbers are too large to be frame numbers")
-        rate = Fraction(as_rate(folder_fps)).limit_denominator(1001)
-        clock = Clock(rate, min(clock.origin, int(frames.numbers[0])))
+        clock = _folder_clock(path, frames.numbers, card, folder_fps)
         frames = resample(frames, clock, card.fps)
     seconds = whole_seconds(frames, card.fps)
     if not len(seconds):
         raise InputError(f"{path}: has no frame on a whole second at {folder_fps:g} fps")
     return frames, seconds, clock.number(seconds)
+
+
+def folder_rate(path: Path, card: Card, given: float | None) -> float:
+    """Return how many file numbers make a second: as given, or as the numbers and the model tell.
+
+    Says what was assumed, and what the numbers lose. A video file needs no rate, and gets 1.
+    """
+    if not path.is_dir():
+        return 1
+    numbers = open_frames(path, size=card.size).numbers
+    rate = _likely_rate(path, numbers, card) if given is None else given
+    clock = _folder_clock(path, numbers, card, rate)
+    if (share := _share_of_seconds(numbers, clock)) < 0.9:
+        log.warning(
+            "%s: at %g fps, %.0f%% of the seconds that have files have none on the second, and "
+            "are not predicted; check %s",
+            *(path, rate, 100 * (1 - share), _OPTION),
+        )
+    without_frames = clock.sample(numbers[1:]) - clock.sample(numbers[:-1] + 1)
+    if gaps := int((without_frames >= MAX_GAP_SECONDS).sum()):
+        log.warning(
+            "%s: segments and durations do not span its gaps of over %d s (%d)",
+            *(path, MAX_GAP_SECONDS, gaps),
+        )
+    return rate
+
+
+def _folder_clock(path: Path, numbers: Integers, card: Card, fps: float) -> Clock:
+    if numbers[-1] >= MAX_NUMBER // 1000:
+        raise InputError(f"{path}: its files' numbers are too large to be frame numbers")
+    rate = Fraction(as_rate(fps)).limit_denominator(1001)
+    # Files 1, 26, 51 count from 1, and files 0, 25, 50 from 0, whatever the training set did.
+    origins = [origin for origin in (card.clock.origin, 0, 1) if origin <= numbers[0]]
+    clocks = [Clock(rate, origin) for origin in origins]
+    likeliest = (clock for clock in clocks if _share_of_seconds(numbers, clock) >= 0.9)
+    return next(likeliest, clocks[0])
+
+
+def _share_of_seconds(numbers: Integers, clock: Clock) -> float:
+    """Of the seconds that the files lead up to, return the share that has its very frame."""
+    seconds = np.unique(clock.sample(numbers))
+    wanted = clock.number(seconds)
+    # Files may end within a second.
+    wanted = wanted[wanted <= numbers[-1]]
+    return float(np.isin(wanted, numbers).mean()) if len(wanted) else 0
+
+
+def _likely_rate(path: Path, numbers: Integers, card: Card) -> float:
+    """Take the numbers as frames at the training set's rate or as seconds, if only one fits."""
+    trained = float(card.clock.rate)
+    step = float(np.median(np.diff(numbers))) if len(numbers) > 1 else 1
+    if step < 2 and len(numbers) > LONGEST_OPERATION:
+        raise InputError(
+            f"{path}: its {len(numbers):,} files would last {len(numbers) / 3600:.0f} hours at "
+            f"one a second; give their rate with {_OPTION}"
+        )
+    if trained <= 2:
+        if step >= 2:
+            log.warning(
+                "%s: its files are taken to be %g s apart. If their numbers count frames, give "
+                "the rate with %s",
+                *(path, step, _OPTION),
+            )
+        return 1
+    if step < 2:
+        log.warning(
+            "%s: its files are taken as one a second, though the model was trained on frame "
+            "numbers at %g fps. If they are every frame, give %g for %s",
+            *(path, trained, trained, _OPTION),
+        )
+        return 1
+    on_seconds = _share_of_seconds(numbers, _folder_clock(path, numbers, card, trained)) >= 0.9
+    if step < int(trained) or not on_seconds:
+        raise InputError(
+            f"{path}: its files' numbers are {step:g} apart, and could count seconds or frames "
+            f"(the model was trained on frame numbers at {trained:g} fps); say how many make a "
+            f"second with {_OPTION}: 1 for seconds, or the video's rate"
+        )
+    log.info("%s: its files are taken as frame numbers at %g fps, as in training", path, trained)
+    return trained

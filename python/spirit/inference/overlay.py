@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
-from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
+from spirit.evaluation.fonts import drawable, fonts_for
 from spirit.files import replacing
 from spirit.loader import ClipLoader, open_frames
 from spirit.predictions.scores import Scores
@@ -35,6 +36,27 @@ def _pictures(source: Path, scores: Scores) -> Iterator[tuple[np.ndarray, int]]:
             yield np.asarray(Image.fromarray(frame).resize(size[::-1])), row
 
 
+class Lettering:
+    """Draws lines of text, each character in a font that has it. Pillow has no fallback."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._faces: dict[str, ImageFont.FreeTypeFont] = {}
+        for font in fonts_for([*names, "0123456789. "]):
+            self._faces |= dict.fromkeys(font.characters, ImageFont.truetype(font.path, 18))
+
+    def draw(self, image: Image.Image, line: int, text: str) -> None:
+        draw = ImageDraw.Draw(image, "RGBA")
+        runs = [
+            (face, "".join(run)) for face, run in itertools.groupby(text, self._faces.__getitem__)
+        ]
+        left, top = 10.0, 8 + 26 * line
+        width = sum(face.getlength(run) for face, run in runs)
+        draw.rectangle((left - 4, top - 2, left + width + 4, top + 23), (0, 0, 0, 170))
+        for face, run in runs:
+            draw.text((left, top + 17), run, "white", face, anchor="ls")
+            left += face.getlength(run)
+
+
 def write_overlay(
     source: Path, scores: Scores, names: Sequence[str], threshold: float | None, path: Path
 ) -> None:
@@ -42,21 +64,19 @@ def write_overlay(
 
     A video plays in real time. A folder or a store plays at two frames a second.
     """
-    font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), 18)
+    names = drawable(names)
+    lettering = Lettering(names)
     rate = VIDEO_FPS if open_frames(source).kind == "video" else 2
     with replacing(path) as partial, av.open(f"file:{partial}", "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=rate, options={"preset": "veryfast"})
         for k, (pixels, row) in enumerate(_pictures(source, scores)):
             if k == 0:
                 stream.height, stream.width = pixels.shape[:2]
-            values, image = scores.values[row], Image.fromarray(pixels)
+            values = scores.values[row]
+            image = Image.fromarray(pixels)
             best = np.argsort(-values, kind="stable")[: 1 if threshold is None else MAX_LINES]
-            draw = ImageDraw.Draw(image, "RGBA")
             for line, c in enumerate(best[values[best] >= (threshold or 0)]):
-                text, corner = f"{values[c]:.2f}  {names[c]}", (10, 8 + 26 * line)
-                left, _, right, _ = draw.textbbox(corner, text, font)
-                draw.rectangle((left - 4, corner[1] - 2, right + 4, corner[1] + 23), (0, 0, 0, 170))
-                draw.text(corner, text, "white", font)
+                lettering.draw(image, line, f"{values[c]:.2f}  {names[c]}")
             frame = av.VideoFrame.from_image(image)
             frame.pts, frame.time_base = k, Fraction(1, rate)
             container.mux(stream.encode(frame))

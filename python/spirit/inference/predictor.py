@@ -11,7 +11,7 @@ import numpy as np
 from spirit.datasets.classes import class_names, difference
 from spirit.devices import Device, runtime_of
 from spirit.errors import InputError, log
-from spirit.inference.inputs import open_input
+from spirit.inference.inputs import folder_rate, open_input
 from spirit.inference.recordings import clip_outputs, scores_of
 from spirit.models.weights import load_model
 from spirit.predictions.scores import Scores
@@ -68,6 +68,7 @@ class Predictor:
             LoaderError: The recording, or one of its frames, cannot be decoded.
         """
         path, members = Path(path).expanduser(), []
+        folder_fps = folder_rate(path, self._models[0].card, folder_fps)
         for model in reversed(self._models):
             frames, seconds, numbers = open_input(path, model.card, folder_fps)
             outputs = clip_outputs(model, frames, seconds, self._device, self._runtime)

@@ -5,20 +5,29 @@ from __future__ import annotations
 import io
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from spirit.datasets.classes import from_lists, name_key
 from spirit.datasets.layout import label_files
-from spirit.datasets.readers.phase_file import ENDING, read_phase_file
+from spirit.datasets.readers.phase_file import ENDING, read_columns, read_phase_file
+from spirit.datasets.readers.phase_values import PhaseValues, Spelling
 from spirit.datasets.records import Integers
 from spirit.errors import InputError, first_line, some
 from spirit.files import check_format, read_json, read_text, write_json, write_text
-from spirit.predictions.scores import Scores, format_rows
+from spirit.predictions.arrays import SUFFIXES, as_scores, read_array
+from spirit.predictions.scores import Prediction, Scores, format_rows
 from spirit.predictions.spreadsheets import csv_text
 
 FORMAT, VERSION = "spirit-phase-predictions", 1
 ABOUT = "about.json"
+
+
+def _spelt(names: Sequence[str]) -> list[str]:
+    """A name that a spreadsheet would run as a formula is written as its id."""
+    return [str(id) if name[:1] in "=+-@" else name for id, name in enumerate(names)]
 
 
 def write_phases(
@@ -27,42 +36,94 @@ def write_phases(
     numbers = scores.numbers.tolist()
     rows = [f"{n},{row}\n" for n, row in zip(numbers, format_rows(scores.values), strict=True)]
     write_text(folder / f"{video}-scores.csv", csv_text([["frame", *names]]) + "".join(rows))
-    # A name that a spreadsheet would run as a formula is written as its id.
-    safe = [str(k) if name[:1] in "=+-@" else name for k, name in enumerate(names)]
-    labels = [
-        f"{n}\t{safe[k]}\n" for n, k in zip(numbers, scores.values.argmax(axis=1), strict=True)
-    ]
-    write_text(folder / f"{video}{ENDING}", "Frame\tPhase\n" + "".join(labels))
+    # Where names are numbers, the header says what the values are, so the file stands alone.
+    if not PhaseValues(names).numbered:
+        title, values = "Phase", _spelt(names)
+    elif _spelt(names) == list(names):
+        title, values = "Phase name", list(names)
+    else:
+        title, values = "Phase id", [str(id) for id in range(len(names))]
+    best = scores.values.argmax(axis=1)
+    labels = [f"{n}\t{values[id]}\n" for n, id in zip(numbers, best, strict=True)]
+    write_text(folder / f"{video}{ENDING}", f"Frame\t{title}\n" + "".join(labels))
     about = {"format": FORMAT, "version": VERSION, "phases": list(names)}
     write_json(folder / ABOUT, about | {"mode": "online" if online else "offline"})
 
 
-def read_about(folder: Path) -> dict[str, str]:
-    """Return what our own predictions say of themselves, or nothing for others'."""
-    if not (folder / ABOUT).is_file():
+def read_about(path: Path) -> dict[str, Any]:
+    """Return what our own folder of predictions, or the one around a file, says of itself."""
+    file = (path.parent if path.name.lower().endswith(ENDING) else path) / ABOUT
+    if not file.is_file():
         return {}
-    about = read_json(folder / ABOUT)
-    check_format(folder / ABOUT, about, FORMAT, VERSION)
+    about = read_json(file)
+    check_format(file, about, FORMAT, VERSION)
     return about
 
 
-def read_phases(
-    path: Path, names: Sequence[str]
-) -> dict[str, tuple[Integers, Integers, NDArray[np.float64] | None]]:
-    """Return each video's frame numbers, phases, and scores if it has them."""
-    files = {path.name[: -len(ENDING)]: path} if path.is_file() else label_files(path, (), ENDING)
-    if not files:
-        raise InputError(f"{path}: holds no files named <video>{ENDING}")
-    videos = {}
-    for video, file in files.items():
-        numbers, phases = read_phase_file(file, names)
-        beside = file.with_name(f"{video}-scores.csv")
-        scores = _read_scores(beside, numbers, len(names)) if beside.exists() else None
-        videos[video] = numbers, phases, scores
-    return videos
+def phase_files(path: Path) -> dict[str, Path]:
+    """Map video ids to the phase files in a folder, or to one file."""
+    if path.is_dir():
+        return label_files(path, (), ENDING)
+    return {path.name[: -len(ENDING)]: path} if path.name.lower().endswith(ENDING) else {}
 
 
-def _read_scores(path: Path, numbers: Integers, classes: int) -> NDArray[np.float64]:
+def read_phases(path: Path, names: Sequence[str], spelling: Spelling | None = None) -> Prediction:
+    """Read one video's phase file or array. `spelling` says what others' values are."""
+    if path.suffix.lower() in SUFFIXES:
+        return _read_array(path, names, spelling)
+    if about := read_about(path):
+        return _read_ours(path, from_lists(about, path.with_name(ABOUT)).phases, names, spelling)
+    numbers, phases = read_phase_file(path, names, spelling)
+    return Prediction(path, numbers, _scores_beside(path, numbers, len(names)), phases)
+
+
+def _read_array(path: Path, names: Sequence[str], spelling: Spelling | None) -> Prediction:
+    numbers, values = read_array(path)
+    if values.ndim == 1 or (values.shape[1] == 1 and len(names) > 1):
+        cells = [f"{value:.12g}" for value in values.ravel().tolist()]
+        return Prediction(
+            path, numbers, None, np.array(PhaseValues(names).ids(cells, path, spelling))
+        )
+    scores = as_scores(path, values, len(names), "phases")
+    return Prediction(path, numbers, scores, scores.argmax(axis=1))
+
+
+def _read_ours(
+    path: Path, written: Sequence[str], names: Sequence[str], spelling: Spelling | None
+) -> Prediction:
+    """Read a file of a model whose phases were `written`, and number them as `names` does."""
+    reader = PhaseValues(written)
+    numbers, values, declared = read_columns(path, reader)
+    scores = _scores_beside(path, numbers, len(written))
+    spelt = _spelt(written)
+    if spelling or declared or not set(values) <= set(spelt):
+        phases = np.array(reader.ids(values, path, spelling or declared))
+    elif len(set(spelt)) == len(spelt):
+        ids = {value: id for id, value in enumerate(spelt)}
+        phases = np.array([ids[value] for value in values])
+    elif scores is not None:
+        # Under a plain header, one phase's id may be another's name. The scores tell them apart.
+        phases = scores.argmax(axis=1)
+    else:
+        raise InputError(f"{path}: its ids and names clash; predict again, to write it anew")
+    known = {name_key(name): id for id, name in enumerate(names)}
+    if unknown := [name for name in written if name_key(name) not in known]:
+        raise InputError(
+            f"{path}: is from a model of the phases {some(unknown)}, which the labels do not "
+            f"have; they have {some(names, 8)}"
+        )
+    renumbered = np.array([known[name_key(name)] for name in written])
+    if scores is not None:
+        columns = np.zeros((len(scores), len(names)))
+        columns[:, renumbered] = scores
+        scores = columns
+    return Prediction(path, numbers, scores, renumbered[phases])
+
+
+def _scores_beside(file: Path, numbers: Integers, classes: int) -> NDArray[np.float64] | None:
+    path = file.with_name(f"{file.name[: -len(ENDING)]}-scores.csv")
+    if not path.exists():
+        return None
     text = read_text(path)
     try:
         table = np.loadtxt(io.StringIO(text), delimiter=",", skiprows=1, ndmin=2)

@@ -4,22 +4,27 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from spirit.files import replacing, write_text
-from spirit.predictions.scores import Scores, format_rows, spans
+from spirit.predictions.scores import Scores, durations, format_rows, spans
 
 # Without it, Excel takes UTF-8 for the local code page.
 BOM = "\ufeff"
+# Text that only looks escaped is escaped too, so that dropping one apostrophe gives it back.
+_FORMULA = re.compile(r"['\s]*[=+@-]")
 
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:
     """Format rows so that a spreadsheet takes no text in them for a formula."""
 
     def cell(value: object) -> object:
-        risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+        risky = isinstance(value, str) and _FORMULA.match(value)
         return f"'{value}" if risky else value
 
     text = io.StringIO()
@@ -49,12 +54,15 @@ class Segment:
 
 def segments(scores: Scores, threshold: float | None) -> list[Segment]:
     """Find where each class reaches `threshold` or, without one, is the best."""
-    found, best = [], scores.values.argmax(axis=1)
+    found = []
+    best = scores.values.argmax(axis=1)
+    lengths = durations(scores.seconds)
+    starts, ends = scores.seconds, scores.seconds + lengths
     for id, column in enumerate(scores.values.T):
         active = best == id if threshold is None else column >= threshold
-        for first, stop in spans(scores.seconds, active):
-            times = int(scores.seconds[first]), int(scores.seconds[stop - 1]) + 1
-            found.append(Segment(*times, id, float(column[first:stop].mean())))
+        for first, stop in spans(starts, ends, active):
+            score = np.average(column[first:stop], weights=lengths[first:stop])
+            found.append(Segment(int(starts[first]), int(ends[stop - 1]), id, float(score)))
     return sorted(found)
 
 

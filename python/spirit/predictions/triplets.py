@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.datasets.records import Integers
 from spirit.errors import InputError, some
 from spirit.files import read_json, replacing
-from spirit.predictions.scores import Scores, format_rows
+from spirit.predictions.arrays import as_scores, read_array
+from spirit.predictions.scores import Prediction, Scores, format_rows
 
 
 def write_triplets(path: Path, videos: Mapping[str, Scores]) -> None:
@@ -21,32 +21,38 @@ def write_triplets(path: Path, videos: Mapping[str, Scores]) -> None:
         file.write("{")
         for k, (video, scores) in enumerate(videos.items()):
             rows = zip(scores.numbers.tolist(), format_rows(scores.values), strict=True)
-            file.write(f"{',' * bool(k)}\n{json.dumps(video)}: {{\n")
+            file.write(f"{',' if k else ''}\n{json.dumps(video)}: {{\n")
             file.writelines(
-                f'{"," * bool(n)}"{frame}": [{row}]\n' for n, (frame, row) in enumerate(rows)
+                f'{"," if n else ""}"{frame}": [{row}]\n' for n, (frame, row) in enumerate(rows)
             )
             file.write("}")
         file.write("}\n")
 
 
-def read_triplets(path: Path, classes: int) -> dict[str, tuple[Integers, NDArray[np.float64]]]:
-    """Return each video's ascending frame numbers and their scores."""
-    videos = {}
-    for video, frames in read_json(path, limit_mb=2048).items():
-        where = f"{path}: {video}"
-        if not isinstance(frames, dict):
-            raise InputError(f"{where} must map frame numbers to lists of scores")
-        if odd := [key for key in frames if not (key.strip().isdecimal() and len(key) <= 15)]:
-            raise InputError(f"{where} has {odd[0]!r:.40} for a frame number")
-        numbers = np.array([int(key) for key in frames], np.int64)
-        values = _matrix(frames, classes, where)
-        if len(wrong := numbers[~np.isfinite(values).all(axis=1)]):
-            raise InputError(f"{where} has NaN or infinite scores at frame {some(wrong)}")
-        order = np.argsort(numbers)
-        if len(twice := numbers[order][1:][np.diff(numbers[order]) == 0]):
-            raise InputError(f"{where} has frame {twice[0]} twice")
-        videos[video] = numbers[order], values[order]
-    return videos
+def read_triplet_array(path: Path, classes: int) -> Prediction:
+    numbers, values = read_array(path)
+    return Prediction(path, numbers, as_scores(path, values, classes, "triplets"))
+
+
+def triplet_entries(path: Path) -> dict[str, Any]:
+    """Return each video's entry in a JSON file, for `read_triplets`."""
+    return read_json(path, limit_mb=2048)
+
+
+def read_triplets(path: Path, video: str, frames: Any, classes: int) -> Prediction:
+    where = f"{path}: {video}"
+    if not isinstance(frames, dict):
+        raise InputError(f"{where} must map frame numbers to lists of scores")
+    if odd := [key for key in frames if not (key.strip().isdecimal() and len(key) <= 15)]:
+        raise InputError(f"{where} has {odd[0]!r:.40} for a frame number")
+    numbers = np.array([int(key) for key in frames], np.int64)
+    values = _matrix(frames, classes, where)
+    if len(wrong := numbers[~np.isfinite(values).all(axis=1)]):
+        raise InputError(f"{where} has NaN or infinite scores at frame {some(wrong)}")
+    order = np.argsort(numbers)
+    if len(twice := numbers[order][1:][np.diff(numbers[order]) == 0]):
+        raise InputError(f"{where} has frame {twice[0]} twice")
+    return Prediction(path, numbers[order], values[order])
 
 
 def _matrix(frames: dict[str, Any], classes: int, where: str) -> NDArray[np.float64]:

@@ -18,7 +18,7 @@ from spirit.errors import InputError, log
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.phases import phase_results
 from spirit.evaluation.report import confident_mistakes, write_report
-from spirit.evaluation.results import Origin, Results, Rules, evaluate
+from spirit.evaluation.results import Origin, Results, Rules, evaluate, selecting_videos
 from spirit.files import write_json
 from spirit.inference.recordings import Levels, clip_outputs, phase_scores, scores_of
 from spirit.machine import Machine
@@ -64,7 +64,13 @@ class Evaluation:
 
     @classmethod
     def of(
-        cls, card: Card, predicted: Iterable[Predicted], split: Split, part: str, rules: Rules
+        cls,
+        card: Card,
+        predicted: Iterable[Predicted],
+        split: Split,
+        part: str,
+        rules: Rules,
+        selecting: Sequence[str] = (),
     ) -> Evaluation:
         pairs = []
         for whole, seconds, levels in predicted:
@@ -77,7 +83,10 @@ class Evaluation:
                 Pair(video, scores, scores.argmax(axis=1) if card.task == "phases" else None, heads)
             )
         origin = Origin(
-            f"{part} of {split.name}", split.official, "online" if card.online else "offline"
+            f"{part} of {split.name}",
+            split.official,
+            "online" if card.online else "offline",
+            selected_on=selecting,
         )
         results = evaluate(pairs, card.classes, card.task, rules, origin, card.train_counts)
         if card.sequence:
@@ -139,6 +148,7 @@ def evaluate_trained(stages: Stages, part: str) -> None:
     model = stages.load(run.weights)
     predicted = list(predict_labelled(model, corpus, part, machine))
     if machine.processes.is_writer:
-        evaluation = Evaluation.of(model.card, predicted, corpus.split, part, Rules())
+        selecting = selecting_videos(stages.config, corpus.split.lists["val"])
+        evaluation = Evaluation.of(model.card, predicted, corpus.split, part, Rules(), selecting)
         evaluation.results["protocol"] |= run.repairs
         evaluation.write(run.evaluation(part), f"{run.about['name']}: {part}", run.log())

@@ -2,49 +2,150 @@
 
 from __future__ import annotations
 
+import csv
+import itertools
 import re
+from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from spirit.datasets.classes import name_key
 from spirit.datasets.readers import per_video
+from spirit.datasets.readers.phase_values import PhaseValues, Spelling, whole_number
 from spirit.datasets.records import Integers
-from spirit.errors import InputError, some, suggestion
+from spirit.errors import InputError
 from spirit.files import read_text
 
 ENDING = "-phase.txt"
-_ROW = re.compile(r'\s*"?(\d{1,12})"?\s*[\t,; ]\s*(.*)', re.ASCII)
+MAX_COLUMNS = 64
+MAX_LINE = 4096
+_FRAME_HEADER = re.compile(r"frames?(id|idx|index|no|nr|num|number)?")
+_PHASE_HEADER = re.compile(
+    r"(pred|predicted)?(phase|label|class)s?(id|name)?|pred(s|icted|iction)?"
+)
+# Headers that say how the phases below them are written.
+_DECLARED: dict[str, Spelling] = {"phasename": "names", "phaseid": "ids"}
+_FRAME_FIRST = re.compile(r'"?(?P<frame>[\d.]+)"?\s*[\t,; ]\s*(?P<phase>.*)', re.ASCII)
+_FRAME_LAST = re.compile(r'(?P<phase>[^\t]*)[\t,; ]"?(?P<frame>[\d.]+)"?', re.ASCII)
+Cells = list[str]
 
 
-def read_phase_file(path: Path, names: Sequence[str]) -> tuple[Integers, Integers]:
-    """Read rows of a frame number and a phase's name or id. Return both, in frame order."""
-    ids = {str(k): k for k in range(len(names))} | {name_key(n): k for k, n in enumerate(names)}
-    frames: list[int] = []
-    phases = []
-    for row, line in enumerate(read_text(path).splitlines(), 1):
-        if match := _ROW.fullmatch(line):
-            phase = ids.get(name_key(match[2]))
-            phase = ids.get(name_key(match[2].strip(' \t,;"'))) if phase is None else phase
-            if phase is None:
-                hint = suggestion(match[2][:80], names) or f"; there are {some(names, 8)}"
-                raise InputError(
-                    f"{path}: frame {match[1]} has phase {match[2]!r:.80}, which is neither a "
-                    f"name nor an id from 0 to {len(names) - 1}{hint}"
-                )
-            frames.append(int(match[1]))
-            phases.append(phase)
-        elif line.strip(" \t,;") and (frames or _ends_in_a_phase(line, ids)):
-            # Only what stands above the first row, and names no phase, is a title or a header.
+def read_phase_file(
+    path: Path, names: Sequence[str], spelling: Spelling | None = None
+) -> tuple[Integers, Integers]:
+    """Read rows of a frame number and a phase. Return both as numbers, in frame order."""
+    phases = PhaseValues(names)
+    numbers, values, declared = read_columns(path, phases)
+    # Others also write "Phase ID" above ids from 1, so the header only settles a doubt.
+    if phases.numbered and not spelling:
+        spelling = declared
+    return numbers, np.array(phases.ids(values, path, spelling), np.int64)
+
+
+def read_columns(path: Path, phases: PhaseValues) -> tuple[Integers, list[str], Spelling | None]:
+    """Return the ascending frame numbers, their phases as written, and what the header declares."""
+    above, rows = _read_rows(path, phases)
+    if not rows:
+        raise InputError(f"{path}: has no row with a frame number and a phase")
+    columns = list(itertools.zip_longest(*rows.values(), fillvalue=""))
+    header = [re.sub(r"[\W_]", "", name_key(cell)) for cell in next(reversed(above.values()), [])]
+    # A table's index column has no title.
+    header = [""] * (len(columns) - len(header)) + header if len(header) > 1 else []
+    frame, phase = _by_header(header, columns) or _by_content(path, columns, phases)
+    for row, cells in above.items():
+        fits = len(cells) == len(columns) and (
+            whole_number(cells[frame]) is not None or phases.could_be_phase(cells[phase])
+        )
+        if fits or (phases.id_of(cells[-1], "names") is not None and len(cells) == 1):
+            raise InputError(f"{path}: row {row} is not a frame number and a phase")
+    frames = [whole_number(cell) for cell in columns[frame]]
+    for row, number, value in zip(rows, frames, columns[phase], strict=True):
+        if number is None or not value:
             raise InputError(f"{path}: row {row} is not a frame number and a phase")
     numbers = per_video.whole_numbers(frames, path, "frame")
     order = per_video.frame_order(numbers, path)
-    return numbers[order], np.array(phases, np.int64)[order]
+    declared = _DECLARED.get(header[phase]) if header else None
+    return numbers[order], [columns[phase][k] for k in order], declared
 
 
-def _ends_in_a_phase(line: str, ids: dict[str, int]) -> bool:
-    return (
-        name_key(re.split(r"[\t,;]", line.strip(' \t,;"'))[-1].strip('"')) in ids
-        or line.split()[-1] in ids
+def _read_rows(path: Path, phases: PhaseValues) -> tuple[dict[int, Cells], dict[int, Cells]]:
+    """Return the titles and the header, then the rows, each by its line's number."""
+    could_be_phase = cache(phases.could_be_phase)
+
+    def split(line: str) -> Cells:
+        # A name may hold spaces and commas, so a row of two cells is tried first.
+        if (match := _FRAME_FIRST.fullmatch(line)) and could_be_phase(match["phase"]):
+            return [match["frame"], _unquoted(match["phase"], phases)]
+        if (match := _FRAME_LAST.fullmatch(line)) and could_be_phase(match["phase"]):
+            return [_unquoted(match["phase"], phases), match["frame"]]
+        delimiter = next((mark for mark in "\t;," if mark in line), " ")
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        return [cell.strip() for cell in cells]
+
+    above: dict[int, Cells] = {}
+    rows: dict[int, Cells] = {}
+    for row, raw in enumerate(read_text(path).splitlines(), 1):
+        if not (line := raw.strip()).strip(" \t,;"):
+            continue
+        if len(line) > MAX_LINE or len(cells := split(line)) > MAX_COLUMNS:
+            raise InputError(
+                f"{path}: row {row} is past the limit of {MAX_COLUMNS} columns or {MAX_LINE} "
+                "characters; keep the frame number and the phase"
+            )
+        if rows or _is_row(cells, phases):
+            rows[row] = cells
+        else:
+            above[row] = cells
+    return above, rows
+
+
+def _unquoted(value: str, phases: PhaseValues) -> str:
+    """Drop the quotes and spare delimiters around a value, unless they belong to its name."""
+    return value if value in phases.names else value.strip(' \t,;"')
+
+
+def _is_row(cells: Cells, phases: PhaseValues) -> bool:
+    numbers = [k for k, cell in enumerate(cells) if whole_number(cell) is not None]
+    if numbers[:1] == [0]:
+        return len(cells) > 1
+    return any(phases.could_be_phase(cell) and set(numbers) - {k} for k, cell in enumerate(cells))
+
+
+def _by_header(header: Cells, columns: Sequence[Sequence[str]]) -> tuple[int, int] | None:
+    frames, phases = (
+        [k for k, title in enumerate(header[: len(columns)]) if pattern.fullmatch(title)]
+        for pattern in (_FRAME_HEADER, _PHASE_HEADER)
+    )
+    return (frames[0], phases[0]) if len(frames) == len(phases) == 1 else None
+
+
+def _by_content(
+    path: Path, columns: Sequence[Sequence[str]], phases: PhaseValues
+) -> tuple[int, int]:
+    """Return the columns of frames and of phases, if only one pair of columns can be those."""
+
+    def holds_frames(column: Sequence[str]) -> bool:
+        numbers = {whole_number(cell) for cell in column} - {None}
+        return 2 * len(numbers) > len(column)
+
+    def holds_phases(column: Sequence[str]) -> bool:
+        # Most cells are enough: one misspelling must not hand the choice to another column.
+        counts = Counter(column).items()
+        return 2 * sum(n for value, n in counts if phases.could_be_phase(value)) > len(column)
+
+    # Equal columns, such as an index beside frames from 0, leave no choice to make.
+    distinct = [k for k, column in enumerate(columns) if column not in columns[:k]]
+    frames = [k for k in distinct if holds_frames(columns[k])]
+    values = [k for k in distinct if holds_phases(columns[k])]
+    pairs = [(frame, phase) for frame in frames for phase in values if frame != phase]
+    if len(pairs) == 1:
+        return pairs[0]
+    if len(columns) == 2:
+        return (1, 0) if frames == [1] else (0, 1)
+    raise InputError(
+        f"{path}: it is not clear which of its {len(columns)} columns are the frame number and "
+        "the phase; title those two, and no other, Frame and Phase"
     )
