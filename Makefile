@@ -12,7 +12,7 @@ CHECKED := $(CARGO_FLAGS) -p spirit-loader $(OURS).overflow-checks=true $(OURS).
 .PHONY: install demo test lint format docs wheel check-wheel
 
 install:
-	uv sync --locked --all-extras --inexact --no-install-project
+	scripts/install-packages
 	maturin develop --locked --uv
 
 demo: install

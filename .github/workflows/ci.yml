@@ -25,7 +25,8 @@ jobs:
       - uses: actions/checkout@v4
       - name: Make room for torch
         run: sudo rm -rf /usr/share/dotnet /usr/local/lib/android
-      - run: ./bootstrap install
+      # This job also tries the choice of torch's build: a runner has no GPU.
+      - run: ./bootstrap install && .venv/bin/python -c 'import torch; assert not torch.version.cuda'
       - run: curl -fsSLo "$RUNNER_TEMP/ffmpeg-5.1.9.tar.xz" https://ffmpeg.org/releases/ffmpeg-5.1.9.tar.xz
       - run: scripts/release-wheel "$RUNNER_TEMP/ffmpeg-5.1.9.tar.xz"
       - run: PATH="$PWD/.tools/bin:$PATH" scripts/check-install dist/*.tar.gz
