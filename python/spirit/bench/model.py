@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import multiprocessing
 import tempfile
 from collections.abc import Sequence
@@ -14,7 +15,9 @@ import torch
 
 from spirit.bench.samples import sample_folder
 from spirit.bench.trials import run_trial
+from spirit.config.schema import Config
 from spirit.config.settings import load_single
+from spirit.devices import Device
 from spirit.errors import InputError, log
 from spirit.evaluation.tables import Table
 
@@ -34,31 +37,25 @@ ROWS = {
 
 
 def measure(name: str | None, overrides: Sequence[str], steps: int | None) -> dict[str, Any]:
+    """Return both sides' figures. One that could not be measured is None."""
     config = load_single(name or "allcenters", overrides)
     on_cpu = config.runtime.device == "cpu" or not torch.cuda.is_available()
+    if on_cpu:
+        Device.choose(config.runtime)  # Stops if a card is present and unusable.
     if on_cpu and min(config.data.size) > 128:
-        config = load_single(
-            name or "allcenters", [*SMALL * (not name), "train.batch_size=4", *overrides]
-        )
-    steps, sides = steps or (2 if on_cpu else 20), dict[str, Any]()
+        smaller = () if name else SMALL
+        config = load_single(name or "allcenters", [*smaller, "train.batch_size=4", *overrides])
+    steps = steps or (2 if on_cpu else 20)
     with tempfile.TemporaryDirectory() as scratch:
         folder = sample_folder(Path(scratch, "frames"), FRAMES)
-        for side in ("ours", "baseline"):
-            log.info("Timing %s", side)
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                try:
-                    sides[side] = pool.submit(
-                        run_trial, config, folder, side != "ours", steps
-                    ).result()
-                except (BrokenProcessPool, torch.OutOfMemoryError):
-                    if side == "ours":
-                        raise InputError("it ran out of memory; lower train.batch_size") from None
-                    log.warning("The baseline ran out of memory; lower train.batch_size to compare")
-    ours, baseline = sides["ours"], sides.get("baseline")
+        ours = _measure_side("ours", config, folder, steps)
+        if not ours:
+            raise InputError("it ran out of memory; lower train.batch_size")
+        baseline = _measure_side("baseline", config, folder, steps)
     gains = {
         key: (ours[key] / baseline[key]) ** (1 if more else -1)
         for key, (_, more) in ROWS.items()
-        if baseline and more is not None
+        if baseline and more is not None and ours[key] and baseline[key]
     }
     setting = {
         "backbone": config.model.backbone,
@@ -69,13 +66,27 @@ def measure(name: str | None, overrides: Sequence[str], steps: int | None) -> di
     return setting | {"ours": ours, "baseline": baseline, "gain": gains}
 
 
+def _measure_side(side: str, config: Config, folder: Path, steps: int) -> dict[str, Any] | None:
+    log.info("Timing %s", side)
+    path = folder.with_name(f"{side}.json")
+    failed = {}
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        try:
+            pool.submit(run_trial, config, folder, side == "baseline", steps, path).result()
+        except (BrokenProcessPool, torch.OutOfMemoryError):
+            failed["the rest"] = "it ran out of memory, or was killed; lower train.batch_size"
+    results = json.loads(path.read_text()) if path.exists() else {}
+    failed = results.get("failed", {}) | failed
+    for name, cause in failed.items():
+        log.warning("%s: %s was not measured: %s", side, name, cause)
+    return dict.fromkeys(ROWS) | results | {"failed": failed} if results else None
+
+
 def as_text(results: dict[str, Any]) -> str:
     def cell(side: str, key: str) -> str:
-        return (
-            f"{results[side][key] * (100 if key == 'data_wait' else 1):,.2f}"
-            if results[side]
-            else "n/a"
-        )
+        if not results[side] or results[side][key] is None:
+            return "n/a"
+        return f"{results[side][key] * (100 if key == 'data_wait' else 1):,.2f}"
 
     gains = {key: f"{gain:.2f}x" for key, gain in results["gain"].items()}
     rows = [
@@ -87,4 +98,6 @@ def as_text(results: dict[str, Any]) -> str:
         f"{results['clip_len']}, on {results['ours']['device']}; "
         f"ours in {results['ours']['precision']}"
     )
+    if paths := results["ours"]["fallbacks"]:
+        title += f", without {' or '.join(paths)}"
     return Table(title, ["", "Baseline", "Ours", "Gain"], rows).text()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 import itertools
+import json
 import resource
 import statistics
 import time
@@ -14,12 +16,15 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from spirit import fallbacks
 from spirit.bench import baseline
 from spirit.config.schema import Config
 from spirit.datasets.classes import published
 from spirit.datasets.records import Video
 from spirit.datasets.sampling import Recording
-from spirit.devices import Device
+from spirit.devices import Device, allow_tf32
+from spirit.errors import InputError, first_line
+from spirit.files import write_text
 from spirit.inference import Stream
 from spirit.inference.recordings import clip_outputs
 from spirit.loader import ClipLoader, open_frames
@@ -56,21 +61,41 @@ class Trial:
                 "checkpoint_activations": False,
             }
             config = config.model_copy(update={"runtime": config.runtime.model_copy(update=simple)})
-        self.config, self.folder, self.plain = config, folder, plain
+        self.config = config
+        self.folder = folder
+        self.plain = plain
         self.device = Device.choose(config.runtime)
         self.machine = Machine(config.runtime, self.device, ALONE)
         if plain and self.device.is_cuda:
-            torch.set_float32_matmul_precision("high")
+            allow_tf32(True)
         classes = published(
             "cholect50" if config.data.format.startswith("cholec") else "multibypass"
         )
         assert classes.ontology
+        self.classes = classes
         self.model = random_model(config, classes).to(self.device.place)
-        self.frames, rng = open_frames(folder, size=config.data.size), np.random.default_rng(0)
+        self.frames = open_frames(folder, size=config.data.size)
+        rng = np.random.default_rng(0)
         seconds = np.arange(len(self.frames) // config.data.fps)
         triplets = rng.random((len(seconds), len(classes.ontology.triplets))) < 0.02
         video = Video("generated", folder, seconds, triplets, seconds % len(classes.phases))
         self.recording = Recording(video, self.frames, config.data.fps)
+
+    def renew_model(self) -> None:
+        """Drop what training left. Its model is compiled, and those of `spirit eval` are not."""
+        del self.model
+        gc.collect()
+        self.model = random_model(self.config, self.classes).to(self.device.place)
+
+    def counts(self) -> dict[str, float]:
+        model, data, place = self.model, self.config.data, self.device.place
+        reruns = self.plain or model.backbone.sees_clips
+        fresh = data.clip_len if reruns else min(data.fps, data.clip_len)
+        return {
+            "trainable_m": sum(p.numel() for p in model.parameters() if p.requires_grad) / 1e6,
+            "gmacs_per_clip": gmacs(model, data.clip_len, place),
+            "gmacs_per_prediction": gmacs(model, fresh, place),
+        }
 
     def _mark(self) -> Any:
         """Note the time at which the device gets here, without waiting for it."""
@@ -111,7 +136,9 @@ class Trial:
             marks.append((before, fetched))
         total = self._between(marks[0][0], self._mark())
         waited = sum(itertools.starmap(self._between, marks))
-        return {"step_ms": 1e3 * total / steps, "data_wait": waited / total}
+        host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        peak = torch.cuda.max_memory_reserved() if self.device.is_cuda else host
+        return {"step_ms": 1e3 * total / steps, "data_wait": waited / total, "peak_gb": peak / 1e9}
 
     @torch.no_grad()
     def evaluation(self, clips: int) -> float:
@@ -137,11 +164,9 @@ class Trial:
     @torch.no_grad()
     def latency(self, repeats: int) -> float:
         """Return the median milliseconds from a new frame on the host to its scores there."""
-        clip, runtime, times = (
-            self.frames.read(range(self.config.data.clip_len)),
-            self.config.runtime,
-            [],
-        )
+        clip = self.frames.read(range(self.config.data.clip_len))
+        runtime = self.config.runtime
+        times = []
         if not self.plain:
             save_model(self.model, path := self.folder.with_name("weights.safetensors"))
             stream = Stream(path, device=runtime.device, precision=runtime.precision)
@@ -156,21 +181,33 @@ class Trial:
         return 1e3 * statistics.median(times[1:])
 
 
-def run_trial(config: Config, folder: Path, plain: bool, steps: int) -> dict[str, Any]:
-    trial, data = Trial(config, folder, plain), config.data
-    device, model = trial.device, trial.model
-    fresh = data.clip_len if plain or model.backbone.sees_clips else min(data.fps, data.clip_len)
+def run_trial(config: Config, folder: Path, plain: bool, steps: int, out: Path) -> None:
+    """Write the figures to `out` as they come, so that a failure costs only those it touches."""
+    trial = Trial(config, folder, plain)
+    device = trial.device
+    cpu = f"CPU, {torch.get_num_threads()} threads"
     results: dict[str, Any] = {
-        "device": torch.cuda.get_device_name()
-        if device.is_cuda
-        else f"CPU, {torch.get_num_threads()} threads",
+        "device": torch.cuda.get_device_name() if device.is_cuda else cpu,
         "precision": device.precision,
-        "trainable_m": sum(p.numel() for p in model.parameters() if p.requires_grad) / 1e6,
-        "gmacs_per_clip": gmacs(model, data.clip_len, device.place),
-        "gmacs_per_prediction": gmacs(model, fresh, device.place),
+        "failed": {},
+        "fallbacks": fallbacks.failures,
     }
-    results |= trial.training(steps)
-    host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    results["peak_gb"] = (torch.cuda.max_memory_reserved() if device.is_cuda else host) / 1e9
-    results["eval_per_second"] = trial.evaluation(steps * (8 if plain else 64))
-    return results | {"latency_ms": trial.latency(3 * steps)}
+
+    def evaluation() -> dict[str, float]:
+        trial.renew_model()
+        return {"eval_per_second": trial.evaluation(steps * (8 if plain else 64))}
+
+    measurements: dict[str, Callable[[], dict[str, float]]] = {
+        "counting": trial.counts,
+        "training": lambda: trial.training(steps),
+        "evaluation": evaluation,
+        "latency": lambda: {"latency_ms": trial.latency(3 * steps)},
+    }
+    for name, measure in measurements.items():
+        try:
+            results |= measure()
+        except InputError:
+            raise
+        except Exception as error:
+            results["failed"][name] = first_line(error)
+        write_text(out, json.dumps(results))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-import platform
+from dataclasses import asdict
 from pathlib import Path
 
 import click
+
+from spirit.cli import options
 
 
 def _build() -> list[str]:
@@ -34,29 +36,40 @@ def show_version(context: click.Context, _: click.Parameter, wanted: bool) -> No
 
 
 @click.command()
-def doctor() -> None:
+@click.option("--run", is_flag=True, help="Also try each tuned path, in a minute or two.")
+@options.as_json
+def doctor(run: bool, as_json: bool) -> None:
     """Show the build, its codecs, the GPUs and the cache.
 
+    With --run, a small model runs in bf16, compiled, through the copy stream, on several GPUs and
+    as CUDA graphs, and each result is compared with plain fp32. Nothing is downloaded. The exit
+    status is 1 if a check fails.
+
     \b
-    Example:
+    Examples:
       spirit doctor
+      spirit doctor --run --json
     """
-    click.echo("\n".join(_build()))
-    import torch
 
-    from spirit.cache import cache_folder
-    from spirit.datasets.stores import free_bytes
+    def show(lines: list[str]) -> None:
+        # With --json, the lines are only progress.
+        click.echo("\n".join(lines), err=as_json)
 
-    click.echo(f"Python: {platform.python_version()} on {platform.platform()}")
-    click.echo(f"torch: {torch.__version__}, built for CUDA {torch.version.cuda or 'none'}")
-    for k in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
-        gpu = torch.cuda.get_device_properties(k)
-        precision = "bf16" if gpu.major >= 8 else "fp32"
-        click.echo(f"GPU {k}: {gpu.name}, {gpu.total_memory / 2**30:.0f} GiB, {precision}")
-    if not torch.cuda.is_available():
-        click.echo("GPU: none that torch can use; models run on the CPU")
-    folder = cache_folder()
-    used = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-    click.echo(
-        f"Cache: {folder}, {used / 1e9:.3g} GB used, {free_bytes(folder / 'x') / 1e9:.3g} GB free"
-    )
+    build = _build()
+    show(build)
+    from spirit.doctor.facts import as_lines, gather_facts
+
+    facts = gather_facts()
+    show(as_lines(facts))
+    outcomes = []
+    if run:
+        from spirit.doctor.checks import run_checks
+
+        show([""])
+        for outcome in run_checks():
+            outcomes.append(outcome)
+            show([f"{outcome.name:<12} {outcome.status:<8} {outcome.detail}"])
+    if as_json:
+        options.print_json({"build": build, **facts, "checks": list(map(asdict, outcomes))})
+    if any(outcome.status == "failed" for outcome in outcomes):
+        click.get_current_context().exit(1)

@@ -1,0 +1,1 @@
+"""`spirit doctor`: what this installation is, and which tuned paths work on this machine."""
