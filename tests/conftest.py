@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -92,3 +93,17 @@ def triplet_run(triplets, tmp_path_factory):
 def phase_run(phases, tmp_path_factory):
     spirit(*phases, "--out", run := tmp_path_factory.mktemp("run"))
     return run
+
+
+@pytest.fixture(scope="session")
+def _five_videos(tmp_path_factory):
+    from mishaps import write_dataset
+
+    return write_dataset(tmp_path_factory.mktemp("five"))
+
+
+@pytest.fixture
+def five_videos(_five_videos, tmp_path, monkeypatch):
+    """Videos a to e to spoil, in `data`, with phases and triplets; and an empty `cache`."""
+    monkeypatch.setenv("SPIRIT_CACHE", str(tmp_path / "cache"))
+    return Path(shutil.copytree(_five_videos, "data"))

@@ -19,6 +19,8 @@ from spirit.errors import log
 from spirit.files import WriteError, replacing, write_json
 
 FORMAT, VERSION = "spirit-cache-entry", 1
+# Fills the file that it is given.
+Writer = Callable[[Path], object]
 
 
 def file_state(path: Path) -> tuple[int, ...]:
@@ -69,7 +71,7 @@ def pin(path: Path) -> None:
 
 def find(path: Path) -> Path | None:
     """Return where an entry is, if it is intact, and keep it there while this command runs."""
-    for place in session.places(path):
+    for place in [path, session.scratch_path(path)] if session.has_scratch else [path]:
         if not is_there(place):
             continue
         session.claim(place)
@@ -99,7 +101,7 @@ def locked(path: Path) -> Iterator[bool]:
         yield is_held
 
 
-def write_entry(path: Path, write: Callable[[Path], object], about: Mapping[str, Any]) -> None:
+def write_entry(path: Path, write: Writer, about: Mapping[str, Any]) -> None:
     session.claim(path)
     with replacing(path) as partial:
         write(partial)
@@ -109,28 +111,34 @@ def write_entry(path: Path, write: Callable[[Path], object], about: Mapping[str,
     seal(path, about, content_hash)
 
 
-def produce(path: Path, write: Callable[[Path], object], about: Mapping[str, Any]) -> Path:
+def produce(path: Path, write: Writer, about: Mapping[str, Any]) -> Path:
     """Return an intact entry, calling `write` with a file to fill if there is none.
 
     If the cache is read-only or full, the entry is a temporary file instead.
     """
     if found := find(path):
         return found
+    # Once the cache has refused one entry, no work is spent on trying it with the next.
+    if not session.has_scratch:
+        try:
+            return _produce_in_cache(path, write, about)
+        except WriteError as error:
+            log.warning("%s. What the cache lacks is kept only until this command ends", error)
+    write_entry(scratch := session.scratch_path(path), write, about)
+    return scratch
+
+
+def _produce_in_cache(path: Path, write: Writer, about: Mapping[str, Any]) -> Path:
     with locked(path) as is_held:
         if found := find(path):
             return found
         report_damage(path)
+        # Without the lock, a partial file may be another process's work in progress.
         for left in path.parent.glob(f".*.partial.{path.name}") if is_held else ():
             with suppress(OSError):
                 left.unlink()
-        try:
-            write_entry(path, write, about)
-            return path
-        except WriteError as error:
-            if session.places(path) == [path]:
-                log.warning("%s. What the cache lacks is kept only until this command ends", error)
-    write_entry(scratch := session.scratch_path(path), write, about)
-    return scratch
+        write_entry(path, write, about)
+    return path
 
 
 def adopt(released: Path, path: Path, about: Mapping[str, Any]) -> Path:

@@ -156,9 +156,9 @@ class Session:
             self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="spirit-")
             return Path(self._scratch.name, path.parent.name, path.name)
 
-    def places(self, path: Path) -> list[Path]:
-        """Return where an entry may be."""
-        return [self.scratch_path(path), path] if self._scratch else [path]
+    @property
+    def has_scratch(self) -> bool:
+        return self._scratch is not None
 
 
 session = Session()
