@@ -30,6 +30,7 @@ def saved(text, name="v-phase.txt"):
     [
         ("", "{frame} {name}"),
         ("", "{frame},{name}"),
+        ("Frame\tPhase\n", "{frame}\t\t{name}"),
         ("", "{frame}.0\t{id}.0"),
         ("", "{frame:.18e} {id:.18e}"),
         ("", "{name}\t{frame}"),
@@ -57,6 +58,7 @@ def test_a_phase_file_reads_the_same_however_it_was_saved(header, row):
         ("0\t0\n0.5\t1\n25\t1\n", "row 2 is not a frame number"),
         ("cloze\t0\nclose\t25\nclose\t50\n", "'cloze'.*did you mean close|row 1 is not"),
         ("0\t1\n25\t2\n50\t3\n", "--phases-as ids-from-1"),
+        ("Frame\tPhase\tScore\n0\t0\t0.9\n25\t\t1\n", "row 3 is not a frame number"),
         ("Frame\tPhase\n", "has no row"),
     ],
 )
@@ -250,4 +252,8 @@ def test_the_test_list_chooses_the_videos():
     save_phases("p", LATE, 25, "video77")
     got = results(*CHOLEC80, *sets("data.test=[Video01]"))
     assert (got["protocol"]["videos"], got["accuracy"]) == (["video01"], 0.9)
+    assert (
+        "data.fold: not used"
+        in spirit(*CHOLEC80, *sets("data.test=[video01]", "data.fold=2")).stderr
+    )
     assert "no predictions for video03" in refused(*CHOLEC80, *sets("data.test=[video01,video03]"))

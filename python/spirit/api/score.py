@@ -24,6 +24,7 @@ from spirit.predictions.sources import open_predictions
 from spirit.runs.folder import Run
 
 REPEATS = ("train.seed", "data.fold", "data.split_seed")
+_KEYS_USED = {"root", "format", "format_options", "classes", "steps", "train", "test"}
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ def score(path: Path, data: Data, rules: Rules, reading: Reading = STRICT) -> Sc
         raise InputError(f"{path}: no such file or folder")
     if Run(path).exists:
         raise InputError(f"{path}: is a run; `spirit eval` scores it, and leaves predictions in it")
+    if unused := [f"data.{key}" for key in sorted(data.model_fields_set - _KEYS_USED)]:
+        log.warning("%s: not used in scoring; data.test chooses the videos", some(unused))
     about = read_about(path) if phase_files(path) else {}
     # A table implies its classes, so that one with fewer videos would number them otherwise.
     named = from_lists(about, path) if about else None

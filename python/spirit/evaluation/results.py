@@ -143,6 +143,8 @@ def protocol_text(results: Results) -> str:
         )
     if "interval" in protocol and videos < intervals.MIN_VIDEOS:
         text += f" No interval: that takes {intervals.MIN_VIDEOS} videos."
+    elif "interval" in protocol:
+        text += " Intervals are for these classes, on other videos like these."
     return text
 
 

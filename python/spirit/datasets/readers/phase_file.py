@@ -60,41 +60,50 @@ def read_columns(path: Path, phases: PhaseValues) -> tuple[Integers, list[str], 
             whole_number(cells[frame]) is not None or phases.could_be_phase(cells[phase])
         )
         if fits or (phases.id_of(cells[-1], "names") is not None and len(cells) == 1):
-            raise InputError(f"{path}: row {row} is not a frame number and a phase")
+            raise _not_a_row(path, row, cells)
     frames = [whole_number(cell) for cell in columns[frame]]
     for row, number, value in zip(rows, frames, columns[phase], strict=True):
         if number is None or not value:
-            raise InputError(f"{path}: row {row} is not a frame number and a phase")
+            raise _not_a_row(path, row, rows[row])
     numbers = per_video.whole_numbers(frames, path, "frame")
     order = per_video.frame_order(numbers, path)
     declared = _DECLARED.get(header[phase]) if header else None
-    return numbers[order], [columns[phase][k] for k in order], declared
+    return numbers[order], [columns[phase][k] for k in order.tolist()], declared
 
 
 def _read_rows(path: Path, phases: PhaseValues) -> tuple[dict[int, Cells], dict[int, Cells]]:
     """Return the titles and the header, then the rows, each by its line's number."""
-    could_be_phase = cache(phases.could_be_phase)
 
-    def split(line: str) -> Cells:
-        # A name may hold spaces and commas, so a row of two cells is tried first.
-        if (match := _FRAME_FIRST.fullmatch(line)) and could_be_phase(match["phase"]):
-            return [match["frame"], _unquoted(match["phase"], phases)]
-        if (match := _FRAME_LAST.fullmatch(line)) and could_be_phase(match["phase"]):
-            return [_unquoted(match["phase"], phases), match["frame"]]
-        delimiter = next((mark for mark in "\t;," if mark in line), " ")
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        return [cell.strip() for cell in cells]
+    @cache
+    def as_phase(text: str) -> str | None:
+        """Drop the quotes and spare delimiters around a phase, unless they belong to its name."""
+        if not phases.could_be_phase(text):
+            return None
+        return text if text in phases.names else text.strip(' \t,;"')
+
+    def two_cells(line: str) -> Cells | None:
+        """Split a frame number from a phase, whose name may hold spaces and commas."""
+        if (match := _FRAME_FIRST.fullmatch(line)) and (phase := as_phase(match["phase"])):
+            return [match["frame"], phase]
+        if (match := _FRAME_LAST.fullmatch(line)) and (phase := as_phase(match["phase"])):
+            return [phase, match["frame"]]
+        return None
 
     above: dict[int, Cells] = {}
     rows: dict[int, Cells] = {}
+    # With further columns, two tabs are an empty cell and not a wide space.
+    further_columns = False
     for row, raw in enumerate(read_text(path).splitlines(), 1):
         if not (line := raw.strip()).strip(" \t,;"):
             continue
-        if len(line) > MAX_LINE or len(cells := split(line)) > MAX_COLUMNS:
-            raise InputError(
-                f"{path}: row {row} is past the limit of {MAX_COLUMNS} columns or {MAX_LINE} "
-                "characters; keep the frame number and the phase"
-            )
+        if len(line) > MAX_LINE:
+            raise InputError(f"{path}: row {row} is past the limit of {MAX_LINE:,} characters")
+        cells = None if further_columns and "\t" in line else two_cells(line)
+        if cells is None:
+            cells = _cells(line)
+            further_columns |= len(cells) > 2 and "\t" in line
+            if len(cells) > MAX_COLUMNS:
+                raise InputError(f"{path}: row {row} is past the limit of {MAX_COLUMNS} columns")
         if rows or _is_row(cells, phases):
             rows[row] = cells
         else:
@@ -102,9 +111,15 @@ def _read_rows(path: Path, phases: PhaseValues) -> tuple[dict[int, Cells], dict[
     return above, rows
 
 
-def _unquoted(value: str, phases: PhaseValues) -> str:
-    """Drop the quotes and spare delimiters around a value, unless they belong to its name."""
-    return value if value in phases.names else value.strip(' \t,;"')
+def _cells(line: str) -> Cells:
+    delimiter = next((mark for mark in "\t;," if mark in line), " ")
+    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
+
+
+def _not_a_row(path: Path, row: int, cells: Cells) -> InputError:
+    shown = " ".join(cells)
+    return InputError(f"{path}: row {row} is not a frame number and a phase: {shown!r:.80}")
 
 
 def _is_row(cells: Cells, phases: PhaseValues) -> bool:
@@ -138,8 +153,10 @@ def _by_content(
 
     # Equal columns, such as an index beside frames from 0, leave no choice to make.
     distinct = [k for k, column in enumerate(columns) if column not in columns[:k]]
-    frames = [k for k in distinct if holds_frames(columns[k])]
-    values = [k for k in distinct if holds_phases(columns[k])]
+    # A few hundred rows, from all over the file, tell a column's kind as well as all of them.
+    step = len(columns[0]) // 256 + 1
+    frames = [k for k in distinct if holds_frames(columns[k][::step])]
+    values = [k for k in distinct if holds_phases(columns[k][::step])]
     pairs = [(frame, phase) for frame in frames for phase in values if frame != phase]
     if len(pairs) == 1:
         return pairs[0]

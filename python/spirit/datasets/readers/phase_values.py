@@ -16,6 +16,8 @@ _NUMBER = re.compile(r"\d{1,12}(\.\d{0,20})?(e[+-]\d\d)?", re.ASCII | re.IGNOREC
 
 
 def whole_number(text: str) -> int | None:
+    if text.isdecimal() and len(text) <= 12:
+        return int(text)
     if _NUMBER.fullmatch(text) and (value := float(text)).is_integer():
         return int(value)
     return None
