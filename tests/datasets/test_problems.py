@@ -24,7 +24,7 @@ def videos():
 def test_a_misspelt_class_on_400_rows(videos):
     Path("classes.json").write_text('{"phases": ["dissection"]}')
     (error,), _ = check(*(f"{id},{k % 3},{k % 3 + 1},disection" for id in "ab" for k in range(200)))
-    assert "'disection' (400 rows, from row 2; did you mean dissection?)" in error
+    assert "'disection' (400 times, from labels.csv row 2; did you mean dissection?)" in error
 
 
 def test_2000_unknown_names(videos):

@@ -16,7 +16,7 @@ from spirit.datasets.records import UNLABELLED, Classes, Dataset, Video
 from spirit.errors import InputError, log
 
 # Options that may be written as `data.KEY`, and not only as `data.format_options.KEY`.
-SHORT_KEYS = ("classes", "steps")
+SHORT_KEYS = ("classes", "columns", "steps")
 
 
 def reader_options(data: Data) -> dict[str, Any]:

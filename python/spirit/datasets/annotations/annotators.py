@@ -1,0 +1,65 @@
+"""Choosing among several sets of labels for one video. They are never merged."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from spirit.datasets.annotations.intervals import Track
+from spirit.datasets.classes import name_key
+from spirit.datasets.records import Dataset
+from spirit.errors import InputError, some
+
+KEY = "data.format_options.annotator"
+
+
+def one_each(dataset: Dataset, tracks: Iterable[Track], annotator: str | None) -> list[Track]:
+    """Keep one track for each video and kind of label: the only one, or the annotator's."""
+    rivals = defaultdict(list)
+    for track in tracks:
+        rivals[track.video, track.kind].append(track)
+    kept, by_others = [], []
+    for (video, kind), candidates in rivals.items():
+        chosen = _by(annotator, candidates, dataset.root) if annotator else []
+        if annotator and not chosen:
+            by_others.append(video)
+        chosen = chosen or candidates
+        if all(_content(track) == _content(chosen[0]) for track in chosen[1:]):
+            kept.append(chosen[0])
+        else:
+            names = some(repr(_source(track, dataset.root)) for track in chosen)
+            dataset.error(
+                f"{dataset.root}: {video} has different {kind}s from several annotators or files: "
+                f"{names}. Keep one, or choose with --set {KEY}=NAME",
+                video,
+            )
+    if rivals and len(by_others) == len(rivals):
+        sources = (_source(track, dataset.root) for tracks in rivals.values() for track in tracks)
+        raise InputError(
+            f"{KEY}: no labels are by {annotator!r}; there are {some(dict.fromkeys(sources))}"
+        )
+    if by_others:
+        others = some(dict.fromkeys(by_others))
+        dataset.warn(f"{dataset.root}: {others} have no labels by {annotator}, and take another's")
+    return kept
+
+
+def _by(annotator: str, tracks: list[Track], root: Path) -> list[Track]:
+    """Return the tracks that have this annotator or, failing that, this word in their source."""
+    key = name_key(annotator)
+    word = re.compile(rf"(?<![^\W_]){re.escape(key)}(?![^\W_])")
+    named = [track for track in tracks if name_key(track.annotator) == key]
+    return named or [track for track in tracks if word.search(name_key(_source(track, root)))]
+
+
+def _source(track: Track, root: Path) -> str:
+    return ", ".join(
+        filter(None, [str(track.path.relative_to(root)), track.sheet, track.annotator])
+    )
+
+
+def _content(track: Track) -> list[tuple[int, int, str]]:
+    spans = [(i.first, i.stop, name_key(",".join(i.label))) for i in track.intervals]
+    return sorted(span for span in spans if span[0] < span[1])

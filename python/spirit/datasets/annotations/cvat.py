@@ -1,0 +1,90 @@
+"""CVAT's XML, for images or for video, of a job, a task or a project.
+
+Labels are in the columns `tags` and `shapes`, and each attribute in `label.attribute`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
+
+from spirit.datasets.annotations.rows import LabelTable, Row
+from spirit.datasets.annotations.videos import IMAGE, Videos
+from spirit.datasets.classes import tidy
+
+_VIDEO_FRAME = re.compile(r"frame_(\d+)(\.\w+)?")
+
+
+class Task(NamedTuple):
+    """One video. In a project, frame numbers run on through the tasks of a subset."""
+
+    video: str
+    step: int
+    offset: int
+
+
+def read(path: Path, root: Element, videos: Videos) -> LabelTable:
+    tasks = _tasks(path, root, videos)
+    table = LabelTable(path, [], unit="frames", noun="label")
+    rows = []
+    for image in root.iterfind("image"):
+        task, name = tasks[image.get("task_id", "")], image.get("name", "")
+        video, frame, step = task.video, int(image.attrib["id"]) - task.offset, task.step
+        is_extracted = not (videos.file(video) and _VIDEO_FRAME.fullmatch(name))
+        if is_extracted and IMAGE.fullmatch(name):
+            in_name, frame = videos.of_image(name)
+            video, step, table.unit = in_name or video, 1, "images"
+        for item in image:
+            labels = _labels(item, item, "tags" if item.tag == "tag" else "shapes")
+            rows.append(Row(f"frame {frame}", video, frame, frame + step, labels))
+    for track in root.iterfind("track"):
+        task = tasks[track.get("task_id", "")]
+        shapes = [shape for shape in track if "frame" in shape.attrib]
+        frames = [int(shape.attrib["frame"]) - task.offset for shape in shapes]
+        ends = frames[1:] + [frame + task.step for frame in frames[-1:]]
+        for shape, frame, end in zip(shapes, frames, ends, strict=True):
+            if shape.get("outside") != "1":
+                labels = _labels(track, shape, "shapes")
+                rows.append(Row(f"frame {frame}", task.video, frame, end, labels))
+    kinds = [kind for kind in ("tags", "shapes") if any(kind in row.labels for row in rows)]
+    # Tags may be on every frame, on every n-th, or only where a phase starts.
+    points = "either" if kinds == ["tags"] else None
+    return LabelTable(path, rows, table.unit, points, "label", default=next(iter(kinds), None))
+
+
+def _labels(labelled: Element, item: Element, kind: str) -> dict[str, str]:
+    label = tidy(labelled.attrib["label"])
+    attributes = {
+        f"{label}.{attribute.attrib['name']}": tidy(attribute.text or "")
+        for attribute in item.iterfind("attribute")
+        if attribute.text != "__undefined__"
+    }
+    return {kind: label, **attributes}
+
+
+def _tasks(path: Path, root: Element, videos: Videos) -> dict[str, Task]:
+    """Return a project's tasks by their ids, or else the only one under ""."""
+    tasks = {}
+    used: Counter[str] = Counter()
+    for task in root.iterfind("meta/project/tasks/task"):
+        subset, step = task.findtext("subset", ""), _step(task)
+        video = videos.named(task.findtext("source", ""), task.findtext("name", ""))
+        tasks[task.findtext("id", "")] = Task(video, step, used[subset])
+        used[subset] += int(task.findtext("start_frame") or 0)
+        used[subset] += step * int(task.findtext("size") or 0)
+    if tasks:
+        return tasks
+    sources = [source.text or "" for source in root.iterfind("meta//source")]
+    name = root.findtext("meta/task/name", "")
+    # A task's name is free text, so it counts only if it is a recording's.
+    if name.strip() and videos.path(videos.named(name)):
+        sources.append(name)
+    return {"": Task(videos.of_file(path, *sources), _step(root), 0)}
+
+
+def _step(task: Element) -> int:
+    match = re.search(r"step *= *([1-9]\d{0,8})", task.findtext(".//frame_filter", ""))
+    return int(match[1]) if match else 1

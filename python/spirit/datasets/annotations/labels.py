@@ -1,0 +1,131 @@
+"""From intervals to class lists, and to one label per second."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from spirit.datasets.annotations.intervals import Interval, Label, Track
+from spirit.datasets.classes import from_lists, name_key
+from spirit.datasets.readers.per_video import MAX_CELLS
+from spirit.datasets.records import UNLABELLED, Classes, Clock, Dataset, Video
+from spirit.errors import InputError, counted, some, suggestion
+
+MAX_NAMED = 8
+
+
+def implied_classes(dataset: Dataset, tracks: Sequence[Track], given: Classes) -> Classes:
+    """List the tracks' classes in alphabetical order, for the tasks that `given` has none for."""
+    path = tracks[0].path
+
+    def labels(kind: str) -> set[Label]:
+        return {i.label for t in tracks if t.kind == kind for i in t.intervals if i.label}
+
+    triplets = labels("triplet")
+    parts = [_names(dataset, path, (triplet[k] for triplet in triplets)) for k in range(3)]
+    places = [{name_key(name): k for k, name in enumerate(part)} for part in parts]
+    lists = dict(zip(("instruments", "verbs", "targets"), parts, strict=True)) | {
+        "phases": _names(dataset, path, (name for (name,) in labels("phase"))),
+        "triplets": sorted({tuple(places[k][name_key(t[k])] for k in range(3)) for t in triplets}),
+    }
+    implied = from_lists(lists, path)
+    return Classes(
+        implied.ontology and (given.ontology or implied.ontology),
+        implied.phases and (given.phases or implied.phases),
+    )
+
+
+def _names(dataset: Dataset, path: Path, written: Iterable[str]) -> list[str]:
+    """Sort names, with one spelling for each, and warn of those that may be one class."""
+    spellings = defaultdict(list)
+    for name in sorted(set(written), reverse=True):
+        spellings[name_key(name)].append(name)
+    bare: dict[str, str] = {}
+    for key, alike in spellings.items():
+        if len(alike) > 1:
+            dataset.warn(f"{path}: {some(map(repr, alike))} are taken as one class")
+        if (other := bare.setdefault(re.sub(r"[\W_]", "", key), alike[0])) != alike[0]:
+            dataset.warn(
+                f"{path}: {other!r} and {alike[0]!r} are two classes; if they are one, spell them "
+                "alike"
+            )
+    return [spellings[key][0] for key in sorted(spellings)]
+
+
+class Labeller:
+    """Turns a video's tracks into one label per second."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        classes = dataset.classes
+        names = {
+            "triplet": classes.ontology.names("ivt") if classes.ontology else [],
+            "phase": list(classes.phases),
+        }
+        self.ids = {
+            kind: {name_key(name): k for k, name in enumerate(listed)}
+            for kind, listed in names.items()
+        }
+
+    def _id(self, track: Track, interval: Interval) -> int | None:
+        return self.ids[track.kind].get(name_key(",".join(interval.label)))
+
+    def video(self, id: str, tracks: Sequence[Track], facts: dict[str, str]) -> Video:
+        path = tracks[0].path
+        length = max(interval.stop for track in tracks for interval in track.intervals)
+        count = len(self.ids["triplet"])
+        if not 0 < length * max(count, 1) <= MAX_CELLS:
+            raise InputError(f"{path}: {id} must have from 1 to {MAX_CELLS:,} seconds x classes")
+        triplets = np.zeros((length, count), bool)
+        phases = np.full(length, UNLABELLED)
+        covered = np.zeros(length, bool)
+        for track in tracks:
+            for interval in track.intervals:
+                seconds, class_id = slice(interval.first, interval.stop), self._id(track, interval)
+                covered[seconds] = True
+                if class_id is None:
+                    continue
+                if track.kind == "triplet":
+                    triplets[seconds, class_id] = True
+                elif (torn := ~np.isin(phases[seconds], (UNLABELLED, class_id))).any():
+                    cause = f"overlaps another phase of {id} at {interval.first + torn.argmax()} s"
+                    self.dataset.error(f"{track.path}: {interval.place} {cause}", id)
+                else:
+                    phases[seconds] = class_id
+        clock = next((track.clock for track in tracks if track.clock != Clock()), Clock())
+        is_sparse = all(track.is_sparse for track in tracks)
+        video = Video(
+            id,
+            path,
+            clock.number(np.arange(length)),
+            triplets=triplets if count else None,
+            phases=phases if self.ids["phase"] else None,
+            clock=clock,
+            from_intervals=not (is_sparse and count),
+            facts=facts,
+        )
+        if not count:
+            return video.rows(phases != UNLABELLED)
+        return video.rows(covered) if is_sparse else video
+
+    def report_unlisted(self, tracks: Sequence[Track]) -> None:
+        """Name the classes that the class list lacks, in one error for all the videos concerned."""
+        uses = defaultdict(list)
+        for track in tracks:
+            for interval in track.intervals:
+                if interval.label and self._id(track, interval) is None:
+                    uses[",".join(interval.label)].append((track, interval.place))
+        told = []
+        for name in list(uses)[:MAX_NAMED]:
+            track, place = uses[name][0]
+            hint = suggestion(name[:120], self.ids[track.kind])
+            count = counted(len(uses[name]), "time")
+            told.append(f"{name!r:.120} ({count}, from {track.path.name} {place}{hint})")
+        rest = f" and {len(uses) - len(told):,} more" if len(uses) > len(told) else ""
+        message = f"{self.dataset.root}: not in the class list: {', '.join(told)}{rest}"
+        for id in {track.video for used in uses.values() for track, _ in used}:
+            self.dataset.error(message, id)

@@ -1,0 +1,131 @@
+"""Which recording a label file means, and how long that is."""
+
+from __future__ import annotations
+
+import re
+from fractions import Fraction
+from pathlib import Path
+
+from spirit.datasets.annotations.timeline import (
+    Timeline,
+    read_timeline,
+    stated_rate,
+    stated_seconds,
+)
+from spirit.datasets.classes import name_key
+from spirit.datasets.layout import VIDEO_SUFFIXES, recording_id, recordings
+from spirit.datasets.spreadsheet import Sheet
+from spirit.errors import InputError
+from spirit.loader import open_frames
+
+IMAGE = re.compile(r"(.*?)[-_. ]*(\d{1,12})\.(?:png|jpe?g)", re.IGNORECASE)
+_LABELS_ENDING = re.compile(r"[-_. ](phases?|steps?|labels?|annotations?)$", re.IGNORECASE)
+
+
+class Videos:
+    """The recordings under a root. Ids are spelt as they are, and never joined to a path."""
+
+    def __init__(self, root: Path, fps: Fraction | None = None) -> None:
+        self._fps = fps
+        self.fps_was_used = False
+        # Where there is both a file and a folder, the file comes last and is kept.
+        found = sorted(recordings(root), key=Path.is_file)
+        self._paths = {name_key(recording_id(path)): path for path in found}
+        self._spelling = {key: recording_id(path) for key, path in self._paths.items()}
+        self._cells: dict[tuple[Path, str], str] = {}
+        self._folders: dict[tuple[Path, str], str] = {}
+        self._timelines: dict[Path, Timeline] = {}
+        self._rates: dict[Path, Fraction] = {}
+
+    def path(self, id: str) -> Path | None:
+        return self._paths.get(name_key(id))
+
+    def file(self, id: str) -> Path | None:
+        path = self.path(id)
+        return path if path and path.is_file() else None
+
+    def in_cell(self, sheet: Sheet, row: int, cell: str) -> str:
+        """Turn a cell such as `videos\\Case 1.MP4` into an id."""
+        if (sheet.path, cell) not in self._cells:
+            *folders, _ = re.split(r"[/\\]", cell)
+            name = self._stem(cell)
+            if not name or name.startswith(".") or ".." in folders or len(name.encode()) > 200:
+                raise sheet.fault(row, f"has video {cell!r:.80}; write the file's name alone")
+            folder = name_key("/".join(folders))
+            if folder and self._folders.setdefault((sheet.path, name_key(name)), folder) != folder:
+                raise sheet.fault(row, f"has a second video named {name}; give each its own name")
+            self._cells[sheet.path, cell] = self._spelling.setdefault(name_key(name), name)
+        return self._cells[sheet.path, cell]
+
+    def named(self, *names: str) -> str:
+        """Return the first of these file names or paths that is a recording, or else the first."""
+        stems = [stem[:200] for stem in map(self._stem, names) if stem]
+        if not stems:
+            raise ValueError("it names no video")
+        stem = next(filter(self.path, stems), stems[0])
+        return self._spelling.setdefault(name_key(stem), stem)
+
+    def of_file(self, path: Path, *names: str) -> str:
+        """Return the video of a label file that has one, given the names that it holds for it.
+
+        Failing those, it is the one in the file's name, as in `case1_anna.csv`, or its folder's.
+        """
+        names = tuple(filter(None, names))
+        stem = _LABELS_ENDING.sub("", path.stem)
+        id = self.named(*names, path.stem, stem, path.absolute().parent.name)
+        if self.path(id) or names:
+            return id
+        within = [key for key in self._paths if _holds(name_key(path.stem), key)]
+        if within:
+            return self._spelling[max(within, key=len)]
+        if len(self._paths) == 1 and not re.search(r"\d", stem):
+            return self._spelling[next(iter(self._paths))]
+        return self.named(stem)
+
+    def of_image(self, name: str) -> tuple[str | None, int]:
+        """Split `03/0001.png` or `03_1.png` into a video, if it names one, and a number."""
+        *folders, file = re.split(r"[/\\]", name)
+        if not (match := IMAGE.fullmatch(file)):
+            raise ValueError(f"the image {name!r:.80} has no frame number at the end of its name")
+        prefix = re.sub(r"(?i)[-_. ]*(frame|image|img)$", "", match[1])
+        names = [name for name in (prefix, *folders[-1:]) if name.strip(". ")]
+        return (self.named(*names) if names else None), int(match[2])
+
+    def _stem(self, written: str) -> str:
+        name = re.split(r"[/\\]", written)[-1].strip()
+        stem, dot, suffix = name.rpartition(".")
+        has_suffix = f"{dot}{suffix.lower()}" in VIDEO_SUFFIXES and not self.path(name)
+        return stem.strip() if has_suffix else name
+
+    def timeline(self, file: Path) -> Timeline:
+        if file not in self._timelines:
+            self._timelines[file] = read_timeline(file)
+        return self._timelines[file]
+
+    def stated_fps(self) -> Fraction | None:
+        """Return the rate at which the user says that labels count frames, and note its use."""
+        self.fps_was_used = True
+        return self._fps
+
+    def rate(self, id: str) -> Fraction | None:
+        """Return the rate that a video's timecodes count by, if it can be known."""
+        if self._fps or not (file := self.file(id)):
+            return self.stated_fps()
+        if file not in self._rates:
+            self._rates[file] = stated_rate(file)
+        return self._rates[file]
+
+    def rough_seconds(self, id: str) -> float | None:
+        """Return a video file's length without reading it through."""
+        return stated_seconds(file) if (file := self.file(id)) else None
+
+    def last_number(self, id: str) -> int:
+        """Return a video file's last whole second, or the number of a folder's last file."""
+        if not (path := self.path(id)):
+            raise InputError(f"{id}: there is no recording of that name")
+        return int(open_frames(path).numbers[-1])
+
+
+def _holds(name: str, id: str) -> bool:
+    """Whether a file's name is an id and some words. `case1_2` may be another video."""
+    return bool(re.search(rf"(?<![^\W_]){re.escape(id)}(?![^\W_]|[\W_]+\d)", name))

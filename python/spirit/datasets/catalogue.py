@@ -1,0 +1,37 @@
+"""videos.csv: what is known of each video, beside its labels."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from spirit.datasets.annotations.videos import Videos
+from spirit.datasets.classes import name_key
+from spirit.datasets.records import Dataset
+from spirit.datasets.spreadsheet import Sheet
+
+FACTS = {
+    "case": ("caseid",),
+    "centre": ("center", "hospital"),
+    "room": (),
+    "surgeon": (),
+    "procedure": (),
+    "date": (),
+}
+
+
+def read_facts(
+    dataset: Dataset, sheets: Iterable[Sheet], videos: Videos
+) -> dict[str, dict[str, str]]:
+    """Return each video's facts, from any tables that have a video column."""
+    facts: dict[str, dict[str, str]] = defaultdict(dict)
+    spelling: dict[tuple[str, str], str] = {}
+    for sheet in sheets:
+        for row, cells in sheet.rows.items():
+            with dataset.collecting():
+                for fact in filter(cells.get, FACTS):
+                    id = videos.in_cell(sheet, row, cells["video"])
+                    value = spelling.setdefault((fact, name_key(cells[fact])), cells[fact])
+                    if facts[id].setdefault(fact, value) != value:
+                        raise sheet.fault(row, f"gives {id} a second {fact}, {value}")
+    return facts
