@@ -14,7 +14,7 @@ from spirit.errors import some
 MAX_ALIKE = 3
 MAX_PLACES = 30
 _PARTICULARS = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|; see also .*|\d[\d.,:]*""")
-_PLACE = re.compile(r"(?:row|line|frame) \d+")
+_PLACE = re.compile(r"(?:row|line|frame|element|annotation|region) \w?\d+")
 
 
 @dataclass(frozen=True)

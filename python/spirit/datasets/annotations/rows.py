@@ -64,8 +64,10 @@ def joined(rows: Iterable[Row]) -> list[Row]:
     """Join rows of the same time and other columns, so that three tiers can make a triplet."""
     result, latest = [], {}
     for row in rows:
-        key = (row.video, row.annotator, row.start, row.end, row.fault)
-        if key in latest and not latest[key].keys() & row.labels.keys():
+        key = (row.video, row.annotator, row.start, row.end)
+        if row.fault:
+            result.append(row)
+        elif key in latest and not latest[key].keys() & row.labels.keys():
             latest[key].update(row.labels)
         else:
             latest[key] = dict(row.labels)

@@ -102,40 +102,32 @@ def tidy_rows(dataset: Dataset, sheet: Sheet, videos: Videos) -> None:
 def label_table(dataset: Dataset, sheet: Sheet, videos: Videos) -> LabelTable:
     """Parse a sheet. Its faulty rows become errors of their videos."""
     table, start, end = _form(sheet)
-    times, places = Times(sheet, videos), sheet.places
-    label_places = {
-        name or f"column {k + 1}": k
-        for k, name in enumerate(sheet.header)
-        if k not in places.values()
-    }
-    for name in label_places:
-        if header_key(name) in _LABEL_KEYS and sheet.header.count(name) > 1:
-            raise InputError(f"{sheet.path}: has two columns for {name}; keep one")
+    times, places, label_places = Times(sheet, videos), sheet.places, _label_places(sheet)
     table.columns = list(label_places)
-    whole_file = None
-    if "video" not in places:
-        has_its_name = sheet.name and (videos.path(sheet.name) or re.search(r"\d", sheet.name))
-        is_generic = re.fullmatch(r"(?i)(sheet|tabelle|feuil|hoja|foglio) ?\d+", sheet.name)
-        names = [sheet.name] if has_its_name and not is_generic else []
-        whole_file = videos.of_file(sheet.path, *names)
+    only_video = None if "video" in places else _only_video(sheet, videos)
+    runs = _frame_runs(sheet) if start == "frame" else {}
+    if runs:
+        table.points = None
 
     def read(row: int, column: str, video: str) -> Time:
         if table.unit == "frames":
             return times.frame(row, column)
         return times.seconds(row, column, video)
 
-    for row, cells in sheet.cells.items():
-        video = None
+    for row in runs or sheet.cells:
+        cells, video = sheet.cells[row], None
         try:
-            video = whole_file or videos.in_cell(sheet, row, cells[places["video"]])
+            video = only_video or videos.in_cell(sheet, row, cells[places["video"]])
             first: Time
             if start == "image":
                 in_name, first = _image(sheet, row, videos)
-                video = (whole_file and in_name) or video
+                video = in_name if only_video and in_name else video
             else:
                 first = read(row, start, video)
             stop = read(row, end, video) if end else None
-            if stop is not None and end == "duration":
+            if runs:
+                stop = first + runs[row]
+            elif stop is not None and end == "duration":
                 stop += first
             elif stop is not None and end and stop < first:
                 ends, starts = cells[places[end]], cells[places[start]]
@@ -149,6 +141,43 @@ def label_table(dataset: Dataset, sheet: Sheet, videos: Videos) -> LabelTable:
     if end == "end_frame" and not _ends_are_exclusive(table.rows):
         table.rows = [row._replace(end=(row.end or 0) + 1) for row in table.rows]
     return table
+
+
+def _label_places(sheet: Sheet) -> dict[str, int]:
+    """Return the columns that may hold labels: all that have no other use."""
+    places = {}
+    for k, name in enumerate(sheet.header):
+        if name in places and header_key(name) in _LABEL_KEYS:
+            raise InputError(f"{sheet.path}: has two columns for {name}; keep one")
+        if k not in sheet.places.values():
+            places[name or f"column {k + 1}"] = k
+    return places
+
+
+def _only_video(sheet: Sheet, videos: Videos) -> str:
+    """Return the video of a sheet without a column for it, by the sheet's name or the file's."""
+    is_default = re.fullmatch(r"(?i)(sheet|tabelle|feuil|hoja|foglio) ?\d+", sheet.name)
+    is_video = videos.path(sheet.name) or (re.search(r"\d", sheet.name) and not is_default)
+    return videos.of_file(sheet.path, sheet.name if is_video else "")
+
+
+def _frame_runs(sheet: Sheet) -> dict[int, int]:
+    """Return the first row and the length of each run of successive frames with equal rows.
+
+    An hour's 90,000 rows are then parsed as a few. If most rows start a run, return nothing.
+    """
+    place = sheet.places["frame"]
+    runs: dict[int, int] = {}
+    first, following, before = 0, "", []
+    for row, cells in sheet.cells.items():
+        frame, others = cells[place].lstrip("0"), cells[:place] + cells[place + 1 :]
+        if following and frame == following and others == before:
+            runs[first] += 1
+        else:
+            first, before = row, others
+            runs[row] = 1
+        following = str(int(frame or 0) + 1) if cells[place].isdecimal() and len(frame) < 13 else ""
+    return runs if 2 * len(runs) <= len(sheet.cells) else {}
 
 
 def _form(sheet: Sheet) -> tuple[LabelTable, str, str | None]:
