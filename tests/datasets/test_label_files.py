@@ -129,6 +129,7 @@ FORMS = {
     "starts": {"a.csv": "video,start,phase\nop 1,0:02,cut\nop 1,0:00,open"},
     "start frames": {"a.csv": "VideoID;FrameNo;Phase\nop 1;0;open\nop 1;50;cut"},
     "durations": {"a.csv": "video,start,duration,step\nop 1,0,2,open\nop 1,2,2,cut"},
+    "exponents": {"a.csv": "start,end,phase\n0,2.000e+00,open\n2 s,4e0,cut"},
     "milliseconds": {"a.csv": "video,Start (ms),End (ms),label\nop 1,0,2000,open\n,2000,4000,cut"},
     "timecodes": {
         "a.csv": "video,start,end,phase\nop 1,00:00:00:00,00:00:01:01,open\n"

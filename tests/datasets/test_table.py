@@ -117,3 +117,10 @@ def test_limits_on_size_and_classes(tmp_path):
 def test_the_apostrophe_that_guards_against_formulas_is_dropped(tmp_path):
     classes, videos = read(tmp_path, "video,start,end,phase\n'=b.mp4,0,1,'-x\n'c,0,1,''=y\n")
     assert ([video.id for video in videos], classes.phases) == (["'c", "=b"], ("'=y", "-x"))
+
+
+def test_what_pandas_leaves_behind(tmp_path):
+    rows = "video,start,end,phase,case\na,0,1,1,17\nb,0,1,1.0,17.0\nb,1,2,NaN,17.0\n"
+    assert [video.facts["case"] for video in read(tmp_path, rows)[1]] == ["17", "17"]
+    missing, twice = (problem.message for problem in read_labels(tmp_path, "table").problems)
+    assert "'nan' is taken as a class" in missing and "'1.0' and '1' are two classes" in twice

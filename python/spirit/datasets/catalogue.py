@@ -31,7 +31,9 @@ def read_facts(
             with dataset.collecting():
                 for fact in filter(cells.get, FACTS):
                     id = videos.in_cell(sheet, row, cells["video"])
-                    value = spelling.setdefault((fact, name_key(cells[fact])), cells[fact])
+                    # pandas writes case 17 as 17.0.
+                    key = name_key(cells[fact]).removesuffix(".0")
+                    value = spelling.setdefault((fact, key), cells[fact])
                     if facts[id].setdefault(fact, value) != value:
                         raise sheet.fault(row, f"gives {id} a second {fact}, {value}")
     return facts

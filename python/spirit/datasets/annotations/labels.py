@@ -16,6 +16,8 @@ from spirit.datasets.records import UNLABELLED, Classes, Clock, Dataset, Video
 from spirit.errors import InputError, counted, some, suggestion
 
 MAX_NAMED = 8
+# What spreadsheets and pandas write for a missing value.
+_MISSING = re.compile(r"nan|n/a|na|#n/a|#[\w/]+[!?]")
 
 
 def implied_classes(dataset: Dataset, tracks: Sequence[Track], given: Classes) -> Classes:
@@ -46,9 +48,11 @@ def _names(dataset: Dataset, path: Path, written: Iterable[str]) -> list[str]:
         spellings[name_key(name)].append(name)
     bare: dict[str, str] = {}
     for key, alike in spellings.items():
+        if _MISSING.fullmatch(key):
+            dataset.warn(f"{path}: {key!r} is taken as a class; for no label, leave the time out")
         if len(alike) > 1:
             dataset.warn(f"{path}: {some(map(repr, alike))} are taken as one class")
-        if (other := bare.setdefault(re.sub(r"[\W_]", "", key), alike[0])) != alike[0]:
+        if (other := bare.setdefault(re.sub(r"\.0+$|[\W_]", "", key), alike[0])) != alike[0]:
             dataset.warn(
                 f"{path}: {other!r} and {alike[0]!r} are two classes; if they are one, spell them "
                 "alike"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -62,10 +63,10 @@ def open_sheets(path: Path, named: Mapping[str, str]) -> list[Sheet]:
 
 
 def _settle_images(sheet: Sheet) -> None:
-    """Tell by the first row which column names images, since `file` and `frame` may."""
-    places, first = sheet.places, next(iter(sheet.cells.values()), None)
+    """Tell by the first rows which column names images, since `file` and `frame` may."""
+    places, top = sheet.places, list(itertools.islice(sheet.cells.values(), 5))
     for column in ("image", "frame", "video"):
-        if first and column in places and IMAGE.fullmatch(first[places[column]]):
+        if column in places and any(IMAGE.fullmatch(cells[places[column]]) for cells in top):
             places["image"] = places.pop(column)
             return
         if column == "image":
@@ -94,7 +95,7 @@ def tidy_rows(dataset: Dataset, sheet: Sheet, videos: Videos) -> None:
             del sheet.cells[row]
         elif place is not None and cells[place]:
             above = cells[place]
-        elif place is not None and above and "start" in sheet.places:
+        elif place is not None and above and sheet.places.keys() & {"start", "start_frame"}:
             dataset.warn(f"{sheet.path}: {sheet.where(row)} names no video, so takes that above")
             cells[place] = above
 

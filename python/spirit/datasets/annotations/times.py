@@ -16,6 +16,8 @@ _TIMECODE = re.compile(r"(\d\d?)[:;]([0-5]\d)[:;]([0-5]\d)([:;])(\d{1,3})", re.A
 _FRAME = re.compile(r"(\d{1,12})(?:[.,]0{1,2})?", re.ASCII)
 # 1,500 and 1.500 are one and a half in some countries, and fifteen hundred in others.
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+# As NumPy saves numbers.
+_EXPONENT = re.compile(r"\d(\.\d{1,20})?[eE][-+]?[01]?\d", re.ASCII)
 _MILLISECONDS = re.compile(r".*(?<!ss)(ms|msec|milliseconds)")
 _OTHER_UNIT = re.compile(r".*(min|mins|minutes|hours)")
 AS_FRAMES = "if these are frame numbers, name the columns start_frame and end_frame"
@@ -30,6 +32,8 @@ class Times:
 
     def frame(self, row: int, column: str) -> int:
         text = self.sheet.cells[row][self.sheet.places[column]]
+        if _EXPONENT.fullmatch(text) and Fraction(text).denominator == 1:
+            text = str(Fraction(text))
         if not (match := _FRAME.fullmatch(text)):
             raise self.sheet.fault(row, f"has {column} {text!r:.40}, which is no frame number")
         return int(match[1])
@@ -52,6 +56,9 @@ class Times:
             return _timecode(match, self.videos.rate(video))
         if text.endswith(NO_SECONDS):
             raise ValueError(", which Excel holds as hours and minutes; type it as 0:01:30")
+        if _EXPONENT.fullmatch(text):
+            text = f"{float(text):.6f}"
+        text = text.removesuffix("s").rstrip() if not _MILLISECONDS.fullmatch(header) else text
         if not (match := _TIME.fullmatch(text)):
             raise ValueError("; write seconds, mm:ss or h:mm:ss")
         hours, minutes, seconds, mark, decimals = match.groups()
