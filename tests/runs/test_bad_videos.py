@@ -140,3 +140,11 @@ def test_dropping_a_video_leaves_the_others_in_their_parts():
     Path(f"data/{gone}.mp4").unlink()
     spirit(*RESUME, *sets(f"data.drop=[{gone}]"))
     assert json.loads(Path("run/run.json").read_text())["split"]["lists"] == before
+
+
+def test_one_fault_in_many_videos_is_told_once_and_names_them_all():
+    for id in "abcde":
+        cut(f"data/{id}.mp4")
+    message = refused(*TRIPLETS, *RUN)
+    assert message.count("cut off") == 1
+    assert offered_option(message) == sets('data.drop=["a", "b", "c", "d", "e"]')

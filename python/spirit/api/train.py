@@ -126,7 +126,7 @@ def _check_datasets(run: Run, variants: Sequence[Variant], first: Corpus) -> Non
     """Compare the dataset with what every started run saw, so that no sweep mixes two."""
     members = [(Run(run.folder / member_name(variant)), variant.config) for variant in variants]
     started = [(member, config) for member, config in members if member.holds_work]
-    mended = set()
+    mended: set[str] = set()
     for member, _ in started:
         mended.update(unreadable(member), member.repairs.get("mended", []))
     planned, corpus = variants[0].config, first

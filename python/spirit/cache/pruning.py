@@ -95,7 +95,8 @@ def plan_pruning(to_gb: float | None, days: float | None, everything: bool) -> P
     in_use = session.in_use()
     now = time.time()
     entries = list_entries()
-    chosen, kept = [], []
+    chosen: list[Entry] = []
+    kept: list[Entry] = []
     with progress("Verifying", len(entries)) as advance:
         for entry in entries:
             is_old = days is not None and now - entry.used >= days * DAY

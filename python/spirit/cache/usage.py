@@ -110,6 +110,7 @@ class Session:
                 self._commands -= 1
                 if not self._commands:
                     self.release()
+                    self._remove_scratch()
                     self.budget_gb = None
 
     def claim(self, path: Path) -> None:
@@ -126,17 +127,19 @@ class Session:
             self._file.write(f"{path.name}\n".encode())
 
     def release(self) -> None:
-        """Give up all claims, and delete what could not be written to the cache."""
+        """Give up all claims."""
         with self._lock:
             if self._file:
                 with suppress(OSError):
                     Path(self._file.name).unlink()
                 self._file.close()
-            if self._scratch:
-                self._scratch.cleanup()
             self._claimed = set()
             self._file = None
-            self._scratch = None
+
+    def _remove_scratch(self) -> None:
+        if self._scratch:
+            self._scratch.cleanup()
+        self._scratch = None
 
     def in_use(self) -> set[str]:
         """Return the names of the entries that any running command has claimed."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from spirit.config.schema import Config, Data
 from spirit.datasets.classes import difference
+from spirit.datasets.problems import Problem, distinct
 from spirit.datasets.recordings import check_recordings, open_dataset, open_recordings, sampling_of
 from spirit.datasets.records import Classes, Dataset, Video
 from spirit.datasets.sampling import Recording
@@ -95,36 +96,30 @@ class Corpus:
             decode: The parts of which every sample is read, to find damage in the middle.
         """
         sampling = sampling_of(self.config.data)
-        listed = [id for part in parts for id in self.split.lists[part]]
         for part in parts:
-            bad = self._bad_videos()
+            bad = {problem.video for problem in self._errors(parts)}
             videos = self.dataset.sound(id for id in self.split.lists[part] if id not in bad)
             self._sources |= check_recordings(
                 self.dataset, videos, sampling, self.quality(part), part in decode
             )
-        errors = {id: message for id, message in self._bad_videos().items() if id in listed}
-        if errors:
-            option = drop_option([*self.config.data.drop, *errors])
-            cure = f"Mend {some(errors)}, or go on without: {option}"
-            raise InputError("\n".join([*errors.values(), cure]))
+        if errors := self._errors(parts):
+            ids = sorted({str(problem.video) for problem in errors})
+            cure = f"Mend {some(ids)}, or go on without: {drop_option(self.config.data.drop + ids)}"
+            raise InputError("\n".join([*(problem.message for problem in distinct(errors)), cure]))
 
-    def _bad_videos(self) -> dict[str, str]:
-        """Return the first error of each video that has one."""
-        errors: dict[str, str] = {}
-        for problem in self.dataset.problems:
-            if problem.is_error and problem.video:
-                errors.setdefault(problem.video, problem.message)
-        return errors
+    def _errors(self, parts: Sequence[str]) -> list[Problem]:
+        listed = {id for part in parts for id in self.split.lists[part]}
+        return [p for p in self.dataset.problems if p.is_error and p.video in listed]
 
     def videos_named_in(self, message: str) -> list[str]:
-        """Return the videos whose file, or a file in whose folder, an error of the loader names."""
-        named = []
+        """Return the videos that failed to open, and those whose files a loader's error names."""
+        named = {str(problem.video) for problem in self._errors(PARTS)}
         for video in self.dataset.videos.values():
             paths = [path for path in (video.file, video.folder) if path]
             leads = [f"{p}{end}" for path in paths for p in (path, path.resolve()) for end in ":/"]
             if any(line.startswith(tuple(leads)) for line in message.splitlines()):
-                named.append(video.id)
-        return named
+                named.add(video.id)
+        return sorted(named)
 
 
 def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:

@@ -11,7 +11,7 @@ import numpy as np
 
 from spirit.cache import digest, entries
 from spirit.cache.notes import read_note, write_note
-from spirit.cache.usage import make_room
+from spirit.cache.usage import make_room, session
 from spirit.config.schema import Config, Data
 from spirit.datasets import stores
 from spirit.datasets.layout import attach_recordings
@@ -202,6 +202,7 @@ def _pack_for_training(
     return dict(zip(todo, stores.pack(list(todo.values()), config.runtime.threads), strict=True))
 
 
+@session.running(budget_gb=0)
 def pack_dataset(config: Config) -> list[Frames]:
     """Pack every labelled video into the cache, and return all stores.
 
