@@ -18,7 +18,7 @@ from spirit.datasets.sampling import Recording
 from spirit.devices import Device
 from spirit.loader import open_frames
 from spirit.machine import Machine
-from spirit.models.weights import random_model
+from spirit.models.create import random_model
 from spirit.processes import ALONE, Processes
 from spirit.training import replicas
 from spirit.training.distillation import Distillation
@@ -94,7 +94,7 @@ def build_model(config):
 
 
 def attach_sequence(model, config):
-    return model.attach_sequence(model.card.model_copy(update={"sequence": config.sequence.model}))
+    return model.attach_sequence(config.sequence.model, config.sequence.options)
 
 
 def build_stage(stage, config, machine):
@@ -175,7 +175,7 @@ def rehearse_inference(config):
         index = torch.empty(2, card.clip_len, dtype=torch.int64, device=CUDA.place)
         with DeviceOnly():
             outputs = model.decide(model.encode(pixels), index)
-    scores = outputs["ivt" if card.task == "triplets" else "phase"]
+    scores = outputs[model.task.level]
     # Logits in bf16 would tie, and blur the ranking that AP is made of.
     assert (scores.device, scores.dtype) == (CUDA.place, torch.float32)
 

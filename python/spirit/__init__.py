@@ -1,5 +1,44 @@
 """Action triplets and phases in surgical video.
 
-The public API is `spirit.loader`, `spirit.inference` and the `spirit` command. Every other
-module is internal.
+    run = spirit.train("demo", {"train.epochs": 1}, out="runs/try")
+    results = spirit.evaluate(run)
+
+The public API is the names in `__all__`, `spirit.loader`, `spirit.inference`, `spirit.extend` and
+the `spirit` command. Every other module is internal.
 """
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from spirit.api.evaluate import evaluate
+    from spirit.api.features import Features, features
+    from spirit.api.score import score
+    from spirit.api.train import train
+    from spirit.errors import InputError
+    from spirit.runs.trained import TrainedRun
+
+__all__ = ["Features", "InputError", "TrainedRun", "evaluate", "features", "score", "train"]
+
+# Imported on first use, so that `import spirit` is quick.
+_MODULES = {
+    "train": "spirit.api.train",
+    "evaluate": "spirit.api.evaluate",
+    "score": "spirit.api.score",
+    "features": "spirit.api.features",
+    "Features": "spirit.api.features",
+    "TrainedRun": "spirit.runs.trained",
+    "InputError": "spirit.errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'spirit' has no attribute {name!r}")
+    return getattr(importlib.import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -4,9 +4,31 @@ from __future__ import annotations
 
 import difflib
 import logging
+import os
+import sys
 from collections.abc import Iterable
 
 log = logging.getLogger("spirit")
+
+
+class Notices(logging.Handler):
+    """Writes progress, notices and errors to standard error."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        lead = {logging.WARNING: "Notice: ", logging.ERROR: "Error: "}.get(record.levelno, "")
+        print(lead + record.getMessage(), file=sys.stderr, flush=True)
+
+
+def is_first_process() -> bool:
+    return os.environ.get("RANK", "0") == "0" or os.environ.get("WORLD_SIZE", "1") == "1"
+
+
+def show_notices() -> None:
+    """Let a program see what the command shows, unless it has set up logging itself."""
+    if not log.hasHandlers():
+        log.addHandler(Notices())
+        if log.level == logging.NOTSET:
+            log.setLevel(logging.INFO if is_first_process() else logging.ERROR)
 
 
 class InputError(ValueError):
@@ -21,7 +43,7 @@ def some(items: Iterable[object], most: int = 5) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -34,7 +34,7 @@ def with_file(name: str, file: Path) -> str:
     return f"{file}:{name.rpartition(':')[2]}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Registry:
     """One kind of part, such as heads. Nothing is imported until a part is asked for.
 
@@ -72,6 +72,21 @@ class Registry:
 def source_file(name: str) -> Path:
     """Return the file that holds a user's class, importing it if it is in a package."""
     return file_of(name) or Path(str(_module(name).__file__))
+
+
+def code_identity(name: str) -> str:
+    """Name a user's class by its source, wherever that lies. Any other name stays as it is.
+
+    A class in a package may depend on any module of that package.
+    """
+    if not is_code(name):
+        return name
+    files = [source_file(name)]
+    if not file_of(name):
+        folders = getattr(sys.modules[re.split("[.:]", name)[0]], "__path__", [])
+        files += sorted(file for folder in folders for file in Path(folder).rglob("*.py"))
+    checksum = hashlib.sha256(b"".join(file.read_bytes() for file in files))
+    return f"{checksum.hexdigest()[:32]} {name.rpartition(':')[2]}"
 
 
 def _import(name: str) -> Any:

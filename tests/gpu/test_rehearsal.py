@@ -1,7 +1,5 @@
 """Every head, backbone family and sequence model, on devices that have no values."""
 
-from typing import get_args
-
 import pytest
 import torch
 from command import DINOV3, HEAD
@@ -15,13 +13,11 @@ from rehearsal import (
     rehearse_sequence,
     rehearse_step,
 )
-from spirit.config.schema import Model
 from spirit.models.backbones import VIDEO_BACKBONES, timm_models
-from spirit.models.sequence import SEQUENCE_MODELS
+from spirit.registries import HEADS, SEQUENCE_MODELS
 from spirit.training import replicas
 from torch import nn
 
-HEADS = get_args(Model.model_fields["head"].annotation)
 SMALL = ("model.pretrained=false", "data.size=[32,32]", "data.clip_len=4", "data.fps=1", *HEAD)
 SMALL_VIDEO_BACKBONES = {
     "swin3d": "{embed_dim=8, depths=[2,2], num_heads=[1,2]}",
@@ -50,7 +46,7 @@ def video(name):
 
 # Each model that sees frames. The lists are the product's, so a new entry is rehearsed by itself.
 MODELS = {
-    **{f"{head} head": triplets(*DINOV3, f"model.head={head}") for head in HEADS},
+    **{f"{head} head": triplets(*DINOV3, f"model.head={head}") for head in HEADS.built_in},
     "phases beside triplets": triplets(*DINOV3, "model.phase_head=true", "model.text=dinotxt"),
     "rescaled coordinates": phases(*DINOV3, RESCALED),
     "phase head": phases(*DINOV3),
@@ -61,10 +57,13 @@ STEPS = {
     **{name: ("supervised", config) for name, config in MODELS.items()},
     **{
         f"{head} head, distilled": ("distillation", triplets(*DINOV3, f"model.head={head}"))
-        for head in HEADS
+        for head in HEADS.built_in
     },
     "self-training": ("self-training", phases(*DINOV3)),
-    **{name: ("sequence", phases(*DINOV3, f"sequence.model={name}")) for name in SEQUENCE_MODELS},
+    **{
+        name: ("sequence", phases(*DINOV3, f"sequence.model={name}"))
+        for name in SEQUENCE_MODELS.built_in
+    },
 }
 
 
@@ -79,7 +78,7 @@ def test_inference_in_bf16_stays_on_the_device(name):
     rehearse_inference(MODELS[name])
 
 
-@pytest.mark.parametrize("name", SEQUENCE_MODELS)
+@pytest.mark.parametrize("name", SEQUENCE_MODELS.built_in)
 def test_a_sequence_model_predicts_and_streams_on_the_device(name):
     rehearse_sequence(STEPS[name][1])
 

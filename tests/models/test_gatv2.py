@@ -5,7 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from spirit.models.gatv2 import GATv2
+from spirit.models.heads.spirit.gatv2 import GATv2
 
 with mock.patch.object(torch.jit, "script", lambda function: function, create=True):
     from torch_geometric.nn import GATv2Conv

@@ -10,7 +10,8 @@ from spirit.datasets.classes import published
 from spirit.errors import InputError
 from spirit.models import text
 from spirit.models.backbones import create_backbone
-from spirit.models.weights import create_model, load_model, random_model, save_model
+from spirit.models.create import random_model
+from spirit.models.weights import create_model, load_model, save_model
 from torch.nn import functional
 
 PIXELS = torch.randint(
@@ -82,7 +83,7 @@ def test_a_small_dinotxt_file_gives_what_its_layers_compute(tmp_path, monkeypatc
         x = x + functional.linear(inner, *weights(block + "feed_forward.fc2"))
     last = functional.layer_norm(x, [16], *weights("backbone.ln_final"))[tokens.argmax()]
     expected = functional.linear(last, *weights("head.linear_projection"))
-    got = text.encode_classes(Model(text_weights=path), ["small_bowel"])[0]
+    got = text.encode_classes("dinotxt", path, ["small_bowel"])[0]
     torch.testing.assert_close(got / got.norm(), expected / expected.norm())
 
 

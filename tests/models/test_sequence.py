@@ -1,19 +1,24 @@
 import pytest
 import torch
 from spirit.config.schema import Sequence
-from spirit.models.sequence import SEQUENCE_MODELS
+from spirit.registries import SEQUENCE_MODELS
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 LENGTHS = torch.tensor([300, 170, 1])
 
 
+def build(name, width, classes):
+    model = SEQUENCE_MODELS.find(name)
+    return model(width, classes, model.Options())
+
+
 def made(name):
     torch.manual_seed(0)
-    return SEQUENCE_MODELS[name](12, 5).eval().requires_grad_(False), torch.randn(3, 300, 12)
+    return build(name, 12, 5).eval().requires_grad_(False), torch.randn(3, 300, 12)
 
 
-@pytest.mark.parametrize("name", SEQUENCE_MODELS)
+@pytest.mark.parametrize("name", ["unigru", "bigru", "tcn", "transformer"])
 def test_padding_changes_no_output(name):
     model, features = made(name)
     together = model(features, LENGTHS)
@@ -22,7 +27,7 @@ def test_padding_changes_no_output(name):
         torch.testing.assert_close(together[k, :length], alone[0], atol=1e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize("name", SEQUENCE_MODELS)
+@pytest.mark.parametrize("name", ["unigru", "bigru", "tcn", "transformer"])
 def test_only_offline_models_see_the_future(name):
     model, features = made(name)
     before = model(features, LENGTHS)
@@ -45,8 +50,8 @@ def test_the_bigru_equals_torchs_on_packed_sequences():
     torchs = torch.nn.GRU(12, 64, 4, batch_first=True, bidirectional=True)
     for name, parameter in torchs.named_parameters():
         kind, _, layer = name.removesuffix("_reverse").rpartition("_l")
-        own = model.back if name.endswith("reverse") else model.ahead
-        parameter.data.copy_(own[int(layer)].get_parameter(f"{kind}_l0"))
+        layers = model.back if name.endswith("reverse") else model.ahead
+        parameter.data.copy_(layers[int(layer)].get_parameter(f"{kind}_l0"))
     expected, _ = pad_packed_sequence(
         torchs(pack_padded_sequence(features, LENGTHS, True))[0], True
     )
@@ -54,12 +59,12 @@ def test_the_bigru_equals_torchs_on_packed_sequences():
     torch.testing.assert_close(model.encode(features, LENGTHS)[real], expected[real])
 
 
-@pytest.mark.parametrize("name", SEQUENCE_MODELS)
+@pytest.mark.parametrize("name", ["unigru", "bigru", "tcn", "transformer"])
 def test_the_default_rate_is_stable_at_a_real_backbones_width(name):
     torch.manual_seed(0)
     labels = torch.arange(70) // 10
     features = (torch.randn(7, 1024)[labels] + torch.randn(4, 70, 1024)) / 2**0.5
-    model, losses = SEQUENCE_MODELS[name](1024, 7), []
+    model, losses = build(name, 1024, 7), []
     optimiser = torch.optim.AdamW(model.parameters(), Sequence().lr, fused=True)
     for video in features:
         loss = cross_entropy(model(video[None], torch.tensor([70]))[0], labels)

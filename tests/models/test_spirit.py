@@ -10,7 +10,7 @@ from spirit.devices import Device
 from spirit.inference.recordings import clip_outputs
 from spirit.loader import ClipLoader, open_frames
 from spirit.models.backbones.compiling import compile_blocks
-from spirit.models.weights import random_model
+from spirit.models.create import random_model
 
 CLASSES = published("multibypass")
 VARIANTS = [

@@ -6,8 +6,8 @@ from command import REPOSITORY, TINY, python, results, sets, spirit
 from footage import write
 from spirit.cli import main
 
-FLOW = """loader config demo datasets predictions evaluation models inference training recipes
-api bench cli"""
+FLOW = """loader config demo datasets predictions evaluation tasks models losses inference
+training recipes api bench cli"""
 
 
 def test_imports_follow_the_flow_of_data():
@@ -16,7 +16,9 @@ def test_imports_follow_the_flow_of_data():
         files = list((REPOSITORY / "python/spirit" / package).rglob("*.py"))
         assert files
         for path in files:
-            imported = set(re.findall(r"(?:from|import) spirit\.(\w+)", path.read_text()))
+            # Any package may look a task up by its name, which imports no task until then.
+            text = path.read_text().replace("from spirit.tasks import", "")
+            imported = set(re.findall(r"(?:from|import) spirit\.(\w+)", text))
             assert not imported & set(order[place + 1 :]), path
 
 

@@ -11,7 +11,7 @@ import torch
 from command import invoke, refused, results, sets, spirit
 from filelock import FileLock
 from safetensors.torch import load_file
-from spirit.training import losses
+from spirit.losses.cross_entropy import CrossEntropy
 from spirit.training.optimiser import Updater
 
 TWO_STAGES = sets("distill.enabled=true", "train.epochs=2", "runtime.save_minutes=0")
@@ -112,9 +112,11 @@ def test_a_full_disk_leaves_the_last_state_whole(triplets, triplet_run, monkeypa
 
 
 def test_a_loss_that_is_not_finite_names_its_step_and_videos(triplets, monkeypatch):
-    real = losses.supervised
+    real = CrossEntropy.forward
     at_step(
-        monkeypatch, 4, lambda: monkeypatch.setattr(losses, "supervised", lambda *a: real(*a) / 0)
+        monkeypatch,
+        4,
+        lambda: monkeypatch.setattr(CrossEntropy, "forward", lambda *a: real(*a) / 0),
     )
     message = refused(*triplets, *sets("data.train=[C1V1]", "train.batch_size=2"), "--out", "run")
     assert "not finite at step 5 (epoch 1), on C1V1" in message

@@ -1,7 +1,6 @@
 """Expected values come from the equations, worked through with plain floats."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,14 +9,13 @@ from command import TINY
 from spirit.config.schema import Distill
 from spirit.config.settings import load_single
 from spirit.datasets.corpus import open_corpus
-from spirit.datasets.records import Video
 from spirit.devices import Device
-from spirit.loader import Ontology
 from spirit.loader._labels import LEVELS
+from spirit.losses.cross_entropy import positive_weights
+from spirit.losses.distillation import sample_weights
 from spirit.machine import Machine
-from spirit.models.weights import create_model
+from spirit.models.create import create_model
 from spirit.processes import ALONE
-from spirit.training import losses
 from spirit.training.distillation import Distillation
 from spirit.training.loop import updates
 from spirit.training.optimiser import Recipe, Updater, backbone_rates, schedule
@@ -65,7 +63,12 @@ def test_the_stage_2_loss_is_equation_33(triplet_data, batch, temperature, beta)
     expected = 0
     for level, omega in zip(LEVELS, (0.2, 0.2, 0.2, 0.4, 0.4, 1.6), strict=True):
         rows = list(zip(s[level].tolist(), t[level].tolist(), part[level].tolist(), strict=True))
-        supervised = np.mean([bce(sn, yn, task.positives[level].tolist()) for sn, _, yn in rows])
+        supervised = np.mean(
+            [
+                bce(sn, yn, task.criterion.get_buffer(f"positive_{level}").tolist())
+                for sn, _, yn in rows
+            ]
+        )
         ts = np.array(
             [
                 bce(np.divide(sn, temperature), [sigmoid(x / temperature) for x in tn])
@@ -85,7 +88,7 @@ def test_the_stage_2_loss_is_equation_33(triplet_data, batch, temperature, beta)
 
 def test_sample_weights_carry_no_gradient_and_survive_a_small_beta():
     disagreements = torch.tensor([[1.0], [3.0]], requires_grad=True)
-    weights = losses.sample_weights(disagreements, torch.tensor([[9.0], [9.0]]), Distill(beta=1e-3))
+    weights = sample_weights(disagreements, torch.tensor([[9.0], [9.0]]), Distill(beta=1e-3))
     assert weights.tolist() == [[0.25], [0.75]]
     assert not weights.requires_grad
 
@@ -116,9 +119,7 @@ def test_a_step_reads_no_value_back_from_the_device(triplet_data, parts):
 
 
 def test_positive_weights_are_capped_ratios():
-    ontology = Ontology(["a"], ["x"], ["p", "q", "r"], [(0, 0, 0), (0, 0, 1), (0, 0, 2)])
-    video = Video("v", Path(), np.arange(20), np.arange(20)[:, None] < [15, 4, 1])
-    assert losses.positive_weights([video], ontology, 10)["ivt"].tolist() == [1, 4, 10]
+    assert positive_weights(np.array([15, 4, 1]), 20, 10).tolist() == [1, 4, 10]
 
 
 def test_the_schedule_warms_up_and_follows_a_cosine():

@@ -70,7 +70,7 @@ def test_a_grid_ends_in_one_table_over_seeds(phases):
     grid = sets("sweep.sequence.model=[tcn,transformer]", "sweep.train.seed=[0,1]")
     result = spirit(*phases, *grid, *sets("train.lr=0.0021"), "--out", "grid")
     assert result.stderr.count("classifier 1/1") == 2
-    _, tcn, transformer = result.stdout.splitlines()
+    _, tcn, transformer = result.stdout.splitlines()[:3]
     assert (tcn.split()[0], tcn.split()[-3]) == ("tcn", "online")
     assert "±" in transformer and "offline" in transformer
 

@@ -148,7 +148,7 @@ def test_over_the_budget_videos_are_decoded_directly_with_the_same_result(
         ("data.test=[C1V1]", "C1V1 is in train and in test"),
         ("data.test=[C9V9]", "has no labels for C9V9"),
         ("data.root=nowhere", "nowhere: no such folder. It should hold videos/C1V1/000000.jpg"),
-        ("runtime.precision=fp16", "runtime.precision = 'fp16'"),
+        ("runtime.precision=fp16", "DINOv3's activations overflow"),
         ("task=phases", "none of the training videos has labels for phases"),
         ("runtime.accumulate=3", "must be a multiple"),
         ("train.init=nowhere", "nowhere: no such run"),

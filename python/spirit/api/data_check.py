@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from spirit.config.schema import Data
 from spirit.datasets import checks
-from spirit.datasets.classes import class_names
 from spirit.datasets.recordings import open_labels
 from spirit.datasets.records import Dataset
 from spirit.datasets.sampling import Recording
 from spirit.datasets.splits import Split, make_split
 from spirit.errors import InputError
 from spirit.evaluation.tables import Cell, Table
+from spirit.tasks import tasks_of
 
 
 @dataclass(frozen=True)
@@ -28,23 +28,23 @@ class Findings:
     def _counts(self) -> list[Table]:
         dataset, videos = self.dataset, checks.agreeing(self.dataset)
         groups = {"All": videos} | {
-            f"Centre {k}": own for k, own in checks.by_centre(videos).items()
+            f"Centre {k}": group for k, group in checks.by_centre(videos).items()
         }
         for part, ids in self.split.lists.items() if self.split else ():
             groups[part] = [video for video in videos if video.id in ids]
         seconds = {video.id: len(video.per_second().numbers) for video in videos}
         sizes: list[list[Cell]] = [
-            [name, len(own), sum(seconds[video.id] for video in own)]
-            for name, own in groups.items()
+            [name, len(group), sum(seconds[video.id] for video in group)]
+            for name, group in groups.items()
         ]
         tables = [Table("", ["", "Videos", "Labelled frames"], sizes)]
-        for task in checks.tasks_of(dataset):
-            columns = [checks.class_counts(dataset, own, task).tolist() for own in groups.values()]
-            rows = list(zip(class_names(dataset.classes, task), *columns, strict=True))
-            tables.append(Table("", [task.title(), *groups], [row for row in rows if row[1]]))
+        for task in tasks_of(dataset.classes):
+            columns = [task.counts(group, dataset.classes).tolist() for group in groups.values()]
+            rows = list(zip(task.class_names(dataset.classes), *columns, strict=True))
+            tables.append(Table("", [task.name.title(), *groups], [row for row in rows if row[1]]))
             if absent := sum(not row[1] for row in rows):
                 tables[-1] = Table(
-                    f"{absent} {task} never occur.", tables[-1].header, tables[-1].rows
+                    f"{absent} {task.name} never occur.", tables[-1].header, tables[-1].rows
                 )
         return tables
 

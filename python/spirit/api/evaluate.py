@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, Literal
 
+from spirit.api.stored_results import grouped
 from spirit.cache import digest
 from spirit.cache.usage import session
-from spirit.config.schema import CLIP_KEYS, Config
+from spirit.config.schema import CLIP_KEYS, Config, Data
 from spirit.config.settings import (
+    Overrides,
     Settings,
     flatten,
     overlay,
@@ -22,23 +25,80 @@ from spirit.datasets.corpus import Corpus, require_classes, with_root, without
 from spirit.datasets.recordings import open_dataset
 from spirit.datasets.records import Dataset
 from spirit.datasets.splits import PARTS, Split, make_split, spelt
-from spirit.errors import InputError, log, some
-from spirit.evaluation.results import Results, Rules, selecting_videos
+from spirit.errors import InputError, log, show_notices, some
+from spirit.evaluation.results import Protocol, Results, Rules, selecting_videos
 from spirit.loader import LoaderError
-from spirit.models.card import Card, read_card
+from spirit.models.card import Card, open_card
 from spirit.runs.folder import Run, weights_of
+from spirit.runs.trained import Location, trust_for
+from spirit.tasks import task_named
+from spirit.trust import Trust
 
 _SPLIT_KEYS = ("data.split", "data.fold", "data.val_share", "data.test_share")
 
 
-def evaluate_stored(
-    path: Path, part: str, overrides: Sequence[str], rules: Rules, out: Path | None, mistakes: int
-) -> Results | None:
-    """Evaluate a run folder or a weights file. Of several processes, the first has results."""
-    weights, given = weights_of(path), parse_overrides(overrides)
-    card, run = read_card(weights), Run(weights.parent)
-    rules.check(card.task)
-    config = _config(card, run, given)
+def evaluate(
+    run: Location,
+    split: Literal["train", "val", "test"] = "test",
+    *,
+    overrides: Overrides | None = None,
+    protocol: Protocol = "paper",
+    nulls: bool = True,
+    relaxed: float = 0,
+    out: Location | None = None,
+    mistakes: int = 0,
+    trust_code: bool = False,
+) -> dict[str, Any]:
+    """Evaluate a run, write its predictions and report, and return what `--json` prints.
+
+    Under `torchrun` the first process gets the results, and the others an empty dict.
+
+    Args:
+        run: A run, its folder, its weights file, or a sweep, whose results are `{"rows": ...}`.
+        split: Which videos.
+        overrides: Keys of `[data]` and `[runtime]`, as in `{"data.root": "/data/other"}`.
+        protocol: For triplets: whose averaging.
+        nulls: For triplets: count the null triplets in AP_IVT.
+        relaxed: For phases: forgive a change that is this many seconds early or late.
+        out: Where to write; by default `eval/SPLIT` in the run.
+        mistakes: How many frames of confident mistakes to put in the report.
+        trust_code: Run the user's code that the run names, such as a head.
+
+    Raises:
+        InputError: A setting or a file is wrong. The message gives the cause and the cure.
+    """
+    show_notices()
+    if split not in PARTS:
+        raise InputError(f"split must be one of {', '.join(PARTS)}, not {split!r}")
+    path, given = Path(run).expanduser(), parse_overrides(overrides or {})
+    rules, trust = Rules.of(protocol, nulls, relaxed), trust_for(run, trust_code)
+    if not (Run(path).exists and Run(path).members):
+        folder = Path(out).expanduser() if out else None
+        return _evaluate_model(path, split, given, rules, folder, mistakes, trust)
+    if out or any(key.startswith("data.") for key in given) or "RANK" in os.environ:
+        raise InputError(
+            f"{path}: is a sweep; for --out, other data or torchrun, name one of its runs"
+        )
+    if not Run(path).about["finished"]:
+        raise InputError(f"{path}: is not finished; go on with `spirit train {path} --resume`")
+    for member, _ in Run(path).members:
+        _evaluate_model(member.folder, split, given, rules, None, mistakes, trust)
+    return {"rows": dict(grouped([path], split, Data(), rules))}
+
+
+def _evaluate_model(
+    path: Path,
+    part: str,
+    given: Settings,
+    rules: Rules,
+    out: Path | None,
+    mistakes: int,
+    trust: Trust,
+) -> Results:
+    weights = weights_of(path)
+    card, run = open_card(weights, trust), Run(weights.parent)
+    task_named(card.task).check_rules(rules)
+    config = _config(card, run, given, trust)
     dataset = open_dataset(with_root(config.data), card.classes)
     dataset.sound([])
     require_classes(dataset, card.classes, card.task)
@@ -66,11 +126,11 @@ def evaluate_stored(
     device = Device.choose(config.runtime)
     with joining(device) as processes, session.running(config.cache.budget_gb):
         machine = Machine(config.runtime, device, processes)
-        model = load_model(weights).to(device.place)
+        model = load_model(weights, trust).to(device.place)
         with _listing_bad_videos(corpus, part, LoaderError):
             predicted = list(predict_labelled(model, corpus, part, machine))
     if not processes.is_writer:
-        return None
+        return {}
     selecting = selecting_videos(config, run.about["split"]["lists"]["val"] if run.exists else [])
     evaluation = Evaluation.of(card, predicted, split, part, rules, selecting)
     if run.exists:
@@ -103,7 +163,7 @@ def _listing_bad_videos(corpus: Corpus, part: str, kind: type[Exception]) -> Ite
         raise
 
 
-def _config(card: Card, run: Run, given: Settings) -> Config:
+def _config(card: Card, run: Run, given: Settings, trust: Trust) -> Config:
     clip = {f"data.{key}": getattr(card, key) for key in CLIP_KEYS}
     stored = settings_of(run.config) if run.exists else flatten({"task": card.task})
     # The machine may be another, the stored split lacks its dropped videos already, and other
@@ -112,6 +172,8 @@ def _config(card: Card, run: Run, given: Settings) -> Config:
     if "data.root" in given:
         stale += ("data.generate",)
     stored = {key: value for key, value in stored.items() if not key.startswith(stale)}
+    if "data.format" in stored and "data.format" not in given:
+        stored["data.format"] = trust.locate(stored["data.format"], run.folder / "config.toml")
     config = validate(overlay(stored | clip, given), "--set")
     for key in given:
         if key in clip or not key.startswith(("data.", "runtime.", "cache.")):

@@ -12,12 +12,13 @@ from spirit.datasets.classes import name_key
 from spirit.datasets.layout import holds_frames, recording_id, recordings
 from spirit.errors import InputError, log
 from spirit.loader import LoaderError
-from spirit.models.card import Card, read_card
-from spirit.predictions.phases import write_phases
+from spirit.models.card import Card, open_card
 from spirit.predictions.scores import Scores
 from spirit.predictions.spreadsheets import write_scores, write_segments
 from spirit.predictions.triplets import write_triplets
 from spirit.runs.folder import weights_of
+from spirit.tasks import task_named
+from spirit.trust import Trust
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Request:
     threshold: float = 0.5
     folder_fps: float | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    trust_code: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,9 @@ def find_inputs(paths: Sequence[Path]) -> dict[str, Path]:
 
 def _check_outputs(request: Request, card: Card, inputs: dict[str, Path]) -> None:
     out, suffix = request.out, request.out.suffix.lower()
-    if card.task == "triplets" and suffix not in (".json", ".csv"):
-        raise InputError(f"{out}: the name of triplet predictions must end in .json or .csv")
-    is_folder = suffix not in (".json", ".csv")
+    is_folder, pattern = suffix not in (".json", ".csv"), task_named(card.task).folder_files
+    if is_folder and not pattern:
+        raise InputError(f"{out}: the name of predicted {card.task} must end in .json or .csv")
     files = [path for path in (None if is_folder else out, request.segments) if path]
     folders = [
         path for path in (out if is_folder else None, request.overlay, request.attention) if path
@@ -76,7 +78,7 @@ def _check_outputs(request: Request, card: Card, inputs: dict[str, Path]) -> Non
                 f"{path}: is a folder, an input or another output; choose another name"
             )
         taken.add(path.resolve())
-    if is_folder and any(out.glob("*-phase.txt")) and not (out / "about.json").exists():
+    if is_folder and pattern and any(out.glob(pattern)) and not (out / "about.json").exists():
         raise InputError(f"{out}: holds labels or others' predictions; choose another folder")
     for folder in folders + [path.parent for path in files]:
         folder.mkdir(parents=True, exist_ok=True)
@@ -85,15 +87,15 @@ def _check_outputs(request: Request, card: Card, inputs: dict[str, Path]) -> Non
 
 
 def predict(request: Request, inputs: dict[str, Path]) -> Outcome:
-    card = read_card(weights_of(request.runs[0]))
+    card, *_ = [open_card(weights_of(run), Trust(request.trust_code)) for run in request.runs]
     _check_outputs(request, card, inputs)
-    if request.attention and (card.task, card.model.head) != ("triplets", "spirit"):
+    if request.attention and card.model.head != "spirit":
         raise InputError("attention maps need the class queries of a SPIRIT model")
 
     # Only now is torch imported, which takes seconds.
     from spirit.inference import Predictor
 
-    predictor = Predictor(*request.runs, device=request.device)
+    predictor = Predictor(*request.runs, device=request.device, trust_code=request.trust_code)
     outcome = Outcome(card, predictor.classes, predictor.online, {}, [])
     try:
         for k, (id, path) in enumerate(inputs.items(), 1):
@@ -111,19 +113,24 @@ def predict(request: Request, inputs: dict[str, Path]) -> Outcome:
     return outcome
 
 
+def _threshold(request: Request, card: Card) -> float | None:
+    """Where a frame has one class, that is the best one, whatever its score."""
+    return None if task_named(card.task).is_exclusive else request.threshold
+
+
 def _draw(request: Request, outcome: Outcome, id: str, path: Path) -> None:
     scores = outcome.videos[id]
     if request.overlay:
         from spirit.inference.overlay import write_overlay
 
-        threshold = request.threshold if outcome.card.task == "triplets" else None
+        threshold = _threshold(request, outcome.card)
         write_overlay(path, scores, outcome.names, threshold, request.overlay / f"{id}-overlay.mp4")
     if request.attention:
         from spirit.inference.attention import draw_attention
         from spirit.inference.inputs import folder_rate
         from spirit.models.weights import load_model
 
-        model = load_model(weights_of(request.runs[0]))
+        model = load_model(weights_of(request.runs[0]), Trust(request.trust_code))
         surest = int(scores.numbers[scores.values.max(axis=1).argmax()])
         rate = folder_rate(path, outcome.card, request.folder_fps)
         for number in request.attention_frames or [surest]:
@@ -132,22 +139,13 @@ def _draw(request: Request, outcome: Outcome, id: str, path: Path) -> None:
 
 
 def _write(request: Request, outcome: Outcome) -> None:
-    out = request.out
-    videos, names = outcome.videos, outcome.names
-    ontology = outcome.card.classes.ontology
+    out, card, task = request.out, outcome.card, task_named(outcome.card.task)
     if out.suffix.lower() == ".json":
-        write_triplets(out, videos)
+        write_triplets(out, outcome.videos)
     elif out.suffix.lower() == ".csv":
-        write_scores(out, videos, names)
+        write_scores(out, outcome.videos, outcome.names)
     else:
-        for id, scores in videos.items():
-            write_phases(out, id, scores, names, outcome.online)
-    if request.segments and outcome.card.task == "triplets" and ontology:
-        parts = [ontology.names(level) for level in "ivt"]
-        triplets = [
-            [part[k] for part, k in zip(parts, ids, strict=True)] for ids in ontology.triplets
-        ]
-        columns = ["instrument", "verb", "target"]
-        write_segments(request.segments, videos, columns, triplets, request.threshold)
-    elif request.segments:
-        write_segments(request.segments, videos, ["phase"], [[name] for name in names], None)
+        task.write_predictions(out, outcome.videos, card.classes, outcome.online)
+    if request.segments:
+        columns, cells = task.segment_cells(card.classes)
+        write_segments(request.segments, outcome.videos, columns, cells, _threshold(request, card))

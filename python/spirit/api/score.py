@@ -1,29 +1,28 @@
-"""Results without a model: anyone's predictions scored, and stored results found. No torch."""
+"""`spirit score`: anyone's predictions against labels. No torch."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from spirit.config.schema import Data
-from spirit.datasets.checks import class_counts
-from spirit.datasets.classes import class_names, from_lists
+from spirit.config.settings import Overrides, for_dataset
+from spirit.datasets.classes import from_lists
 from spirit.datasets.readers.cholec80 import rate_doubt
 from spirit.datasets.readers.phase_values import Spelling
 from spirit.datasets.recordings import open_labels
 from spirit.datasets.records import Dataset
 from spirit.datasets.splits import official_tests, spelt
-from spirit.errors import InputError, log, some, suggestion
+from spirit.errors import InputError, log, show_notices, some, suggestion
 from spirit.evaluation.pairs import Pair, join
-from spirit.evaluation.results import FORMAT, VERSION, Origin, Results, Rules, evaluate
-from spirit.files import check_format, read_json
+from spirit.evaluation.results import Origin, Protocol, Results, Rules, evaluate
 from spirit.predictions.phases import phase_files, read_about
-from spirit.predictions.sources import open_predictions
 from spirit.runs.folder import Run
+from spirit.runs.trained import Location
+from spirit.tasks import task_of_predictions
 
-REPEATS = ("train.seed", "data.fold", "data.split_seed")
 _KEYS_USED = {"root", "format", "format_options", "classes", "steps", "train", "test"}
 
 
@@ -50,7 +49,52 @@ class Reading:
 STRICT = Reading()
 
 
-def score(path: Path, data: Data, rules: Rules, reading: Reading = STRICT) -> Scored:
+def score(
+    predictions: Location,
+    *,
+    data: Location,
+    format: str,
+    overrides: Overrides | None = None,
+    protocol: Protocol = "paper",
+    nulls: bool = True,
+    relaxed: float = 0,
+    overlap: bool = False,
+    phases_as: Spelling | None = None,
+    report: Location | None = None,
+) -> dict[str, Any]:
+    """Score anyone's predictions, and return what `spirit score --json` prints.
+
+    Args:
+        predictions: A JSON file of scores, or a folder of `<video>-phase.txt`, `.npy` or `.npz`.
+        data: The dataset, or its label folder.
+        format: Its layout, such as "cholect50".
+        overrides: Keys of `[data]`, as in `{"data.test": ["VID01"]}`.
+        protocol: For triplets: whose averaging.
+        nulls: For triplets: count the null triplets in AP_IVT.
+        relaxed: For phases: forgive a change that is this many seconds early or late.
+        overlap: Score only the frames with both a label and a prediction, and count the rest.
+        phases_as: What predicted phases are, where a file could be read two ways.
+        report: An HTML file to write.
+
+    Raises:
+        InputError: A file is missing or wrong. The message gives the cause and the cure.
+    """
+    show_notices()
+    path, page = Path(predictions).expanduser(), Path(report).expanduser() if report else None
+    if page and page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{page}: the name of a report must end in .html")
+    labels = for_dataset(Path(data).expanduser(), format, overrides or {}).data
+    scored = score_files(
+        path, labels, Rules.of(protocol, nulls, relaxed), Reading(overlap, phases_as)
+    )
+    if page:
+        from spirit.evaluation.report import write_report
+
+        write_report(page, path.absolute().name, scored.results, scored.pairs, scored.names)
+    return scored.results
+
+
+def score_files(path: Path, data: Data, rules: Rules, reading: Reading = STRICT) -> Scored:
     """Score the videos of `data.test`, or else those that were predicted.
 
     `data.train` tells rare classes from frequent ones.
@@ -66,10 +110,10 @@ def score(path: Path, data: Data, rules: Rules, reading: Reading = STRICT) -> Sc
     named = from_lists(about, path) if about else None
     dataset = open_labels(data, named)
     dataset.sound([])
-    source = open_predictions(path, dataset.classes, reading.phases_as)
-    task = source.task
-    rules.check(task)
-    dataset.require(task)
+    task = task_of_predictions(path, dataset.classes)
+    task.check_rules(rules)
+    task.require(dataset)
+    source = task.open_predictions(path, dataset.classes, reading.phases_as)
     chosen = _choose_videos(path, source.videos, dataset, data.test)
     videos = dataset.sound(sorted(chosen))
     pairs = [join(video, task, source.read(chosen[video.id]), reading.overlap) for video in videos]
@@ -97,9 +141,9 @@ def score(path: Path, data: Data, rules: Rules, reading: Reading = STRICT) -> Sc
         doubts=[doubt] if doubt and rules.tolerance else [],
     )
     train = dataset.sound(spelt(dataset, data.train or []))
-    counts = class_counts(dataset, train, task).tolist() if train else []
-    results = evaluate(pairs, dataset.classes, task, rules, origin, counts)
-    return Scored(results, pairs, class_names(dataset.classes, task))
+    counts = task.counts(train, dataset.classes).tolist() if train else []
+    results = evaluate(pairs, dataset.classes, task.name, rules, origin, counts)
+    return Scored(results, pairs, task.class_names(dataset.classes))
 
 
 def _choose_videos(
@@ -123,76 +167,3 @@ def _choose_videos(
     if absent := [id for id in wanted if id not in names]:
         raise InputError(f"{path}: has no predictions for {some(absent)}, of data.test")
     return {id: names[id] for id in wanted}
-
-
-def read_results(path: Path) -> Results:
-    results = read_json(path)
-    check_format(path, results, FORMAT, VERSION)
-    return results
-
-
-def run_results(run: Run, part: str | None, rules: Rules) -> Results:
-    """Return a run's stored evaluation, by default the one that ended its training."""
-    part = part or run.about.get("evaluated") or "test"
-    path = run.evaluation(part + rules.suffix) / "results.json"
-    if not path.exists():
-        raise InputError(
-            f"{run.folder}: has no such evaluation yet; make it with "
-            f"`spirit eval {run.folder} --split {part}` and the same options"
-        )
-    return read_results(path)
-
-
-def results_of(
-    path: Path, part: str | None, data: Data, rules: Rules, reading: Reading = STRICT
-) -> Results:
-    """Take a run, an evaluation's folder or results.json or, with `data.root`, predictions."""
-    if (run := Run(path)).exists:
-        if run.members:
-            raise InputError(
-                f"{path}: is a sweep; name one of its runs, such as {run.members[0][0].folder}"
-            )
-        return run_results(run, part, rules)
-    if (path / "results.json").is_file():
-        return read_results(path / "results.json")
-    if (
-        path.is_file()
-        and path.stat().st_size < 1 << 24
-        and path.suffix == ".json"
-        and read_json(path).get("format") == FORMAT
-    ):
-        return read_results(path)
-    if path.exists() and not data.root:
-        raise InputError(
-            f"{path}: to score predictions, name their labels with --data and --format"
-        )
-    return score(path, data, rules, reading).results
-
-
-def row_name(choices: dict[str, object], default: str) -> str:
-    """Name a sweep's member without what only repeats it, so that repeats share a row."""
-    kept = {key: value for key, value in choices.items() if key not in REPEATS}
-    words = [value if isinstance(value, str) else f"{key}={value}" for key, value in kept.items()]
-    return " + ".join(words) or default
-
-
-def grouped(
-    paths: Sequence[Path], part: str | None, data: Data, rules: Rules, reading: Reading = STRICT
-) -> dict[str, list[Results]]:
-    """Return the rows of a table. A sweep's seeds and folds share a row."""
-    groups = defaultdict(list)
-    short = [path.absolute().name.removesuffix(".json") for path in paths]
-    for path, name in zip(paths, short, strict=True):
-        name = name if short.count(name) == 1 else str(path)
-        members = Run(path).members if Run(path).exists else []
-        for member, choices in members:
-            row = row_name(choices, name)
-            row = f"{name}: {row}" if len(paths) > 1 and row != name else row
-            if not member.exists:
-                raise InputError(
-                    f"{path}: is not finished; go on with `spirit train {path} --resume`"
-                )
-            groups[row].append(run_results(member, part, rules))
-        if not members:
-            groups[name].append(results_of(path, part, data, rules, reading))
-    return groups

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spirit.cache.usage import session
+from spirit.config.code import code_names, with_code
+from spirit.config.schema import Config
 from spirit.config.settings import (
+    Overrides,
     Variant,
     load,
     locate,
@@ -22,11 +26,13 @@ from spirit.config.settings import (
 )
 from spirit.datasets.corpus import Corpus, drop_option
 from spirit.datasets.splits import Split
-from spirit.errors import InputError, log, some
+from spirit.errors import InputError, log, show_notices, some
 from spirit.files import remove_partial, write_json, write_text
 from spirit.loader import LoaderError
-from spirit.models.sources import check_sources
-from spirit.recipes.plan import inherit, plan
+from spirit.plugins import is_code
+from spirit.recipes.inherit import inherit
+from spirit.recipes.plan import plan
+from spirit.runs.code import keep_code, with_kept_code
 from spirit.runs.folder import Run, latest, new_folder
 from spirit.runs.provenance import (
     check_same_dataset,
@@ -36,24 +42,64 @@ from spirit.runs.provenance import (
     unreadable,
 )
 from spirit.runs.resume import check_resumable, is_finished, member_name, owning
+from spirit.runs.trained import Location, TrainedRun
+from spirit.trust import Trust
 
 if TYPE_CHECKING:
     from spirit.machine import Machine
 
 
-def train(source: str, overrides: Sequence[str], out: Path | None, resume: bool) -> Run:
-    """Train a config, or go on with a run folder. Return the finished run."""
-    if (given := Run(Path(source).expanduser())).exists:
-        if not resume or out:
+def train(
+    config: Location,
+    overrides: Overrides | None = None,
+    *,
+    out: Location | None = None,
+    resume: bool = False,
+    trust_code: bool = False,
+) -> TrainedRun:
+    """Train a config, and evaluate it on its held-out videos.
+
+    Args:
+        config: A TOML file, the name of a shipped config or, with `resume`, a run folder.
+        overrides: Settings on top of it, as in `{"train.epochs": 1}`.
+        out: The run folder; by default a new one in `runs/`.
+        resume: Go on with the run in `out`, or else with this config's latest.
+        trust_code: Run the user's code that a stored run names: the one that is resumed by its
+            folder, the one in `train.init`, or a teacher.
+
+    Raises:
+        InputError: A setting or a file is wrong. The message gives the cause and the cure.
+    """
+    show_notices()
+    folder = Path(out).expanduser() if out else None
+    if (given := Run(Path(config).expanduser())).exists:
+        if not resume or folder:
             raise InputError(
-                f"{source}: is a run; continue it with --resume alone, or name a config"
+                f"{given.folder}: is a run; continue it with --resume alone, or name a config"
             )
-        name = given.about["name"]
-        out = given.folder
-        variants = _stored(given, overrides)
+        name, folder = given.about["name"], given.folder
+        variants = _stored(given, overrides or {}, trust_code)
     else:
-        name = locate(source).stem
-        variants = load(source, overrides)
+        path = locate(os.fspath(config))
+        name, variants = path.stem, load(str(path), overrides or {})
+        if Run(path.parent).exists:
+            variants = [_with_stored_code(v, path, overrides or {}, trust_code) for v in variants]
+    variants = [
+        Variant(inherit(variant.config, _trust(variant.config, trust_code)), variant.choices)
+        for variant in variants
+    ]
+    run = _train_or_resume(name, variants, folder, resume, trust_code)
+    kept = [with_kept_code(v.config, run.folder / member_name(v)) for v in variants]
+    return TrainedRun(run.folder, tuple(name for config in kept for name in code_names(config)))
+
+
+def _trust(config: Config, trust_code: bool) -> Trust:
+    return Trust(trust_code, code_names(config))
+
+
+def _train_or_resume(
+    name: str, variants: Sequence[Variant], out: Path | None, resume: bool, trust_code: bool
+) -> Run:
     if resume and not out:
         if not (last := latest(name)):
             raise InputError(
@@ -66,23 +112,27 @@ def train(source: str, overrides: Sequence[str], out: Path | None, resume: bool)
             log.info("%s: is finished already", out)
             return Run(out)
     with session.running(variants[0].config.cache.budget_gb):
-        return _train(name, variants, out, resume)
+        return _train(name, variants, out, resume, trust_code)
 
 
-def _train(name: str, variants: Sequence[Variant], out: Path | None, resume: bool) -> Run:
-    first = plan(variants[0].config)
-    for variant in variants:
-        check_sources(variant.config)
+def _train(
+    name: str, variants: Sequence[Variant], out: Path | None, resume: bool, trust_code: bool
+) -> Run:
+    first = plan(variants[0].config, _trust(variants[0].config, trust_code))
     if out:
-        _check_datasets(Run(out), variants, first)
-    # A test video is first read after the last epoch, which is too late to find it damaged.
-    first.check_recordings(decode=["test"])
+        _check_datasets(Run(out), variants, first, trust_code)
 
     # Only now is torch imported, which takes seconds.
     from spirit.devices import Device
     from spirit.machine import Machine
     from spirit.processes import joining
+    from spirit.recipes.parts import check_memory, check_parts
 
+    for variant in variants:
+        check_parts(variant.config, _trust(variant.config, trust_code))
+        check_memory(variant.config, first.dataset.classes)
+    # A test video is first read after the last epoch, which is too late to find it damaged.
+    first.check_recordings(decode=["test"])
     device = Device.choose(first.config.runtime)
     with joining(device) as processes:
         run = Run(out or processes.once(lambda: new_folder(name)))
@@ -94,10 +144,10 @@ def _train(name: str, variants: Sequence[Variant], out: Path | None, resume: boo
                 return run
             try:
                 if variants[0].choices:
-                    _sweep(run, name, variants, machine)
+                    _sweep(run, name, variants, machine, trust_code)
                 else:
                     with _noting_unreadable(run, first, run):
-                        _single(run, name, first, machine)
+                        _single(run, name, first, machine, trust_code)
             except InputError:
                 # A folder that was made for this attempt would only hide the latest real run.
                 if not out and processes.is_writer and not run.holds_work:
@@ -106,7 +156,7 @@ def _train(name: str, variants: Sequence[Variant], out: Path | None, resume: boo
     return run
 
 
-def _stored(run: Run, overrides: Sequence[str]) -> list[Variant]:
+def _stored(run: Run, overrides: Overrides, trust_code: bool) -> list[Variant]:
     """Return the configs in a run's folder, with `--set` on top."""
     given = parse_overrides(overrides)
     sizes = run.about.get("config_bytes", {})
@@ -118,11 +168,23 @@ def _stored(run: Run, overrides: Sequence[str]) -> list[Variant]:
             raise InputError(
                 f"{path}: is cut off. Resume by naming the sweep's config, with --out {run.folder}"
             )
-        variants.append(Variant(validate(overlay(member.settings, given), path), choices))
+        variant = Variant(validate(overlay(member.settings, given), path), choices)
+        variants.append(_with_stored_code(variant, path, overrides, trust_code))
     return variants
 
 
-def _check_datasets(run: Run, variants: Sequence[Variant], first: Corpus) -> None:
+def _with_stored_code(
+    variant: Variant, path: Path, overrides: Overrides, trust_code: bool
+) -> Variant:
+    """Find the code that a run's `config.toml` names, which need not be this user's."""
+    given = [value for value in parse_overrides(overrides).values() if isinstance(value, str)]
+    trust = Trust(trust_code, tuple(filter(is_code, given)))
+    return Variant(
+        with_code(variant.config, lambda name: trust.locate(name, path)), variant.choices
+    )
+
+
+def _check_datasets(run: Run, variants: Sequence[Variant], first: Corpus, trust_code: bool) -> None:
     """Compare the dataset with what every started run saw, so that no sweep mixes two."""
     members = [(Run(run.folder / member_name(variant)), variant.config) for variant in variants]
     started = [(member, config) for member, config in members if member.holds_work]
@@ -132,11 +194,13 @@ def _check_datasets(run: Run, variants: Sequence[Variant], first: Corpus) -> Non
     planned, corpus = variants[0].config, first
     for member, config in started:
         if (config.data, config.train.init) != (planned.data, planned.train.init):
-            planned, corpus = config, plan(config)
+            planned, corpus = config, plan(config, _trust(config, trust_code))
         check_same_dataset(member, corpus, mended if is_finished(member) else ())
 
 
-def _sweep(run: Run, name: str, variants: Sequence[Variant], machine: Machine) -> None:
+def _sweep(
+    run: Run, name: str, variants: Sequence[Variant], machine: Machine, trust_code: bool
+) -> None:
     members = {member_name(variant): variant for variant in variants}
     if len(members) < len(variants):
         raise InputError("the sweep lists a value twice, or two that differ in punctuation alone")
@@ -145,10 +209,13 @@ def _sweep(run: Run, name: str, variants: Sequence[Variant], machine: Machine) -
         member = Run(run.folder / folder)
         if not is_finished(member):
             log.info("Run %d of %d: %s", k, len(members), folder)
-            corpus = plan(variant.config)
+            config = with_kept_code(variant.config, member.folder)
+            corpus = plan(config, _trust(config, trust_code))
             corpus.check_recordings(decode=["test"])
             with _noting_unreadable(member, corpus, run):
-                _single(member, f"{name}/{folder}", corpus, machine.under(variant.config.runtime))
+                _single(
+                    member, f"{name}/{folder}", corpus, machine.under(config.runtime), trust_code
+                )
             # What only this run needed may make room for the next.
             session.release()
     machine.processes.once(lambda: run.update(finished=True))
@@ -156,10 +223,11 @@ def _sweep(run: Run, name: str, variants: Sequence[Variant], machine: Machine) -
 
 def _start_sweep(run: Run, name: str, members: dict[str, Variant]) -> None:
     """Write the configs of the runs to come, so that the folder alone can be resumed."""
-    configs = {folder: to_toml(inherit(variant.config)) for folder, variant in members.items()}
+    configs = {folder: to_toml(variant.config) for folder, variant in members.items()}
     for folder, text in configs.items():
         if not Run(run.folder / folder).holds_work:
             write_text(run.folder / folder / "config.toml", text)
+            keep_code(members[folder].config, run.folder / folder)
     sizes = {folder: len(text.encode()) for folder, text in configs.items()}
     if run.holds_work:
         run.update(config_bytes=sizes)
@@ -168,24 +236,21 @@ def _start_sweep(run: Run, name: str, members: dict[str, Variant]) -> None:
         run.start(name=name, members=choices, config_bytes=sizes)
 
 
-def _single(run: Run, name: str, corpus: Corpus, machine: Machine) -> None:
+def _single(run: Run, name: str, corpus: Corpus, machine: Machine, trust_code: bool) -> None:
     from spirit.recipes.evaluation import evaluate_trained
-    from spirit.recipes.phases import train_phases
     from spirit.recipes.stages import Stages
-    from spirit.recipes.triplets import train_triplets
+    from spirit.recipes.unused import notice_unused_settings
 
     split = corpus.split = machine.processes.once(lambda: _start(run, name, corpus))
     sizes = ", ".join(f"{len(ids)} {part}" for part, ids in split.lists.items())
     official = "official" if split.official else "unofficial"
     log.info("Run folder: %s", run.folder)
     log.info("Split: %s (%s); videos: %s", split.name, official, sizes)
-    stages = Stages(run, corpus, machine)
+    notice_unused_settings(corpus.config)
+    config = with_kept_code(corpus.config, run.folder)
+    stages = Stages(run, corpus.under(config), machine, _trust(config, trust_code))
+    stages.train()
     part = next((part for part in ("test", "val") if split.lists[part]), None)
-    if corpus.config.task == "triplets":
-        corpus.open_all()
-        train_triplets(stages)
-    else:
-        train_phases(stages)
     if part:
         evaluate_trained(stages, part)
     machine.processes.once(lambda: run.update(finished=True, evaluated=part))
@@ -205,6 +270,7 @@ def _start(run: Run, name: str, corpus: Corpus) -> Split:
         run.start(name=name, split=asdict(corpus.split), config=config, dataset=dataset)
     remove_partial(run.folder)
     write_text(run.folder / "config.toml", config)
+    keep_code(corpus.config, run.folder)
     write_json(run.folder / "classes.json", run.about["dataset"]["classes"])
     return Split(**run.about["split"])
 

@@ -29,8 +29,9 @@ from spirit.inference import Stream
 from spirit.inference.recordings import clip_outputs
 from spirit.loader import ClipLoader, open_frames
 from spirit.machine import Machine
+from spirit.models.create import random_model
 from spirit.models.recogniser import Recogniser
-from spirit.models.weights import random_model, save_model
+from spirit.models.weights import save_model
 from spirit.processes import ALONE
 from spirit.training.loop import updates
 from spirit.training.optimiser import Recipe, Updater, backbone_rates

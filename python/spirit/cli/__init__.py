@@ -11,14 +11,8 @@ from typing import Any
 
 import click
 
-from spirit.cli import bench, cache, data, install, predict, results, train
-from spirit.errors import InputError, Stopped, first_line, log
-
-
-class Notices(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        lead = {logging.WARNING: "Notice: ", logging.ERROR: "Error: "}.get(record.levelno, "")
-        click.echo(lead + record.getMessage(), err=True)
+from spirit.cli import bench, cache, data, features, install, predict, results, train
+from spirit.errors import InputError, Notices, Stopped, first_line, is_first_process, log
 
 
 def _stop(number: int, _: object) -> None:
@@ -44,14 +38,14 @@ def _explanation(error: Exception) -> str | None:
 class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         log.handlers, log.propagate = [Notices()], False
-        log.setLevel(logging.INFO if train.is_first_process() else logging.ERROR)
+        log.setLevel(logging.INFO if is_first_process() else logging.ERROR)
         # Hugging Face's own bars would cut through ours.
         os.environ.setdefault("HF_HUB_VERBOSITY", "error")
         before = signal.signal(signal.SIGTERM, _stop)
         try:
             return super().invoke(ctx)
         except (Stopped, KeyboardInterrupt) as stop:
-            hint = " Add --resume to go on." * (ctx.invoked_subcommand == "train")
+            hint = " Add --resume to go on." if ctx.invoked_subcommand == "train" else ""
             log.info("Stopped.%s", hint)
             ctx.exit(128 + getattr(stop, "signal", signal.SIGINT))
         except (click.ClickException, click.exceptions.Exit):
@@ -89,6 +83,7 @@ for _command in (
     train.evaluate,
     predict.predict,
     predict.challenge,
+    features.features,
     results.score,
     results.compare,
     results.table,

@@ -10,6 +10,7 @@ import click
 
 from spirit.cli import options
 from spirit.errors import InputError, log
+from spirit.registries import TASKS
 
 if TYPE_CHECKING:
     from spirit.config.schema import Config
@@ -35,7 +36,7 @@ def _config(source: Path, format: str | None, overrides: tuple[str, ...]) -> Con
 @click.option("--format", type=options.FORMAT, default="table", help="The layout of ROOT.")
 @click.option(
     "--task",
-    type=click.Choice(["triplets", "phases"]),
+    type=click.Choice(list(TASKS.built_in)),
     help="By default triplets, if they are labelled.",
 )
 @click.option("--out", type=options.PATH, default="spirit.toml", help="The config to write.")

@@ -60,6 +60,17 @@ by = click.option(
 device = click.option(
     "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Where to run."
 )
+trust_code = click.option(
+    "--trust-code",
+    is_flag=True,
+    help="Run the Python code that a stored run names, such as its own head.",
+)
+folder_fps = click.option(
+    "--folder-fps",
+    type=Number(0.001, 1000),
+    help="How many file numbers make a second in a frame folder. By default as in training, but "
+    "1 for files numbered one by one.",
+)
 
 
 def rules(command: Command) -> Command:

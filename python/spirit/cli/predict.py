@@ -46,13 +46,9 @@ _ensemble = click.option(
     default=0.5,
     help="The least score of a triplet in segments and overlays.",
 )
-@click.option(
-    "--folder-fps",
-    type=options.Number(0.001, 1000),
-    help="How many file numbers make a second in a frame folder. By default as in training, but "
-    "1 for files numbered one by one.",
-)
+@options.folder_fps
 @options.device
+@options.trust_code
 def predict(run: Path, inputs: tuple[Path, ...], ensemble: tuple[Path, ...], **wanted: Any) -> None:
     """Predict once a second, without labels.
 
@@ -66,9 +62,10 @@ def predict(run: Path, inputs: tuple[Path, ...], ensemble: tuple[Path, ...], **w
     """
     from spirit.api import predict as api
     from spirit.evaluation.summaries import timeline
+    from spirit.tasks import task_named
 
     outcome = api.predict(api.Request([run, *ensemble], **wanted), api.find_inputs(inputs))
-    if outcome.card.task == "phases":
+    if task_named(outcome.card.task).is_exclusive:
         for id, scores in outcome.videos.items():
             title = f"{id} ({'online' if outcome.online else 'offline'})"
             click.echo(timeline(title, scores, outcome.names).text() + "\n")
@@ -94,7 +91,10 @@ def _conclude(outcome: Outcome, out: Path) -> None:
 @click.option("--out", type=options.PATH, default="/results/multibypass_triplet_predictions.json")
 @_ensemble
 @options.device
-def challenge(run: Path, root: Path, out: Path, ensemble: tuple[Path, ...], device: Any) -> None:
+@options.trust_code
+def challenge(
+    run: Path, root: Path, out: Path, ensemble: tuple[Path, ...], device: Any, trust_code: bool
+) -> None:
     """Predict for the MultiBypassTriplets2026 challenge.
 
     Every frame gets 85 scores, from itself and earlier frames alone. It reads no label, and uses
@@ -106,17 +106,19 @@ def challenge(run: Path, root: Path, out: Path, ensemble: tuple[Path, ...], devi
     """
     os.environ["HF_HUB_OFFLINE"] = "1"
     from spirit.api import predict as api
-    from spirit.datasets.classes import difference, published
+    from spirit.datasets.classes import published
     from spirit.models.card import read_card
     from spirit.runs.folder import weights_of
+    from spirit.tasks import task_named
 
     card = read_card(weights_of(run))
-    cause: str | None = "it recognises phases"
-    if card.task == "triplets":
-        cause = difference(card.classes, published("multibypass"), "triplets")
+    triplets = task_named("triplets")
+    cause: str | None = f"it recognises {card.task}"
+    if task_named(card.task) is triplets:
+        cause = triplets.difference(card.classes, published("multibypass"))
     if cause:
         raise InputError(f"{run}: does not predict the challenge's triplets: {cause}")
     if not (root / "videos").is_dir():
         raise InputError(f"{root / 'videos'}: no such folder; name the dataset with --data")
-    request = api.Request([run, *ensemble], out, folder_fps=1, device=device)
+    request = api.Request([run, *ensemble], out, folder_fps=1, device=device, trust_code=trust_code)
     _conclude(api.predict(request, api.find_inputs([root / "videos"])), out)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import spirit
 from spirit.cli import options
 from spirit.errors import log
 
@@ -92,18 +93,17 @@ def score(
       spirit score phases/ --data /data/cholec80 --format cholec80 --relaxed 10
       spirit score arrays/ --data /data/CholecT45 --format cholect45 --overlap
     """
-    from spirit.api import score as api
-
-    if report and report.suffix.lower() not in (".html", ".htm"):
-        raise click.UsageError("the name after --report must end in .html")
-    scored = api.score(predictions, data, rules, reading)
-    print_results(scored.results, as_json, by)
-    if report:
-        from spirit.evaluation.report import write_report
-
-        write_report(
-            report, predictions.absolute().name, scored.results, scored.pairs, scored.names
-        )
+    results = spirit.score(
+        predictions,
+        data=data.root or "",
+        format=data.format,
+        overrides={"data": data.model_dump(mode="json", exclude_unset=True, exclude_none=True)},
+        **rules.arguments,
+        overlap=reading.overlap,
+        phases_as=reading.phases_as,
+        report=report,
+    )
+    print_results(results, as_json, by)
 
 
 @click.command()
@@ -134,7 +134,7 @@ def compare(
       spirit compare runs/ts runs/s
       spirit compare runs/s theirs.json --data /data/multibypass --format multibypass
     """
-    from spirit.api.score import results_of
+    from spirit.api.stored_results import results_of
     from spirit.evaluation import comparison
     from spirit.evaluation.summaries import caution_lines
 
@@ -178,7 +178,7 @@ def table(
     Example:
       spirit table runs/crossval runs/crossval-ts --out paper/
     """
-    from spirit.api.score import grouped
+    from spirit.api.stored_results import grouped
 
     groups = grouped(paths, part, data, rules, reading)
     if mean:

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import click
 
+import spirit
 from spirit.cli import options
-from spirit.errors import InputError, log
+from spirit.cli.results import print_groups, print_results
+from spirit.errors import InputError, is_first_process, log
 
 if TYPE_CHECKING:
     from spirit.evaluation.results import Rules
-    from spirit.runs.folder import Run
-
-
-def is_first_process() -> bool:
-    return os.environ.get("RANK", "0") == "0" or os.environ.get("WORLD_SIZE", "1") == "1"
 
 
 @click.command()
@@ -25,9 +21,15 @@ def is_first_process() -> bool:
 @click.option("--out", type=options.PATH, help="The run folder; by default a new one in runs/.")
 @options.overrides
 @click.option("--resume", is_flag=True, help="Go on with the run in --out, or else the latest.")
+@options.trust_code
 @options.as_json
 def train(
-    config: str, out: Path | None, overrides: tuple[str, ...], resume: bool, as_json: bool
+    config: str,
+    out: Path | None,
+    overrides: tuple[str, ...],
+    resume: bool,
+    trust_code: bool,
+    as_json: bool,
 ) -> None:
     """Train a config, and print its held-out results.
 
@@ -39,26 +41,20 @@ def train(
       spirit train allcenters --set data.root=/data/multibypass --out runs/s --resume
       torchrun --nproc-per-node 4 -m spirit train my.toml
     """
-    from spirit.api import train as api
-    from spirit.evaluation.results import Rules
-
-    run = api.train(config, overrides, out, resume)
-    if is_first_process():
-        if all(member.about["evaluated"] for member, _ in run.members or [(run, {})]):
-            _print_stored(run, None, Rules(), as_json)
-        else:
-            log.info("Trained. There are no validation or test videos to evaluate on")
-
-
-def _print_stored(run: Run, part: str | None, rules: Rules, as_json: bool) -> None:
-    from spirit.api.score import grouped, run_results
-    from spirit.cli.results import print_groups, print_results
+    from spirit.api.stored_results import grouped, run_results
     from spirit.config.schema import Data
+    from spirit.evaluation.results import Rules
+    from spirit.runs.folder import Run
 
-    if run.members:
-        print_groups(grouped([run.folder], part, Data(), rules), as_json)
+    run = Run(spirit.train(config, overrides, out=out, resume=resume, trust_code=trust_code).folder)
+    if not is_first_process():
+        return
+    if not all(member.about["evaluated"] for member, _ in run.members or [(run, {})]):
+        log.info("Trained. There are no validation or test videos to evaluate on")
+    elif run.members:
+        print_groups(grouped([run.folder], None, Data(), Rules()), as_json)
     else:
-        print_results(run_results(run, part, rules), as_json)
+        print_results(run_results(run, None, Rules()), as_json)
 
 
 @click.command("eval")
@@ -75,15 +71,17 @@ def _print_stored(run: Run, part: str | None, rules: Rules, as_json: bool) -> No
     metavar="COUNT",
     help="Put the frames of the most confident mistakes in the report. They are patient images.",
 )
+@options.trust_code
 @options.as_json
 def evaluate(
     path: Path | None,
-    part: str,
+    part: Literal["train", "val", "test"],
     overrides: tuple[str, ...],
     rules: Rules,
     by: tuple[str, ...],
     out: Path | None,
     mistakes: int,
+    trust_code: bool,
     as_json: bool,
 ) -> None:
     """Evaluate a run, and write its predictions and an HTML report.
@@ -96,9 +94,7 @@ def evaluate(
       spirit eval runs/s --by class --no-nulls
       spirit eval runs/s --set data.root=/data/other-hospital
     """
-    from spirit.api.evaluate import evaluate_stored
-    from spirit.cli.results import print_results
-    from spirit.runs.folder import Run, latest
+    from spirit.runs.folder import latest
 
     if not path:
         if not (last := latest()):
@@ -107,21 +103,16 @@ def evaluate(
             )
         path = last.folder
         log.info("Run: %s", path)
-    run = Run(path)
-    if not (run.exists and run.members):
-        if results := evaluate_stored(path, part, overrides, rules, out, mistakes):
-            print_results(results, as_json, by)
-        return
-    if (
-        out
-        or any(setting.strip().startswith("data.") for setting in overrides)
-        or "RANK" in os.environ
-    ):
-        raise InputError(
-            f"{path}: is a sweep; for --out, other data or torchrun, name one of its runs"
-        )
-    if not run.about["finished"]:
-        raise InputError(f"{path}: is not finished; go on with `spirit train {path} --resume`")
-    for member, _ in run.members:
-        evaluate_stored(member.folder, part, overrides, rules, None, mistakes)
-    _print_stored(run, part, rules, as_json)
+    results = spirit.evaluate(
+        path,
+        part,
+        overrides=overrides,
+        **rules.arguments,
+        out=out,
+        mistakes=mistakes,
+        trust_code=trust_code,
+    )
+    if "rows" in results:
+        print_groups(results["rows"], as_json)
+    elif results:
+        print_results(results, as_json, by)

@@ -7,7 +7,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from spirit.config.schema import Config, Section
+from spirit.config.schema import Config, Section, Stage
+from spirit.plugins import Registry
 
 INTRODUCTION = """\
 # Config reference
@@ -35,6 +36,8 @@ HEADER = ["| Key | Default | Meaning |", "| --- | --- | --- |"]
 
 
 def _choices(annotation: Any) -> list[str]:
+    if isinstance(annotation, Registry):
+        return [f"`{name}`" for name in annotation.built_in]
     if get_origin(annotation) is Literal:
         return [f"`{choice}`" for choice in get_args(annotation)]
     return [choice for inner in get_args(annotation) for choice in _choices(inner)]
@@ -43,7 +46,7 @@ def _choices(annotation: Any) -> list[str]:
 def _row(key: str, field: FieldInfo) -> str:
     default = "" if field.default is None else f"`{json.dumps(field.default)}`"
     lead = "Keys" if get_origin(field.annotation) is dict else "Values"
-    choices = _choices(field.annotation)
+    choices = [choice for part in (field.annotation, *field.metadata) for choice in _choices(part)]
     options = f" {lead}: {', '.join(choices)}." if choices else ""
     if len(choices) == 1:
         options = f" May be {choices[0]}."
@@ -52,10 +55,10 @@ def _row(key: str, field: FieldInfo) -> str:
 
 def reference() -> str:
     lines = [INTRODUCTION, *HEADER, _row("task", Config.model_fields["task"])]
-    for name, section in Config():
-        if isinstance(section, Section):
-            lines += ["", f"## [{name}]", "", str(section.__doc__), "", *HEADER]
-            lines += [_row(key, field) for key, field in type(section).model_fields.items()]
+    sections = {name: type(value) for name, value in Config() if isinstance(value, Section)}
+    for name, section in (sections | {"[stages]": Stage}).items():
+        lines += ["", f"## [{name}]", "", str(section.__doc__), "", *HEADER]
+        lines += [_row(key, f) for key, f in section.model_fields.items() if not f.exclude]
     return "\n".join(lines)
 
 

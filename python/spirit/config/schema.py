@@ -8,12 +8,14 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from spirit.config.formats import READERS
+from spirit.registries import HEADS, LOSSES, OBJECTIVES, SEQUENCE_MODELS, TASKS
 
 Count = Annotated[int, Field(ge=1, le=1 << 20)]
 Whole = Annotated[int, Field(ge=0, lt=1 << 63)]
 Amount = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Dropout = Annotated[float, Field(ge=0, lt=1)]
 Side = Annotated[int, Field(ge=16, le=2048)]
 Location = Annotated[
     Path,
@@ -23,6 +25,24 @@ Location = Annotated[
 VideoIds = list[Annotated[str, Field(coerce_numbers_to_str=True)]]
 Level = Literal["i", "v", "t", "iv", "it", "ivt", "phase"]
 Selection = Literal["val", "train-loss", "last"]
+
+
+def _known_task(name: str) -> str:
+    if name not in TASKS.built_in:
+        raise ValueError(f"{name!r} is not one of {', '.join(TASKS.built_in)}")
+    return name
+
+
+def _known_sequence_model(name: str) -> str:
+    return name if name == "none" else SEQUENCE_MODELS.check(name)
+
+
+def _known_objective(name: str) -> str:
+    return name if name == "none" else OBJECTIVES.check(name)
+
+
+# Each registry stands in its annotation for the reference, which lists its names.
+TaskName = Annotated[str, TASKS, AfterValidator(_known_task)]
 
 # Settings that a trained model fixes.
 CLIP_KEYS = ("size", "fps", "clip_len", "stride")
@@ -95,7 +115,7 @@ class Model(Section):
     """The backbone, and the head on top of it."""
 
     backbone: str = "vit_large_patch16_dinov3_qkvb"
-    """A timm model, Hugging Face model or folder, `i3d`, `slowfast`, `timesformer` or `swin3d`."""
+    """A timm or Hugging Face model, `i3d`, `slowfast`, `timesformer`, `swin3d`, or your own."""
     pretrained: bool = True
     """Start the backbone from its published weights, or else at random."""
     backbone_weights: Location | None = None
@@ -104,8 +124,12 @@ class Model(Section):
     """Arguments for its constructor. Setting another `backbone` drops these and its weights."""
     frozen_blocks: Whole | Literal["all"] = 16
     """How many of the backbone's lower blocks stay fixed, with all that is beneath them."""
-    head: Literal["spirit", "flat"] = "spirit"
-    """For triplets: SPIRIT, or the flat baseline, which is temporal if `data.clip_len` > 1."""
+    frozen_blocks_of: str | None = Field(None, exclude=True)
+    """Not for users: the backbone that `frozen_blocks` was inherited from, if that is another."""
+    head: Annotated[str, HEADS, AfterValidator(HEADS.check)] = "spirit"
+    """One of ours, or your own. For other tasks than triplets, `spirit` and `flat` mean `clip`."""
+    head_options: dict[str, Any] = {}
+    """The options that the head declares. `spirit` takes the keys from `text` to `readout`."""
     text: str = "dinotxt"
     """Class queries: `dinotxt`, `open_clip:MODEL/TAG`, a Hugging Face encoder, or `learned`."""
     text_weights: Location | None = None
@@ -118,16 +142,18 @@ class Model(Section):
     """Width of PIC's nodes and of the scene vector."""
     heads: Count = 4
     """Attention heads, in TUF and in every GATv2."""
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.05
+    dropout: Dropout = 0.05
     """Dropout in the head."""
     pic: bool = True
     """Pass messages between components (Eq. 12-16)."""
     refine_edges: bool = True
-    """Update edges from PIC's nodes. False is the literal text, where Eq. 12-16 feed nothing."""
+    """Update edges from PIC's nodes. False is the literal text, and the model of `pic = false`."""
     tgr: bool = True
     """Pass messages between relations (Eq. 24)."""
     scene: bool = True
     """Give edges the scene vector."""
+    readout: Literal["per-class", "shared"] = "per-class"
+    """The last layer of Eq. 17, 21 and 26: weights per class, or the paper's one for them all."""
     phase_head: bool = False
     """For triplets: also predict the phase."""
 
@@ -165,6 +191,10 @@ class Train(Section):
     """Drawn once per clip."""
     run_len: Count = 1
     """Keep this many consecutive clips together, sharing frames and one augmentation."""
+    loss: Annotated[str, LOSSES, AfterValidator(LOSSES.check)] | None = None
+    """One of ours, or your own; by default the task's, which is `cross-entropy`."""
+    loss_options: dict[str, Any] = {}
+    """The options that the loss declares."""
     max_positive_weight: Annotated[float, Field(ge=1)] = 10
     """Cap on a class's ratio of negative to positive frames, which weights its positives."""
     head_weights: dict[Level, Amount] = {}
@@ -205,8 +235,14 @@ class Distill(Section):
 class Sequence(Section):
     """Stage 2 for phases: a model over a whole video's features."""
 
-    model: Literal["unigru", "bigru", "tcn", "transformer", "none"] = "unigru"
-    """`none` keeps the clip classifier."""
+    model: Annotated[str, SEQUENCE_MODELS, AfterValidator(_known_sequence_model)] = "unigru"
+    """One of ours, your own, or `none`, which keeps the clip classifier."""
+    options: dict[str, Any] = {}
+    """The options that the model declares."""
+    loss: Annotated[str, LOSSES, AfterValidator(LOSSES.check)] | None = None
+    """One of ours, or your own; by default plain cross-entropy."""
+    loss_options: dict[str, Any] = {}
+    """The options that the loss declares."""
     epochs: Count = 20
     """Passes over the training videos."""
     batch_size: Count = 2
@@ -262,10 +298,37 @@ class Runtime(Section):
     """Also log to TensorBoard, which needs the `tensorboard` extra."""
 
 
+class Stage(Section):
+    """One step of a recipe. Without any, the sections above give the usual ones."""
+
+    name: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,39}$")] = "train"
+    """Names the stage in the log, its weights file, and `--set stages.NAME.KEY=VALUE`."""
+    objective: Annotated[str, OBJECTIVES, AfterValidator(_known_objective)] = "supervised"
+    """What it learns from. `none` only builds the model."""
+    options: dict[str, Any] = {}
+    """The options that the objective declares."""
+    start: str | None = None
+    """The earlier stage whose weights it starts from; by default `train.init`, or afresh."""
+    teachers: list[str] = []
+    """Earlier stages, or the paths of runs, that teach it."""
+    reuse: bool = False
+    """Keep its weights in the cache, and take them from there if nothing has changed."""
+    data: dict[str, Any] = {}
+    """Its own `size`, `fps`, `clip_len` or `stride`."""
+    model: dict[str, Any] = {}
+    """Its own keys of `[model]`, such as `frozen_blocks`."""
+    train: dict[str, Any] = {}
+    """Its own keys of `[train]`, such as `loss` and `optimizer`."""
+    distill: dict[str, Any] = {}
+    """Its own keys of `[distill]`."""
+    sequence: dict[str, Any] = {}
+    """Its own keys of `[sequence]`."""
+
+
 class Config(Section):
     """One run."""
 
-    task: Literal["triplets", "phases"] = "triplets"
+    task: TaskName = "triplets"
     """What is recognised."""
     data: Data = Data()
     cache: Cache = Cache()
@@ -275,11 +338,4 @@ class Config(Section):
     sequence: Sequence = Sequence()
     adapt: Adapt = Adapt()
     runtime: Runtime = Runtime()
-
-    @model_validator(mode="after")
-    def _sections_suit_the_task(self) -> Config:
-        if self.task == "phases" and (self.distill.enabled or self.distill.teacher):
-            raise ValueError("distill is for task = 'triplets'")
-        if self.adapt != Adapt() and (self.task != "phases" or not self.train.init):
-            raise ValueError("adapt needs task = 'phases', and the run to adapt in train.init")
-        return self
+    stages: list[Stage] = []

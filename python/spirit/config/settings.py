@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import itertools
 import math
+import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 
+from spirit.config.code import with_code
 from spirit.config.schema import Config, Section
-from spirit.errors import InputError, suggestion
+from spirit.errors import InputError, some, suggestion
 from spirit.files import read_nested
+from spirit.plugins import file_of, with_file
+from spirit.trust import portable
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -24,9 +29,19 @@ else:
 
 SHIPPED = Path(__file__).parent.parent / "configs"
 MAX_RUNS = 1000
+# The keys that belong to the part which another key names.
+_OPTIONS_OF = {
+    "model.backbone": ("model.backbone_options.", "model.backbone_weights"),
+    "model.head": ("model.head_options.",),
+    "train.loss": ("train.loss_options.",),
+    "sequence.model": ("sequence.options.",),
+    "sequence.loss": ("sequence.loss_options.",),
+}
 
 # Dotted keys, such as "train.epochs", and their values.
 Settings = dict[str, Any]
+# The arguments of `--set`, or a program's dotted keys or nested tables.
+Overrides = Iterable[str] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -40,8 +55,25 @@ class Variant:
 def flatten(tables: Mapping[str, Any], prefix: str = "") -> Settings:
     flat: Settings = {}
     for key, value in tables.items():
-        is_table = isinstance(value, dict) and value
-        flat |= flatten(value, f"{prefix}{key}.") if is_table else {prefix + key: value}
+        if prefix + key == "stages" and isinstance(value, list):
+            flat |= _flatten_stages(value)
+        elif isinstance(value, dict) and value:
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
+    return flat
+
+
+def _flatten_stages(stages: list[Any]) -> Settings:
+    """Give `[[stages]]` keys such as `stages.teacher.train.lr`. `stages` itself lists the names."""
+    if not all(isinstance(stage, dict) and isinstance(stage.get("name"), str) for stage in stages):
+        raise InputError("each of the [[stages]] must be a table with a name")
+    names = [stage["name"] for stage in stages]
+    if len(set(names)) < len(names) or any("." in name for name in names):
+        raise InputError(f"the stages need different names without dots, not {some(names)}")
+    flat: Settings = {"stages": names}
+    for stage in stages:
+        flat |= flatten(stage, f"stages.{stage['name']}.")
     return flat
 
 
@@ -66,29 +98,41 @@ def read_settings(path: Path, children: tuple[Path, ...] = ()) -> Settings:
         raise InputError(f"{path}: extends itself, or more than 32 other files")
     text = read_nested(path, limit_mb=4)
     try:
-        own = flatten(tomllib.loads(text))
+        settings = flatten(tomllib.loads(text))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         hint = "; put paths with backslashes in 'single quotes'" if "\\" in text else ""
         raise InputError(f"{path}: is not valid TOML: {error}{hint}") from None
-    if isinstance(own.get("sweep.with"), list):
-        own["sweep.with"] = [str(locate(str(name), path.parent)) for name in own["sweep.with"]]
-    if "extends" not in own:
-        return own
-    base = locate(str(own.pop("extends")), path.parent)
-    return overlay(read_settings(base, (*children, path.resolve())), own)
+    if isinstance(settings.get("sweep.with"), list):
+        settings["sweep.with"] = [
+            str(locate(str(name), path.parent)) for name in settings["sweep.with"]
+        ]
+    for key, value in settings.items():
+        file = file_of(value) if isinstance(value, str) else None
+        if file and not file.exists() and (path.parent / file).exists():
+            settings[key] = with_file(value, path.parent / file)
+    if "extends" not in settings:
+        return settings
+    base = locate(str(settings.pop("extends")), path.parent)
+    return overlay(read_settings(base, (*children, path.resolve())), settings)
 
 
 def overlay(base: Settings, top: Settings) -> Settings:
     """Put `top` over `base`.
 
-    Setting a key ends any sweep over it, `{}` empties a table, and another backbone drops the
-    options and weights of the one before.
+    Setting a key ends any sweep over it, `{}` empties a table, `stages` replaces all stages, and
+    another backbone, head, loss or sequence model drops the options of the one before.
     """
     emptied = tuple(f"{key}." for key, value in top.items() if value == {} and "." in key)
     if top.get("sweep") == {}:
         emptied += ("sweep.",)
-    if top.get("model.backbone", before := base.get("model.backbone")) != before and before:
-        emptied += ("model.backbone_options.", "model.backbone_weights")
+    if "stages" in top:
+        emptied += ("stages.",)
+    replaced = [key for key in _OPTIONS_OF if key in base and top.get(key, base[key]) != base[key]]
+    emptied += tuple(option for key in replaced for option in _OPTIONS_OF[key])
+    if "model.frozen_blocks" in top:
+        emptied += ("model.frozen_blocks_of",)
+    elif "model.backbone" in replaced and base.get("model.frozen_blocks"):
+        top = top | {"model.frozen_blocks_of": base["model.backbone"]}
     kept = {
         key: value
         for key, value in base.items()
@@ -97,15 +141,23 @@ def overlay(base: Settings, top: Settings) -> Settings:
     return kept | {key: value for key, value in top.items() if value != {}}
 
 
-def parse_overrides(overrides: Iterable[str]) -> Settings:
-    """Parse `key=value`, where the value is TOML or else a string."""
+def parse_overrides(overrides: Overrides) -> Settings:
+    """Parse `key=value`, where the value is TOML or else a string. A mapping needs no parsing."""
+    if isinstance(overrides, Mapping):
+        # As a file would hold them: paths become text, and tuples lists.
+        return flatten(to_jsonable_python(dict(overrides), fallback=_plain))
     settings: Settings = {}
-    for override in overrides:
+    for override in [overrides] if isinstance(overrides, str) else overrides:
         key, equals, text = (part.strip() for part in override.partition("="))
         if not (key and equals):
             raise InputError(f"--set {override}: expected key=value, such as train.epochs=5")
         settings |= flatten({key: _value(text)})
     return settings
+
+
+def _plain(value: Any) -> Any:
+    """Take NumPy's numbers and arrays, and any path-like object."""
+    return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
 
 
 def _value(text: str) -> Any:
@@ -123,6 +175,8 @@ def _value(text: str) -> Any:
 def validate(settings: Settings, source: object) -> Config:
     tables: dict[str, Any] = {}
     for key, value in settings.items():
+        if key == "stages":
+            continue
         *parents, last = key.split(".")
         table = tables
         for parent in parents:
@@ -130,6 +184,8 @@ def validate(settings: Settings, source: object) -> Config:
             if not isinstance(table, dict):
                 raise InputError(f"{source}: {parent} is a value, so {key} cannot be set")
         table[last] = value
+    if "stages" in settings or "stages" in tables:
+        tables["stages"] = _listed(settings.get("stages", []), tables.get("stages", {}), source)
     try:
         return Config.model_validate(tables)
     except ValidationError as error:
@@ -137,8 +193,20 @@ def validate(settings: Settings, source: object) -> Config:
         raise InputError(f"{source}: " + "\n".join(reversed(faults.values()))) from None
 
 
+def _listed(names: object, stages: dict[str, Any], source: object) -> list[Any]:
+    if not isinstance(names, list):
+        raise InputError(f"{source}: stages must be a list of tables, each under [[stages]]")
+    if unknown := [name for name in stages if name not in names]:
+        known = f"its stages are {some(names)}" if names else "it has no [[stages]]"
+        raise InputError(f"{source}: has no stage {unknown[0]}; {known}")
+    return [stages[name] for name in names]
+
+
 def _explain(fault: Mapping[str, Any], settings: Settings) -> tuple[str, str]:
-    key = ".".join(str(part) for part in fault["loc"][:2])
+    place = list(fault["loc"][:2])
+    if place[:1] == ["stages"] and len(fault["loc"]) > 2:
+        place = ["stages", settings["stages"][place[1]], fault["loc"][2]]
+    key = ".".join(map(str, place))
     if fault["type"] == "extra_forbidden":
         key = next((given for given in settings if f"{given}.".startswith(f"{key}.")), key)
         return key, f"unknown key {key}{suggestion(key, known_keys())}"
@@ -151,10 +219,10 @@ def _explain(fault: Mapping[str, Any], settings: Settings) -> tuple[str, str]:
 def known_keys() -> list[str]:
     sections = {name: value for name, value in Config() if isinstance(value, Section)}
     keys = [f"{name}.{key}" for name, section in sections.items() for key, _ in section]
-    return ["task", "extends", *keys]
+    return ["task", "extends", "stages", *keys]
 
 
-def load(name: str, overrides: Sequence[str] = ()) -> list[Variant]:
+def load(name: str, overrides: Overrides = ()) -> list[Variant]:
     """Return a config's runs: one, or one for each combination of its `[sweep]`."""
     path, given = locate(name), parse_overrides(overrides)
     settings = overlay(read_settings(path), given)
@@ -180,20 +248,27 @@ def load(name: str, overrides: Sequence[str] = ()) -> list[Variant]:
     return variants
 
 
-def load_single(name: str, overrides: Sequence[str] = ()) -> Config:
+def load_single(name: str, overrides: Overrides = ()) -> Config:
     """Return a config's first run."""
     return load(name, overrides)[0].config
 
 
 def settings_of(config: Config) -> Settings:
-    return flatten(config.model_dump(mode="json", exclude_none=True))
+    """Return every setting, with users' code named as a run's folder names it."""
+    return flatten(with_code(config, portable).model_dump(mode="json", exclude_none=True))
 
 
 def to_toml(config: Config) -> str:
-    return tomli_w.dumps(config.model_dump(mode="json", exclude_none=True))
+    """Write a config out in full, for a run's folder."""
+    tables = with_code(config, portable).model_dump(mode="json", exclude_none=True)
+    tables["stages"] = [
+        {key: value for key, value in stage.items() if value not in ({}, [])}
+        for stage in tables["stages"]
+    ]
+    return tomli_w.dumps(tables)
 
 
-def for_dataset(root: Path | None, format: str | None, overrides: Sequence[str] = ()) -> Config:
+def for_dataset(root: Path | None, format: str | None, overrides: Overrides = ()) -> Config:
     """Return the default config for a dataset that was named on the command line."""
     named = {"data.root": root, "data.format": format} if root else {}
     return validate(named | parse_overrides(overrides), "--set")

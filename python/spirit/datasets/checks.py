@@ -7,44 +7,29 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spirit.datasets.classes import class_names
 from spirit.datasets.layout import attach_recordings
-from spirit.datasets.records import Dataset, Integers, Video
+from spirit.datasets.records import Dataset, Video
 from spirit.datasets.sampling import Recording, Sampling, join, open_source, read_ends, source_of
 from spirit.datasets.splits import Split, leaks
 from spirit.errors import counted, some
 from spirit.loader import Frames, LoaderError, open_frames
 from spirit.progress import progress
+from spirit.tasks import tasks_of
 
 SAMPLING = Sampling(fps=1, size=(144, 256))
 CHUNK = 64
 MAX_LISTED = 10
 
 
-def class_counts(dataset: Dataset, videos: Sequence[Video], task: str) -> Integers:
-    """Count the seconds that show each class."""
-    counts = np.zeros(len(class_names(dataset.classes, task)), np.int64)
-    for video in map(Video.per_second, videos):
-        if task == "triplets" and video.triplets is not None:
-            counts += video.triplets.sum(axis=0)
-        elif task == "phases" and video.phases is not None:
-            counts += np.bincount(video.phases[video.phases >= 0], minlength=len(counts))
-    return counts
-
-
-def tasks_of(dataset: Dataset) -> list[str]:
-    labelled = {"triplets": dataset.classes.ontology, "phases": dataset.classes.phases}
-    return [task for task, classes in labelled.items() if classes]
-
-
 def agreeing(dataset: Dataset) -> list[Video]:
     """Return the videos whose labels fit the dataset's class lists."""
-    counts = [len(class_names(dataset.classes, task)) for task in ("triplets", "phases")]
+    ontology, phases = dataset.classes.ontology, dataset.classes.phases
+    triplets = ontology.triplets if ontology else ()
     return [
         video
         for video in dataset.videos.values()
-        if (video.triplets is None or video.triplets.shape[1] == counts[0])
-        and (video.phases is None or video.phases.max(initial=-1) < counts[1])
+        if (video.triplets is None or video.triplets.shape[1] == len(triplets))
+        and (video.phases is None or video.phases.max(initial=-1) < len(phases))
     ]
 
 
@@ -119,13 +104,13 @@ def check_coverage(dataset: Dataset, split: Split | None) -> None:
                 dataset.error(f"the {part} split lists {some(absent)}, which have no labels")
             if listed_videos := [videos[id] for id in ids if id in videos]:
                 groups[f"the {part} split"] = listed_videos
-    for task in tasks_of(dataset):
-        names = np.array(class_names(dataset.classes, task), object)
-        anywhere = class_counts(dataset, list(videos.values()), task) > 0
+    for task in tasks_of(dataset.classes):
+        names = np.array(task.class_names(dataset.classes), object)
+        anywhere = task.counts(list(videos.values()), dataset.classes) > 0
         for group, members in groups.items():
-            if len(absent_names := names[anywhere & (class_counts(dataset, members, task) == 0)]):
+            if len(absent_names := names[anywhere & (task.counts(members, dataset.classes) == 0)]):
                 listed = some(map(repr, absent_names))
-                dataset.warn(f"{group} lacks {len(absent_names)} of the {task}: {listed}")
+                dataset.warn(f"{group} lacks {len(absent_names)} of the {task.name}: {listed}")
     # One file under two names leaks as surely as a video that is listed twice.
     files = Counter(v.file.resolve() for v in dataset.videos.values() if v.file)
     for path, count in files.items():

@@ -32,25 +32,9 @@ def name_key(name: str) -> str:
     return re.sub(r"(?<=[a-z])[\u0300-\u036f]+| (?=,)|(?<=,) ", "", decomposed)
 
 
-def class_names(classes: Classes, task: str) -> list[str]:
-    """Return the names of the columns of a task's scores."""
-    if task == "triplets" and classes.ontology:
-        return classes.ontology.names("ivt")
-    return list(classes.phases)
-
-
-def difference(a: Classes, b: Classes, task: str) -> str | None:
-    """Describe the first difference between two class lists for a task, if they have one."""
-    levels = [(class_names(a, task), class_names(b, task))]
-    if task == "triplets" and a.ontology and b.ontology:
-        levels += [(a.ontology.names(level), b.ontology.names(level)) for level in "ivt"]
-    for first, second in levels:
-        if len(first) != len(second):
-            return f"{len(first)} classes against {len(second)}"
-        for k, (one, other) in enumerate(zip(first, second, strict=True)):
-            if name_key(one) != name_key(other):
-                return f"id {k} is {one!r} against {other!r}"
-    return None
+def component_names(ontology: Ontology) -> list[str]:
+    """List the instruments, verbs and targets, each with its level, as in `v:grasp`."""
+    return [f"{level}:{name}" for level in "ivt" for name in ontology.names(level)]
 
 
 def null_triplets(ontology: Ontology) -> NDArray[np.bool_]:

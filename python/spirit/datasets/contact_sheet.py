@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from spirit.datasets.classes import class_names
 from spirit.datasets.records import Classes, Video
 from spirit.datasets.sampling import Recording
 from spirit.errors import InputError
 from spirit.files import replacing
 from spirit.loader import LoaderError
+from spirit.tasks import tasks_of
 
 COLUMNS = 6
 MAX_VIDEOS = 40
@@ -21,17 +21,18 @@ MAX_VIDEOS = 40
 
 def _caption(video: Video, row: int, classes: Classes) -> list[str]:
     lines = []
-    if video.phases is not None and video.phases[row] >= 0:
-        lines.append(f"[{classes.phases[video.phases[row]]}]")
-    if video.triplets is not None:
-        names = class_names(classes, "triplets")
-        lines += [names[k] for k in np.flatnonzero(video.triplets[row])] or ["no triplet"]
+    for task in tasks_of(classes):
+        names = task.class_names(classes)
+        shown = [names[k] for k in np.flatnonzero(task.flags(video, classes, task.level)[row])]
+        lines += (
+            [f"[{name}]" for name in shown] if task.is_exclusive else shown or [f"no {task.name}"]
+        )
     return lines
 
 
-def _telling_rows(video: Video) -> list[int]:
+def _telling_rows(video: Video, classes: Classes) -> list[int]:
     """Choose the frames on both sides of a few changes of label, where a shift shows most."""
-    columns = [c.reshape(len(c), -1) for c in (video.triplets, video.phases) if c is not None]
+    columns = [task.flags(video, classes, task.level) for task in tasks_of(classes)]
     changes = np.flatnonzero(np.diff(np.hstack(columns).astype(int), axis=0).any(axis=1))
     if len(changes) < COLUMNS // 2:
         return sorted(set(np.linspace(0, len(video.numbers) - 1, COLUMNS).astype(int).tolist()))
@@ -51,7 +52,7 @@ def draw_contact_sheet(recordings: Sequence[Recording], classes: Classes, path: 
     grid.update(top=1 - 0.25 / height, bottom=0.55 / height, hspace=0.55)
     for line, recording in enumerate(shown):
         video, frames = recording.video, recording.frames
-        for column, row in enumerate(_telling_rows(video)):
+        for column, row in enumerate(_telling_rows(video, classes)):
             axes, second = figure.add_subplot(grid[line, column]), int(video.seconds[row])
             axes.set(xticks=[], yticks=[])
             title = f"{video.id} #{video.numbers[row]}, {second // 60}:{second % 60:02}"

@@ -5,10 +5,9 @@ from __future__ import annotations
 import json
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from spirit.config.schema import Config, Data
-from spirit.datasets.classes import difference
 from spirit.datasets.problems import Problem, distinct
 from spirit.datasets.recordings import check_recordings, open_dataset, open_recordings, sampling_of
 from spirit.datasets.records import Classes, Dataset, Video
@@ -16,6 +15,7 @@ from spirit.datasets.sampling import Recording
 from spirit.datasets.splits import PARTS, Split, leaks, make_split, spelt
 from spirit.errors import InputError, some
 from spirit.loader import Frames
+from spirit.tasks import task_named
 
 
 def with_root(data: Data) -> Data:
@@ -28,8 +28,8 @@ def with_root(data: Data) -> Data:
 
 
 def require_classes(dataset: Dataset, classes: Classes, task: str) -> None:
-    dataset.require(task)
-    if cause := difference(dataset.classes, classes, task):
+    task_named(task).require(dataset)
+    if cause := task_named(task).difference(dataset.classes, classes):
         raise InputError(f"{dataset.root}: its {task} are not the model's: {cause}")
 
 
@@ -61,6 +61,12 @@ class Corpus:
     training: bool = True
     _sources: dict[str, Frames] = field(default_factory=dict)
     _opened: dict[str, list[Recording]] = field(default_factory=dict)
+
+    def under(self, config: Config) -> Corpus:
+        """Return these videos under a stage's config, opened only once if it samples them alike."""
+        if sampling_of(config.data) == sampling_of(self.config.data):
+            return replace(self, config=config)
+        return replace(self, config=config, _sources={}, _opened={})
 
     def videos(self, part: str) -> list[Video]:
         return self.dataset.sound(self.split.lists[part])
@@ -126,9 +132,10 @@ def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
     """Read labels and make the split. With `classes`, the dataset must have those."""
     dataset = open_dataset(with_root(config.data), classes)
     dataset.sound([])
-    dataset.require(config.task)
+    task = task_named(config.task)
+    task.require(dataset)
     if config.model.phase_head:
-        dataset.require("phases")
+        task_named("phases").require(dataset)
     if classes:
         require_classes(dataset, classes, config.task)
     split = make_split(dataset, config.data)
@@ -153,12 +160,12 @@ def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
     if not split.lists["train"] and config.adapt.method != "none":
         raise InputError(f"{dataset.root}: the split ({split.name}) leaves no video to train on")
     train = dataset.sound(split.lists["train"])
-    if train and not any(len(video.labelled_for(config.task).numbers) for video in train):
+    if train and not any(len(task.labelled(video).numbers) for video in train):
         raise InputError(
             f"{dataset.root}: none of the training videos has labels for {config.task}"
         )
     for video in dataset.sound(split.lists["test"] or split.lists["val"]):
-        if not len(video.per_second().labelled_for(config.task).numbers):
+        if not len(task.labelled(video.per_second()).numbers):
             raise InputError(
                 f"{video.label_file}: has no label to score {video.id} against. Label it, or go "
                 f"on without: {drop_option([*dropped, video.id])}"

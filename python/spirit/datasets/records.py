@@ -90,9 +90,6 @@ class Video:
         """Keep the labels that meet a sample at 1 fps."""
         return self.rows(self.clock.number(self.seconds) == self.numbers)
 
-    def labelled_for(self, task: str) -> Video:
-        return self.rows(self.phases >= 0) if task == "phases" and self.phases is not None else self
-
     def ending_at(self, last: int) -> Video:
         """Fit intervals to a recording whose last whole second is `last`.
 
@@ -186,8 +183,3 @@ class Dataset:
         if errors:
             raise InputError("\n".join(errors))
         return [self.videos[id] for id in wanted]
-
-    def require(self, task: str) -> None:
-        if not (self.classes.phases if task == "phases" else self.classes.ontology):
-            self.sound(self.ids)
-            raise InputError(f"{self.root}: holds no labels for {task}")

@@ -5,11 +5,11 @@ from __future__ import annotations
 import tomli_w
 
 from spirit.config.schema import Data
-from spirit.datasets.checks import tasks_of
 from spirit.datasets.recordings import open_dataset
 from spirit.datasets.splits import PARTS, SPLIT_KEYS, leaks, make_split
 from spirit.errors import InputError
 from spirit.plugins import file_of, with_file
+from spirit.tasks import task_named, tasks_of
 
 _SHARED = """\
 # Train with `spirit train THIS_FILE`. Every key is described in docs/config.md.
@@ -29,7 +29,7 @@ frozen_blocks = "all"
 [train]
 epochs = 15
 lr = 5e-4
-backbone_lr = 2e-5  # for blocks that are not frozen
+# backbone_lr = 2e-5  # for blocks that are not frozen
 augment = "none"
 select = "{select}"  # which epoch's weights are kept
 """
@@ -45,11 +45,11 @@ _NO_CASES = """\
 """
 
 
-def starter_config(data: Data, task: str | None) -> str:
+def starter_config(data: Data, name: str | None) -> str:
     dataset = open_dataset(data)
     dataset.sound(dataset.ids)
-    task = task or tasks_of(dataset)[0]
-    dataset.require(task)
+    task = task_named(name) if name else tasks_of(dataset.classes)[0]
+    task.require(dataset)
     split = make_split(dataset, data)
     listed = [id for ids in split.lists.values() for id in ids]
     if data.model_fields_set & {*PARTS, "split", "split_file"}:
@@ -67,10 +67,10 @@ def starter_config(data: Data, task: str | None) -> str:
     tables = {
         key: source.pop(key) for key, value in list(source.items()) if isinstance(value, dict)
     }
-    clip_len = 8 if task == "triplets" else 1
+    clip_len = 1 if task.two_stage else 8
     has_cases = any("case" in video.facts for video in dataset.videos.values())
     text = _SHARED.format(
-        task=task,
+        task=task.name,
         source=tomli_w.dumps(source),
         tables="\n" + tomli_w.dumps({"data": tables}) if tables else "",
         size=list(data.size),
@@ -78,7 +78,7 @@ def starter_config(data: Data, task: str | None) -> str:
         cases="" if has_cases else _NO_CASES,
         lists=tomli_w.dumps(split.lists),
         clip_len=data.clip_len if "clip_len" in data.model_fields_set else clip_len,
-        text=_TEXT if task == "triplets" else "",
+        text=_TEXT if task.head_for("spirit") == "spirit" else "",
         select="val" if split.lists["val"] else "last",
     )
-    return text + _SEQUENCE if task == "phases" else text
+    return text + _SEQUENCE if task.two_stage else text

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from spirit.config.settings import load_single
 from spirit.datasets.classes import published
 from spirit.devices import Device, Tensors
+from spirit.models.create import random_model
 from spirit.models.recogniser import Recogniser
-from spirit.models.weights import random_model
 
 SIDE = 64
 CLIP_LEN = 3

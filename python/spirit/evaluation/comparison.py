@@ -10,8 +10,9 @@ import numpy as np
 from spirit.errors import InputError, counted, some
 from spirit.evaluation import metrics
 from spirit.evaluation.intervals import difference_interval
-from spirit.evaluation.results import Results, headline, task_of
+from spirit.evaluation.results import Results, presentation_of, task_of
 from spirit.evaluation.tables import Cell, Score, Table
+from spirit.tasks import task_named
 
 EXACT_UP_TO = 16
 PERMUTATIONS = 100_000
@@ -36,7 +37,7 @@ def compare(a: Results, b: Results, metric: str | None = None) -> dict[str, Any]
     if a["protocol"]["frames"] != b["protocol"]["frames"] or _left_out(a) != _left_out(b):
         raise InputError("the two were scored on different frames of these videos")
     choices = list(next(iter(a["by_video"].values())))
-    metric = metric or ("ivt" if task_of(a) == "triplets" else "accuracy")
+    metric = metric or presentation_of(a).main_metric
     if metric not in choices:
         raise InputError(f"--metric must be one of {', '.join(choices)} for {task_of(a)}")
     scores = {id: (a["by_video"][id][metric], b["by_video"][id][metric]) for id in a["by_video"]}
@@ -78,8 +79,8 @@ def comparison_text(outcome: Mapping[str, Any]) -> str:
     rows: list[list[Cell]] = [[id, *map(Score, row.values())] for id, row in videos.items()]
     means = [np.mean([row[key] for row in videos.values()]) for key in ("a", "b", "difference")]
     rows.append(["Mean", *(Score(float(value)) for value in means)])
-    title = f"AP_{outcome['metric'].upper()}" if len(outcome["metric"]) <= 3 else outcome["metric"]
-    title = outcome["metric"] if outcome["protocol"]["a"]["task"] == "phases" else title
+    titles = task_named(outcome["protocol"]["a"]["task"]).presentation.metrics
+    title = titles.get(outcome["metric"], outcome["metric"])
     lines = [Table("", [f"{title}, %", "A", "B", "A - B"], rows).text(), ""]
     if interval := outcome["interval"]:
         lines.append(f"95% interval of A - B: {Score(interval[0])} to {Score(interval[1])}")
@@ -103,11 +104,12 @@ def _over_repeats(values: Sequence[float | None]) -> Score:
 
 def runs_table(groups: Groups) -> Table:
     """One row per group: the mean, and the sample standard deviation over its members."""
-    if len({task_of(results) for members in groups.values() for results in members}) > 1:
-        raise InputError("triplet and phase results cannot share a table")
+    tasks = sorted({task_of(results) for members in groups.values() for results in members})
+    if len(tasks) > 1:
+        raise InputError(f"results for {' and '.join(tasks)} cannot share a table")
     rows: list[list[Cell]] = []
     for name, members in groups.items():
-        numbers = [headline(results) for results in members]
+        numbers = [presentation_of(results).headline(results) for results in members]
         protocols = [results["protocol"] for results in members]
         scores = [_over_repeats([row[title] for row in numbers]) for title in numbers[0]]
         split = "official" if all(protocol["official"] for protocol in protocols) else "unofficial"

@@ -17,7 +17,7 @@ from spirit.evaluation.comparison import Groups
 from spirit.evaluation.fonts import drawable, families_for
 from spirit.evaluation.metrics import mean
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.results import Results, task_of
+from spirit.evaluation.results import Results, presentation_of
 from spirit.evaluation.triplets import RARE_BELOW
 from spirit.predictions.scores import durations
 
@@ -102,9 +102,9 @@ def _columns(pair: Pair, values: np.ndarray) -> tuple[np.ndarray, tuple[float, f
     return means.T, (pair.video.seconds[0] / 60, (pair.video.seconds[0] + span) / 60)
 
 
-def triplet_timeline(pair: Pair, names: Sequence[str]) -> Figure:
-    """For each of the commonest triplets, a band of truth above a band of scores."""
-    truth, scores = np.asarray(pair.video.triplets), np.asarray(pair.scores)
+def score_bands(pair: Pair, truth: np.ndarray, names: Sequence[str]) -> Figure:
+    """For each of the commonest classes, a band of truth [N, C] above a band of scores."""
+    scores = np.asarray(pair.scores)
     weight = truth.sum(axis=0) + 0.5 * (scores > 0.5).sum(axis=0)
     shown = np.argsort(-weight, kind="stable")[: np.clip((weight > 0).sum(), 1, TIMELINE_CLASSES)]
     (top, minutes), (low, _) = (_columns(pair, v[:, shown].astype(float)) for v in (truth, scores))
@@ -171,37 +171,41 @@ def confusion_matrix(results: Results, names: Sequence[str]) -> Figure:
     return figure
 
 
-def _class_scores(members: Sequence[Results], level: str) -> tuple[list[str], np.ndarray]:
+def _class_scores(members: Sequence[Results], for_bars: bool) -> tuple[list[str], np.ndarray]:
     """Return class names, and each one's score in percent, averaged over a group's members."""
-    triplets = task_of(members[0]) == "triplets"
     scores = defaultdict(list)
     for results in members:
-        for row in results["by_class"][level] if triplets else results["by_class"]:
-            scores[row["name"]].append(row["ap" if triplets else "f1"])
+        for name, score in presentation_of(results).class_scores(results, for_bars).items():
+            scores[name].append(score)
     return list(scores), np.array([100 * mean(np.array(runs, float)) for runs in scores.values()])
 
 
 def class_boxes(groups: Groups) -> Figure:
     """The spread of per-triplet AP, or of per-phase F1, in each run (Fig. 6)."""
-    scores = [_class_scores(members, "ivt")[1] for members in groups.values()]
+    scores = [_class_scores(members, for_bars=False)[1] for members in groups.values()]
     figure = Figure(figsize=(max(4, 0.8 * len(groups)), 3.5))
     axes = figure.subplots()
-    triplets = task_of(next(iter(groups.values()))[0]) == "triplets"
+    presentation = presentation_of(next(iter(groups.values()))[0])
     axes.boxplot([group[~np.isnan(group)] for group in scores], showmeans=True)
     axes.set_xticks(range(1, len(groups) + 1), map(_short, groups), rotation=30, ha="right")
-    axes.set(ylabel="AP per triplet, %" if triplets else "F1 per phase, %", ylim=(-2, 102))
+    axes.set(ylabel=f"{presentation.box_title}, %", ylim=(-2, 102))
     return figure
 
 
 def bar_names(groups: Groups) -> list[str]:
     """Return the verbs or phases that some group has a score for."""
-    scores = (zip(*_class_scores(members, "v"), strict=True) for members in groups.values())
+    scores = (
+        zip(*_class_scores(members, for_bars=True), strict=True) for members in groups.values()
+    )
     return list(dict.fromkeys(name for group in scores for name, x in group if not np.isnan(x)))
 
 
 def class_bars(groups: Groups) -> Figure:
     """Each run's AP per verb (Fig. 7), or F1 per phase."""
-    scores = [dict(zip(*_class_scores(members, "v"), strict=True)) for members in groups.values()]
+    scores = [
+        dict(zip(*_class_scores(members, for_bars=True), strict=True))
+        for members in groups.values()
+    ]
     names = bar_names(groups)
     figure = Figure(figsize=(min(max(5, len(names) * (0.3 + 0.15 * len(groups))), 24), 3.5))
     axes = figure.subplots()
@@ -214,9 +218,9 @@ def class_bars(groups: Groups) -> Figure:
         )
         for k, group in enumerate(scores)
     ]
-    triplets = task_of(next(iter(groups.values()))[0]) == "triplets"
+    presentation = presentation_of(next(iter(groups.values()))[0])
     axes.set_xticks(range(len(names)), map(_short, drawable(names)), rotation=30, ha="right")
-    axes.set(ylabel="AP per verb, %" if triplets else "F1 per phase, %", ylim=(0, 100))
+    axes.set(ylabel=f"{presentation.bar_title}, %", ylim=(0, 100))
     labels = [f" {_short(name)}" for name in groups]
     axes.legend(bars, labels, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return figure

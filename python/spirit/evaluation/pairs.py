@@ -10,6 +10,7 @@ from spirit.datasets.records import Integers, Video
 from spirit.errors import InputError, log, some
 from spirit.evaluation.metrics import Floats
 from spirit.predictions.scores import Prediction
+from spirit.tasks import Task
 
 _OFFER = "to score the frames that have both, and say so, give --overlap"
 
@@ -21,7 +22,7 @@ class Pair:
     Attributes:
         scores: [N, C] for triplets or phases. Others' phase predictions may have none.
         phases: [N]: the predicted phase.
-        heads: The scores of a triplet model's other heads, by level.
+        heads: A model's other scores, by level. `clip` is those under its sequence model.
         labels_left_out: How many labelled frames had no prediction, and are not in `video`.
         predictions_left_out: How many predictions had no label.
     """
@@ -38,12 +39,12 @@ class Pair:
         return self.video.facts.get("centre") or self.video.facts.get("room")
 
 
-def join(whole: Video, task: str, prediction: Prediction, overlap: bool = False) -> Pair:
+def join(whole: Video, task: Task, prediction: Prediction, overlap: bool = False) -> Pair:
     """Give each labelled frame its prediction. With `overlap`, leave out those that have none.
 
     Labels at the source's rate are scored once a second, unless all of them were predicted.
     """
-    path, video = prediction.path, whole.labelled_for(task)
+    path, video = prediction.path, task.labelled(whole)
     if not len(video.numbers):
         raise InputError(f"{video.label_file}: has no label to score {video.id} against")
     if prediction.numbers is None:

@@ -148,3 +148,18 @@ def phase_results(
         ),
     }
     return metrics.plain(results)
+
+
+def other_output_results(
+    pairs: Sequence[Pair], level: str, names: Sequence[str], tolerance: float
+) -> dict[str, Any] | None:
+    """Score one of `Pair.heads` as phases, where those are labelled."""
+    labelled = []
+    for pair in pairs:
+        if pair.video.phases is not None and (known := pair.video.phases >= 0).any():
+            scores = pair.heads[level][known]
+            labelled.append(Pair(pair.video.rows(known), scores, scores.argmax(axis=1)))
+    if not labelled:
+        return None
+    results = phase_results(labelled, names, tolerance=tolerance)
+    return {key: results[key] for key in results["interval"]}

@@ -14,14 +14,17 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from PIL import Image
 
+from spirit.datasets.records import Classes
 from spirit.evaluation import figures
 from spirit.evaluation.cautions import cautions
 from spirit.evaluation.comparison import Groups, runs_table
 from spirit.evaluation.fonts import drawable
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.results import Results, protocol_text, task_of
+from spirit.evaluation.presentation import Captioned
+from spirit.evaluation.results import Results, presentation_of, protocol_text
 from spirit.evaluation.summaries import breakdown, main_tables
 from spirit.files import replacing, write_text
+from spirit.tasks import Task
 
 MAX_TIMELINES = 100
 # Gives the frame of a video, by its id, at a second.
@@ -36,22 +39,23 @@ def _picture(figure: Figure) -> str:
     return _embedded(figures.render(figure), "png")
 
 
+def _drawn(part: Captioned) -> dict[str, str | None]:
+    picture = _picture(part.figure) if part.figure else None
+    return {"title": part.title, "caption": part.caption, "picture": picture}
+
+
 def confident_mistakes(
-    pairs: Sequence[Pair], names: Sequence[str], count: int, frame_at: FrameAt
+    pairs: Sequence[Pair], task: Task, classes: Classes, count: int, frame_at: FrameAt
 ) -> list[dict[str, Any]]:
     """Return the highest scores of absent classes, one per video and class for variety."""
-    found = []
+    found, names = [], task.class_names(classes)
     for pair in pairs:
-        truth = np.asarray(pair.video.triplets)
-        if pair.phases is not None:
-            truth = np.asarray(pair.video.phases)[:, None] == np.arange(len(names))
-        wrong = np.where(truth, -np.inf, np.asarray(pair.scores))
+        truth, scores = task.flags(pair.video, classes, task.level), np.asarray(pair.scores)
+        best = scores.argmax(axis=1)[:, None] == np.arange(len(names))
+        predicted = best if task.is_exclusive else scores > 0.5
+        wrong = np.where(predicted & ~truth, scores, -np.inf)
         for k, row in enumerate(wrong.argmax(axis=0)):
-            if (
-                wrong[row, k] > 0.5
-                if pair.phases is None
-                else pair.phases[row] == k and not truth[row, k]
-            ):
+            if np.isfinite(wrong[row, k]):
                 found.append((wrong[row, k], pair.video, row, k, np.flatnonzero(truth[row])))
     mistakes = []
     for score, video, row, k, true in sorted(found, key=lambda mistake: -mistake[0])[:count]:
@@ -64,7 +68,7 @@ def confident_mistakes(
                 "picture": _embedded(buffer.getvalue(), "jpeg"),
                 "where": f"{video.id}, frame {video.numbers[row]}",
                 "predicted": f"{names[k]} ({score:.2f})",
-                "truth": [names[c] for c in true.tolist()] or ["no triplet"],
+                "truth": [names[c] for c in true.tolist()] or [f"no {task.name}"],
             }
         )
     return mistakes
@@ -79,27 +83,20 @@ def write_report(
     log: Sequence[Mapping[str, Any]] = (),
     mistakes: Sequence[Mapping[str, Any]] = (),
 ) -> None:
-    triplets = task_of(results) == "triplets"
-    timeline = figures.triplet_timeline if triplets else figures.phase_ribbons
-    names = drawable(names)
+    presentation, names = presentation_of(results), drawable(names)
     with figures.style(names):
-        overview = (
-            figures.ap_against_frequency(results)
-            if triplets
-            else figures.confusion_matrix(results, names)
-        )
+        timelines = {p.video.id: presentation.timeline(p, names) for p in pairs[:MAX_TIMELINES]}
         pictures = {
             "curves": _picture(figures.training_curves(log)) if log else None,
-            "overview": _picture(overview),
-            "legend": None if triplets else _picture(figures.phase_legend(names)),
-            "timelines": {p.video.id: _picture(timeline(p, names)) for p in pairs[:MAX_TIMELINES]},
+            "overview": _drawn(presentation.overview(results, names)),
+            "timeline_key": _drawn(presentation.timeline_key(names)),
+            "timelines": {id: _picture(figure) for id, figure in timelines.items()},
         }
     templates = Environment(
         loader=PackageLoader("spirit.evaluation", "."), autoescape=True, undefined=StrictUndefined
     )
     page = templates.get_template("report.html").render(
         title=title,
-        triplets=triplets,
         protocol=protocol_text(results),
         cautions=cautions([results]),
         versions=results.get("versions", {}),

@@ -1,22 +1,25 @@
-"""Results of either task, with the protocol that they were obtained under."""
+"""Results of any task, with the protocol that they were obtained under."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 from spirit.config.schema import Config
+from spirit.config.stages import stage_config
 from spirit.datasets.records import Classes
 from spirit.errors import InputError, counted
 from spirit.evaluation import intervals
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.phases import phase_results
-from spirit.evaluation.triplets import triplet_results
+from spirit.evaluation.presentation import Presentation
+from spirit.evaluation.presentation import Results as Results
+from spirit.tasks import task_named
 from spirit.versions import package_versions
 
 FORMAT, VERSION = "spirit-results", 1
-Results = dict[str, Any]
+Protocol = Literal["paper", "starter-kit"]
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,20 @@ class Rules:
     starter_kit: bool = False
     tolerance: float = 0
 
-    def check(self, task: str) -> None:
-        if task == "triplets" and self.tolerance:
-            raise InputError("--relaxed is for phases, and these are triplets")
-        if task == "phases" and (self.starter_kit or not self.nulls):
-            raise InputError("--protocol and --no-nulls are for triplets, and these are phases")
+    @classmethod
+    def of(cls, protocol: Protocol, nulls: bool, relaxed: float) -> Rules:
+        """Check the choices as the API takes them."""
+        if protocol not in get_args(Protocol):
+            raise InputError(f"protocol must be 'paper' or 'starter-kit', not {protocol!r}")
+        if not 0 <= relaxed < math.inf:
+            raise InputError(f"relaxed must be a number of seconds from 0, not {relaxed!r}")
+        return cls(nulls, protocol == "starter-kit", float(relaxed) or 0)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The inverse of `of`."""
+        protocol = "starter-kit" if self.starter_kit else "paper"
+        return {"protocol": protocol, "nulls": self.nulls, "relaxed": self.tolerance}
 
     @property
     def suffix(self) -> str:
@@ -65,7 +77,8 @@ class Origin:
 
 def selecting_videos(config: Config, validation: Sequence[str]) -> Sequence[str]:
     """Return a run's validation videos, unless it kept its epochs by another rule."""
-    by_validation = "val" in (config.train.select, config.sequence.select)
+    configs = [stage_config(config, stage) for stage in config.stages] or [config]
+    by_validation = any("val" in (c.train.select, c.sequence.select) for c in configs)
     return validation if by_validation and config.adapt.method != "none" else ()
 
 
@@ -77,18 +90,7 @@ def evaluate(
     origin: Origin,
     train_counts: Sequence[int] = (),
 ) -> Results:
-    if task == "triplets" and classes.ontology:
-        results = triplet_results(
-            pairs,
-            classes.ontology,
-            nulls=rules.nulls,
-            starter_kit=rules.starter_kit,
-            train_counts=train_counts,
-        )
-    else:
-        results = phase_results(
-            pairs, classes.phases, tolerance=rules.tolerance, train_counts=train_counts
-        )
+    results = task_named(task).results(pairs, classes, rules, train_counts)
     results["protocol"] |= {
         "split": origin.split,
         "official": origin.official,
@@ -116,20 +118,13 @@ def task_of(results: Results) -> str:
     return results["protocol"]["task"]
 
 
-def headline(results: Results) -> dict[str, float | None]:
-    """Return the numbers of a paper's table, by their column's title."""
-    if task_of(results) == "triplets":
-        hits = {f"Hit@{k}": value for k, value in results["hit"].items()}
-        return {f"AP_{level.upper()}": value for level, value in results["ap"].items()} | hits
-    return {title: results[key] for key, title in PHASE_TITLES.items()}
+def presentation_of(results: Results) -> Presentation:
+    return task_named(task_of(results)).presentation
 
 
 def protocol_text(results: Results) -> str:
     protocol = results["protocol"]
-    scored = protocol["classes_counted"]
-    classes = f"{scored} phases"
-    if task_of(results) == "triplets":
-        classes = f"{scored['ivt']} triplets, {'with' if protocol['null_triplets'] else 'no'} nulls"
+    classes = presentation_of(results).scored_classes(protocol)
     videos = len(protocol["videos"])
     text = (
         f"Split: {protocol['split']} ({'official' if protocol['official'] else 'unofficial'}); "
@@ -146,14 +141,3 @@ def protocol_text(results: Results) -> str:
     elif "interval" in protocol:
         text += " Intervals are for these classes, on other videos like these."
     return text
-
-
-PHASE_TITLES = {
-    "accuracy": "Accuracy",
-    "precision": "Precision",
-    "recall": "Recall",
-    "jaccard": "Jaccard",
-    "f1": "F1",
-    "map": "mAP",
-    "edit": "Edit",
-}

@@ -15,7 +15,7 @@ from spirit.evaluation.fonts import drawable, families_for
 from spirit.files import replacing
 from spirit.inference.inputs import open_input
 from spirit.loader import ClipLoader
-from spirit.models.heads import SpiritHead
+from spirit.models.heads.spirit.head import SpiritHead
 from spirit.models.recogniser import Recogniser
 
 TRIPLETS_SHOWN = 2
@@ -58,7 +58,7 @@ def draw_attention(
             continue
         level, id = queries[row - 1]
         # One colour scale per query, so that frames can be compared.
-        weights = maps[level][0, id].unflatten(1, (model.grid, model.grid)).numpy()
+        weights = maps[level][0, id].unflatten(1, model.tokeniser.shapes[0][1:]).numpy()
         style = {"cmap": "inferno", "alpha": 0.6, "interpolation": "bicubic"}
         axes.imshow(weights[slot], extent=(0, 1, 0, 1), vmin=0, vmax=weights.max(), **style)
         if slot == 0:

@@ -34,8 +34,9 @@ def _new_frames(batches: Iterable[Batch], lookup: Lookup | None) -> Iterator[tup
 def run_clips(
     model: Recogniser, batches: Iterable[Batch], device: Device, lookup: Lookup | None = None
 ) -> Iterator[tuple[Batch, Tensors]]:
-    """Yield the model's outputs for an unshuffled, unaugmented loader's batches."""
+    """Yield the logits, and any feature, for an unshuffled, unaugmented loader's batches."""
     model.eval()
+    kept = [*model.head.outputs, "feature"] if model.gives_feature else model.head.outputs
     tokens = None
     for inputs, batch in device.feed(_new_frames(batches, lookup)):
         with torch.no_grad(), device.autocast():
@@ -43,8 +44,8 @@ def run_clips(
             if len(inputs["new"]):
                 known.append(inputs["new"].float() if lookup else model.encode(inputs["new"]))
             tokens = torch.cat(known)[inputs["rows"]]
-            outputs = model.decide(tokens, inputs["index"])
-        yield batch, outputs
+            outputs = model.decide(tokens, inputs["index"], model.gives_feature)
+        yield batch, {name: outputs[name] for name in kept}
 
 
 def collect(
@@ -75,8 +76,3 @@ def encode_frames(
         with torch.no_grad(), device.autocast():
             tokens = model.encode(inputs["pixels"])
         yield tokens
-
-
-def probabilities(logits: torch.Tensor, level: str) -> NDArray[np.float32]:
-    scores = logits.float().softmax(dim=-1) if level == "phase" else logits.float().sigmoid()
-    return scores.cpu().numpy()

@@ -8,7 +8,6 @@ from typing import Literal
 
 import numpy as np
 
-from spirit.datasets.classes import class_names, difference
 from spirit.devices import Device, runtime_of
 from spirit.errors import InputError, log
 from spirit.inference.inputs import folder_rate, open_input
@@ -16,6 +15,7 @@ from spirit.inference.recordings import clip_outputs, scores_of
 from spirit.models.weights import load_model
 from spirit.predictions.scores import Scores
 from spirit.runs.folder import weights_of
+from spirit.runs.trained import trust_for
 
 
 class Predictor:
@@ -25,9 +25,10 @@ class Predictor:
         *runs: Run folders or weights files, for one task and the same classes.
         device: "auto" takes CUDA if there is one.
         precision: "auto" is bf16 on a GPU that has it, and otherwise fp32.
+        trust_code: Run the user's code that the runs name, such as a head.
 
     Attributes:
-        task: "triplets" or "phases".
+        task: What is predicted, such as "triplets" or "phases".
         classes: The name of each column of the scores.
         online: Whether each prediction depends on earlier frames alone.
 
@@ -40,19 +41,25 @@ class Predictor:
         *runs: str | os.PathLike[str],
         device: Literal["auto", "cpu", "cuda"] = "auto",
         precision: Literal["auto", "fp32", "bf16"] = "auto",
+        trust_code: bool = False,
     ) -> None:
         if not runs:
             raise InputError("a Predictor needs at least one run")
         self._runtime = runtime_of(device, precision)
         self._device = Device.choose(self._runtime)
-        self._models = [load_model(weights_of(Path(run))).to(self._device.place) for run in runs]
-        first = self._models[0].card
+        self._models = [
+            load_model(weights_of(Path(run)), trust_for(run, trust_code)).to(self._device.place)
+            for run in runs
+        ]
+        first, task = self._models[0].card, self._models[0].task
         for run, model in zip(runs, self._models, strict=True):
-            tasks = model.card.task != first.task and f"{model.card.task} against {first.task}"
-            if cause := tasks or difference(model.card.classes, first.classes, first.task):
+            cause: str | None = f"{model.card.task} against {first.task}"
+            if model.card.task == first.task:
+                cause = task.difference(model.card.classes, first.classes)
+            if cause:
                 raise InputError(f"{run}: cannot be averaged with {runs[0]}: {cause}")
         self.task: str = first.task
-        self.classes: list[str] = class_names(first.classes, first.task)
+        self.classes: list[str] = task.class_names(first.classes)
         self.online: bool = all(model.card.online for model in self._models)
 
     def predict(self, path: str | os.PathLike[str], *, folder_fps: float | None = None) -> Scores:
@@ -73,7 +80,7 @@ class Predictor:
             frames, seconds, numbers = open_input(path, model.card, folder_fps)
             outputs = clip_outputs(model, frames, seconds, self._device, self._runtime)
             levels = scores_of(model, outputs, self._device)
-            members.append(levels["ivt" if self.task == "triplets" else "phase"])
+            members.append(levels[model.task.level])
         if frames.ignored:
             log.warning("%s: files that are not frames were ignored (%d)", path, frames.ignored)
         return Scores(numbers, seconds, np.mean(members, axis=0))

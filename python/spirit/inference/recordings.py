@@ -12,13 +12,16 @@ from spirit.config.schema import Runtime
 from spirit.datasets.records import Integers
 from spirit.devices import Device
 from spirit.errors import InputError
-from spirit.inference.clips import collect, probabilities
+from spirit.inference.clips import collect
 from spirit.loader import ClipLoader, Frames
+from spirit.models.heads.clip import ClipHead
 from spirit.models.recogniser import Recogniser
 from spirit.processes import ALONE, Processes
 from spirit.progress import progress
 
 Levels = dict[str, NDArray[np.float32]]
+# A head with very many classes gets smaller batches, which keep it within this much memory.
+HEAD_BYTES = 2 << 30
 
 
 def clip_outputs(
@@ -36,8 +39,7 @@ def clip_outputs(
         [frames],
         card.clip_len,
         card.stride,
-        # A video backbone runs every frame of every clip.
-        max(runtime.eval_batch_size // (4 if model.backbone.sees_clips else 1), 1),
+        _clips_per_batch(model, runtime),
         ends=[seconds * card.fps],
         threads=runtime.threads,
         rank=processes.rank,
@@ -47,8 +49,8 @@ def clip_outputs(
     lookup = None if tokens is None else lambda origin: tokens[origin[:, 1]]
     title = "Video" if frames.kind == "store" else frames.path.name
     with progress(title, len(seconds) // processes.count) as advance:
-        own = collect(model, loader, device, lookup, advance)
-    shards = [shard for shard in processes.gather(own) if shard]
+        outputs = collect(model, loader, device, lookup, advance)
+    shards = [shard for shard in processes.gather(outputs) if shard]
     return {name: np.concatenate([shard[name] for shard in shards]) for name in shards[0]}
 
 
@@ -60,25 +62,43 @@ def sequence_logits(model: Recogniser, features: NDArray[Any], device: Device) -
 
 
 @torch.no_grad()
-def phase_scores(model: Recogniser, features: NDArray[Any], device: Device) -> Levels:
-    """From a whole recording's features: `phase`, and `clip` for the clip classifier alone."""
-    readout = model.head.readouts["phase"]
-    rows = torch.tensor(features, device=device.place)[:, None]
-    clip = torch.cat([readout(chunk) for chunk in rows.split(256)])
-    phase = sequence_logits(model, features, device) if model.sequence else clip
-    return {"phase": _scores(phase, "phase"), "clip": _scores(clip, "phase")}
+def outputs_from_features(model: Recogniser, features: NDArray[Any], device: Device) -> Levels:
+    """Return what `clip_outputs` would, for a model whose head is the clip classifier."""
+    assert isinstance(model.head, ClipHead)
+    rows = torch.tensor(features, device=device.place)
+    chunks = [model.head.eval().classify(chunk) for chunk in rows.split(256)]
+    logits = {level: torch.cat([chunk[level] for chunk in chunks]) for level in chunks[0]}
+    return {level: values.cpu().numpy() for level, values in logits.items()} | {"feature": features}
 
 
 def scores_of(model: Recogniser, outputs: Levels, device: Device) -> Levels:
-    """Turn `clip_outputs` into [N, C] scores for each level."""
-    if model.card.task == "phases":
-        return phase_scores(model, outputs["feature"], device)
-    return {
-        level: _scores(torch.from_numpy(outputs[level]), level) for level in model.head.readouts
+    """Turn a whole recording's `clip_outputs` into [N, C] scores for each level.
+
+    A sequence model gives the task's level, and the head's scores for it are then `clip`.
+    """
+    main = model.task.level
+    scores = {
+        level: activated(model, torch.from_numpy(outputs[level]), level)
+        for level in model.head.outputs
     }
+    if model.sequence:
+        scores["clip"] = scores[main]
+        scores[main] = activated(model, sequence_logits(model, outputs["feature"], device), main)
+    return scores
 
 
-def _scores(logits: torch.Tensor, level: str) -> NDArray[np.float32]:
+def activated(model: Recogniser, logits: torch.Tensor, level: str) -> NDArray[np.float32]:
     if not logits.isfinite().all():
         raise InputError("the model's scores are not finite: its weights diverged, or are damaged")
-    return probabilities(logits, level)
+    return model.task.activate(logits, level).cpu().numpy()
+
+
+def _clips_per_batch(model: Recogniser, runtime: Runtime) -> int:
+    clips = runtime.eval_batch_size
+    if model.backbone.sees_clips:
+        # It runs every frame of every clip.
+        clips //= 4
+    head = model.head
+    if per_clip := head.bytes_per_clip(head.context.classes, head.options, training=False):
+        clips = min(clips, HEAD_BYTES // per_clip)
+    return max(clips, 1)

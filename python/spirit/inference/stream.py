@@ -15,12 +15,11 @@ from torch import Tensor
 
 from spirit import _native
 from spirit.cuda_graphs import Replayed
-from spirit.datasets.classes import class_names
 from spirit.devices import Device, runtime_of
 from spirit.errors import InputError
-from spirit.inference.clips import probabilities
 from spirit.models.weights import load_model
 from spirit.runs.folder import weights_of
+from spirit.runs.trained import trust_for
 
 
 class Stream:
@@ -30,6 +29,7 @@ class Stream:
         run: A run folder or weights file. Its sequence model, if it has one, must be causal.
         device: "auto" takes CUDA if there is one.
         precision: "auto" is bf16 on a GPU that has it, and otherwise fp32.
+        trust_code: Run the user's code that the run names, such as a head.
 
     Attributes:
         classes: The name of each score.
@@ -46,20 +46,26 @@ class Stream:
         *,
         device: Literal["auto", "cpu", "cuda"] = "auto",
         precision: Literal["auto", "fp32", "bf16"] = "auto",
+        trust_code: bool = False,
     ) -> None:
         self._device = Device.choose(runtime_of(device, precision))
-        self._model = model = load_model(weights_of(Path(run))).to(self._device.place)
+        model = load_model(weights_of(Path(run)), trust_for(run, trust_code))
+        self._model = model.to(self._device.place)
         card = model.card
         if not card.online:
-            raise InputError(f"{run}: a {card.sequence} needs the whole video; use unigru or tcn")
-        self.classes: list[str] = class_names(card.classes, card.task)
+            raise InputError(
+                f"{run}: a {card.sequence} needs the whole video; use a causal sequence.model"
+            )
+        self.classes: list[str] = model.task.class_names(card.classes)
         self.size: tuple[int, int] = card.size
         self.fps: int = card.fps
-        self._level = "ivt" if card.task == "triplets" else "phase"
+        self._level = model.task.level
         index = torch.arange(card.clip_len, device=self._device.place)[None]
         output = "feature" if model.sequence else self._level
         self._encode = Replayed(model.encode, self._device)
-        self._decide = Replayed(lambda tokens: model.decide(tokens, index)[output], self._device)
+        self._decide = Replayed(
+            lambda tokens: model.decide(tokens, index, bool(model.sequence))[output], self._device
+        )
         self.reset()
 
     def reset(self) -> None:
@@ -94,5 +100,5 @@ class Stream:
             if self._model.sequence:
                 with torch.no_grad():
                     output, self._state = self._model.sequence.step(output.float(), self._state)
-            self._scores = probabilities(output[0], self._level)
+            self._scores = self._model.task.activate(output[0], self._level).cpu().numpy()
         return self._scores.copy()

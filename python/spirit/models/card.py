@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
@@ -11,38 +12,55 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 
-from spirit.config.schema import Count, Model, Side
+from spirit.config.schema import Count, Side, TaskName, Whole
 from spirit.datasets.classes import from_lists
 from spirit.datasets.records import Classes, Clock
 from spirit.errors import InputError, first_line
 from spirit.files import check_format
+from spirit.models.migrations import migrate_card
+from spirit.trust import Trust
 
-FORMAT, VERSION = "spirit-weights", 1
+FORMAT, VERSION = "spirit-weights", 2
 
 
 class Architecture(BaseModel):
     """A backbone, in terms that need no download."""
 
-    library: Literal["timm", "transformers", "video"]
+    library: Literal["timm", "transformers", "video", "custom"]
     name: str
     options: dict[str, Any]
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
 
 
+class Parts(BaseModel):
+    """The keys of a config's `[model]` that this model was made with."""
+
+    backbone: str
+    pretrained: bool
+    backbone_options: dict[str, Any]
+    frozen_blocks: Whole | Literal["all"]
+    head: str
+    head_options: dict[str, Any]
+    phase_head: bool
+
+
 class Card(BaseModel):
     format: str = FORMAT
     version: int = VERSION
-    task: Literal["triplets", "phases"]
+    task: TaskName
     class_lists: dict[str, Any]
-    model: Model
+    model: Parts
     architecture: Architecture
     text_width: Count | None = None
     size: tuple[Side, Side]
     fps: Count
     clip_len: Count
     stride: Count
-    sequence: Literal["unigru", "bigru", "tcn", "transformer"] | None = None
+    sequence: str | None = None
+    sequence_options: dict[str, Any] = {}
+    # Whether a prediction depends on earlier frames alone.
+    online: bool = True
     # The training set's frame numbering: its rate as a fraction, and its first number.
     numbering: tuple[Count, Count, int] = (1, 1, 0)
     # Training frames per class.
@@ -56,13 +74,18 @@ class Card(BaseModel):
     def clock(self) -> Clock:
         return Clock(Fraction(*self.numbering[:2]), self.numbering[2])
 
-    @property
-    def online(self) -> bool:
-        """Whether a prediction depends on earlier frames alone."""
-        return self.sequence not in ("bigru", "transformer")
+    def with_code(self, rename: Callable[[str], str]) -> Card:
+        """Return a copy in which each name that could be a user's code is renamed."""
+        card = self.model_copy(deep=True)
+        card.model.head = rename(card.model.head)
+        card.model.backbone = rename(card.model.backbone)
+        card.architecture.name = rename(card.architecture.name)
+        card.sequence = card.sequence and rename(card.sequence)
+        return card
 
 
 def read_card(path: Path) -> Card:
+    """Read a card as data. To build its model, use `open_card`."""
     try:
         with safe_open(path, "numpy") as file:
             stored = json.loads((file.metadata() or {}).get("spirit", "{}"))
@@ -70,7 +93,12 @@ def read_card(path: Path) -> Card:
         raise InputError(f"{path}: is not a readable weights file: {first_line(error)}") from None
     check_format(path, stored if isinstance(stored, dict) else {}, FORMAT, VERSION)
     try:
-        return Card.model_validate(stored)
+        return Card.model_validate(migrate_card(stored))
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(f"{path}: is damaged at {fault['loc']}: {fault['msg']}") from None
+
+
+def open_card(path: Path, trust: Trust) -> Card:
+    """Read a card whose code can then be imported, or refuse it if that code is not trusted."""
+    return read_card(path).with_code(lambda name: trust.locate(name, path))

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 
 
-def sinusoids(count: int, width: int) -> Tensor:
+def sinusoids(count: int, width: int, device: torch.device | None = None) -> Tensor:
     """Return [count, width] position codes."""
-    angles = torch.arange(count)[:, None] * 10_000 ** (-torch.arange(0, width, 2) / width)
+    frequencies = 10_000 ** (-torch.arange(0, width, 2, device=device) / width)
+    angles = torch.arange(count, device=device)[:, None] * frequencies
     return torch.cat([angles.sin(), angles.cos()], dim=1)[:, :width]
 
 
@@ -29,14 +30,6 @@ def in_clips(rows: Tensor, index: Tensor) -> Tensor:
     return rows.index_select(0, index.flatten()).unflatten(0, index.shape)
 
 
-class Readout(nn.Module):
-    """One logit per class, each from its own features: [B, C, D] or [B, 1, D] -> [B, C]."""
-
-    def __init__(self, classes: int, width: int) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(torch.empty(classes, width).uniform_(-1, 1) / width**0.5)
-        self.bias = nn.Parameter(torch.zeros(classes))
-
-    def forward(self, features: Tensor) -> Tensor:
-        # In fp32: bf16 logits would tie, and blur the ranking that AP is made of.
-        return (features.float() * self.weight).sum(dim=-1) + self.bias
+def mean_token(tokens: Tensor, index: Tensor) -> Tensor:
+    """Average each clip over space and time: [U, N, D] and [B, T] -> [B, D]."""
+    return in_clips(tokens.mean(dim=1), index).mean(dim=1)

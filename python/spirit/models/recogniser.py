@@ -2,45 +2,83 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool2d
 
+from spirit.config.options import parse_options
 from spirit.errors import InputError
 from spirit.models.backbones import Backbone
 from spirit.models.card import Card
-from spirit.models.heads import FlatHead, Outputs, PhaseHead, SpiritHead
-from spirit.models.layers import in_clips
-from spirit.models.sequence import SEQUENCE_MODELS, SequenceModel
+from spirit.models.heads.base import Head, HeadContext, Outputs
+from spirit.models.layers import in_clips, mean_token
+from spirit.models.sequence.base import SequenceModel
+from spirit.models.tokens import OUTPUT, Tokeniser
+from spirit.registries import HEADS, SEQUENCE_MODELS
+from spirit.tasks import task_named
 
 
 class Recogniser(nn.Module):
-    """`decide(tokens(frozen(pixels)), index)` gives the logits of B clips over U distinct frames.
+    """Frozen blocks, trainable blocks, and a head; then, in some models, a sequence model.
 
-    A phase model's `sequence` then takes the clips' features.
+    `decide(tokens(frozen(pixels)), index)` gives the logits of B clips over U distinct frames.
+    `sequence` reads the output `feature` of a whole video's clips.
     """
 
     def __init__(self, card: Card, backbone: Backbone) -> None:
         super().__init__()
-        if backbone.sees_clips and card.task == "triplets":
-            raise InputError(f"{card.model.backbone} gives no patch grid; it is for phases only")
+        self.card = card
+        self.task = task_named(card.task)
+        self.backbone = backbone
         backbone.freeze(card.model.frozen_blocks)
-        heads: dict[str, type[SpiritHead | FlatHead]] = {"spirit": SpiritHead, "flat": FlatHead}
-        self.card, self.backbone = card, backbone
-        head = PhaseHead if card.task == "phases" else heads[card.model.head]
-        self.head: SpiritHead | FlatHead | PhaseHead = head(card, backbone.width)
-        self.grid = card.model.grid if isinstance(self.head, SpiritHead) else 1
+
+        head = HEADS.find(card.model.head)
+        options = parse_options(head.Options, card.model.head_options, "model.head_options")
+        grid = getattr(options, "grid", head.grid)
+        if backbone.sees_clips and (grid, tuple(head.stages)) != (1, (OUTPUT,)):
+            raise InputError(
+                f"{card.model.backbone} gives no patch grid, which the head {card.model.head} needs"
+            )
+        self.tokeniser = Tokeniser(backbone, card.size, head.stages, grid)
+        context = HeadContext(
+            classes=self.task.levels(card.classes, card.model.phase_head),
+            main_level=self.task.level,
+            ontology=card.classes.ontology,
+            shapes=self.tokeniser.shapes,
+            # A video backbone hands over one token for the whole clip.
+            clip_len=1 if backbone.sees_clips else card.clip_len,
+            text_width=card.text_width,
+        )
+        self.head: Head = head(context, options)
+        if self.task.level not in self.head.outputs or set(self.head.outputs) - {*context.classes}:
+            raise InputError(
+                f"{card.model.head}: its outputs must include {self.task.level}, and be among "
+                f"{', '.join(context.classes)}"
+            )
         self.sequence: SequenceModel | None = None
         if card.sequence:
-            self.attach_sequence(card)
+            self.attach_sequence(card.sequence, card.sequence_options)
 
-    def attach_sequence(self, card: Card) -> SequenceModel:
-        assert card.sequence
-        self.card = card
-        self.sequence = SEQUENCE_MODELS[card.sequence](
-            self.backbone.width, len(card.classes.phases)
-        )
-        return self.sequence
+    def attach_sequence(self, name: str, given: Mapping[str, Any]) -> SequenceModel:
+        """Put a new sequence model on top."""
+        kind = SEQUENCE_MODELS.find(name)
+        options = parse_options(kind.Options, given, "sequence.options")
+        classes = len(self.task.class_names(self.card.classes))
+        self.sequence = sequence = kind(self.feature_width, classes, options)
+        about = {"sequence_options": options.model_dump(mode="json"), "online": kind.causal}
+        self.card = self.card.model_copy(update={"sequence": name} | about)
+        return sequence
+
+    @property
+    def feature_width(self) -> int:
+        return self.head.feature_width or self.tokeniser.shape[1]
+
+    @property
+    def gives_feature(self) -> bool:
+        """Whether a pass over a video also keeps what a sequence model reads."""
+        return self.sequence is not None or self.task.two_stage or self.backbone.sees_clips
 
     @property
     def fixed_tokens(self) -> bool:
@@ -51,24 +89,37 @@ class Recogniser(nn.Module):
     def frozen(self, pixels: Tensor) -> Tensor:
         """uint8 [U, H, W, 3] through the frozen blocks, which a teacher and a student share."""
         hidden = self.backbone.lower(pixels)
-        return self._pooled(hidden) if self.fixed_tokens else hidden
+        return self.tokeniser(hidden) if self.fixed_tokens else hidden
 
     def tokens(self, hidden: Tensor) -> Tensor:
         """Through the trainable blocks and pooling (Eq. 1): [U, N, D]."""
-        return hidden if self.fixed_tokens or self.backbone.sees_clips else self._pooled(hidden)
+        return hidden if self.fixed_tokens or self.backbone.sees_clips else self.tokeniser(hidden)
 
     def encode(self, pixels: Tensor) -> Tensor:
         return self.tokens(self.frozen(pixels))
 
-    def decide(self, tokens: Tensor, index: Tensor) -> Outputs:
+    def decide(self, tokens: Tensor, index: Tensor, with_feature: bool = False) -> Outputs:
+        """Run the head. `with_feature` makes sure of the output that a sequence model reads."""
         if self.backbone.sees_clips:
             tokens = self.backbone.clips(in_clips(tokens, index))[:, None]
             index = torch.arange(len(index), device=index.device)[:, None]
-        return self.head(tokens, index)
+        outputs = self.head(tokens, index)
+        self._check_logits(outputs, len(index))
+        # Losses and scores are in fp32, whatever autocast made of the head's last layer.
+        outputs = outputs | {level: outputs[level].float() for level in self.head.outputs}
+        if with_feature and not self.head.feature_width:
+            return outputs | {"feature": mean_token(tokens, index)}
+        return outputs
 
     def forward(self, hidden: Tensor, index: Tensor) -> Outputs:
         return self.decide(self.tokens(hidden), index)
 
-    def _pooled(self, hidden: Tensor) -> Tensor:
-        grid = self.backbone.upper(hidden)
-        return adaptive_avg_pool2d(grid, self.grid).flatten(2).mT
+    def _check_logits(self, outputs: Outputs, clips: int) -> None:
+        for level in self.head.outputs:
+            wanted = [clips, len(self.head.context.classes[level])]
+            given = list(outputs[level].shape) if level in outputs else "nothing"
+            if given != wanted:
+                raise InputError(
+                    f"{self.card.model.head}: forward gave {given} for {level!r}, not logits of "
+                    f"shape {wanted}. A head lists the levels that it predicts in `outputs`"
+                )

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from spirit.config.schema import Model
+from spirit.errors import InputError
 from spirit.models.foreign import fetching, load_strictly, read_tensors
-from spirit.models.sources import OPEN_MODEL, check_text_source
 
+OPEN_MODEL = "--set model.text=sentence-transformers/all-MiniLM-L6-v2"
 DINOTXT = {
     "context_length": 77,
     "vocab_size": 49408,
@@ -34,18 +34,31 @@ _RENAMED = {
 }
 
 
+def check_text_source(text: str, weights: Path | None) -> None:
+    """Say what is missing before anything is downloaded."""
+    if text == "dinotxt" and not (weights and weights.is_file()):
+        raise InputError(
+            f"{weights or 'model.text_weights'}: the paper's text tower is missing. "
+            "It is gated: request the dino.txt weights for ViT-L/16 through the link at "
+            "https://github.com/facebookresearch/dinov3, then --set model.text_weights=FILE. "
+            f"To use an open text model instead: {OPEN_MODEL}"
+        )
+    if text.startswith("open_clip:") and "/" not in text:
+        raise InputError("model.text must be like open_clip:ViT-B-32/laion2b_s34b_b79k")
+
+
 @torch.no_grad()
-def encode_classes(model: Model, names: Sequence[str]) -> Tensor:
-    """Return [classes, D], with entries of unit mean square."""
-    check_text_source(model)
+def encode_classes(text: str, weights: Path | None, names: Sequence[str]) -> Tensor:
+    """Return [classes, D] from the text model `text`, with entries of unit mean square."""
+    check_text_source(text, weights)
     prompts = [f"a photo of {name.replace('_', ' ')}" for name in names]
-    with fetching(model.text, f"Check model.text; an open model is {OPEN_MODEL}"):
-        if model.text == "dinotxt" and model.text_weights:
-            embeddings = _dinotxt(model.text_weights, prompts)
-        elif model.text.startswith("open_clip:"):
-            embeddings = _open_clip(model.text.removeprefix("open_clip:"), prompts)
+    with fetching(text, f"Check model.text; an open model is {OPEN_MODEL}"):
+        if text == "dinotxt" and weights:
+            embeddings = _dinotxt(weights, prompts)
+        elif text.startswith("open_clip:"):
+            embeddings = _open_clip(text.removeprefix("open_clip:"), prompts)
         else:
-            embeddings = _hugging_face(str(Path(model.text).expanduser()), prompts)
+            embeddings = _hugging_face(str(Path(text).expanduser()), prompts)
     return normalize(embeddings.float(), dim=1) * embeddings.shape[1] ** 0.5
 
 

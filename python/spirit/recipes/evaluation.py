@@ -9,27 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from spirit.datasets.classes import class_names
 from spirit.datasets.corpus import Corpus
 from spirit.datasets.records import Integers, Video
 from spirit.datasets.sampling import Recording
 from spirit.datasets.splits import Split
 from spirit.errors import InputError, log
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.phases import phase_results
 from spirit.evaluation.report import confident_mistakes, write_report
 from spirit.evaluation.results import Origin, Results, Rules, evaluate, selecting_videos
 from spirit.files import write_json
-from spirit.inference.recordings import Levels, clip_outputs, phase_scores, scores_of
+from spirit.inference.recordings import Levels, clip_outputs, outputs_from_features, scores_of
 from spirit.machine import Machine
 from spirit.models.card import Card
+from spirit.models.heads.clip import ClipHead
 from spirit.models.recogniser import Recogniser
-from spirit.predictions.phases import write_phases
 from spirit.predictions.scores import Scores
-from spirit.predictions.triplets import write_triplets
-from spirit.recipes.phases import extract
 from spirit.recipes.stages import Stages
+from spirit.tasks import task_named
 from spirit.training.feature_cache import FeatureCache
+from spirit.training.sequence import extract
 
 # A video, the seconds that were predicted, and their scores.
 Predicted = tuple[Video, Integers, Levels]
@@ -39,21 +37,24 @@ def predict_labelled(
     model: Recogniser, corpus: Corpus, part: str, machine: Machine
 ) -> Iterator[Predicted]:
     """Predict a part of the split, from cached features or tokens where the model allows."""
-    if model.card.task == "phases":
-        # A sequence model sees every second, as it would without labels.
-        for video, seconds, features in extract(FeatureCache(model, machine), corpus, part):
-            yield video, seconds, phase_scores(model, np.load(features), machine.device)
+    device = machine.device
+    if model.gives_feature and isinstance(model.head, ClipHead):
+        for video, seconds, path in extract(FeatureCache(model, machine), corpus, part):
+            outputs = outputs_from_features(model, np.load(path), device)
+            yield video, seconds, scores_of(model, outputs, device)
         return
     recordings = corpus.recordings(part)
     files: list[Path | None] = [None] * len(recordings)
     if model.fixed_tokens:
         files = FeatureCache(model, machine).tokens_if_affordable(recordings)
-    where = machine.device, machine.runtime, machine.processes
     for recording, file in zip(recordings, files, strict=True):
         tokens = np.load(file, mmap_mode="r") if file else None
-        seconds = recording.video.seconds
-        outputs = clip_outputs(model, recording.frames, seconds, *where, tokens)
-        yield recording.video, seconds, scores_of(model, outputs, machine.device)
+        # A sequence model sees every second, as it would without labels.
+        seconds = recording.seconds if model.sequence else recording.video.seconds
+        outputs = clip_outputs(
+            model, recording.frames, seconds, device, machine.runtime, machine.processes, tokens
+        )
+        yield recording.video, seconds, scores_of(model, outputs, device)
 
 
 @dataclass(frozen=True)
@@ -72,16 +73,15 @@ class Evaluation:
         rules: Rules,
         selecting: Sequence[str] = (),
     ) -> Evaluation:
-        pairs = []
+        pairs, task = [], task_named(card.task)
         for whole, seconds, levels in predicted:
-            if not len((video := whole.labelled_for(card.task)).numbers):
+            if not len((video := task.labelled(whole)).numbers):
                 raise InputError(f"{video.label_file}: has no label to score {video.id} against")
             labelled = np.searchsorted(seconds, video.seconds)
             heads = {level: rows[labelled] for level, rows in levels.items()}
-            scores = heads.pop("ivt" if card.task == "triplets" else "phase")
-            pairs.append(
-                Pair(video, scores, scores.argmax(axis=1) if card.task == "phases" else None, heads)
-            )
+            scores = heads.pop(task.level)
+            best = scores.argmax(axis=1) if task.is_exclusive else None
+            pairs.append(Pair(video, scores, best, heads))
         origin = Origin(
             f"{part} of {split.name}",
             split.official,
@@ -89,10 +89,6 @@ class Evaluation:
             selected_on=selecting,
         )
         results = evaluate(pairs, card.classes, card.task, rules, origin, card.train_counts)
-        if card.sequence:
-            results["clip_classifier"] = _phase_summary(pairs, "clip", card, rules)
-        if card.task == "triplets" and card.model.phase_head:
-            results["phase_head"] = _phase_summary(pairs, "phase", card, rules)
         return cls(card, pairs, results)
 
     def write(
@@ -104,42 +100,24 @@ class Evaluation:
         mistakes: int = 0,
     ) -> None:
         """Write predictions, results and the report, with `mistakes` frames from `shown`."""
-        card, names = self.card, class_names(self.card.classes, self.card.task)
+        card, task = self.card, task_named(self.card.task)
+        names = task.class_names(card.classes)
         scores = {
             p.video.id: Scores(p.video.numbers, p.video.seconds, np.asarray(p.scores))
             for p in self.pairs
         }
-        if card.task == "triplets":
-            write_triplets(folder / "predictions.json", scores)
-        else:
-            for id, video_scores in scores.items():
-                write_phases(folder / "predictions", id, video_scores, names, card.online)
+        task.write_predictions(folder / "predictions", scores, card.classes, card.online)
         write_json(folder / "results.json", self.results)
         frames = {recording.video.id: recording.frames for recording in shown}
 
         def frame_at(id: str, second: int) -> np.ndarray:
             return frames[id].read([np.searchsorted(frames[id].numbers, second * card.fps)])[0]
 
-        worst = confident_mistakes(self.pairs, names, mistakes, frame_at) if mistakes else []
+        worst = confident_mistakes(self.pairs, task, card.classes, mistakes, frame_at)
         write_report(
             folder / "report.html", title, self.results, self.pairs, names, log_rows, worst
         )
         log.info("Report: %s", folder / "report.html")
-
-
-def _phase_summary(
-    pairs: Sequence[Pair], level: str, card: Card, rules: Rules
-) -> dict[str, Any] | None:
-    """Score another of the model's outputs as phases, where those are labelled."""
-    labelled = []
-    for pair in pairs:
-        if pair.video.phases is not None and (known := pair.video.phases >= 0).any():
-            scores = pair.heads[level][known]
-            labelled.append(Pair(pair.video.rows(known), scores, scores.argmax(axis=1)))
-    if not labelled:
-        return None
-    results = phase_results(labelled, card.classes.phases, tolerance=rules.tolerance)
-    return {key: results[key] for key in results["interval"]}
 
 
 def evaluate_trained(stages: Stages, part: str) -> None:

@@ -1,79 +1,99 @@
-"""From a config as written to one that can be run, with every quick check on the way."""
+"""The checks before a run starts, so that a mistake costs seconds and not days."""
 
 from __future__ import annotations
 
 import importlib.util
 import os
+from pathlib import Path
 
-from spirit.config.schema import CLIP_KEYS, Config
-from spirit.datasets.classes import difference
+from spirit.config.schema import CLIP_KEYS, Adapt, Config, Stage
+from spirit.config.stages import stage_config
 from spirit.datasets.corpus import Corpus, open_corpus
-from spirit.errors import InputError, log, some
-from spirit.models.card import Card, read_card
+from spirit.errors import InputError, log, some, suggestion
+from spirit.models.card import open_card
+from spirit.recipes.usual import stages_of
 from spirit.runs.folder import Run, weights_of
+from spirit.tasks import task_named
+from spirit.trust import Trust
 
 
-def starting_card(config: Config) -> Card | None:
-    return read_card(weights_of(config.train.init)) if config.train.init else None
-
-
-def inherit(config: Config) -> Config:
-    """Take the model and clip form from `train.init`, where the config does not set them."""
-    if not (card := starting_card(config)):
-        return config
-    own = {key: getattr(config.model, key) for key in config.model.model_fields_set}
-    if own.get("backbone", card.model.backbone) != card.model.backbone:
-        raise InputError(
-            f"{config.train.init}: has the backbone {card.model.backbone}, but model.backbone is "
-            f"{config.model.backbone}; leave model.backbone out"
-        )
-    clip = {key: getattr(card, key) for key in CLIP_KEYS if key not in config.data.model_fields_set}
-    model, data = card.model.model_copy(update=own), config.data.model_copy(update=clip)
-    return config.model_copy(update={"model": model, "data": data})
-
-
-def plan(config: Config) -> Corpus:
+def plan(config: Config, trust: Trust) -> Corpus:
     """Check all that can be checked without torch, and without opening a video."""
-    config = inherit(config)
-    card, method = starting_card(config), config.adapt.method
-    if card and method != "finetune" and card.task != "phases":
-        raise InputError(f"{config.train.init}: recognises triplets; adapt.method needs phases")
-    if card and method == "none":
-        require_clip_form(config, card, config.train.init)
+    task, method = task_named(config.task), config.adapt.method
+    if config.adapt != Adapt() and not (task.two_stage and config.train.init and not config.stages):
+        raise InputError("adapt needs task = 'phases', and the run to adapt in train.init")
     if config.runtime.tensorboard and not importlib.util.find_spec("tensorboard"):
         raise InputError("runtime.tensorboard needs `pip install tensorboard`")
+    kept_classes = None
+    if config.train.init and method != "finetune":
+        card = open_card(weights_of(config.train.init), trust)
+        if card.task != config.task:
+            raise InputError(
+                f"{config.train.init}: recognises {card.task}; adapt.method needs {config.task}"
+            )
+        if method == "none":
+            require_clip_form(config, card, config.train.init)
+        kept_classes = None if method == "frozen" else card.classes
+    stages = stages_of(config)
+    for k, stage in enumerate(stages):
+        _check_stage(stage, stage_config(config, stage), stages[:k], is_last=k == len(stages) - 1)
+
+    corpus = open_corpus(config, kept_classes)
+    names = [stage.name for stage in stages]
+    for teacher in {teacher for stage in stages for teacher in stage.teachers} - {*names}:
+        _check_teacher(Path(teacher).expanduser(), corpus, trust)
+    if not corpus.split.lists["val"] and any(_selects_by_validation(config, s) for s in stages):
+        log.warning("There are no validation videos, so the last epoch is kept")
+    return corpus
+
+
+def require_clip_form(config: Config, form: object, source: object) -> None:
+    """`form` is a card, or another stage's `[data]`."""
+    for key in CLIP_KEYS:
+        if (wanted := getattr(config.data, key)) != getattr(form, key):
+            raise InputError(f"{source}: has data.{key} = {getattr(form, key)}, not {wanted}")
+
+
+def _check_stage(stage: Stage, config: Config, earlier: list[Stage], is_last: bool) -> None:
+    task, names = task_named(config.task), [other.name for other in earlier]
+    if stage.name == "weights":
+        raise InputError("a stage cannot be called weights, which is the name of the run's result")
+    if stage.start and stage.start not in names:
+        hint = suggestion(stage.start, names) or "; a run to start from goes in train.init"
+        raise InputError(f"stages.{stage.name}.start: {stage.start} is no earlier stage{hint}")
+    for teacher in stage.teachers:
+        if teacher not in names:
+            weights_of(Path(teacher))
+    if stage.objective == "sequence" and not (is_last and stage.start):
+        raise InputError(f"stage {stage.name}: a sequence model comes last, and needs a start")
+    if stage.objective == "sequence" and config.sequence.model == "none":
+        raise InputError(f"stage {stage.name}: needs a sequence.model other than none")
+    if stage.objective == "distillation" and task.is_exclusive:
+        raise InputError("distill is for classes that may overlap, as with task = 'triplets'")
     shares = int(os.environ.get("WORLD_SIZE", 1)) * config.runtime.accumulate
     if config.train.batch_size % shares:
         raise InputError(
             f"train.batch_size = {config.train.batch_size} is the batch of all processes together, "
             f"so it must be a multiple of processes x runtime.accumulate = {shares}"
         )
-    corpus = open_corpus(
-        config, card.classes if card and method in ("none", "unsupervised") else None
-    )
-    if config.distill.teacher:
-        _check_teacher(corpus, read_card(weights_of(config.distill.teacher)))
-    rules = config.train.select, config.task == "phases" and config.sequence.select
-    if "val" in rules and not corpus.split.lists["val"] and method != "none":
-        log.warning("There are no validation videos, so the last epoch is kept")
-    return corpus
 
 
-def require_clip_form(config: Config, card: Card, source: object) -> None:
-    for key in CLIP_KEYS:
-        if (own := getattr(config.data, key)) != getattr(card, key):
-            raise InputError(f"{source}: has data.{key} = {getattr(card, key)}, not {own}")
+def _selects_by_validation(config: Config, stage: Stage) -> bool:
+    config = stage_config(config, stage)
+    if stage.objective == "sequence":
+        return (config.sequence.select or config.train.select) == "val"
+    return stage.objective != "none" and config.train.select == "val"
 
 
-def _check_teacher(corpus: Corpus, card: Card) -> None:
-    config, teacher = corpus.config, corpus.config.distill.teacher
-    task = card.task != "triplets" and "it recognises phases"
-    if cause := task or difference(card.classes, corpus.dataset.classes, "triplets"):
-        raise InputError(f"{teacher}: cannot teach this dataset's triplets: {cause}")
-    require_clip_form(config, card, teacher)
-    if teacher and (run := Run(teacher)).exists and run.config.data.root == config.data.root:
-        lists = corpus.split.lists
-        if seen := set(run.about["split"]["lists"]["train"]) & {*lists["val"], *lists["test"]}:
+def _check_teacher(teacher: Path, corpus: Corpus, trust: Trust) -> None:
+    config, card = corpus.config, open_card(weights_of(teacher), trust)
+    if card.task != config.task:
+        raise InputError(f"{teacher}: cannot teach {config.task}: it recognises {card.task}")
+    if cause := task_named(config.task).difference(card.classes, corpus.dataset.classes):
+        raise InputError(f"{teacher}: cannot teach this dataset's {config.task}: {cause}")
+    if (run := Run(teacher)).exists and run.config.data.root == config.data.root:
+        held_out = {*corpus.split.lists["val"], *corpus.split.lists["test"]}
+        if seen := held_out.intersection(run.about["split"]["lists"]["train"]):
             raise InputError(
                 f"{teacher}: was trained on {some(sorted(seen))}, which are held out here"
             )

@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from spirit.cache import cache_folder, digest
+from spirit.config.code import with_code
 from spirit.config.schema import Config
 from spirit.config.settings import Settings, flatten, read_settings, tomllib, validate
 from spirit.errors import InputError, log
 from spirit.files import WriteError, check_format, read_json, read_text, write_json, write_text
+from spirit.trust import Trust
 
 FORMAT, VERSION = "spirit-run", 1
 RUNS = Path("runs")
@@ -71,6 +73,10 @@ class Run:
     @property
     def config(self) -> Config:
         return validate(self.settings, self.folder / "config.toml")
+
+    def open_config(self, trust: Trust) -> Config:
+        """Return a config whose code can be imported, or refuse it if that is not trusted."""
+        return with_code(self.config, lambda name: trust.locate(name, self.folder / "config.toml"))
 
     @property
     def trained_config(self) -> Config:

@@ -10,8 +10,7 @@ import numpy as np
 import xxhash
 
 from spirit.cache import digest
-from spirit.datasets.checks import class_counts
-from spirit.datasets.classes import class_names, difference, from_lists, read_classes, to_lists
+from spirit.datasets.classes import from_lists, read_classes, to_lists
 from spirit.datasets.corpus import Corpus, drop_option, without
 from spirit.datasets.recordings import for_each_video
 from spirit.datasets.records import Classes, Video
@@ -20,6 +19,7 @@ from spirit.datasets.splits import Split, spelt
 from spirit.errors import InputError, log, some
 from spirit.models.card import Card, read_card
 from spirit.runs.folder import Run
+from spirit.tasks import all_tasks, task_named
 
 
 def labels_fingerprint(video: Video) -> str:
@@ -131,10 +131,10 @@ def _class_changes(run: Run, corpus: Corpus) -> Iterator[str]:
     if not (before := _started_classes(run)):
         return
     now = corpus.dataset.classes
-    for kind in ("triplets", "phases"):
-        if not (cause := difference(before, now, kind)):
+    for task in all_tasks():
+        if not (cause := task.difference(before, now)):
             continue
-        old, new = class_names(before, kind), class_names(now, kind)
+        old, new = task.class_names(before), task.class_names(now)
         details = [
             f"{what}: {some(map(repr, names))}"
             for what, names in (
@@ -143,7 +143,7 @@ def _class_changes(run: Run, corpus: Corpus) -> Iterator[str]:
             )
             if names
         ]
-        yield f"the classes of its {kind} differ ({'; '.join(details) or cause})"
+        yield f"the classes of its {task.name} differ ({'; '.join(details) or cause})"
 
 
 def _split_changes(run: Run, corpus: Corpus, excused: Collection[str]) -> Iterator[str]:
@@ -187,8 +187,9 @@ def _count_changes(run: Run, corpus: Corpus) -> Iterator[str]:
     if not set(started) <= set(corpus.dataset.videos):
         return
     videos = [corpus.dataset.videos[id] for id in started]
-    counts = class_counts(corpus.dataset, videos, card.task).tolist()
-    names = class_names(card.classes, card.task)
+    task = task_named(card.task)
+    counts = task.counts(videos, corpus.dataset.classes).tolist()
+    names = task.class_names(card.classes)
     differing = [
         f"{name!r} had {before} s and has {now} s"
         for name, before, now in zip(names, card.train_counts, counts, strict=True)

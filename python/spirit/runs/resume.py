@@ -13,7 +13,7 @@ from spirit.config.schema import Config
 from spirit.config.settings import Variant, settings_of
 from spirit.errors import InputError
 from spirit.models.card import read_card
-from spirit.recipes.plan import inherit
+from spirit.runs.code import check_same_code
 from spirit.runs.folder import Run, remember
 
 # Besides `runtime.*`, these may change on resuming.
@@ -57,7 +57,8 @@ def check_resumable(run: Run, variants: Sequence[Variant], resume: bool) -> None
     free = FREE_KEYS if is_finished(run) else FREE_KEYS + COMPARED_BY_CONTENT
     for variant in variants:
         if (member := Run(run.folder / member_name(variant))).exists:
-            _check_settings(member, inherit(variant.config), free)
+            _check_settings(member, variant.config, free)
+            check_same_code(variant.config, member.folder)
             if not is_finished(member):
                 _check_weights(member)
 

@@ -12,6 +12,7 @@ import torch
 from spirit.errors import InputError
 from spirit.files import check_format, replacing
 from spirit.models.foreign import load_strictly, read_tensors
+from spirit.models.migrations import migrate_tensors
 from spirit.training.optimiser import Updater
 
 FORMAT, VERSION = "spirit-state", 2
@@ -69,6 +70,6 @@ def load_state(path: Path, updater: Updater) -> Position:
         )
     content = read_tensors(path)
     check_format(path, content, FORMAT, VERSION)
-    load_strictly(updater.task.state, content["module"], path)
+    load_strictly(updater.task.state, migrate_tensors(content["module"], content["version"]), path)
     updater.optimiser.load_state_dict(content["optimiser"])
     return Position(**content["position"])

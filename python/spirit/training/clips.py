@@ -11,53 +11,47 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spirit.config.schema import Config
-from spirit.datasets.records import Classes, Video
+from spirit.datasets.records import Video
 from spirit.datasets.sampling import Recording
 from spirit.errors import InputError, log
 from spirit.loader import Augment, ClipLoader, Labels
 from spirit.machine import Machine
+from spirit.models.recogniser import Recogniser
 from spirit.training.objective import Part
 
 AUGMENTATIONS = {"randaugment": Augment(), "flip": Augment(count=0, flip=0.5), "none": None}
 
 
-def labels_of(video: Video, classes: Classes, config: Config) -> Labels:
-    video = video.labelled_for(config.task)
-    targets: dict[str, Any] = {}
-    if config.task == "phases" or config.model.phase_head:
-        targets["phase"] = video.phases
-    if config.task == "triplets":
-        triplets = [np.flatnonzero(row).tolist() for row in np.asarray(video.triplets)]
-        targets |= {"triplets": triplets, "ontology": classes.ontology}
-    return Labels(video.seconds * config.data.fps, **targets)
+def labels_of(video: Video, model: Recogniser) -> Labels:
+    """Return the targets of the levels that a model predicts, by sample number."""
+    task, card = model.task, model.card
+    video = task.labelled(video)
+    targets = task.loader_labels(video, card.classes, model.head.outputs)
+    return Labels(video.seconds * card.fps, **targets)
 
 
 class Clips:
     """Shuffled clips. An update's clips are the same however many processes and parts share it.
 
     Args:
-        classes: Without them, every second ends a clip, and no label is read.
+        model: Says which labels a batch holds. Without one, every second ends a clip.
         tokens: For each recording, the file of tokens that stands in for its frames.
     """
 
     def __init__(
         self,
         recordings: Sequence[Recording],
-        classes: Classes | None,
+        model: Recogniser | None,
         config: Config,
         machine: Machine,
         augment: Augment | None,
         tokens: Sequence[Path] = (),
     ) -> None:
         data, train, processes = config.data, config.train, machine.processes
-        self.ids, self.tokens, self.parts = (
-            [r.video.id for r in recordings],
-            tokens,
-            machine.runtime.accumulate,
-        )
-        seconds = [
-            r.video.labelled_for(config.task).seconds if classes else r.seconds for r in recordings
-        ]
+        self.ids = [recording.video.id for recording in recordings]
+        self.tokens = tokens
+        self.parts = machine.runtime.accumulate
+        seconds = [model.task.labelled(r.video).seconds if model else r.seconds for r in recordings]
         count, shares = sum(map(len, seconds)), processes.count * self.parts
         if train.batch_size % shares or count < shares:
             raise InputError(
@@ -76,8 +70,8 @@ class Clips:
             shuffle=True,
             augment=augment or False,
             seed=train.seed,
-            labels=[labels_of(r.video, classes, config) for r in recordings] if classes else None,
-            ends=[own * data.fps for own in seconds],
+            labels=[labels_of(r.video, model) for r in recordings] if model else None,
+            ends=[video_seconds * data.fps for video_seconds in seconds],
             threads=machine.runtime.threads,
             rank=processes.rank,
             world_size=processes.count,
@@ -89,10 +83,12 @@ class Clips:
     def epoch(self, epoch: int, skip: int) -> Iterator[Part]:
         self.loader.load_state_dict({"epoch": epoch, "step": skip * self.parts})
         for batch in itertools.islice(self.loader, (self.steps - skip) * self.parts):
-            seen = (
-                {"tokens": self._stored(batch.origin)} if self.tokens else {"frames": batch.frames}
-            )
-            yield seen | {"index": batch.index} | batch.labels, [self.ids[k] for k in batch.video]
+            arrays = {"index": batch.index} | batch.labels
+            if self.tokens:
+                arrays["tokens"] = self._stored(batch.origin)
+            else:
+                arrays["frames"] = batch.frames
+            yield arrays, [self.ids[k] for k in batch.video]
 
     def endless(self, skip: int) -> Iterator[Part]:
         """Go on from epoch to epoch, after the first `skip` updates of them all."""

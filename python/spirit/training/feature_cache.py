@@ -32,11 +32,19 @@ from spirit.inference.clips import encode_frames
 from spirit.inference.recordings import clip_outputs
 from spirit.machine import Machine
 from spirit.models.recogniser import Recogniser
+from spirit.plugins import code_identity
 from spirit.progress import progress
 
 
 class TokensNotFinite(InputError):
     """A backbone's tokens overflow the type in which they are stored."""
+
+
+def _checksum(module: torch.nn.Module) -> str:
+    weights = hashlib.sha256()
+    for tensor in module.state_dict().values():
+        weights.update(tensor.cpu().contiguous().numpy())
+    return weights.hexdigest()
 
 
 class FeatureCache:
@@ -46,11 +54,17 @@ class FeatureCache:
         self.model = model
         self.machine = machine
         self.sampling = Sampling(model.card.fps, model.card.size)
-        weights = hashlib.sha256()
-        for tensor in model.backbone.state_dict().values():
-            weights.update(tensor.cpu().contiguous().numpy())
-        about = model.card.architecture.model_dump(), machine.device.precision
-        name = digest(weights.hexdigest(), about)
+        architecture = model.card.with_code(code_identity).architecture
+        name = digest(
+            _checksum(model.backbone), (architecture.model_dump(), machine.device.precision)
+        )
+        # What else the clips' features depend on, unless they are the backbone's mean token.
+        self._head: list[object] = []
+        if model.head.feature_width:
+            parts = model.card.with_code(code_identity).model.model_dump()
+            self._head = [_checksum(model.head), parts]
+        elif model.tokeniser.form != 1:
+            self._head = [model.tokeniser.form]
         self.folder = cache_folder() / FEATURES / name
         self.released_folder = cache_folder() / RELEASED_FEATURES / name
 
@@ -121,18 +135,18 @@ class FeatureCache:
 
     @property
     def _dtype(self) -> np.dtype:
-        return np.dtype(np.float32 if self.model.grid == 1 else np.float16)
+        return np.dtype(np.float32 if self.model.tokeniser.form == 1 else np.float16)
 
     @property
     def _token_shape(self) -> tuple[int, int]:
-        return self.model.grid**2, self.model.backbone.width
+        return self.model.tokeniser.shape
 
     @property
     def _bytes_per_frame(self) -> int:
         return math.prod(self._token_shape) * self._dtype.itemsize
 
     def _tokens_name(self, key: str) -> str:
-        return f"{digest(key, self.model.grid)}.tokens.npy"
+        return f"{digest(key, self.model.tokeniser.form)}.tokens.npy"
 
     def _find_tokens(self, recording: Recording) -> Path | None:
         path = self.folder / self._tokens_name(self._key(recording))
@@ -182,7 +196,7 @@ class FeatureCache:
         return self.model.fixed_tokens or self.sampling.fps == 1
 
     def _feature_bytes(self, recording: Recording) -> int:
-        size = len(recording.seconds) * (4 * self.model.backbone.width + 8)
+        size = len(recording.seconds) * (4 * self.model.feature_width + 8)
         if self._features_come_from_tokens and not self._find_tokens(recording):
             size += len(recording.frames) * self._bytes_per_frame
         return size
@@ -195,7 +209,9 @@ class FeatureCache:
         return None
 
     def _feature_paths(self, folder: Path, key: str) -> tuple[Path, Path]:
-        name = digest(key, [getattr(self.model.card, setting) for setting in CLIP_KEYS])
+        name = digest(
+            key, [getattr(self.model.card, setting) for setting in CLIP_KEYS], *self._head
+        )
         return folder / f"{name}.seconds.npy", folder / f"{name}.clips.npy"
 
     def _find_features(self, key: str) -> tuple[Path, Path] | None:
@@ -213,7 +229,7 @@ class FeatureCache:
         if not looks_whole(old_seconds):
             return None
         times = np.load(old_seconds)
-        shape = len(times), self.model.backbone.width
+        shape = len(times), self.model.feature_width
         if not ((np.diff(times) > 0).all() and looks_whole(old_clips, shape)):
             return None
         seconds, clips = self._feature_paths(self.folder, key)

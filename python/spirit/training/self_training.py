@@ -8,19 +8,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
-from spirit.config.schema import Config
+from spirit.config.schema import CLIP_KEYS, Config
+from spirit.datasets.corpus import open_corpus
 from spirit.datasets.sampling import Recording
 from spirit.devices import Tensors
+from spirit.errors import InputError
 from spirit.loader import Augment
 from spirit.machine import Machine
+from spirit.models.card import read_card
 from spirit.models.recogniser import Recogniser
+from spirit.runs.folder import Run, weights_of
 from spirit.training.clips import AUGMENTATIONS, Clips
-from spirit.training.objective import Objective, Part, Pass
+from spirit.training.objective import Objective, Part, Pass, StageContext
 
 STRONG = Augment(flip=0.5)
 MOMENTUM = 0.9
@@ -36,7 +41,8 @@ class PseudoLabeller(nn.Module):
 
     def __init__(self, counts: Sequence[int], threshold: float) -> None:
         super().__init__()
-        self.threshold, frames = threshold, torch.tensor(counts) + 1.0
+        self.threshold = threshold
+        frames = torch.tensor(counts) + 1.0
         for name in ("prior", "predicted", "accepted"):
             self.register_buffer(name, frames / frames.sum())
 
@@ -57,6 +63,7 @@ class PseudoLabeller(nn.Module):
 class SelfTraining(Objective):
     """Reads no label of `target`, and so has no validation. `source` may be empty."""
 
+    sections = ("adapt",)
     module: Recogniser
 
     def __init__(
@@ -68,15 +75,27 @@ class SelfTraining(Objective):
         config: Config,
         machine: Machine,
     ) -> None:
-        self.module, self.machine = model, machine
+        self.module = model
+        self.machine = machine
         # One seed gives both views the same clips, and the same flips.
         self.weak = Clips(target, None, config, machine, AUGMENTATIONS["flip"])
         self.strong = Clips(target, None, config, machine, STRONG)
-        self.source = Clips(source, model.card.classes, config, machine, STRONG) if source else None
-        self.steps, self.parts = self.weak.steps, self.weak.parts
+        self.source = Clips(source, model, config, machine, STRONG) if source else None
+        self.steps = self.weak.steps
+        self.parts = self.weak.parts
         self.labeller = PseudoLabeller(source_counts, config.adapt.threshold).to(
             machine.device.place
         )
+
+    @classmethod
+    def for_stage(cls, stage: StageContext) -> SelfTraining:
+        config, init = stage.config, stage.config.train.init
+        if not init or stage.model.task.level != "phase":
+            raise InputError("self-training adapts a phase model, which train.init must name")
+        source = _source_recordings(stage, init) if config.adapt.source_data else []
+        counts = read_card(weights_of(init)).train_counts
+        target = stage.corpus.recordings("train")
+        return cls(stage.model, target, source, counts, config, stage.machine)
 
     @property
     def state(self) -> nn.Module:
@@ -99,11 +118,11 @@ class SelfTraining(Objective):
                 model(model.frozen(p["weak.frames"]), p["weak.index"])["phase"] for p in parts
             ]
         labels, weights = self.labeller(processes.gather_rows(torch.cat(logits).softmax(dim=1)))
-        own = (
+        shares = (
             rows.chunk(processes.count)[processes.rank].chunk(len(parts))
             for rows in (labels, weights)
         )
-        return [partial(self._pass, net, *given) for given in zip(parts, *own, strict=True)]
+        return [partial(self._pass, net, *given) for given in zip(parts, *shares, strict=True)]
 
     def _pass(self, net: nn.Module, part: Tensors, labels: Tensor, weights: Tensor) -> Tensor:
         frames, index = part["strong.frames"], part["strong.index"]
@@ -116,3 +135,18 @@ class SelfTraining(Objective):
         if self.source:
             loss = loss + cross_entropy(logits[len(labels) :], part["source.phase"])
         return loss / self.parts
+
+
+def _source_recordings(stage: StageContext, init: Path) -> list[Recording]:
+    """Open the labelled videos that the run being adapted was trained on."""
+    try:
+        run = Run.open(init)
+        clip = {key: getattr(stage.config.data, key) for key in CLIP_KEYS}
+        lists = {"train": run.about["split"]["lists"]["train"], "val": [], "test": []}
+        data = run.open_config(stage.trust).data.model_copy(update=clip | lists)
+        config = stage.config.model_copy(update={"data": data})
+        return open_corpus(config, stage.corpus.dataset.classes).recordings("train")
+    except InputError as error:
+        raise InputError(
+            f"{error}\nTo adapt without that data: --set adapt.source_data=false"
+        ) from None

@@ -1,4 +1,4 @@
-"""Learning triplets or phases from labelled clips."""
+"""Learning from labelled clips."""
 
 from __future__ import annotations
 
@@ -11,18 +11,21 @@ from torch import Tensor, nn
 from spirit.config.schema import Config
 from spirit.datasets.sampling import Recording
 from spirit.devices import Tensors
-from spirit.evaluation.metrics import average_precision, overall
 from spirit.inference.recordings import clip_outputs
+from spirit.losses.create import create_loss
 from spirit.machine import Machine
 from spirit.models.recogniser import Recogniser
-from spirit.training import losses
 from spirit.training.clips import AUGMENTATIONS, Clips
 from spirit.training.feature_cache import FeatureCache
-from spirit.training.objective import Objective, Part, Pass
+from spirit.training.objective import Objective, Part, Pass, StageContext
 
 
 class Supervised(Objective):
-    """Validation is by AP_IVT, or by the mean accuracy over videos."""
+    """Minimises `train.loss` and the head's own losses. Validation is by the task's score.
+
+    Args:
+        needs_frames: Decode frames even where stored tokens would do for this model.
+    """
 
     module: Recogniser
 
@@ -36,19 +39,31 @@ class Supervised(Objective):
         *,
         needs_frames: bool = False,
     ) -> None:
-        self.module, self.val, self.config, self.machine = model, val, config, machine
-        augment, classes, tokens = AUGMENTATIONS[config.train.augment], model.card.classes, []
+        self.module = model
+        self.val = val
+        self.config = config
+        self.machine = machine
+        augment, tokens = AUGMENTATIONS[config.train.augment], []
         if model.fixed_tokens and not (augment or needs_frames):
             tokens = FeatureCache(model, machine).tokens([*train, *val])
-        self.clips = Clips(train, classes, config, machine, augment, tokens[: len(train)])
+        self.clips = Clips(train, model, config, machine, augment, tokens[: len(train)])
         self.val_tokens = tokens[len(train) :]
-        self.steps, self.parts = self.clips.steps, self.clips.parts
-        self.head_weights = {str(level): w for level, w in config.train.head_weights.items()}
-        self.positives: Tensors = {}
-        if config.task == "triplets" and classes.ontology:
-            videos, cap = [recording.video for recording in train], config.train.max_positive_weight
-            weights = losses.positive_weights(videos, classes.ontology, cap)
-            self.positives = {level: own.to(machine.device.place) for level, own in weights.items()}
+        self.steps = self.clips.steps
+        self.parts = self.clips.parts
+        name, videos = config.train.loss or model.task.loss, [r.video for r in train]
+        self.criterion = create_loss(name, config.train.loss_options, model, videos, config.train)
+        self.criterion.to(machine.device.place)
+
+    @classmethod
+    def for_stage(cls, stage: StageContext) -> Supervised:
+        train, val = stage.corpus.recordings("train"), stage.corpus.recordings("val")
+        return cls(stage.model, train, val, stage.config, stage.machine)
+
+    @property
+    def state(self) -> nn.Module:
+        if not self.criterion.state_dict():
+            return self.module
+        return nn.ModuleDict({"model": self.module, "loss": self.criterion})
 
     def batches(self, epoch: int, skip: int) -> Iterator[Part]:
         return self.clips.epoch(epoch, skip)
@@ -58,29 +73,38 @@ class Supervised(Objective):
 
     def _pass(self, net: nn.Module, part: Tensors) -> Tensor:
         with self.machine.device.autocast():
-            logits = net(self.hidden(part), part["index"])
-        return self.loss(logits, part)
+            outputs = net(self.hidden(part), part["index"])
+        return self.loss(outputs, part)
 
     def hidden(self, part: Tensors) -> Tensor:
+        """Return what the frozen blocks make of a part's frames."""
         return part["tokens"].float() if "tokens" in part else self.module.frozen(part["frames"])
 
-    def loss(self, logits: Tensors, part: Tensors) -> Tensor:
-        return losses.supervised(logits, part, self.positives, self.head_weights) / self.parts
+    def labels(self, part: Tensors) -> Tensors:
+        """Return a part's labels for the head's levels, as a loss takes them."""
+        exclusive = self.module.task.exclusive
+        return {
+            level: part[level] if level in exclusive else part[level].float()
+            for level in self.module.head.outputs
+        }
+
+    def loss(self, outputs: Tensors, part: Tensors) -> Tensor:
+        """Return this part's share of the batch's loss."""
+        labels = self.labels(part)
+        total = self.criterion(outputs, labels)
+        for extra in self.module.head.losses(outputs, labels).values():
+            total = total + extra
+        return total / self.parts
 
     def validate(self) -> float | None:
-        machine, scores = self.machine, []
+        model, task, machine, scored = self.module, self.module.task, self.machine, []
         for k, recording in enumerate(self.val):
-            video = recording.video.labelled_for(self.config.task)
+            video = task.labelled(recording.video)
             if not len(video.numbers):
                 continue
             tokens = np.load(self.val_tokens[k], "r") if self.val_tokens else None
             where = machine.device, machine.runtime, machine.processes
-            logits = clip_outputs(self.module, recording.frames, video.seconds, *where, tokens)
-            if self.config.task == "triplets":
-                scores.append(average_precision(np.asarray(video.triplets), logits["ivt"]))
-            else:
-                scores.append(
-                    np.mean(logits["phase"].argmax(axis=1) == video.phases, keepdims=True)
-                )
-        score = overall(np.array(scores)) if scores else np.nan
+            logits = clip_outputs(model, recording.frames, video.seconds, *where, tokens)
+            scored.append((task.targets(video, model.card.classes, task.level), logits[task.level]))
+        score = task.validation_score(scored) if scored else np.nan
         return None if np.isnan(score) else score

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.datasets.classes import difference, from_lists, to_lists
+from spirit.datasets.classes import from_lists, to_lists
 from spirit.datasets.records import MAX_NUMBER, Classes, Dataset, Integers, Video
 from spirit.errors import InputError, first_line, some
 from spirit.loader import Ontology
+from spirit.tasks import all_tasks
 
 # Reads one file. It raises what makes the file useless, and reports other faults to the dataset.
 ReadOne = Callable[[Dataset, str, Path], tuple[Video, Classes]]
@@ -39,9 +40,11 @@ def read_each(dataset: Dataset, files: Mapping[str, Path], read_one: ReadOne) ->
         dataset.classes = Counter(held.values()).most_common(1)[0][0]
         usual = next(files[id] for id in held if held[id] == dataset.classes)
         for id, classes in held.items():
-            for task in ("triplets", "phases"):
-                if how := difference(classes, dataset.classes, task):
-                    dataset.error(f"{files[id]}: its {task} differ from {usual.name}'s: {how}", id)
+            for task in all_tasks():
+                if how := task.difference(classes, dataset.classes):
+                    dataset.error(
+                        f"{files[id]}: its {task.name} differ from {usual.name}'s: {how}", id
+                    )
 
 
 def whole_numbers(values: Sequence[Any], path: Path, what: str) -> Integers:

@@ -7,6 +7,7 @@ from pathlib import Path
 from spirit.config.schema import Model
 from spirit.models.backbones.base import Backbone
 from spirit.models.card import Architecture
+from spirit.plugins import is_code
 
 VIDEO_BACKBONES = ("i3d", "slowfast", "timesformer", "swin3d")
 Size = tuple[int, int]
@@ -17,6 +18,10 @@ Size = tuple[int, int]
 def create_backbone(model: Model, size: Size, clip_len: int) -> Backbone:
     """Make the backbone that a config names, with its published weights if asked."""
     name = model.backbone.removeprefix("timm/")
+    if is_code(name):
+        from spirit.models.backbones import custom
+
+        return custom.create(model, size)
     if name in VIDEO_BACKBONES:
         from spirit.models.backbones import video
 
@@ -32,6 +37,10 @@ def create_backbone(model: Model, size: Size, clip_len: int) -> Backbone:
 
 def rebuild_backbone(architecture: Architecture, size: Size) -> Backbone:
     """Make a backbone with random weights, without the network."""
+    if architecture.library == "custom":
+        from spirit.models.backbones import custom
+
+        return custom.CustomBackbone(architecture, size)
     if architecture.library == "video":
         from spirit.models.backbones import video
 

@@ -45,7 +45,7 @@ class GATv2(nn.Module):
         for source, target, row in links:
             table[target].append((source, row, 1))
         most = max(map(len, table))
-        padded = torch.tensor([own + [(0, 0, 0)] * (most - len(own)) for own in table])
+        padded = torch.tensor([row + [(0, 0, 0)] * (most - len(row)) for row in table])
         linked = padded[..., 2].bool()
         attended = linked.clone()
         attended[:, 0] = self_loops
@@ -59,20 +59,16 @@ class GATv2(nn.Module):
         mixed = values + self.target(nodes)[:, :, None]
         if self.edge is not None:
             incoming = _gather(self.edge(edges), self.rows[:, 1:]) * self.linked[:, 1:, None]
-            loop = (
-                incoming.sum(dim=2, keepdim=True) / self.linked.sum(1).clamp(min=1)[:, None, None]
-            )
-            mixed = mixed + torch.cat([loop, incoming], dim=2)
+            degrees = self.linked.sum(1).clamp(min=1)[:, None, None]
+            self_loop = incoming.sum(dim=2, keepdim=True) / degrees
+            mixed = mixed + torch.cat([self_loop, incoming], dim=2)
         by_head = self.score.shape
-        scores = (leaky_relu(mixed, 0.2).unflatten(-1, by_head) * self.score).sum(
-            -1
-        )  # [B, N, M, H]
-        # A finite fill, so that a node with no neighbour gets zeros instead of NaN.
+        scores = (leaky_relu(mixed, 0.2).unflatten(-1, by_head) * self.score).sum(-1)
+        # [B, N, M, H]. A finite fill, so that a node with no neighbour gets zeros instead of NaN.
         mask = self.attended[..., None]
         weights = scores.masked_fill(~mask, torch.finfo(scores.dtype).min).softmax(dim=2) * mask
-        return (weights[..., None] * values.unflatten(-1, by_head)).sum(dim=2).flatten(
-            2
-        ) + self.bias
+        messages = (weights[..., None] * values.unflatten(-1, by_head)).sum(dim=2)
+        return messages.flatten(2) + self.bias
 
 
 def _gather(rows: Tensor, table: Tensor) -> Tensor:

@@ -1,0 +1,106 @@
+"""`spirit features`: what a run's backbone makes of each second of a recording."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spirit.errors import InputError, log, show_notices
+from spirit.files import replacing
+from spirit.loader import LoaderError
+from spirit.runs.folder import weights_of
+from spirit.runs.trained import Location, trust_for
+
+FORMAT, VERSION = "spirit-features", 1
+
+
+@dataclass(frozen=True)
+class Features:
+    """One row for each whole second of a recording.
+
+    Attributes:
+        features: float32. For a two-stage model, [N, D]: what its sequence model reads of the clip
+            that ends at each second. For any other, [N, tokens, D]: what its head reads of the
+            frame at each second.
+        seconds: int64 [N].
+        numbers: int64 [N]: the frame numbers that predictions give these seconds.
+    """
+
+    features: NDArray[np.float32]
+    seconds: NDArray[np.int64]
+    numbers: NDArray[np.int64]
+
+
+def features(
+    run: Location,
+    recording: Location,
+    *,
+    folder_fps: float | None = None,
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+    trust_code: bool = False,
+) -> Features:
+    """Encode a video file, a frame store or a folder of frames with a run's backbone.
+
+    Args:
+        run: A run, its folder or its weights file.
+        recording: What to encode.
+        folder_fps: How many file numbers make a second in a folder, as for `Predictor.predict`.
+        device: "auto" takes CUDA if there is one.
+        trust_code: Run the user's code that the run names, such as a backbone.
+
+    Raises:
+        InputError: The run cannot be opened.
+        LoaderError: The recording cannot be decoded.
+    """
+    show_notices()
+    return Extractor(run, device, trust_code).extract(Path(recording).expanduser(), folder_fps)
+
+
+class Extractor:
+    def __init__(self, run: Location, device: str, trust_code: bool) -> None:
+        weights = weights_of(Path(run))
+
+        # Only now is torch imported, which takes seconds.
+        from spirit.devices import Device, runtime_of
+        from spirit.models.weights import load_model
+
+        self.runtime = runtime_of(device, "auto")
+        self.device = Device.choose(self.runtime)
+        self.model = load_model(weights, trust_for(run, trust_code)).to(self.device.place)
+
+    def extract(self, path: Path, folder_fps: float | None) -> Features:
+        from spirit.inference.clips import encode_frames
+        from spirit.inference.inputs import folder_rate, open_input
+        from spirit.inference.recordings import clip_outputs
+
+        model, card = self.model, self.model.card
+        frames, seconds, numbers = open_input(path, card, folder_rate(path, card, folder_fps))
+        if model.gives_feature:
+            outputs = clip_outputs(model, frames, seconds, self.device, self.runtime)
+            return Features(outputs["feature"], seconds, numbers)
+        positions = np.searchsorted(frames.numbers, seconds * card.fps)
+        tokens, done = np.empty((len(seconds), *model.tokeniser.shape), np.float32), 0
+        for batch in encode_frames(model, frames.select(positions), self.device, self.runtime):
+            tokens[done : done + len(batch)] = batch.float().cpu().numpy()
+            done += len(batch)
+        return Features(tokens, seconds, numbers)
+
+    def write(self, inputs: Mapping[str, Path], out: Path, folder_fps: float | None) -> list[Path]:
+        """Write `<video>.npz` for each input, and return the inputs that failed."""
+        failed = []
+        for k, (id, path) in enumerate(inputs.items(), 1):
+            log.info("%s (%d of %d)", path, k, len(inputs))
+            try:
+                arrays: dict[str, Any] = vars(self.extract(path, folder_fps))
+            except (InputError, LoaderError) as error:
+                log.error("%s", error)
+                failed.append(path)
+                continue
+            with replacing(out / f"{id}.npz") as partial:
+                np.savez(partial, format=FORMAT, version=VERSION, **arrays)
+        return failed

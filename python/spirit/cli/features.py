@@ -1,0 +1,46 @@
+"""`spirit features`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from spirit.cli import options
+from spirit.errors import InputError, log, some
+
+
+@click.command()
+@click.argument("run", type=options.PATH)
+@click.argument("inputs", metavar="INPUT...", type=options.PATH, nargs=-1, required=True)
+@click.option("--out", type=options.PATH, required=True, help="A folder for <video>.npz.")
+@options.folder_fps
+@options.device
+@options.trust_code
+def features(
+    run: Path,
+    inputs: tuple[Path, ...],
+    out: Path,
+    folder_fps: float | None,
+    device: str,
+    trust_code: bool,
+) -> None:
+    """Write what a run's backbone makes of each second, as `features` beside `seconds`.
+
+    Each INPUT is a video, a folder of frames, or a folder of those.
+
+    \b
+    Example:
+      spirit features runs/phases case1.mp4 case2.mp4 --out features/
+    """
+    from spirit.api.features import Extractor
+    from spirit.api.predict import find_inputs
+
+    named = find_inputs(inputs)
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out}: is a file; --out names a folder")
+    failed = Extractor(run, device, trust_code).write(named, out, folder_fps)
+    if len(failed) < len(named):
+        log.info("Features: %s", out)
+    if failed:
+        raise InputError(f"failed, as described above: {some(failed, 20)}")

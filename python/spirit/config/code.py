@@ -1,0 +1,48 @@
+"""The places where a config may name a user's code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from spirit.config.schema import Config
+from spirit.plugins import is_code
+
+_CODE_KEYS = (
+    ("data", "format"),
+    ("model", "backbone"),
+    ("model", "head"),
+    ("train", "loss"),
+    ("sequence", "model"),
+    ("sequence", "loss"),
+)
+
+
+def with_code(config: Config, rename: Callable[[str], str]) -> Config:
+    """Return a copy in which each name of a user's class is renamed."""
+
+    def names_code(value: object) -> bool:
+        return isinstance(value, str) and is_code(value)
+
+    config = config.model_copy(deep=True)
+    for section, key in _CODE_KEYS:
+        if names_code(name := getattr(getattr(config, section), key)):
+            setattr(getattr(config, section), key, rename(name))
+        for stage in config.stages:
+            if names_code(name := getattr(stage, section).get(key)):
+                getattr(stage, section)[key] = rename(name)
+    for stage in config.stages:
+        if names_code(stage.objective):
+            stage.objective = rename(stage.objective)
+    return config
+
+
+def code_names(config: Config) -> tuple[str, ...]:
+    """List the user's classes that a config names."""
+    names: list[str] = []
+
+    def note(name: str) -> str:
+        names.append(name)
+        return name
+
+    with_code(config, note)
+    return tuple(dict.fromkeys(names))

@@ -1,0 +1,29 @@
+"""The config of one stage: the run's, with the stage's own keys on top."""
+
+from __future__ import annotations
+
+from spirit.config.schema import CLIP_KEYS, Config, Stage
+from spirit.config.settings import Settings, flatten, overlay, validate
+from spirit.errors import InputError
+
+_SECTIONS = {"data", "model", "train", "distill", "sequence"}
+
+
+def stage_settings(stage: Stage) -> Settings:
+    """Return the dotted keys that a stage sets for itself."""
+    tables = stage.model_dump(include=_SECTIONS)
+    return flatten({section: table for section, table in tables.items() if table})
+
+
+def stage_config(config: Config, stage: Stage) -> Config:
+    if not (settings := stage_settings(stage)):
+        return config
+    if others := [key for key in stage.data if key not in CLIP_KEYS]:
+        raise InputError(
+            f"stages.{stage.name}.data.{others[0]}: all stages have the same videos; a stage may "
+            f"set {', '.join(CLIP_KEYS)}"
+        )
+    shared = flatten(config.model_dump(mode="json", exclude_unset=True, exclude_none=True))
+    if config.model.frozen_blocks_of:
+        shared["model.frozen_blocks_of"] = config.model.frozen_blocks_of
+    return validate(overlay(shared, settings), f"stage {stage.name}")

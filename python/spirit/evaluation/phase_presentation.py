@@ -1,0 +1,81 @@
+"""How phase results are shown."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from spirit.evaluation.pairs import Pair
+from spirit.evaluation.presentation import (
+    Captioned,
+    Presentation,
+    Results,
+    interval_rows,
+    score_row,
+)
+from spirit.evaluation.tables import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+PHASE_TITLES = {
+    "accuracy": "Accuracy",
+    "precision": "Precision",
+    "recall": "Recall",
+    "jaccard": "Jaccard",
+    "f1": "F1",
+    "map": "mAP",
+    "edit": "Edit",
+}
+
+
+class PhasePresentation(Presentation):
+    metrics = PHASE_TITLES
+    main_metric = "accuracy"
+    box_title = bar_title = "F1 per phase"
+
+    def headline(self, results: Results) -> dict[str, float | None]:
+        return {title: results[key] for key, title in self.metrics.items()}
+
+    def scored_classes(self, protocol: Mapping[str, Any]) -> str:
+        return f"{protocol['classes_counted']} phases"
+
+    def tables(self, results: Results) -> list[Table]:
+        keys = self.metrics
+        rows = [
+            score_row("Mean over videos", results, keys),
+            *interval_rows(results["interval"], keys),
+        ]
+        rows.append(score_row("Pooled frames", results["pooled"], keys))
+        if clip := results.get("clip_classifier"):
+            rows.append(score_row("Clip classifier alone", clip, keys))
+        if commonest := results.get("commonest_phase"):
+            rows.append(score_row("Always the commonest phase", commonest, keys))
+        return [Table("", ["%", *keys.values()], rows)]
+
+    def class_table(self, results: Results) -> Table:
+        keys = {
+            key: title for key, title in self.metrics.items() if key not in ("accuracy", "edit")
+        }
+        rows = [[*score_row(row["name"], row, keys), row["frames"]] for row in results["by_class"]]
+        return Table("By phase", ["Phase", *keys.values(), "Frames"], rows)
+
+    def class_scores(self, results: Results, for_bars: bool) -> dict[str, float | None]:
+        return {row["name"]: row["f1"] for row in results["by_class"]}
+
+    def overview(self, results: Results, names: Sequence[str]) -> Captioned:
+        from spirit.evaluation.figures import confusion_matrix
+
+        figure = confusion_matrix(results, names)
+        return Captioned("Confusion", "Percent of each true phase's frames.", figure)
+
+    def timeline_key(self, names: Sequence[str]) -> Captioned:
+        from spirit.evaluation.figures import phase_legend
+
+        return Captioned("Timelines", figure=phase_legend(names))
+
+    def timeline(self, pair: Pair, names: Sequence[str]) -> Figure:
+        from spirit.evaluation.figures import phase_ribbons
+
+        return phase_ribbons(pair, names)

@@ -1,0 +1,87 @@
+"""How a task shows its results: in the terminal, in the report, and beside other runs."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from spirit.evaluation.pairs import Pair
+from spirit.evaluation.tables import Cell, Score, Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Results = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Captioned:
+    """A part of the report: a figure, a sentence on it, or both."""
+
+    title: str
+    caption: str = ""
+    figure: Figure | None = None
+
+
+class Presentation(ABC):
+    """The methods that draw import matplotlib when they are called, since that is slow.
+
+    Attributes:
+        metrics: The title of each metric in the results' `by_video`.
+        main_metric: The one that `spirit compare` tests by default.
+        box_title: What `class_scores` gives for the box plot of several runs.
+        bar_title: What it gives for their bar chart.
+    """
+
+    metrics: ClassVar[Mapping[str, str]]
+    main_metric: ClassVar[str]
+    box_title: ClassVar[str]
+    bar_title: ClassVar[str]
+
+    @abstractmethod
+    def headline(self, results: Results) -> dict[str, float | None]:
+        """Return the numbers of a paper's table, by their column's title."""
+
+    @abstractmethod
+    def scored_classes(self, protocol: Mapping[str, Any]) -> str:
+        """Say how many classes were scored, as in "7 phases"."""
+
+    @abstractmethod
+    def tables(self, results: Results) -> list[Table]:
+        """Return the main tables."""
+
+    @abstractmethod
+    def class_table(self, results: Results) -> Table:
+        """Return the table with a row for each class."""
+
+    @abstractmethod
+    def class_scores(self, results: Results, for_bars: bool) -> dict[str, float | None]:
+        """Return a score for each class, by its name."""
+
+    @abstractmethod
+    def overview(self, results: Results, names: Sequence[str]) -> Captioned:
+        """Draw the report's figure over all videos."""
+
+    @abstractmethod
+    def timeline_key(self, names: Sequence[str]) -> Captioned:
+        """Explain the timelines."""
+
+    @abstractmethod
+    def timeline(self, pair: Pair, names: Sequence[str]) -> Figure:
+        """Draw one video's truth and predictions over time."""
+
+
+def score_row(name: str, values: Mapping[str, Any], keys: Mapping[str, str]) -> list[Cell]:
+    return [name, *(Score(values.get(key)) for key in keys)]
+
+
+def interval_rows(intervals: Mapping[str, Any], keys: Mapping[str, str]) -> list[list[Cell]]:
+    if not any(intervals.values()):
+        return []
+    low, high = ({key: ends and ends[side] for key, ends in intervals.items()} for side in (0, 1))
+    return [
+        score_row("  95% interval, from", low, keys),
+        score_row("  95% interval, to", high, keys),
+    ]

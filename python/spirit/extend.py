@@ -1,0 +1,50 @@
+"""The classes that a head, loss, sequence model, backbone or reader of your own derives from.
+
+Name your class in the config, as in `model.head = "my_idea.py:Head"`. See docs/extending.md.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from spirit.config.options import Options as Options
+    from spirit.datasets.readers.base import Reader as Reader
+    from spirit.datasets.records import Classes as Classes
+    from spirit.datasets.records import Clock as Clock
+    from spirit.datasets.records import Dataset as Dataset
+    from spirit.datasets.records import Fold as Fold
+    from spirit.datasets.records import Video as Video
+    from spirit.errors import InputError as InputError
+    from spirit.losses.base import Loss as Loss
+    from spirit.losses.base import LossContext as LossContext
+    from spirit.models.backbones.custom import ImageEncoder as ImageEncoder
+    from spirit.models.heads.base import Head as Head
+    from spirit.models.heads.base import HeadContext as HeadContext
+    from spirit.models.sequence.base import SequenceModel as SequenceModel
+
+# Imported on first use, so that a reader does not wait for torch.
+_MODULES = {
+    "Options": "spirit.config.options",
+    "InputError": "spirit.errors",
+    "Reader": "spirit.datasets.readers.base",
+    "Classes": "spirit.datasets.records",
+    "Clock": "spirit.datasets.records",
+    "Dataset": "spirit.datasets.records",
+    "Fold": "spirit.datasets.records",
+    "Video": "spirit.datasets.records",
+    "Loss": "spirit.losses.base",
+    "LossContext": "spirit.losses.base",
+    "ImageEncoder": "spirit.models.backbones.custom",
+    "Head": "spirit.models.heads.base",
+    "HeadContext": "spirit.models.heads.base",
+    "SequenceModel": "spirit.models.sequence.base",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_MODULES[name]), name)

@@ -1,0 +1,1 @@
+"""Supervised losses, which `train.loss` chooses among."""

@@ -1,0 +1,59 @@
+"""What a loss declares, and what it is told."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from spirit.config import options as declared
+from spirit.config.schema import Train
+from spirit.datasets.records import Integers
+
+
+@dataclass(frozen=True)
+class LossContext:
+    """The training labels that a loss is built for.
+
+    Attributes:
+        counts: For each level that the head predicts, each class's number of training frames.
+        frames: The number of labelled training frames.
+        exclusive: The levels at which a frame has one class, such as `phase`.
+        train: The stage's `[train]` section.
+    """
+
+    counts: Mapping[str, Integers]
+    frames: int
+    exclusive: Collection[str]
+    train: Train
+
+
+class Loss(nn.Module):
+    """Compares a batch's logits with its labels. A subclass needs `forward`.
+
+    Buffers go to the device, and are saved with the state. Parameters that learn belong in a head.
+
+    Attributes:
+        Options: What the config may set in `train.loss_options`.
+        train_keys: Which of the keys `head_weights` and `max_positive_weight` it reads.
+    """
+
+    Options: ClassVar[type[declared.Options]] = declared.Options
+    train_keys: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, context: LossContext, options: Any) -> None:
+        super().__init__()
+        self.context = context
+        self.options = options
+
+    def forward(self, outputs: Mapping[str, Tensor], labels: Mapping[str, Tensor]) -> Tensor:
+        """Return a scalar: the mean over the B clips.
+
+        Args:
+            outputs: What the head returned: logits [B, C] for each level, and any embeddings.
+            labels: For each level that it predicts, floats [B, C] of 0 and 1 or, at an exclusive
+                level, class ids [B], with -1 for a frame without one.
+        """
+        raise NotImplementedError

@@ -1,0 +1,34 @@
+"""Making the loss that a config names, for a model and its training videos."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from spirit.config.options import parse_options
+from spirit.config.schema import Train
+from spirit.datasets.records import Video
+from spirit.errors import InputError
+from spirit.losses.base import Loss, LossContext
+from spirit.models.recogniser import Recogniser
+from spirit.registries import LOSSES
+
+
+def create_loss(
+    name: str, options: Mapping[str, Any], model: Recogniser, videos: Sequence[Video], train: Train
+) -> Loss:
+    task, classes, kind = model.task, model.card.classes, LOSSES.find(name)
+    videos = [task.labelled(video) for video in videos]
+    context = LossContext(
+        counts={level: task.counts(videos, classes, level) for level in model.head.outputs},
+        frames=sum(len(video.numbers) for video in videos),
+        exclusive=task.exclusive,
+        train=train,
+    )
+    loss = kind(context, parse_options(kind.Options, options, "loss_options"))
+    if any(parameter.requires_grad for parameter in loss.parameters()):
+        raise InputError(
+            f"{name}: has parameters, which no optimiser would train. Put them in the head, "
+            "whose method `losses` can use them"
+        )
+    return loss

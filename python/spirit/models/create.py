@@ -1,0 +1,111 @@
+"""Making the model that a config describes, from published weights or from an earlier model."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from spirit.config.options import parse_options
+from spirit.config.schema import CLIP_KEYS, Config, Model
+from spirit.datasets.classes import component_names, name_key, to_lists
+from spirit.datasets.records import Classes
+from spirit.errors import InputError, log
+from spirit.models.backbones import Backbone, create_backbone, rebuild_backbone
+from spirit.models.card import Card, Parts
+from spirit.models.heads.base import Head
+from spirit.models.recogniser import Recogniser
+from spirit.models.text import DINOTXT, check_text_source, encode_classes
+from spirit.models.transfer import transfer_weights
+from spirit.registries import HEADS
+from spirit.tasks import task_named
+
+
+def head_of(config: Config) -> tuple[str, type[Head], Any]:
+    """Return the name, the class and the checked options of a config's head."""
+    model = config.model
+    name = task_named(config.task).head_for(model.head)
+    head = HEADS.find(name)
+    if misplaced := [key for key in head.model_keys if key in model.head_options]:
+        raise InputError(f"model.head_options.{misplaced[0]}: write it as model.{misplaced[0]}")
+    given = {key: getattr(model, key) for key in head.model_keys} | model.head_options
+    return name, head, parse_options(head.Options, given, "model.head_options")
+
+
+def check_sources(config: Config) -> None:
+    """Say which of the files that a fresh model needs is missing, before anything is downloaded."""
+    if (path := config.model.backbone_weights) and not path.is_file():
+        raise InputError(f"{path}: no such file; it is named in model.backbone_weights")
+    _, head, options = head_of(config)
+    if text := head.text_model(options):
+        check_text_source(text, config.model.text_weights)
+
+
+def create_model(
+    config: Config, classes: Classes, start: Recogniser | None = None, prompts: Tensor | None = None
+) -> Recogniser:
+    """Make a config's model, from published weights or from those of `start`."""
+    model, data = config.model, config.data
+    name, head, options = head_of(config)
+    if prompts is None and classes.ontology and (text := head.text_model(options)):
+        prompts = _stored_prompts(start, component_names(classes.ontology), text)
+        if prompts is None:
+            names = [name for level in "ivt" for name in classes.ontology.names(level)]
+            prompts = encode_classes(text, model.text_weights, names)
+    torch.manual_seed(config.train.seed)
+    if start:
+        backbone = rebuild_backbone(start.card.architecture, data.size)
+    else:
+        backbone = create_backbone(model, data.size, data.clip_len)
+        _check_frozen_blocks(model, backbone)
+    head_parts = {"head": name, "head_options": options.model_dump(mode="json")}
+    card = Card(
+        task=config.task,
+        class_lists=to_lists(classes),
+        model=Parts.model_validate(model.model_dump() | head_parts),
+        architecture=backbone.architecture,
+        text_width=None if prompts is None else prompts.shape[1],
+        **{key: getattr(data, key) for key in CLIP_KEYS},
+    )
+    created = Recogniser(card, backbone)
+    if start:
+        transfer_weights(start, created)
+    if prompts is not None:
+        created.head.get_buffer("prompts").copy_(prompts)
+    return created
+
+
+def random_model(config: Config, classes: Classes) -> Recogniser:
+    """Make a config's model without any weights file, for measuring it."""
+    model = config.model.model_copy(update={"pretrained": False, "backbone_weights": None})
+    _, head, options = head_of(config)
+    prompts = None
+    if head.text_model(options) and classes.ontology:
+        prompts = torch.randn(len(component_names(classes.ontology)), DINOTXT["output_dim"])
+    return create_model(config.model_copy(update={"model": model}), classes, prompts=prompts)
+
+
+def _check_frozen_blocks(model: Model, backbone: Backbone) -> None:
+    """A count that freezes the whole backbone is seldom meant to, since "all" says that."""
+    count = len(backbone.blocks)
+    if model.frozen_blocks == "all" or model.frozen_blocks < count:
+        return
+    message = (
+        f"model.frozen_blocks = {model.frozen_blocks} freezes all of {model.backbone}, which has "
+        f"{count} blocks. Set it below {count} to train the backbone, or to 'all' to mean that"
+    )
+    if model.frozen_blocks_of:
+        raise InputError(f"{message}. The present value was chosen for {model.frozen_blocks_of}")
+    log.warning("%s", message)
+
+
+def _stored_prompts(start: Recogniser | None, wanted: list[str], text: str) -> Tensor | None:
+    """Reuse the embeddings of `start` if it has them all, so that no text model is needed."""
+    ontology = start.card.classes.ontology if start else None
+    if not (start and ontology and start.head.text_model(start.head.options) == text):
+        return None
+    rows = {name_key(name): k for k, name in enumerate(component_names(ontology))}
+    if not all(name_key(name) in rows for name in wanted):
+        return None
+    return start.head.get_buffer("prompts").cpu()[[rows[name_key(name)] for name in wanted]]

@@ -1,0 +1,1 @@
+"""Models over the features of a whole video, one feature per second."""

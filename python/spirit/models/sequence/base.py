@@ -1,0 +1,79 @@
+"""What a sequence model declares and does."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from spirit.config import options as declared
+
+DROPOUT = 0.1
+
+
+class SequenceModel(nn.Module):
+    """Standardises a video's features, encodes them over time, and classifies each second.
+
+    A subclass is built as `Model(width, classes, options)`. A causal one implements `encode_next`,
+    and can stream; any other sets `causal = False` and implements `encode`.
+
+    Args:
+        width: Of the features (D).
+        hidden: Of what the subclass makes of them (H).
+        classes: The number of classes (C).
+
+    Attributes:
+        Options: What the config may set in `sequence.options`.
+        causal: Whether each second's output depends on that second and earlier ones alone.
+    """
+
+    Options: ClassVar[type[declared.Options]] = declared.Options
+    causal: ClassVar[bool] = True
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, width: int, hidden: int, classes: int) -> None:
+        super().__init__()
+        # Of the training features, so that one learning rate suits every backbone.
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("scale", torch.ones(()))
+        self.classify = nn.Linear(hidden, classes)
+
+    def prepare(self, features: Sequence[NDArray[Any]], targets: Sequence[NDArray[Any]]) -> None:
+        """See each training video's features [L, D] and targets once, before the first step.
+
+        Targets are class ids [L] or flags [L, C], and -1 where a second has no label.
+        """
+        sums = np.zeros((2, len(self.mean)))
+        for video in features:
+            exact = video.astype(np.float64)
+            sums += exact.sum(axis=0), np.square(exact).sum(axis=0)
+        mean, mean_square = sums / sum(map(len, features))
+        self.mean.copy_(torch.from_numpy(mean))
+        self.scale.fill_(max((mean_square - mean**2).mean(), 1e-12) ** 0.5)
+
+    def encode(self, features: Tensor, lengths: Tensor) -> Tensor:
+        """[B, L, D], padded at the end to the longest of `lengths` [B] -> [B, L, H]."""
+        hidden, _ = self.encode_next(features, None)
+        return hidden
+
+    def encode_next(self, features: Tensor, state: Any) -> tuple[Tensor, Any]:
+        """Encode the seconds [B, L, D] that follow `state`, which is None at a video's start.
+
+        Returns:
+            [B, L, H], and the state after these seconds.
+        """
+        raise NotImplementedError("a causal sequence model implements encode_next")
+
+    def forward(self, features: Tensor, lengths: Tensor) -> Tensor:
+        """Whole videos [B, L, D] -> logits [B, L, C]. Padding changes no output."""
+        return self.classify(self.encode((features - self.mean) / self.scale, lengths))
+
+    def step(self, feature: Tensor, state: Any) -> tuple[Tensor, Any]:
+        """One more second [B, D] -> its logits [B, C], and the state for the next."""
+        hidden, state = self.encode_next((feature[:, None] - self.mean) / self.scale, state)
+        return self.classify(hidden[:, 0]), state

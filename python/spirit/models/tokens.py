@@ -1,0 +1,87 @@
+"""From a backbone's feature maps to the tokens that a head asked for (Eq. 1)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool2d
+
+from spirit.errors import InputError
+from spirit.models.backbones import Backbone
+
+OUTPUT = -1
+
+
+class Tokeniser:
+    """Runs a backbone's trainable part, and pools the stages that a head reads.
+
+    One stage gives tokens [U, N, D]. Several are packed into one row, [U, 1, total], so that
+    caching and streaming need not know of them; `Head.feature_maps` unpacks it.
+
+    Attributes:
+        shapes: (channels, height, width) of each stage, after pooling.
+    """
+
+    def __init__(
+        self, backbone: Backbone, size: tuple[int, int], stages: Sequence[int], grid: int | None
+    ) -> None:
+        self.backbone = backbone
+        self.stages = tuple(stages)
+        self.grid = grid
+        self._maps: dict[int, Tensor] = {}
+        for stage in set(self.stages) - {OUTPUT}:
+            if not 0 <= stage < len(backbone.blocks):
+                raise InputError(f"{backbone.architecture.name}: has no stage {stage}")
+            backbone.blocks[stage].register_forward_hook(partial(self._keep_map, stage))
+        if grid and self.stages == (OUTPUT,):
+            self.shapes = [(backbone.width, grid, grid)]
+        else:
+            self.shapes = self._measure(size)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(N, D) of one frame's tokens."""
+        if len(self.shapes) > 1:
+            return 1, sum(channels * height * width for channels, height, width in self.shapes)
+        channels, height, width = self.shapes[0]
+        return height * width, channels
+
+    @property
+    def form(self) -> object:
+        """Name the tokens that come of one backbone, for comparing and caching them."""
+        return self.grid if self.stages == (OUTPUT,) else (self.grid, self.stages)
+
+    def __call__(self, hidden: Tensor) -> Tensor:
+        stages = [feature_map.flatten(2).mT for feature_map in self._pooled(hidden)]
+        if len(stages) == 1:
+            return stages[0]
+        return torch.cat([tokens.flatten(1) for tokens in stages], dim=1)[:, None]
+
+    def _pooled(self, hidden: Tensor) -> list[Tensor]:
+        self._maps[OUTPUT] = self.backbone.upper(hidden)
+        maps = [self._maps.get(stage) for stage in self.stages]
+        self._maps.clear()
+        pooled = []
+        for feature_map in maps:
+            if not isinstance(feature_map, Tensor) or feature_map.ndim != 4:
+                raise InputError(
+                    f"{self.backbone.architecture.name}: its stages are not feature maps, as this "
+                    "head needs; choose a convolutional model.backbone, such as resnet18"
+                )
+            # A compiled backbone pads its batch.
+            feature_map = feature_map[: len(hidden)]
+            pooled.append(adaptive_avg_pool2d(feature_map, self.grid) if self.grid else feature_map)
+        return pooled
+
+    def _keep_map(self, stage: int, _block: object, _inputs: object, output: Tensor) -> None:
+        channels_last = getattr(self.backbone.net, "output_fmt", None) == "NHWC"
+        self._maps[stage] = output.permute(0, 3, 1, 2) if channels_last else output
+
+    @torch.no_grad()
+    def _measure(self, size: tuple[int, int]) -> list[tuple[int, int, int]]:
+        pixels = torch.zeros(1, *size, 3, dtype=torch.uint8)
+        maps = self._pooled(self.backbone.eval().lower(pixels))
+        return [(m.shape[1], m.shape[2], m.shape[3]) for m in maps]

@@ -1,0 +1,98 @@
+"""The checks before a run that need its parts: their options, files and memory. Imports torch."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from spirit.config.options import parse_options
+from spirit.config.schema import Config, Stage
+from spirit.config.stages import stage_config
+from spirit.datasets.records import Classes
+from spirit.devices import Device
+from spirit.errors import InputError
+from spirit.memory import available_bytes
+from spirit.models.card import open_card, read_card
+from spirit.models.create import check_sources, head_of
+from spirit.recipes.plan import require_clip_form
+from spirit.recipes.usual import stages_of
+from spirit.registries import LOSSES, OBJECTIVES, SEQUENCE_MODELS
+from spirit.runs.folder import weights_of
+from spirit.tasks import task_named
+from spirit.trust import Trust
+
+
+def check_parts(config: Config, trust: Trust) -> None:
+    """Import every stage's parts, and check their options and the files that they need."""
+    stages = {stage.name: stage for stage in stages_of(config)}
+    for stage in stages.values():
+        settings = stage_config(config, stage)
+        if stage.objective == "sequence":
+            _check_sequence(settings)
+            continue
+        head_of(settings)
+        loss = LOSSES.find(settings.train.loss or task_named(config.task).loss)
+        parse_options(loss.Options, settings.train.loss_options, "train.loss_options")
+        if settings.train.init:
+            open_card(weights_of(settings.train.init), trust)
+        elif not stage.start:
+            check_sources(settings)
+        if stage.objective != "none":
+            _check_objective(stage, config, stages)
+
+
+def _check_sequence(config: Config) -> None:
+    settings = config.sequence
+    parse_options(
+        SEQUENCE_MODELS.find(settings.model).Options, settings.options, "sequence.options"
+    )
+    if settings.loss:
+        loss = LOSSES.find(settings.loss)
+        parse_options(loss.Options, settings.loss_options, "sequence.loss_options")
+
+
+def _check_objective(stage: Stage, config: Config, stages: dict[str, Stage]) -> None:
+    objective = OBJECTIVES.find(stage.objective)
+    parse_options(objective.Options, stage.options, f"stages.{stage.name}.options")
+    if len(stage.teachers) not in objective.teacher_counts:
+        counts = objective.teacher_counts
+        wanted = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
+        raise InputError(
+            f"stage {stage.name}: has {len(stage.teachers)} teachers, and the objective "
+            f"{stage.objective} takes {wanted}"
+        )
+    for teacher in stage.teachers if objective.teachers_share_clips else ():
+        if teacher in stages:
+            form: object = stage_config(config, stages[teacher]).data
+        else:
+            form = read_card(weights_of(Path(teacher)))
+        require_clip_form(stage_config(config, stage), form, teacher)
+
+
+def check_memory(config: Config, classes: Classes) -> None:
+    """Refuse a head that needs more memory than there is, before the system kills the run."""
+    device = Device.choose(config.runtime)
+    # Processes on the CPU share one memory.
+    sharing = 1 if device.is_cuda else int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    available = available_bytes(device) // sharing
+    for stage in stages_of(config):
+        settings = stage_config(config, stage)
+        name, head, options = head_of(settings)
+        levels = task_named(config.task).levels(classes, settings.model.phase_head)
+        shares = int(os.environ.get("WORLD_SIZE", 1)) * settings.runtime.accumulate
+        clips, batch_size = settings.train.batch_size // shares, settings.train.batch_size
+        per_clip = head.bytes_per_clip(levels, options, training=True)
+        if clips * per_clip <= available:
+            continue
+        cures = [head.memory_advice] if head.memory_advice else []
+        for passes in range(settings.runtime.accumulate + 1, batch_size + 1):
+            split = shares // settings.runtime.accumulate * passes
+            if batch_size % split == 0 and batch_size // split * per_clip <= available / 2:
+                cures.insert(0, f"runtime.accumulate = {passes}, which gives the same updates")
+                break
+        counts = ", ".join(f"{len(names):,} {level}" for level, names in levels.items())
+        raise InputError(
+            f"with these classes ({counts}), the head {name} needs about "
+            f"{clips * per_clip / 1e9:.0f} GB of memory for {clips} clips at a time, and "
+            f"{available / 1e9:.1f} GB is available. Try {'; or '.join(cures or ['fewer classes'])}"
+        )

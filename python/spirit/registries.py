@@ -1,0 +1,50 @@
+"""Our own parts, by the short names that configs use. A user's part is named in the long form."""
+
+from spirit.plugins import Registry
+
+HEADS = Registry(
+    "model.head",
+    "spirit.models.heads.base:Head",
+    {
+        "spirit": "spirit.models.heads.spirit.head:SpiritHead",
+        "flat": "spirit.models.heads.flat:FlatHead",
+        "clip": "spirit.models.heads.clip:ClipHead",
+    },
+)
+LOSSES = Registry(
+    "train.loss",
+    "spirit.losses.base:Loss",
+    {
+        "cross-entropy": "spirit.losses.cross_entropy:CrossEntropy",
+    },
+)
+SEQUENCE_MODELS = Registry(
+    "sequence.model",
+    "spirit.models.sequence.base:SequenceModel",
+    {
+        "unigru": "spirit.models.sequence.gru:UniGRU",
+        "bigru": "spirit.models.sequence.gru:BiGRU",
+        "tcn": "spirit.models.sequence.tcn:TCN",
+        "transformer": "spirit.models.sequence.transformer:Transformer",
+    },
+)
+# Published backbones are named as their libraries name them.
+BACKBONES = Registry("model.backbone", "spirit.models.backbones.custom:ImageEncoder", {})
+OBJECTIVES = Registry(
+    "stages.objective",
+    "spirit.training.objective:Objective",
+    {
+        "supervised": "spirit.training.supervised:Supervised",
+        "distillation": "spirit.training.distillation:Distillation",
+        "self-training": "spirit.training.self_training:SelfTraining",
+        "sequence": "spirit.training.sequence:WholeVideos",
+    },
+)
+TASKS = Registry(
+    "task",
+    "spirit.tasks.base:Task",
+    {
+        "triplets": "spirit.tasks.triplets:Triplets",
+        "phases": "spirit.tasks.phases:Phases",
+    },
+)

@@ -1,0 +1,79 @@
+"""Action triplets: any number of <instrument, verb, target> in each frame."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spirit.datasets.records import UNLABELLED, Classes, Video
+from spirit.errors import InputError
+from spirit.evaluation.pairs import Pair
+from spirit.evaluation.phases import other_output_results
+from spirit.evaluation.results import Results, Rules
+from spirit.evaluation.triplet_presentation import TripletPresentation
+from spirit.evaluation.triplets import project, triplet_results
+from spirit.loader._labels import LEVELS
+from spirit.tasks.overlapping import OverlappingTask
+
+
+class Triplets(OverlappingTask):
+    name = "triplets"
+    level = "ivt"
+    exclusive = ("phase",)
+    presentation = TripletPresentation()
+
+    def levels(self, classes: Classes, phase_head: bool = False) -> dict[str, list[str]]:
+        if not classes.ontology:
+            return {}
+        levels = {level: classes.ontology.names(level) for level in LEVELS}
+        return levels | {"phase": list(classes.phases)} if phase_head else levels
+
+    def targets(self, video: Video, classes: Classes, level: str) -> NDArray[Any]:
+        if level == "phase":
+            return np.full(len(video.numbers), UNLABELLED) if video.phases is None else video.phases
+        assert classes.ontology
+        if video.triplets is None:
+            return np.zeros((len(video.numbers), len(classes.ontology.classes(level))), bool)
+        return project(video.triplets, classes.ontology, level)
+
+    def loader_labels(
+        self, video: Video, classes: Classes, levels: Sequence[str]
+    ) -> dict[str, Any]:
+        """The loader makes all six levels from each frame's triplet ids."""
+        ids = [np.flatnonzero(row).tolist() for row in self.targets(video, classes, "ivt")]
+        others = super().loader_labels(video, classes, [lv for lv in levels if lv not in LEVELS])
+        return others | {"triplets": ids, "ontology": classes.ontology}
+
+    def head_for(self, name: str) -> str:
+        return name
+
+    def check_rules(self, rules: Rules) -> None:
+        if rules.tolerance:
+            raise InputError("--relaxed is for phases, and these are triplets")
+
+    def results(
+        self, pairs: Sequence[Pair], classes: Classes, rules: Rules, train_counts: Sequence[int]
+    ) -> Results:
+        assert classes.ontology
+        results = triplet_results(
+            pairs,
+            classes.ontology,
+            nulls=rules.nulls,
+            starter_kit=rules.starter_kit,
+            train_counts=train_counts,
+        )
+        if "phase" in pairs[0].heads:
+            results["phase_head"] = other_output_results(pairs, "phase", classes.phases, 0)
+        return results
+
+    def segment_cells(self, classes: Classes) -> tuple[list[str], list[list[str]]]:
+        ontology = classes.ontology
+        assert ontology
+        cells = [
+            [ontology.instruments[i], ontology.verbs[v], ontology.targets[t]]
+            for i, v, t in ontology.triplets
+        ]
+        return ["instrument", "verb", "target"], cells
