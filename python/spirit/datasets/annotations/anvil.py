@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from fractions import Fraction
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from spirit.datasets.annotations.rows import LabelTable, Row, Time, decimal, joined
+from spirit.datasets.annotations.rows import LabelTable, Row, decimal, joined
 from spirit.datasets.annotations.videos import Videos
 from spirit.datasets.classes import tidy
 
@@ -16,7 +17,7 @@ def read(path: Path, root: Element, videos: Videos) -> LabelTable:
     coder = tidy(root.findtext("head/info[@key='coder']", ""))
     tracks = root.findall("body/track")
     # A track that refers to another comes after it.
-    spans: dict[tuple[str, str], tuple[Time, Time]] = {}
+    spans: dict[tuple[str, str], tuple[Fraction, Fraction]] = {}
     rows = []
     for track in tracks:
         name, parent = track.attrib["name"], track.get("ref", "")

@@ -28,7 +28,7 @@ class Task(NamedTuple):
 
 def read(path: Path, root: Element, videos: Videos) -> LabelTable:
     tasks = _tasks(path, root, videos)
-    table = LabelTable(path, [], unit="frames", noun="label")
+    names_images = False
     rows = []
     for image in root.iterfind("image"):
         task, name = tasks[image.get("task_id", "")], image.get("name", "")
@@ -36,7 +36,9 @@ def read(path: Path, root: Element, videos: Videos) -> LabelTable:
         is_extracted = not (videos.file(video) and _VIDEO_FRAME.fullmatch(name))
         if is_extracted and IMAGE.fullmatch(name):
             in_name, frame = videos.of_image(name)
-            video, step, table.unit = in_name or video, 1, "images"
+            video = in_name or video
+            step = 1
+            names_images = True
         for item in image:
             labels = _labels(item, item, "tags" if item.tag == "tag" else "shapes")
             rows.append(Row(f"frame {frame}", video, frame, frame + step, labels))
@@ -50,9 +52,12 @@ def read(path: Path, root: Element, videos: Videos) -> LabelTable:
                 labels = _labels(track, shape, "shapes")
                 rows.append(Row(f"frame {frame}", task.video, frame, end, labels))
     kinds = [kind for kind in ("tags", "shapes") if any(kind in row.labels for row in rows)]
-    # Tags may be on every frame, on every n-th, or only where a phase starts.
-    points = "either" if kinds == ["tags"] else None
-    return LabelTable(path, rows, table.unit, points, "label", default=next(iter(kinds), None))
+    table = LabelTable(path, rows, noun="label", default=next(iter(kinds), None))
+    table.unit = "images" if names_images else "frames"
+    if kinds == ["tags"]:
+        # Tags may be on every frame, on every n-th, or only where a phase starts.
+        table.points = "samples" if names_images else "either"
+    return table
 
 
 def _labels(labelled: Element, item: Element, kind: str) -> dict[str, str]:

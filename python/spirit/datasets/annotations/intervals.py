@@ -253,7 +253,7 @@ def _frame_timing(
 
 
 def notice_brief(dataset: Dataset, tracks: list[Track]) -> None:
-    brief = defaultdict(list)
+    brief: dict[Path, list[str]] = defaultdict(list)
     for track in tracks:
         brief[track.path] += [i.place for i in track.intervals if i.first == i.stop and i.label]
     for path, places in brief.items():

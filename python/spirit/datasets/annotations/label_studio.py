@@ -82,7 +82,7 @@ def _video(data: dict[str, Any], videos: Videos) -> str:
     urls = [value for value in data.values() if isinstance(value, str)]
     files = [part for url in urls for part in re.split(r"[?&=/]", unquote(url))]
     files = [file for file in files if Path(file).suffix.lower() in VIDEO_SUFFIXES]
-    names = []
+    names: list[str] = []
     for file in files[:1]:
         bare = re.sub(r"^[0-9a-f]{8}-", "", file)
         names = [file] if videos.path(videos.named(file)) else [bare, bare.replace("_", " ")]

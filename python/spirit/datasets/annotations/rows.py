@@ -62,7 +62,8 @@ class LabelTable:
 
 def joined(rows: Iterable[Row]) -> list[Row]:
     """Join rows of the same time and other columns, so that three tiers can make a triplet."""
-    result, latest = [], {}
+    result = []
+    latest: dict[tuple, dict[str, str]] = {}
     for row in rows:
         key = (row.video, row.annotator, row.start, row.end)
         if row.fault:

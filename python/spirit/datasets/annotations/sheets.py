@@ -88,7 +88,7 @@ def tidy_rows(dataset: Dataset, sheet: Sheet, videos: Videos) -> None:
     """Leave out the rows that sum up the others, and fill the video in below a merged cell."""
     place, above = sheet.places.get("video"), ""
     for row, cells in list(sheet.cells.items()):
-        lead = (place is not None and cells[place]) or next(filter(None, cells))
+        lead = ("" if place is None else cells[place]) or next(filter(None, cells))
         word = "" if lead.isdigit() else name_key(lead).rstrip(": ")
         if word and _TOTAL.fullmatch(word) and not videos.path(word):
             dataset.warn(f"{sheet.path}: {sheet.where(row)} is taken as a total, and left out")
@@ -169,7 +169,9 @@ def _frame_runs(sheet: Sheet) -> dict[int, int]:
     """
     place = sheet.places["frame"]
     runs: dict[int, int] = {}
-    first, following, before = 0, "", []
+    first = 0
+    following = ""
+    before: list[str] = []
     for row, cells in sheet.cells.items():
         frame, others = cells[place].lstrip("0"), cells[:place] + cells[place + 1 :]
         if following and frame == following and others == before:
