@@ -44,6 +44,11 @@ def index_of(frame):
     return int((bars > 128) @ (1 << np.arange(BITS)))
 
 
+def indices(frames):
+    """Return what each of the loader's frames spells."""
+    return [index_of(frame) for frame in frames.read(range(len(frames)))]
+
+
 def colour_error(frame):
     height, width, _ = frame.shape
     seen = frame[5 * height // 6, [width // 6, width // 2, 5 * width // 6]]

@@ -1,12 +1,9 @@
-//! Tells the code which FFmpeg it is built against, as `cfg(ffmpeg_5_0)` for 5.0 and later.
+//! Sets `cfg(ffmpeg_5_0)` when the FFmpeg that is built against is 5.0 or later.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    for version in ["5_0"] {
-        println!("cargo::rustc-check-cfg=cfg(ffmpeg_{version})");
-        if std::env::var(format!("DEP_FFMPEG_FFMPEG_{version}")).is_ok_and(|found| found == "true")
-        {
-            println!("cargo::rustc-cfg=ffmpeg_{version}");
-        }
+    println!("cargo::rustc-check-cfg=cfg(ffmpeg_5_0)");
+    if std::env::var("DEP_FFMPEG_FFMPEG_5_0").is_ok_and(|found| found == "true") {
+        println!("cargo::rustc-cfg=ffmpeg_5_0");
     }
 }

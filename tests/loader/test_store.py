@@ -1,10 +1,12 @@
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from command import REPOSITORY, refused, spirit
-from footage import index_of, write, write_folder
+from footage import index_of, picture, write, write_folder
+from PIL import Image
 from spirit.loader import LoaderError, open_frames
 
 SIZE = (32, 48)
@@ -43,6 +45,19 @@ def test_a_changed_source_rate_or_size_is_noticed(video):
     with pytest.raises(LoaderError, match="changed"):
         open_frames("a.frames")
     assert index_of(open_frames(video.path, 5, SIZE).pack("a.frames").read([0])[0]) == 500
+
+
+def test_without_a_path_a_store_is_packed_once_in_the_cache(tmp_path, cache):
+    frames = open_frames(folder := write_folder(tmp_path / "f", range(30), "jpg"), size=SIZE)
+    with ThreadPoolExecutor(3) as pool:
+        stores = list(pool.map(lambda _: frames.pack(), range(3)))
+    written = stores[0].path.stat().st_mtime_ns
+    assert {store.path for store in stores} == {frames.pack().path}
+    assert cache in stores[0].path.parents and stores[0].path.stat().st_mtime_ns == written
+    assert np.array_equal(everything(stores[0]), everything(frames))
+    assert frames.select([1, 2]).pack().path != frames.select([1, 3], [1, 2]).pack().path
+    Image.fromarray(picture(77, 48, 32)).save(folder / "000003.jpg")
+    assert index_of(open_frames(folder, size=SIZE).pack().read([3])[0]) == 77
 
 
 def test_packing_continues_after_what_was_done(tmp_path):

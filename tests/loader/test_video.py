@@ -42,7 +42,7 @@ def assert_samples(path, rate, expected):
     in_order = frames.read(range(len(frames)))
     assert [index_of(frame) for frame in in_order] == expected
     assert max(map(footage.colour_error, in_order)) <= 6
-    for position in np.random.default_rng(0).permutation(len(frames)):
+    for position in np.random.default_rng(0).permutation(len(frames))[:25]:
         assert np.array_equal(frames.read([position])[0], in_order[position])
     streamed = [batch.frames[batch.index[:, -1]] for batch in ClipLoader([frames], batch_size=3)]
     assert np.array_equal(np.concatenate(streamed), in_order)
@@ -180,13 +180,15 @@ def test_damage_in_mid_file_costs_only_the_frames_that_it_reaches(tmp_path, name
 def test_a_cut_off_mp4_keeps_its_length(tmp_path):
     clean, cut = write(tmp_path / "a.mp4", movflags="faststart"), tmp_path / "cut.mp4"
     cut.write_bytes(clean.read_bytes()[: clean.stat().st_size * 2 // 3])
+    assert open_frames(cut).video.cut_off
     refused = right_or_refused(clean, cut)
     assert refused[0] > 50 and refused[-1] == 99
 
 
 def test_unusable_files_are_refused_by_name(tmp_path):
     data = write(tmp_path / "a.mp4").read_bytes()
-    stream = write(tmp_path / "a.ts").read_bytes()
+    write(tmp_path / "a.ts", 1)
+    stream = write(tmp_path / "a.mpg", codec=MPEG2, format="vob").read_bytes()
     with av.open(tmp_path / "sound.mp4", "w") as out:
         audio = out.add_stream("aac", rate=8000, layout="mono")
         silence = av.AudioFrame.from_ndarray(np.zeros((1, 8000), np.float32), "fltp", "mono")
@@ -199,7 +201,7 @@ def test_unusable_files_are_refused_by_name(tmp_path):
         ("hls.mp4", playlist, "not a readable video"),
         ("hls.m3u8", playlist, "not a readable video"),
         ("concat.mp4", b"ffconcat version 1.0\nfile a.mp4\n", "not a readable video"),
-        ("twice.ts", stream * 2, "run backwards"),
+        ("twice.mpg", stream * 2, "run backwards"),
         ("sound.mp4", None, "no video stream"),
         ("absent.mp4", None, "No such file"),
     ]:

@@ -3,10 +3,10 @@
 Imports NumPy only. `torch.from_numpy` takes every array without a copy.
 """
 
-from spirit._native import LoaderError
-from spirit.loader._clips import Augment, Batch, ClipLoader
-from spirit.loader._frames import Frames, open_frames
-from spirit.loader._labels import Labels, Ontology
+from ._clips import Augment, Batch, ClipLoader
+from ._extension import LoaderError
+from ._frames import Frames, VideoDetails, open_frames
+from ._labels import Labels, Ontology
 
 __all__ = [
     "Augment",
@@ -16,5 +16,6 @@ __all__ = [
     "Labels",
     "LoaderError",
     "Ontology",
+    "VideoDetails",
     "open_frames",
 ]

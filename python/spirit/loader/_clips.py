@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from spirit import _native
-from spirit._native import LoaderError
-from spirit.loader._frames import Frames, integers, thread_count
-from spirit.loader._labels import Labels
+from ._extension import LoaderError, native
+from ._frames import Frames, integers, thread_count
+from ._labels import Labels
 
 
 @dataclass(frozen=True)
@@ -197,7 +196,7 @@ class ClipLoader:
         vars(self).update(state)
         self._native = self._build()
 
-    def _build(self) -> _native.Loader:
+    def _build(self) -> native.Loader:
         inputs = []
         for k, (source, ends) in enumerate(zip(self._sources, self._ends, strict=True)):
             if self._labels and self._labels[k]._layout() != self._layout:
@@ -209,9 +208,9 @@ class ClipLoader:
                 raise LoaderError(f"{source.path}: {error}") from None
             numbers = None if ends is None else integers(ends, "ends").tolist()
             inputs.append((source._source, labels, numbers))
-        return _native.Loader(inputs, self._settings)
+        return native.Loader(inputs, self._settings)
 
-    def _pass(self, batches: _native.Batches) -> Iterator[Batch]:
+    def _pass(self, batches: native.Batches) -> Iterator[Batch]:
         for raw in batches:
             clips = len(raw["video"])
             self._step += 1

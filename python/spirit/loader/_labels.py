@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from spirit import _native
-from spirit.loader._frames import integers
+from ._extension import native
+from ._frames import integers
 
 LEVELS = ("i", "v", "t", "iv", "it", "ivt")
 
@@ -126,13 +126,13 @@ class Labels:
                 layout[level] = (np.dtype(np.uint8), (len(self._ontology.classes(level)),))
         return layout
 
-    def _build(self) -> _native.Labels:
+    def _build(self) -> native.Labels:
         rows = [
             (name, int(np.prod(rows.shape[1:])) * rows.itemsize, rows.reshape(-1).view(np.uint8))
             for name, rows in self._targets.items()
         ]
         if self._ontology is None or self._triplets is None:
-            return _native.Labels(self._numbers, None, rows)
+            return native.Labels(self._numbers, None, rows)
         counts = [len(self._ontology.classes(level)) for level in "ivt"]
         triplets = (counts, self._ontology.triplets, self._triplets)
-        return _native.Labels(self._numbers, triplets, rows)
+        return native.Labels(self._numbers, triplets, rows)

@@ -45,7 +45,7 @@ mod _native {
     use super::{
         LoaderError, default_threads, ffmpeg,
         loader::{Batches, Labels, Loader},
-        source::{Source, resize},
+        source::{PictureFinder, Source, resize},
     };
 
     #[pymodule_export]

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use numpy::{PyArray1, PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
-use spirit_loader::{Encoding, Kind, Rate, Size};
+use pyo3::types::PyBytes;
+use spirit_loader::{Crop, Encoding, Kind, Options, Rate, Region, Size};
 
 use crate::raise;
 use crate::signals::interruptible;
@@ -13,21 +14,93 @@ fn size((height, width): (usize, usize)) -> PyResult<Size> {
     Size::new(height, width).map_err(raise)
 }
 
+/// (top, left, height, width).
+type Edges = (usize, usize, usize, usize);
+
+fn edges(Region { top, left, height, width }: Region) -> Edges {
+    (top, left, height, width)
+}
+
+/// The arguments of `spirit.loader.VideoDetails`.
+#[derive(IntoPyObject)]
+pub struct Details {
+    frames: usize,
+    tracks: usize,
+    track: usize,
+    interlaced: bool,
+    hdr: bool,
+    audio_lead: f64,
+    cut_off: bool,
+    corrected: bool,
+}
+
 #[pyclass(frozen, module = "spirit._native")]
 pub struct Source(pub spirit_loader::Source);
 
 #[pymethods]
 impl Source {
     #[new]
+    #[pyo3(signature = (path, rate, shape, *, later=vec![], crop=None, auto_crop=false, stream=None, index_folder=None, indexes=vec![]))]
+    #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn new(
         py: Python<'_>,
         path: PathBuf,
         rate: (u32, u32),
         shape: Option<(usize, usize)>,
+        later: Vec<PathBuf>,
+        crop: Option<Edges>,
+        auto_crop: bool,
+        stream: Option<usize>,
+        index_folder: Option<PathBuf>,
+        indexes: Vec<Bound<PyBytes>>,
     ) -> PyResult<Self> {
-        let (rate, size) =
-            (Rate::new(rate.0, rate.1).map_err(raise)?, shape.map(size).transpose()?);
-        interruptible(py, |cancel| spirit_loader::Source::open(&path, rate, size, cancel)).map(Self)
+        let rate = Rate::new(rate.0, rate.1).map_err(raise)?;
+        let mut options = Options::default();
+        options.size = shape.map(size).transpose()?;
+        options.crop = match crop {
+            Some((top, left, height, width)) => Crop::Region(Region { top, left, height, width }),
+            None if auto_crop => Crop::Auto,
+            None => Crop::Whole,
+        };
+        options.stream = stream;
+        options.index_folder = index_folder;
+        options.indexes = indexes.iter().map(|index| index.as_bytes().into()).collect();
+        let paths = [vec![path], later].concat();
+        let open = |cancel: &_| spirit_loader::Source::open_with(&paths, rate, &options, cancel);
+        interruptible(py, open).map(Self)
+    }
+
+    fn paths(&self) -> Vec<PathBuf> {
+        self.0.paths().into()
+    }
+
+    fn crop(&self) -> Option<Edges> {
+        self.0.crop().map(edges)
+    }
+
+    fn times<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyArray1<f64>>> {
+        Some(PyArray1::from_iter(py, self.0.shown()?.iter().map(|shown| shown.seconds)))
+    }
+
+    fn source_frames<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyArray1<i64>>> {
+        Some(PyArray1::from_iter(py, self.0.shown()?.iter().map(|shown| shown.frame as i64)))
+    }
+
+    fn details(&self) -> Option<Details> {
+        self.0.details().map(|video| Details {
+            frames: video.frames,
+            tracks: video.tracks,
+            track: video.track,
+            interlaced: video.interlaced,
+            hdr: video.hdr,
+            audio_lead: video.audio_lead,
+            cut_off: video.cut_off,
+            corrected: video.corrected,
+        })
+    }
+
+    fn indexes(&self) -> Vec<Vec<u8>> {
+        self.0.indexes()
     }
 
     fn numbers<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i64>> {
@@ -103,4 +176,23 @@ pub fn resize<'py>(
     let (pixels, from, to) = (pixels.as_slice()?, size(shape)?, size(wanted)?);
     let resized = py.detach(|| spirit_loader::resize(pixels, from, to)).map_err(raise)?;
     Ok(PyArray1::from_vec(py, resized))
+}
+
+#[pyclass(module = "spirit._native")]
+pub struct PictureFinder(spirit_loader::PictureFinder);
+
+#[pymethods]
+impl PictureFinder {
+    #[new]
+    fn new(shape: (usize, usize)) -> PyResult<Self> {
+        Ok(Self(spirit_loader::PictureFinder::new(size(shape)?)))
+    }
+
+    fn add(&mut self, pixels: PyReadonlyArray1<u8>) -> PyResult<()> {
+        self.0.add(pixels.as_slice()?).map_err(raise)
+    }
+
+    fn region(&self) -> Option<Edges> {
+        self.0.region().map(edges)
+    }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, Weak};
 
-use crate::threads::lock;
+/// As many batches as a pass has in hand: one in the making, two waiting and one handed out.
+const SPARE: usize = 4;
 
 /// B clips of T frames, holding each of their U distinct frames once.
 #[derive(Debug, Default)]
@@ -23,7 +24,7 @@ pub struct Batch {
     pub labels: BTreeMap<String, Vec<u8>>,
 }
 
-/// Bytes that go back to their pass when dropped, which saves a page fault per 4 KiB.
+/// Bytes that go back to their loader when dropped, which saves a page fault per 4 KiB.
 #[derive(Debug, Default)]
 pub struct Pixels {
     bytes: Vec<u8>,
@@ -36,7 +37,9 @@ pub(crate) struct Pool(Arc<Mutex<Vec<Vec<u8>>>>);
 impl Pool {
     /// A buffer with stale contents, which the caller overwrites.
     pub(crate) fn take(&self, length: usize) -> crate::Result<Pixels> {
-        let mut bytes = lock(&self.0).pop().unwrap_or_default();
+        // Never wait: in a forked child the lock's holder may not exist.
+        let mut bytes =
+            self.0.try_lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_default();
         bytes.try_reserve_exact(length.saturating_sub(bytes.len())).map_err(|_| {
             crate::Error::Invalid(format!("no memory for a batch of {length} bytes"))
         })?;
@@ -47,10 +50,9 @@ impl Pool {
 
 impl Drop for Pixels {
     fn drop(&mut self) {
-        // Never wait: in a forked child the lock's holder may not exist.
         if let Some(home) = self.home.upgrade()
             && let Ok(mut spare) = home.try_lock()
-            && spare.len() < 2
+            && spare.len() < SPARE
         {
             spare.push(std::mem::take(&mut self.bytes));
         }

@@ -1,66 +1,20 @@
-//! A folder of numbered JPEG or PNG files.
+//! A folder of numbered pictures.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use crate::crop::{Framing, spread};
+use crate::series::{self, Listing};
 use crate::source::{Backend, Scratch, Sink};
-use crate::{Cancel, Error, Result, Size, image};
+use crate::{Cancel, Crop, Error, Options, PictureFinder, Region, Result, Size, image};
 
 const MAX_FILE_BYTES: u64 = 1 << 29;
 
 pub(crate) struct Folder {
     path: PathBuf,
-    listing: Listing,
-    pub(crate) size: Size,
-}
-
-/// The frames of a folder in order, and how many other entries it has.
-pub(crate) struct Listing {
-    pub(crate) frames: Vec<(i64, Box<str>)>,
-    pub(crate) ignored: usize,
-}
-
-/// Split `BBP01_00000012.jpg` into its prefix and number.
-fn parse(name: &str) -> Option<(&str, i64)> {
-    let (stem, extension) = name.rsplit_once('.')?;
-    let image = ["jpg", "jpeg", "png"].iter().any(|known| extension.eq_ignore_ascii_case(known));
-    let prefix = stem.trim_end_matches(|c: char| c.is_ascii_digit());
-    let number = stem[prefix.len()..].parse().ok()?;
-    (image && !name.starts_with('.')).then_some((prefix, number))
-}
-
-pub(crate) fn list(path: &Path) -> Result<Listing> {
-    let mut series = BTreeMap::<String, Vec<(i64, Box<str>)>>::new();
-    let mut entries = 0;
-    for entry in path.read_dir().map_err(|cause| Error::file(path, cause))? {
-        let name = entry.map_err(|cause| Error::file(path, cause))?.file_name();
-        entries += 1;
-        if let Some(name) = name.to_str()
-            && let Some((prefix, number)) = parse(name)
-        {
-            series.entry(prefix.into()).or_default().push((number, name.into()));
-        }
-    }
-    // Bare numbers are the frames if there are any; a longer series of another name contests that.
-    let mut series: Vec<_> = series.into_iter().collect();
-    series.sort_by_key(|(prefix, files)| (files.len(), prefix.is_empty()));
-    let Some((prefix, mut frames)) = series.pop() else {
-        return Err(Error::file(path, "holds no numbered JPEG or PNG files, such as 000001.jpg"));
-    };
-    if let Some((_, rival)) = series.last()
-        && !prefix.is_empty()
-        && 2 * rival.len() > frames.len()
-    {
-        let (a, b) = (&frames[0].1, &rival[0].1);
-        return Err(Error::file(path, format!("holds two series of frames ({a}, {b}); keep one")));
-    }
-    frames.sort_unstable();
-    if let Some([(number, a), (_, b)]) = frames.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-        return Err(Error::frame(path, *number, format!("is there twice ({a}, {b}); keep one")));
-    }
-    Ok(Listing { ignored: entries - frames.len(), frames })
+    pub(crate) listing: Listing,
+    pub(crate) framing: Framing,
 }
 
 fn slurp(path: &Path, bytes: &mut Vec<u8>) -> io::Result<()> {
@@ -73,19 +27,35 @@ fn slurp(path: &Path, bytes: &mut Vec<u8>) -> io::Result<()> {
 }
 
 impl Folder {
-    /// Without a size, every frame takes that of the first.
-    pub(crate) fn open(path: &Path, size: Option<Size>) -> Result<Self> {
-        let listing = list(path)?;
-        let size = size.map(Ok).unwrap_or_else(|| {
-            let (first, mut bytes) = (path.join(&*listing.frames[0].1), Vec::new());
-            slurp(&first, &mut bytes).map_err(|cause| Error::file(&first, cause))?;
-            image::size_of(&bytes).map_err(|cause| Error::file(&first, cause))
-        })?;
-        Ok(Self { path: path.into(), listing, size })
+    pub(crate) fn open(path: &Path, options: &Options, cancel: &Cancel) -> Result<Self> {
+        let listing = series::list(path)?;
+        if let (Some(size), Crop::Whole) = (options.size, options.crop) {
+            return Ok(Self { path: path.into(), listing, framing: Framing::whole(size) });
+        }
+        let (first, mut bytes) = (path.join(&*listing.frames[0].1), Vec::new());
+        slurp(&first, &mut bytes).map_err(|cause| Error::file(&first, cause))?;
+        let whole = image::size_of(&bytes).map_err(|cause| Error::file(&first, cause))?;
+        let folder = Self { path: path.into(), listing, framing: Framing::whole(whole) };
+        let region = match options.crop {
+            Crop::Whole => None,
+            Crop::Region(region) => Some(region),
+            Crop::Auto => Some(folder.find_picture(whole, cancel)?),
+        };
+        let framing = Framing::new(whole, region, options.size);
+        Ok(Self { framing: framing.map_err(|cause| Error::file(path, cause))?, ..folder })
     }
 
-    pub(crate) fn listing(&self) -> &Listing {
-        &self.listing
+    /// Look at frames from all over the folder. Damaged ones are left out.
+    fn find_picture(&self, whole: Size, cancel: &Cancel) -> Result<Region> {
+        let (mut finder, mut pixels) = (PictureFinder::new(whole), vec![0; whole.bytes()]);
+        let mut scratch = Scratch::default();
+        for position in spread(self.listing.frames.len()) {
+            cancel.check()?;
+            if self.read(&[position], &mut scratch, cancel, &mut |fill| fill(&mut pixels)).is_ok() {
+                finder.add(&pixels)?;
+            }
+        }
+        Ok(finder.region().unwrap_or(Region::all_of(whole)))
     }
 }
 
@@ -97,7 +67,7 @@ impl Backend for Folder {
             let fault = |cause: String| Error::frame(&path, *number, cause);
             slurp(&path, &mut scratch.bytes).map_err(|e| fault(format!("cannot be read: {e}")))?;
             sink(&mut |out| {
-                let decoded = scratch.image.decode(&scratch.bytes, self.size, out);
+                let decoded = scratch.image.decode(&scratch.bytes, &self.framing, out);
                 decoded.map_err(|e| fault(format!("cannot be decoded: {e}")))
             })?;
         }

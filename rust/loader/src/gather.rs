@@ -2,7 +2,7 @@
 
 use crate::augment::{Buffers, Recipe};
 use crate::source::Scratch;
-use crate::threads::for_each;
+use crate::threads::{decoder_threads, for_each};
 use crate::{Cancel, Result, Source};
 
 pub(crate) struct Request<'a> {
@@ -28,7 +28,10 @@ pub(crate) fn gather(
     let runs = requests.chunk_by_mut(|a, b| {
         a.source == b.source && sources[a.source].same_run(a.position, b.position)
     });
-    for_each(runs.collect(), workers, |run: &mut [Request], Worker { scratch, buffers }| {
+    let runs: Vec<_> = runs.collect();
+    let share = decoder_threads(workers.len(), runs.len());
+    workers.iter_mut().for_each(|worker| worker.scratch.threads = share);
+    for_each(runs, workers, |run: &mut [Request], Worker { scratch, buffers }| {
         let source = &sources[run[0].source];
         let mut positions: Vec<_> = run.iter().map(|request| request.position).collect();
         positions.dedup();

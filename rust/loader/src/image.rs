@@ -1,15 +1,18 @@
-//! JPEG and PNG bytes to RGB at a wanted size.
+//! JPEG, PNG, BMP and TIFF bytes to RGB, cropped and at a wanted size.
 
 use std::io::Cursor;
 
+use tiff::ColorType;
+use tiff::decoder::DecodingResult;
 use turbojpeg::{Decompressor, PixelFormat, ScalingFactor};
+use zune_bmp::BmpDecoder;
+use zune_bmp::zune_core::bytestream::ZCursor;
 
-use crate::Size;
+use crate::crop::Framing;
 use crate::error::Outcome;
 use crate::scale::Scaler;
+use crate::{Region, Size};
 
-const PNG_MAGIC: &[u8] = b"\x89PNG";
-const JPEG_MAGIC: &[u8] = b"\xFF\xD8";
 /// Real progressive JPEGs have about ten scans; crafted ones take minutes with thousands.
 const MAX_SCANS: u32 = 500;
 
@@ -21,27 +24,108 @@ pub(crate) struct ImageDecoder {
     full: Vec<u8>,
 }
 
+enum Format {
+    Jpeg,
+    Png,
+    Bmp,
+    Tiff,
+}
+
+impl Format {
+    /// By content, since files named `.png` often hold JPEG.
+    fn of(bytes: &[u8]) -> Outcome<Self> {
+        match bytes {
+            [0xFF, 0xD8, ..] => Ok(Self::Jpeg),
+            [0x89, b'P', b'N', b'G', ..] => Ok(Self::Png),
+            [b'B', b'M', ..] => Ok(Self::Bmp),
+            [b'I', b'I', ..] | [b'M', b'M', ..] => Ok(Self::Tiff),
+            _ => Err("not JPEG, PNG, BMP or TIFF".into()),
+        }
+    }
+}
+
 /// The size of an encoded image, from its header.
 pub(crate) fn size_of(bytes: &[u8]) -> Outcome<Size> {
-    if bytes.starts_with(PNG_MAGIC) {
-        let (width, height) = png::Decoder::new(Cursor::new(bytes)).read_header_info()?.size();
-        return Ok(Size::new(height as usize, width as usize)?);
-    }
-    let header = turbojpeg::read_header(bytes)?;
-    Ok(Size::new(header.height, header.width)?)
+    let wide = |(width, height): (u32, u32)| (width as usize, height as usize);
+    let (width, height) = match Format::of(bytes)? {
+        Format::Jpeg => {
+            turbojpeg::read_header(bytes).map(|header| (header.width, header.height))?
+        }
+        Format::Png => wide(png::Decoder::new(Cursor::new(bytes)).read_header_info()?.size()),
+        Format::Tiff => wide(tiff::decoder::Decoder::new(Cursor::new(bytes))?.dimensions()?),
+        Format::Bmp => bmp_decoder(bytes)?.dimensions().ok_or("no size")?,
+    };
+    Ok(Size::new(height, width)?)
+}
+
+fn bmp_decoder(bytes: &[u8]) -> Outcome<BmpDecoder<ZCursor<&[u8]>>> {
+    let mut decoder = BmpDecoder::new(ZCursor::new(bytes));
+    decoder.decode_headers().map_err(|cause| format!("{cause:?}"))?;
+    Ok(decoder)
 }
 
 impl ImageDecoder {
-    /// Decode by content, since files named `.png` often hold JPEG.
-    pub(crate) fn decode(&mut self, bytes: &[u8], size: Size, out: &mut [u8]) -> Outcome<()> {
-        let (full, channels) = if bytes.starts_with(PNG_MAGIC) {
-            self.png(bytes)?
-        } else if bytes.starts_with(JPEG_MAGIC) {
-            self.jpeg(bytes, size)?
-        } else {
-            return Err("neither JPEG nor PNG".into());
+    pub(crate) fn decode(
+        &mut self,
+        bytes: &[u8],
+        framing: &Framing,
+        out: &mut [u8],
+    ) -> Outcome<()> {
+        let in_full = |(size, channels)| (size, channels, framing.region_in(size));
+        let (full, channels, region) = match Format::of(bytes)? {
+            Format::Jpeg => self.jpeg(bytes, framing)?,
+            Format::Png => in_full(self.png(bytes)?),
+            Format::Bmp => in_full(self.bmp(bytes)?),
+            Format::Tiff => in_full(self.tiff(bytes)?),
         };
-        self.scaler.scale(&self.full[..full.height * full.width * channels], full, out, size)
+        let pixels = &mut self.full[..full.height * full.width * channels];
+        match region {
+            Some(kept) => self.scaler.scale(kept.cut(pixels, full), kept.size(), out, framing.size),
+            None => self.scaler.scale(pixels, full, out, framing.size),
+        }
+    }
+
+    fn bmp(&mut self, bytes: &[u8]) -> Outcome<(Size, usize)> {
+        let (full, mut decoder) = (size_of(bytes)?, bmp_decoder(bytes)?);
+        // The decoder fills in what a cut-off file lacks. The header gives the file's length.
+        if u32::from_le_bytes(bytes[2..6].try_into()?) as usize > bytes.len() {
+            return Err("cut off".into());
+        }
+        // It also gets the ends of rows wrong where a byte holds several pixels.
+        let bits_at = if bytes[14] == 12 { 24 } else { 28 };
+        if bytes.get(bits_at).is_none_or(|&bits| bits < 8) {
+            return Err("only BMP of 8 bits a pixel or more is read; save it as PNG".into());
+        }
+        self.full.resize(decoder.output_buf_size().ok_or("too large")?, 0);
+        decoder.decode_into(&mut self.full).map_err(|cause| format!("{cause:?}"))?;
+        Ok((full, self.full.len() / (full.height * full.width)))
+    }
+
+    fn tiff(&mut self, bytes: &[u8]) -> Outcome<(Size, usize)> {
+        let full = size_of(bytes)?;
+        let mut decoder = tiff::decoder::Decoder::new(Cursor::new(bytes))?;
+        let unusual = "only grey and RGB TIFF of 8 or 16 bits is read; save it as PNG";
+        let channels = match decoder.colortype() {
+            Ok(ColorType::Gray(8 | 16)) => 1,
+            Ok(ColorType::RGB(8 | 16)) => 3,
+            Ok(ColorType::RGBA(8 | 16)) => 4,
+            _ => return Err(unusual.into()),
+        };
+        let mut samples = DecodingResult::U8(Vec::new());
+        let planes = decoder.read_image_to_buffer(&mut samples)?.planes;
+        self.full = match samples {
+            DecodingResult::U8(levels) => levels,
+            DecodingResult::U16(levels) => levels.iter().map(|level| (level >> 8) as u8).collect(),
+            _ => return Err(unusual.into()),
+        };
+        let count = full.height * full.width;
+        if self.full.len() < count * channels {
+            return Err("too large".into());
+        } else if planes > 1 {
+            let level = |k: usize| self.full[k % channels * count + k / channels];
+            self.full = (0..count * channels).map(level).collect();
+        }
+        Ok((full, channels))
     }
 
     fn png(&mut self, bytes: &[u8]) -> Outcome<(Size, usize)> {
@@ -55,22 +139,27 @@ impl ImageDecoder {
         Ok((full, channels))
     }
 
-    /// Decode at the smallest power-of-two scale that still covers `size`.
-    fn jpeg(&mut self, bytes: &[u8], size: Size) -> Outcome<(Size, usize)> {
+    /// Decode at the smallest power-of-two scale at which what is kept still covers the wanted
+    /// size. Returns the decoded size, its channels, and what to keep of it.
+    fn jpeg(&mut self, bytes: &[u8], framing: &Framing) -> Outcome<(Size, usize, Option<Region>)> {
         // Taken, so that a decompressor that failed half-way is never used again.
         let mut jpeg = self.jpeg.take().map_or_else(Decompressor::new, Ok)?;
         jpeg.set_scan_limit(MAX_SCANS)?;
         let header = jpeg.read_header(bytes)?;
         let full = Size::new(header.height, header.width)?;
         // A partial last pixel would stretch the picture, so only exact divisors are used.
-        let fits = |side: usize, wanted, by| side.is_multiple_of(by) && side / by >= wanted;
-        let divisor = [8, 4, 2]
-            .into_iter()
-            .find(|&by| fits(full.height, size.height, by) && fits(full.width, size.width, by))
-            .filter(|_| !header.is_lossless)
-            .unwrap_or(1);
+        let (size, region) = (framing.size, framing.region_in(full));
+        let kept = region.unwrap_or(Region::all_of(full));
+        let fits = |&by: &usize| {
+            [kept.top, kept.left, kept.height, kept.width]
+                .iter()
+                .all(|edge| edge.is_multiple_of(by))
+                && kept.height / by >= size.height
+                && kept.width / by >= size.width
+        };
+        let divisor = [8, 4, 2].into_iter().find(fits).filter(|_| !header.is_lossless).unwrap_or(1);
         jpeg.set_scaling_factor(ScalingFactor::new(1, divisor))?;
-        let (height, width) = (full.height / divisor, full.width / divisor);
+        let (height, width) = (full.height.div_ceil(divisor), full.width.div_ceil(divisor));
         // Four bytes a pixel resize faster than three.
         let resized = (height, width) != size.shape();
         let format = if resized { PixelFormat::RGBX } else { PixelFormat::RGB };
@@ -80,6 +169,12 @@ impl ImageDecoder {
         // libjpeg-turbo's warnings, such as a premature end, come back as errors.
         jpeg.decompress(bytes, turbojpeg::Image { pixels, width, pitch, height, format })?;
         self.jpeg = Some(jpeg);
-        Ok((Size { height, width }, format.size()))
+        let region = region.map(|Region { top, left, height, width }| Region {
+            top: top / divisor,
+            left: left / divisor,
+            height: height / divisor,
+            width: width / divisor,
+        });
+        Ok((Size { height, width }, format.size(), region))
     }
 }

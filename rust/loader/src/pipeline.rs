@@ -109,6 +109,8 @@ struct Plan {
     ends: Vec<Vec<usize>>,
     settings: Settings,
     transforms: Transforms,
+    /// Outlives an epoch, so that a short one does not start with page faults.
+    pool: Pool,
 }
 
 impl Loader {
@@ -153,7 +155,14 @@ impl Loader {
         let ends = tracks.iter().map(Track::end_positions).collect::<Result<_>>()?;
         let (sources, labels) =
             tracks.into_iter().map(|t| (t.source, t.labels.unwrap_or_default())).unzip();
-        Ok(Self(Arc::new(Plan { sources, labels, ends, settings, transforms })))
+        Ok(Self(Arc::new(Plan {
+            sources,
+            labels,
+            ends,
+            settings,
+            transforms,
+            pool: Pool::default(),
+        })))
     }
 
     /// Clips in an epoch, over all ranks.
@@ -232,14 +241,14 @@ impl Plan {
         cancel: &Cancel,
         emit: Emit,
     ) -> Result<()> {
-        let (size, pool) = (self.sources[0].size(), Pool::default());
+        let size = self.sources[0].size();
         let mut workers: Vec<_> = (0..self.settings.threads).map(|_| Default::default()).collect();
         for samples in steps {
             let (mut batch, draws) = self.outline(&samples);
             let policy = self.settings.augment.as_ref();
             let recipe = |&draw| Some(Recipe::draw(policy?, &self.transforms, draw, size));
             let recipes: Vec<_> = draws.iter().map(recipe).collect();
-            batch.frames = pool.take(draws.len() * size.bytes())?;
+            batch.frames = self.pool.take(draws.len() * size.bytes())?;
             let outs = batch.frames.chunks_exact_mut(size.bytes());
             let requests = batch.origin.iter().zip(&recipes).zip(outs).map(
                 |((&(source, position), recipe), out)| Request {
@@ -257,7 +266,7 @@ impl Plan {
 
     /// Decode each frame once, and keep it for as long as later clips need it.
     fn in_one_pass(&self, steps: &[Vec<Sample>], cancel: &Cancel, emit: Emit) -> Result<()> {
-        let (bytes, pool) = (self.sources[0].size().bytes(), Pool::default());
+        let bytes = self.sources[0].size().bytes();
         let mut needed: Vec<_> =
             self.sources.iter().map(|source| vec![false; source.numbers().len()]).collect();
         for &sample in steps.iter().flatten() {
@@ -276,7 +285,7 @@ impl Plan {
                 while let Some(&frame) = coming.next_if(|&frame| frame <= last) {
                     window.insert(frame, next()?);
                 }
-                batch.frames = pool.take(batch.origin.len() * bytes)?;
+                batch.frames = self.pool.take(batch.origin.len() * bytes)?;
                 for (frame, out) in batch.origin.iter().zip(batch.frames.chunks_exact_mut(bytes)) {
                     out.copy_from_slice(&window[frame]);
                 }

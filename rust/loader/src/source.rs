@@ -8,7 +8,7 @@ use crate::folder::Folder;
 use crate::gather::{Request, gather};
 use crate::image::ImageDecoder;
 use crate::store::{self, Store};
-use crate::{Cancel, Encoding, Error, Rate, Result, Size};
+use crate::{Cancel, Crop, Details, Encoding, Error, Options, Rate, Region, Result, Shown, Size};
 
 /// Writes one frame into the buffer that it is given.
 pub(crate) type Fill<'a> = &'a mut dyn FnMut(&mut [u8]) -> Result<()>;
@@ -24,11 +24,25 @@ pub(crate) trait Backend: Send + Sync {
     /// Decode ascending positions of one run.
     fn read(&self, run: &[usize], scratch: &mut Scratch, cancel: &Cancel, sink: Sink)
     -> Result<()>;
+
+    fn shown(&self, _position: usize) -> Option<Shown> {
+        None
+    }
+
+    fn details(&self) -> Option<Details> {
+        None
+    }
+
+    fn indexes(&self) -> Vec<Vec<u8>> {
+        Vec::new()
+    }
 }
 
 /// What one thread keeps between frames. It holds at most one file open.
 #[derive(Default)]
 pub(crate) struct Scratch {
+    /// How many threads a video's decoder may start, when there are fewer runs than threads.
+    pub(crate) threads: usize,
     pub(crate) bytes: Vec<u8>,
     pub(crate) image: ImageDecoder,
     #[cfg(feature = "video")]
@@ -50,15 +64,16 @@ pub enum Kind {
 #[derive(Clone)]
 pub struct Source {
     backend: Arc<dyn Backend>,
-    path: PathBuf,
+    paths: Arc<[PathBuf]>,
     kind: Kind,
     rate: Rate,
     size: Size,
+    crop: Option<Region>,
     ignored: usize,
     numbers: Arc<[i64]>,
     /// The backend's position of each frame, after [`Source::select`].
     pub(crate) selection: Option<Arc<[usize]>>,
-    /// What the file looked like when it was opened.
+    /// What the files looked like when they were opened.
     pub(crate) stamp: Option<u64>,
 }
 
@@ -69,36 +84,77 @@ impl Source {
     /// A `size` of `None` keeps the first frame's. A store keeps the rate and size that it was
     /// packed with, whatever is passed; see [`Source::rate`] and [`Source::size`].
     pub fn open(path: &Path, rate: Rate, size: Option<Size>, cancel: &Cancel) -> Result<Self> {
-        let kind = Self::kind_of(path)?;
-        let path = std::path::absolute(path).map_err(|cause| Error::file(path, cause))?;
-        let stamp = (kind != Kind::Folder).then(|| store::stamp(&path)).transpose()?;
-        let source = |backend, numbers, rate, size, ignored| {
-            let (path, selection) = (path.clone(), None);
-            Self { backend, path, kind, rate, size, ignored, numbers, selection, stamp }
+        Self::open_with(&[path], rate, &Options { size, ..Options::default() }, cancel)
+    }
+
+    /// As [`Source::open`], with more options. Several videos are one recording, in which each
+    /// starts where the one before it ends.
+    pub fn open_with(
+        paths: &[impl AsRef<Path>],
+        rate: Rate,
+        options: &Options,
+        cancel: &Cancel,
+    ) -> Result<Self> {
+        require!(!paths.is_empty(), "a recording needs at least one file");
+        let kind = Self::kind_of(paths[0].as_ref())?;
+        let absolute = |path: &Path| {
+            if paths.len() > 1 && Self::kind_of(path)? != Kind::Video {
+                return Err(Error::file(path, "is no video file, and only those can be joined"));
+            }
+            std::path::absolute(path).map_err(|cause| Error::file(path, cause))
+        };
+        let paths: Arc<[_]> = paths.iter().map(|p| absolute(p.as_ref())).collect::<Result<_>>()?;
+        let path = &paths[0];
+        if kind != Kind::Video && options.stream.is_some_and(|place| place > 0) {
+            return Err(Error::file(path, "is no video file, and has no tracks to choose from"));
+        }
+        let stamp = (kind != Kind::Folder).then(|| store::stamp(&paths)).transpose()?;
+        let source = |backend, numbers, rate, size, crop| {
+            let paths = paths.clone();
+            Self {
+                backend,
+                paths,
+                kind,
+                rate,
+                size,
+                crop,
+                ignored: 0,
+                numbers,
+                selection: None,
+                stamp,
+            }
         };
         cancel.check()?;
         match kind {
             Kind::Folder => {
-                let folder = Folder::open(&path, size)?;
-                let numbers = folder.listing().frames.iter().map(|frame| frame.0).collect();
-                let (size, ignored) = (folder.size, folder.listing().ignored);
-                Ok(source(Arc::new(folder), numbers, rate, size, ignored))
+                let folder = Folder::open(path, options, cancel)?;
+                let numbers = folder.listing.frames.iter().map(|frame| frame.0).collect();
+                let (framing, ignored) = (folder.framing, folder.listing.ignored);
+                let crop = framing.crop.map(|crop| crop.0);
+                Ok(Self { ignored, ..source(Arc::new(folder), numbers, rate, framing.size, crop) })
             }
             Kind::Store => {
-                let store = Store::open(&path)?;
-                let header = store.header();
-                let (numbers, rate, size) = (header.numbers.clone(), header.rate, header.size);
-                Ok(source(Arc::new(store), numbers, rate, size, 0))
+                let store = Store::open(path)?;
+                let store::Header { numbers, rate, size, crop, .. } = store.header().clone();
+                match (options.crop, crop) {
+                    (Crop::Whole, _) | (Crop::Auto, Some(_)) => {}
+                    (Crop::Region(asked), Some(packed)) if asked == packed => {}
+                    _ => {
+                        return Err(Error::file(path, "was not packed with this crop; pack again"));
+                    }
+                }
+                Ok(source(Arc::new(store), numbers, rate, size, crop))
             }
             #[cfg(feature = "video")]
             Kind::Video => {
-                let video = crate::video::Video::open(&path, rate, size, cancel)?;
-                let (numbers, size) = ((0..video.len() as i64).collect(), video.size());
-                Ok(source(Arc::new(video), numbers, rate, size, 0))
+                let video = crate::video::Video::open(&paths, rate, options, cancel)?;
+                let (numbers, framing) = ((0..video.len() as i64).collect(), video.framing);
+                let crop = framing.crop.map(|crop| crop.0);
+                Ok(source(Arc::new(video), numbers, rate, framing.size, crop))
             }
             #[cfg(not(feature = "video"))]
             Kind::Video => Err(Error::file(
-                &path,
+                path,
                 "is not a frame store, and this build reads no video; rebuild with FFmpeg",
             )),
         }
@@ -120,7 +176,7 @@ impl Source {
 
     /// Fail if this is a store whose source still exists and has changed since it was packed.
     pub fn check_fresh(&self) -> Result<()> {
-        if self.kind == Kind::Store { Store::open(&self.path)?.check_fresh() } else { Ok(()) }
+        if self.kind == Kind::Store { Store::open(self.path())?.check_fresh() } else { Ok(()) }
     }
 
     /// The frames at ascending `positions`, under new ascending `numbers`.
@@ -168,9 +224,34 @@ impl Source {
         &self.numbers
     }
 
-    /// The absolute path that was opened.
+    /// The absolute path that was opened: the first, if there were several.
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.paths[0]
+    }
+
+    /// All the absolute paths that were opened.
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.paths
+    }
+
+    /// The box that is kept of each frame, as given or as found.
+    pub fn crop(&self) -> Option<Region> {
+        self.crop
+    }
+
+    /// For a video, the frame that each sample shows.
+    pub fn shown(&self) -> Option<Vec<Shown>> {
+        (0..self.numbers.len()).map(|position| self.backend.shown(self.inner(position))).collect()
+    }
+
+    /// What kind of video this is, if it is one.
+    pub fn details(&self) -> Option<Details> {
+        self.backend.details()
+    }
+
+    /// What opening has learnt of each video file, for [`Options::indexes`] in another process.
+    pub fn indexes(&self) -> Vec<Vec<u8>> {
+        self.backend.indexes()
     }
 
     /// What holds the frames.
@@ -196,7 +277,9 @@ impl Source {
     fn check_positions(&self, positions: &[usize]) -> Result<()> {
         let count = self.numbers.len();
         match positions.iter().find(|&&position| position >= count) {
-            Some(bad) => Err(Error::file(&self.path, format!("has {count} frames, none at {bad}"))),
+            Some(bad) => {
+                Err(Error::file(self.path(), format!("has {count} frames, none at {bad}")))
+            }
             None => Ok(()),
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use crate::source::Scratch;
-use crate::threads::{guarded, lock};
+use crate::threads::{decoder_threads, guarded, lock};
 use crate::{Cancel, Error, Result, Source};
 
 /// Decoded frames that may wait for the consumer, over all threads.
@@ -29,10 +29,11 @@ pub(crate) fn stream<T>(
     let queued = 2 * threads;
     let capacity = (READ_AHEAD_BYTES / bytes / (queued + 1)).max(1);
     let (announce, announced) = sync_channel(queued);
-    let runs = wanted.chunk_by(|a, b| a.0 == b.0 && sources[a.0].same_run(a.1, b.1));
-    let queue = Mutex::new((runs, announce));
+    let runs = || wanted.chunk_by(|a, b| a.0 == b.0 && sources[a.0].same_run(a.1, b.1));
+    let share = decoder_threads(threads, runs().take(threads).count());
+    let queue = Mutex::new((runs(), announce));
     let work = || {
-        let mut scratch = Scratch::default();
+        let mut scratch = Scratch { threads: share, ..Scratch::default() };
         loop {
             let (run, sender) = {
                 let (runs, announce) = &mut *lock(&queue);

@@ -26,6 +26,15 @@ pub fn default_threads() -> usize {
     std::thread::available_parallelism().map_or(1, |cores| cores.get().min(16))
 }
 
+/// The threads that each run's decoder gets, so that few runs still use all `threads`.
+pub(crate) fn decoder_threads(threads: usize, runs: usize) -> usize {
+    // A decoder's threads wait for each other's frames, and one more fills those gaps.
+    match threads.div_ceil(runs.max(1)) {
+        ..=1 => 1,
+        share => share.min(15) + 1,
+    }
+}
+
 /// Lock, ignoring poison: a panic is reported by [`guarded`], and no lock guards an invariant.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -59,11 +68,11 @@ pub(crate) fn for_each<Job: Send, State: Send>(
     };
     std::thread::scope(|scope| {
         let mut states = states.iter_mut().take(count);
-        let own = states.next();
+        let first = states.next();
         for state in states {
             scope.spawn(|| drain(state));
         }
-        own.map(&drain);
+        first.map(&drain);
     });
     let first = lock(&failures).drain(..).min_by_key(|(place, _)| *place);
     first.map_or(Ok(()), |(_, error)| Err(error))

@@ -1,4 +1,4 @@
-//! The bytes of a frame store, version 1. `docs/stored-formats.md` has the layout.
+//! The bytes of a frame store, versions 1 and 2. `docs/stored-formats.md` has the layout.
 
 use std::ffi::OsStr;
 use std::ops::Range;
@@ -6,10 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{Rate, Size};
+use crate::{Rate, Region, Size};
 
 pub(super) const MAGIC: &[u8; 8] = b"SPIRITFS";
-const VERSION: u32 = 1;
+/// Version 2 adds a crop and several sources. A store without those is written as version 1.
+const VERSION: u32 = 2;
 /// A record starts with its length and its checksum.
 pub(super) const RECORD_HEAD: usize = 8;
 const DAMAGED: &str = "is a damaged or cut-off frame store; delete it and pack again";
@@ -23,16 +24,17 @@ pub enum Encoding {
     Jpeg(u8),
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Header {
     pub(crate) size: Size,
     pub(crate) rate: Rate,
     pub(crate) numbers: Arc<[i64]>,
     pub(super) encoding: Encoding,
-    pub(super) source: PathBuf,
-    /// The source's stamp when it was packed.
+    pub(crate) crop: Option<Region>,
+    pub(super) sources: Vec<PathBuf>,
+    /// The sources' stamp when they were packed.
     pub(super) stamp: u64,
-    /// A hash of the positions that were selected from the source.
+    /// A hash of the positions that were selected from the source, and of a corrected track.
     pub(super) selection: u64,
 }
 
@@ -60,15 +62,21 @@ fn sealed(mut bytes: Vec<u8>) -> Vec<u8> {
 
 impl Header {
     pub(super) fn to_bytes(&self) -> Vec<u8> {
-        let source = self.source.as_os_str().as_bytes();
+        let version = if self.crop.is_some() || self.sources.len() > 1 { VERSION } else { 1 };
+        let paths: Vec<_> = self.sources.iter().map(|path| path.as_os_str().as_bytes()).collect();
+        let source = paths.join(&0);
         let quality = if let Encoding::Jpeg(quality) = self.encoding { quality.into() } else { 0 };
         let (Size { height, width }, Rate { samples, seconds }) = (self.size, self.rate);
         let (count, path_bytes) = (self.numbers.len() as u32, source.len() as u32);
         let words =
-            [VERSION, height as u32, width as u32, samples, seconds, quality, count, path_bytes];
+            [version, height as u32, width as u32, samples, seconds, quality, count, path_bytes];
         let mut bytes = MAGIC.to_vec();
         bytes.extend(words.iter().flat_map(|word| word.to_le_bytes()));
         bytes.extend([self.stamp, self.selection].iter().flat_map(|word| word.to_le_bytes()));
+        if version > 1 {
+            let crop = self.crop.map_or([0; 4], |c| [c.top, c.left, c.height, c.width]);
+            bytes.extend(crop.iter().flat_map(|&edge| (edge as u32).to_le_bytes()));
+        }
         bytes.extend(source);
         bytes.extend(self.numbers.iter().flat_map(|number| number.to_le_bytes()));
         sealed(bytes)
@@ -81,15 +89,22 @@ impl Header {
             return Err(DAMAGED.into());
         }
         let version = fields.u32()?;
-        if version != VERSION {
+        if !(1..=VERSION).contains(&version) {
             return Err(format!(
-                "is a frame store of version {version}, and this release reads {VERSION}; upgrade"
+                "is a frame store of version {version}, and this release reads up to {VERSION}; \
+                 upgrade"
             ));
         }
         let (height, width) = (fields.u32()? as usize, fields.u32()? as usize);
         let (samples, seconds, quality) = (fields.u32()?, fields.u32()?, fields.u32()?);
         let (count, path_bytes) = (fields.u32()? as usize, fields.u32()? as usize);
         let (stamp, selection) = (fields.u64()?, fields.u64()?);
+        let mut crop = None;
+        if version > 1 {
+            let mut edge = || fields.u32().map(|edge| edge as usize);
+            let region = Region { top: edge()?, left: edge()?, height: edge()?, width: edge()? };
+            crop = Some(region).filter(|region| region.height > 0);
+        }
         let (source, numbers) = (fields.bytes(path_bytes)?, fields.bytes(count * 8)?);
         let checksum = crc32fast::hash(&file[..file.len() - fields.0.len()]);
         if fields.u32()? != checksum || quality > 100 {
@@ -100,7 +115,8 @@ impl Header {
             rate: Rate::new(samples, seconds).map_err(|error| error.to_string())?,
             numbers: numbers.as_chunks().0.iter().map(|n| i64::from_le_bytes(*n)).collect(),
             encoding: if quality == 0 { Encoding::Raw } else { Encoding::Jpeg(quality as u8) },
-            source: OsStr::from_bytes(source).into(),
+            crop,
+            sources: source.split(|&byte| byte == 0).map(|p| OsStr::from_bytes(p).into()).collect(),
             stamp,
             selection,
         };
@@ -168,7 +184,8 @@ mod tests {
             rate: Rate::new(1, 1).unwrap(),
             numbers: [4, 5, 9].into(),
             encoding: Encoding::Raw,
-            source: "a.mp4".into(),
+            crop: Some(Region { top: 1, left: 2, height: 3, width: 4 }),
+            sources: vec!["a.mp4".into(), "b.mp4".into()],
             stamp: 7,
             selection: 0,
         }

@@ -3,7 +3,7 @@
 mod format;
 mod pack;
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::Read;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
@@ -11,11 +11,12 @@ use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
 
+use crate::crop::Framing;
 use crate::hash::hash;
 use crate::source::{Backend, Scratch, Sink};
-use crate::{Cancel, Error, Result, folder};
+use crate::{Cancel, Error, Result, series};
 pub use format::Encoding;
-use format::Header;
+pub(crate) use format::Header;
 pub(crate) use pack::pack;
 
 pub(crate) struct Store {
@@ -33,18 +34,25 @@ pub(crate) fn is_store(path: &Path) -> Result<bool> {
     Ok(magic == format::MAGIC)
 }
 
-/// A hash of a file's length and time of change, or of those of a folder's frames.
-pub(crate) fn stamp(path: &Path) -> Result<u64> {
+/// A hash of a file's length and time of modification.
+pub(crate) fn stamp_of(about: &Metadata) -> u64 {
+    hash([about.len(), about.mtime() as u64, about.mtime_nsec() as u64])
+}
+
+/// The stamp of a file, of several, or of a folder's frames.
+pub(crate) fn stamp(paths: &[PathBuf]) -> Result<u64> {
     let of_file = |path: &Path| {
-        let about = path.metadata().map_err(|cause| Error::file(path, cause))?;
-        Ok(hash([about.len(), about.mtime() as u64, about.mtime_nsec() as u64]))
+        path.metadata().map(|about| stamp_of(&about)).map_err(|cause| Error::file(path, cause))
     };
-    if !path.is_dir() {
-        return of_file(path);
+    match paths {
+        [folder] if folder.is_dir() => {
+            series::list(folder)?.frames.iter().try_fold(0, |state, (number, name)| {
+                Ok(hash([state, *number as u64, of_file(&folder.join(&**name))?]))
+            })
+        }
+        [file] => of_file(file),
+        files => files.iter().try_fold(0, |state, file| Ok(hash([state, of_file(file)?]))),
     }
-    folder::list(path)?.frames.iter().try_fold(0, |state, (number, name)| {
-        Ok(hash([state, *number as u64, of_file(&path.join(&**name))?]))
-    })
 }
 
 impl Store {
@@ -63,9 +71,13 @@ impl Store {
 
     /// A store whose source is gone stands on its own.
     pub(crate) fn check_fresh(&self) -> Result<()> {
-        let source = &self.header.source;
-        if source.exists() && stamp(source).ok() != Some(self.header.stamp) {
-            let cause = format!("{} has changed since it was packed; pack again", source.display());
+        let sources = &self.header.sources;
+        if sources.iter().all(|path| path.exists())
+            && stamp(sources).ok() != Some(self.header.stamp)
+        {
+            let names: Vec<_> = sources.iter().map(|path| path.display().to_string()).collect();
+            let cause =
+                format!("{} has changed since it was packed; pack again", names.join(" or "));
             return Err(Error::file(&self.path, cause));
         }
         Ok(())
@@ -91,9 +103,10 @@ impl Backend for Store {
                     Ok(())
                 }
                 Encoding::Raw => Err(damaged()),
-                Encoding::Jpeg(_) => {
-                    scratch.image.decode(payload, *size, out).map_err(|_| damaged())
-                }
+                Encoding::Jpeg(_) => scratch
+                    .image
+                    .decode(payload, &Framing::whole(*size), out)
+                    .map_err(|_| damaged()),
             })?;
         }
         Ok(())

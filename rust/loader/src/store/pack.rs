@@ -21,19 +21,23 @@ pub(crate) fn pack(
     cancel: &Cancel,
 ) -> Result<()> {
     require!(!matches!(encoding, Encoding::Jpeg(0 | 101..)), "quality must be from 1 to 100");
+    let positions = source.selection.iter().flat_map(|all| all.iter()).map(|&p| p as u64);
+    // No position is this large. It keeps an older store of a corrected video from passing for ours.
+    let correction = source.details().filter(|video| video.corrected).map(|v| !(v.track as u64));
     let header = Header {
         size: source.size(),
         rate: source.rate(),
         numbers: source.numbers().into(),
         encoding,
-        source: source.path().into(),
-        stamp: source.stamp.map_or_else(|| stamp(source.path()), Ok)?,
-        selection: hash(source.selection.iter().flat_map(|all| all.iter()).map(|&p| p as u64)),
+        sources: source.paths().into(),
+        crop: source.crop(),
+        stamp: source.stamp.map_or_else(|| stamp(source.paths()), Ok)?,
+        selection: hash(positions.chain(correction)),
     };
     let fault = |cause| Error::file(path, cause);
     if path.exists() {
-        let own = path.canonicalize().ok() == source.path().canonicalize().ok();
-        if own || !path.is_file() || !is_store(path)? {
+        let is_source = path.canonicalize().ok() == source.path().canonicalize().ok();
+        if is_source || !path.is_file() || !is_store(path)? {
             return Err(Error::file(path, "exists and is not another frame store; not replaced"));
         }
         if Store::open(path).is_ok_and(|store| store.header == header && store.is_intact()) {

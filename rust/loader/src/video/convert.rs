@@ -1,15 +1,23 @@
-//! A decoded picture to upright RGB at the wanted size.
+//! A decoded picture to upright RGB: its earlier field, cropped, scaled, in ordinary range.
 
+use ffmpeg_next::codec::Id;
 use ffmpeg_next::codec::packet::side_data::Type as SideData;
 use ffmpeg_next::format::Pixel;
 use ffmpeg_next::software::scaling::{Context, Flags};
 use ffmpeg_next::{color, ffi, frame};
+use serde::{Deserialize, Serialize};
 
+use super::codec::Codec;
 use super::demux::Demuxer;
-use crate::Size;
+use super::hdr::Curve;
+use super::index::Index;
+use crate::crop::Framing;
+use crate::error::Outcome;
+use crate::scale::Scaler;
+use crate::{Region, Size};
 
 /// How a stored picture is turned for display: first transposed, then mirrored.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, Deserialize, PartialEq, Serialize)]
 pub(super) struct Orientation {
     transpose: bool,
     mirror_x: bool,
@@ -34,6 +42,30 @@ impl Orientation {
     pub(super) fn apply_to(self, size: Size) -> Size {
         if self.transpose { Size { height: size.width, width: size.height } } else { size }
     }
+
+    /// Where a region of the upright picture, of size `shown`, lies in the stored one.
+    fn locate(self, mut region: Region, shown: Size) -> Region {
+        if self.mirror_x {
+            region.left = shown.width - region.left - region.width;
+        }
+        if self.mirror_y {
+            region.top = shown.height - region.top - region.height;
+        }
+        let Region { top, left, height, width } = region;
+        if self.transpose {
+            Region { top: left, left: top, height: width, width: height }
+        } else {
+            region
+        }
+    }
+}
+
+/// For an interlaced frame, the first line of its earlier field: 0 or 1.
+pub(super) fn earlier_field(frame: &frame::Video, codec: &Codec) -> Option<usize> {
+    // Interlaced HEVC has a picture per field.
+    let woven = frame.is_interlaced() && codec.id() != Id::HEVC;
+    let top_first = woven.then(|| frame.is_top_first()).or(codec.top_first)?;
+    (frame.height() >= 8).then_some(usize::from(!top_first))
 }
 
 /// Everything that a scaler is set up for.
@@ -42,38 +74,128 @@ struct Setup {
     from: (Pixel, u32, u32),
     matrix: color::Space,
     full_range: bool,
-    to: Size,
+    to: (Pixel, Size),
 }
 
 #[derive(Default)]
-pub(super) struct Converter(Option<(Setup, Context, frame::Video)>);
-
-// SAFETY: a scaler has no tie to the thread that made it, and `Converter` is its only owner.
-unsafe impl Send for Converter {}
+pub(super) struct Converter {
+    renderer: Renderer,
+    whole: Vec<u8>,
+    scaler: Scaler,
+}
 
 impl Converter {
     pub(super) fn convert(
         &mut self,
         frame: &frame::Video,
+        index: &Index,
+        framing: &Framing,
+        out: &mut [u8],
+    ) -> Outcome<()> {
+        let (orientation, field) = (index.orientation, earlier_field(frame, &index.codec));
+        let shown =
+            orientation.apply_to(Size::new(frame.height() as usize, frame.width() as usize)?);
+        let Some(region) = framing.region_in(shown) else {
+            return self.renderer.render(
+                &view(frame, None, field)?,
+                orientation,
+                framing.size,
+                out,
+            );
+        };
+        let stored = orientation.locate(region, shown);
+        if region.size() != framing.size && keeps_chroma_whole(frame, stored, field) {
+            let cropped = view(frame, Some(stored), field)?;
+            return self.renderer.render(&cropped, orientation, framing.size, out);
+        }
+        self.whole.resize(shown.bytes(), 0);
+        self.renderer.render(&view(frame, None, field)?, orientation, shown, &mut self.whole)?;
+        self.scaler.scale(region.cut(&mut self.whole, shown), region.size(), out, framing.size)
+    }
+}
+
+/// Whether a region's edges fall between chroma samples, in each field.
+fn keeps_chroma_whole(frame: &frame::Video, region: Region, field: Option<usize>) -> bool {
+    frame.format().descriptor().is_some_and(|about| {
+        let across = 1 << about.log2_chroma_w();
+        let down = (1 + usize::from(field.is_some())) << about.log2_chroma_h();
+        about.bits_per_pixel() >= 8
+            && [region.left, region.width].iter().all(|edge| edge.is_multiple_of(across))
+            && [region.top, region.height].iter().all(|edge| edge.is_multiple_of(down))
+    })
+}
+
+/// A region of a frame, or one field of that, without a copy.
+fn view(
+    frame: &frame::Video,
+    region: Option<Region>,
+    field: Option<usize>,
+) -> Outcome<frame::Video> {
+    let mut view = frame::Video::empty();
+    let check =
+        |status: i32| if status < 0 { Err(ffmpeg_next::Error::from(status)) } else { Ok(()) };
+    // SAFETY: the view holds its own references to the frame's buffers, and FFmpeg checks the
+    // region. A field has every other line, in whole rows of chroma, so it stays in each plane.
+    unsafe {
+        let raw = &mut *view.as_mut_ptr();
+        check(ffi::av_frame_ref(raw, frame.as_ptr()))?;
+        if let Some(Region { top, left, height, width }) = region {
+            raw.crop_top = top;
+            raw.crop_left = left;
+            raw.crop_bottom = frame.height() as usize - top - height;
+            raw.crop_right = frame.width() as usize - left - width;
+            check(ffi::av_frame_apply_cropping(raw, ffi::AV_FRAME_CROP_UNALIGNED as i32))?;
+        }
+        if let Some(line) = field {
+            let down = frame.format().descriptor().map_or(0, |about| about.log2_chroma_h());
+            raw.height = (raw.height / 2) >> down << down;
+            for plane in 0..ffi::av_pix_fmt_count_planes(frame.format().into()).max(0) as usize {
+                raw.data[plane] =
+                    raw.data[plane].offset(line as isize * raw.linesize[plane] as isize);
+                raw.linesize[plane] *= 2;
+            }
+        }
+    }
+    Ok(view)
+}
+
+/// swscale, set up for the frame that it saw last, and that frame in 8 bits if it was HDR.
+#[derive(Default)]
+struct Renderer(Option<(Setup, Context, frame::Video)>, Vec<u8>);
+
+// SAFETY: a scaler has no tie to the thread that made it, and `Renderer` is its only owner.
+unsafe impl Send for Renderer {}
+
+impl Renderer {
+    fn render(
+        &mut self,
+        frame: &frame::Video,
         orientation: Orientation,
         size: Size,
         out: &mut [u8],
-    ) -> Result<(), String> {
+    ) -> Outcome<()> {
         use Pixel::{YUVJ411P, YUVJ420P, YUVJ422P, YUVJ440P, YUVJ444P};
-        let fault = |cause| format!("cannot be converted from {:?}: {cause}", frame.format());
+        let (curve, stored) = (Curve::of(frame), orientation.apply_to(size));
         let setup = Setup {
             from: (frame.format(), frame.width(), frame.height()),
             matrix: frame.color_space(),
             full_range: frame.color_range() == color::Range::JPEG
                 || matches!(frame.format(), YUVJ411P | YUVJ420P | YUVJ422P | YUVJ440P | YUVJ444P),
-            to: orientation.apply_to(size),
+            to: (if curve.is_some() { Pixel::RGB48LE } else { Pixel::RGB24 }, stored),
         };
         let cached = self.0.take().filter(|cached| cached.0 == setup);
-        let cached = cached.map_or_else(|| scaler(setup), Ok).map_err(fault)?;
         // swscale may write past a row's end, so it gets a padded frame of FFmpeg's own.
-        let (_, scaler, rgb) = self.0.insert(cached);
-        scaler.run(frame, rgb).map_err(fault)?;
-        let (pixels, pitch) = (rgb.data(0), rgb.stride(0));
+        let (_, scaler, rgb) = self.0.insert(cached.map_or_else(|| scaler(setup), Ok)?);
+        scaler.run(frame, rgb)?;
+        let (mut pixels, mut pitch) = (rgb.data(0), rgb.stride(0));
+        if let Some(curve) = curve {
+            self.1.resize(stored.bytes(), 0);
+            for (from, to) in pixels.chunks(pitch).zip(self.1.chunks_exact_mut(3 * stored.width)) {
+                curve.convert(frame.color_primaries(), from, to);
+            }
+            pixels = &self.1;
+            pitch = 3 * stored.width;
+        }
         for (y, row) in out.chunks_exact_mut(3 * size.width).enumerate() {
             if orientation == Orientation::default() {
                 row.copy_from_slice(&pixels[y * pitch..][..row.len()]);
@@ -91,10 +213,10 @@ impl Converter {
 }
 
 fn scaler(setup: Setup) -> Result<(Setup, Context, frame::Video), ffmpeg_next::Error> {
-    let Setup { from: (format, width, height), to, .. } = setup;
+    let Setup { from: (format, width, height), to: (rgb, to), .. } = setup;
     let flags = Flags::BILINEAR | Flags::ACCURATE_RND | Flags::FULL_CHR_H_INT;
     let (to_width, to_height) = (to.width as u32, to.height as u32);
-    let mut scaler = Context::get(format, width, height, Pixel::RGB24, to_width, to_height, flags)?;
+    let mut scaler = Context::get(format, width, height, rgb, to_width, to_height, flags)?;
     // SAFETY: the scaler is alive and the tables are static. An untagged video gets BT.601's.
     // The status only tells whether the input is YUV at all.
     unsafe {
@@ -102,5 +224,5 @@ fn scaler(setup: Setup) -> Result<(Setup, Context, frame::Video), ffmpeg_next::E
         let (full, one) = (i32::from(setup.full_range), 1 << 16);
         ffi::sws_setColorspaceDetails(scaler.as_mut_ptr(), table, full, table, 1, 0, one, one);
     }
-    Ok((setup, scaler, frame::Video::new(Pixel::RGB24, to_width, to_height)))
+    Ok((setup, scaler, frame::Video::new(rgb, to_width, to_height)))
 }

@@ -2,35 +2,23 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
-use std::path::Path;
-use std::sync::Mutex;
 
-use ffmpeg_next::codec::{Context, Id, Parameters};
-use ffmpeg_next::{Packet, decoder, ffi, frame, packet};
+use ffmpeg_next::{Packet, decoder, frame, packet};
 
-use super::bitstream::{Role, Syntax};
+use super::codec::Codec;
 use super::demux::Demuxer;
+use super::fetch::Fetched;
+use super::log;
 use super::scan::Stored;
-use crate::geometry::MAX_PIXELS;
-use crate::threads::lock;
-use crate::{Cancel, Error, Result, Size};
-
-/// What it takes to make a decoder for a video.
-pub(super) struct Codec {
-    parameters: Mutex<Parameters>,
-    pub(super) id: Id,
-    pub(super) syntax: Syntax,
-    pub(super) size: Size,
-    pub(super) interlaced: bool,
-    /// Frames that the decoder holds back to put them in display order.
-    pub(super) delay: usize,
-}
+use crate::{Cancel, Error, Result};
 
 /// Why the next wanted frame was not emitted.
 pub(super) enum Stop {
     Damaged,
     /// The decoder gave nothing for it or for a reference, as it may just after an open keyframe.
     Withheld,
+    /// The packet that was started at is no keyframe, though the container lists it as one.
+    FalseKey,
     Failed(Error),
 }
 
@@ -48,67 +36,16 @@ struct Output {
 }
 
 impl Codec {
-    pub(super) fn of(demuxer: &Demuxer) -> std::result::Result<Self, String> {
-        let parameters = demuxer.stream().parameters().clone();
-        let id = parameters.id();
-        // SAFETY: `parameters` is alive, and its extradata, if any, has the stated size.
-        let (raw, extradata) = unsafe {
-            let raw = &*parameters.as_ptr();
-            let length = usize::try_from(raw.extradata_size).ok().filter(|&length| length > 0);
-            (raw, length.map_or(&[][..], |n| std::slice::from_raw_parts(raw.extradata, n)))
-        };
-        use ffi::AVFieldOrder::{AV_FIELD_PROGRESSIVE, AV_FIELD_UNKNOWN};
-        let codec = Self {
-            id,
-            syntax: Syntax::new(id, extradata),
-            size: Size::new(raw.height as usize, raw.width as usize).map_err(|e| e.to_string())?,
-            interlaced: !matches!(raw.field_order, AV_FIELD_PROGRESSIVE | AV_FIELD_UNKNOWN),
-            delay: raw.video_delay.max(0) as usize,
-            parameters: Mutex::new(parameters),
-        };
-        codec
-            .open()
-            .map_err(|cause| format!("has {id:?} video that cannot be decoded ({cause})"))?;
-        Ok(codec)
-    }
-
-    /// A decoder that learns of a longer delay by itself drops a frame on the way.
-    pub(super) fn expect_delay(&mut self, frames: usize) {
-        self.delay = self.delay.max(frames.min(16));
-    }
-
-    /// A fresh, single-threaded decoder: no result depends on what was decoded before.
-    fn open(&self) -> std::result::Result<decoder::Video, ffmpeg_next::Error> {
-        let mut context = Context::new();
-        // SAFETY: both structures are alive, and these are public fields.
-        unsafe {
-            let raw = context.as_mut_ptr();
-            let status = ffi::avcodec_parameters_to_context(raw, lock(&self.parameters).as_ptr());
-            if status < 0 {
-                return Err(status.into());
-            }
-            (*raw).thread_count = 1;
-            (*raw).max_pixels = MAX_PIXELS as i64;
-            (*raw).err_recognition = ffi::AV_EF_CRCCHECK | ffi::AV_EF_BITSTREAM | ffi::AV_EF_BUFFER;
-            if self.id == Id::H264 {
-                // It flags patched frames itself, and would explode on entering an open GOP.
-                (*raw).has_b_frames = self.delay as i32;
-            } else {
-                (*raw).err_recognition |= ffi::AV_EF_EXPLODE;
-            }
-        }
-        context.decoder().video()
-    }
-
     /// The packets of `range` in the order that their frames come out, and whether all was intact.
     pub(super) fn output_order(
         &self,
-        path: &Path,
+        opened: &Demuxer,
         range: Range<usize>,
         cancel: &Cancel,
     ) -> Result<(Vec<usize>, bool)> {
-        let mut demuxer = Demuxer::open(path)?;
-        let mut decoder = self.open().map_err(|cause| Error::file(path, cause))?;
+        let path = &opened.path;
+        let mut demuxer = Demuxer::open(path)?.choose(Some(opened.track.place))?;
+        let mut decoder = self.open(1).map_err(|cause| Error::file(path, cause))?;
         let (mut order, mut intact) = (Vec::new(), true);
         for n in 0..=range.end {
             cancel.check()?;
@@ -123,39 +60,56 @@ impl Codec {
     }
 
     /// Start at packet `key`, and emit the frames of the `wanted` packets, given in display order.
+    /// `fetch` gets a packet's number, and whether it is needed even if nothing depends on it.
+    ///
+    /// With several `threads`, damage is noticed but not located: one thread must try again.
     pub(super) fn decode(
         &self,
         packets: &[Stored],
         key: u32,
         wanted: &[u32],
-        fetch: &mut dyn FnMut(usize) -> Result<Packet>,
+        threads: usize,
+        fetch: &mut dyn FnMut(usize, bool) -> Result<Fetched>,
         emit: &mut dyn FnMut(&frame::Video) -> Result<()>,
     ) -> std::result::Result<(), Stop> {
         let rank = |packet: u32| packets[packet as usize].rank;
-        let last = *wanted.iter().max().expect("runs are not empty") as usize;
+        let mut last = *wanted.iter().max().expect("runs are not empty") as usize;
+        last += usize::from(packets.get(last + 1).is_some_and(|packet| packet.second_field));
         // Frames shown before the keyframe, unless wanted, lack references and do not count.
         let floor = rank(key).min(rank(wanted[0]));
-        let mut decoder = self.open().map_err(|_| Stop::Damaged)?;
+        let complaints = log::decoder_complaints();
+        let mut decoder = self.open(threads).map_err(|_| Stop::Damaged)?;
         let mut ledger = Ledger::new(packets, wanted, floor);
-        #[expect(clippy::needless_range_loop, reason = "the step past `last` drains the decoder")]
+        let mut last_sent = None;
         for n in key as usize..=last + 1 {
             let mut packet = None;
+            // The packet whose frame this one holds, or completes.
+            let owner = n - usize::from(n <= last && packets[n].second_field);
             // After damage, nothing that is stored later can be trusted.
             if n <= last && n < ledger.damaged {
-                let stored = &packets[n];
-                if stored.role == Role::Disposable && !ledger.is_wanted(n) {
+                if owner != n && last_sent != Some(owner) {
                     continue;
-                } else if stored.role == Role::Malformed {
-                    ledger.damaged = n;
-                } else {
-                    packet = Some(fetch(n)?);
-                    ledger.sent(n);
                 }
+                match fetch(n, owner != n || ledger.is_wanted(n))? {
+                    Fetched::Disposable => continue,
+                    Fetched::Malformed => ledger.damaged = owner,
+                    Fetched::Predicted(_) if n == key as usize => return Err(Stop::FalseKey),
+                    Fetched::Predicted(fetched) | Fetched::Picture(fetched) => {
+                        packet = Some(fetched);
+                        ledger.sent(n);
+                    }
+                    Fetched::Pictureless(fetched) => packet = Some(fetched),
+                }
+                last_sent = Some(n);
             }
             let draining = packet.is_none();
+            let expected = ledger.is_pending(owner);
             let (outputs, accepted) = step(&mut decoder, packet, n);
-            if !accepted && (draining || ledger.counts(n)) {
-                ledger.damaged = ledger.damaged.min(n);
+            if threads > 1 && (!accepted || log::decoder_complaints() != complaints) {
+                return Err(Stop::Damaged);
+            }
+            if !accepted && (draining || expected) {
+                ledger.damaged = ledger.damaged.min(owner);
             }
             outputs.into_iter().for_each(|output| ledger.received(output));
             ledger.release(draining, emit)?;
@@ -222,6 +176,10 @@ impl<'a> Ledger<'a> {
 
     fn counts(&self, packet: usize) -> bool {
         (self.floor..Stored::FRAMELESS).contains(&self.packets[packet].rank)
+    }
+
+    fn is_pending(&self, packet: usize) -> bool {
+        self.packets.get(packet).is_some_and(|stored| self.pending.contains_key(&stored.rank))
     }
 
     fn sent(&mut self, packet: usize) {

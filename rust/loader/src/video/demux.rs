@@ -1,5 +1,6 @@
-//! Opening a container, and reading its video packets without hiding errors.
+//! Opening a container, choosing its video track, and reading packets without hiding errors.
 
+use std::cmp::Reverse;
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -8,8 +9,9 @@ use std::ptr::null_mut;
 use ffmpeg_next::format::context::Input;
 use ffmpeg_next::format::stream::{Disposition, Stream};
 use ffmpeg_next::{Dictionary, Packet, ffi, media};
+use serde::{Deserialize, Serialize};
 
-use super::log;
+use super::log::{self, Remarks};
 use crate::geometry::MAX_PIXELS;
 use crate::{Error, Result};
 
@@ -18,12 +20,13 @@ const FORMATS: &str = "mov,matroska,avi,mpegts,mpeg,asf,flv,mxf,dv,ogg,nut";
 /// Failed reads in a row after which the rest of the file counts as lost.
 const PATIENCE: usize = 1000;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
 pub(super) enum Container {
     /// Has a full index, and packets that lie whole in the file.
     Mp4,
     /// Has an index, but no display times.
     Avi,
+    Matroska,
     /// No index; may start in mid-stream.
     Transport,
     /// As `Transport`, and loses frames without a word.
@@ -31,83 +34,161 @@ pub(super) enum Container {
     Other,
 }
 
-pub(super) struct Demuxer {
-    input: Input,
+/// The video track that is read.
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
+pub(super) struct Track {
+    /// Its place among the video tracks, and their number.
+    pub(super) place: usize,
+    pub(super) count: usize,
+    /// Its place among all streams.
     stream: usize,
-    pub(super) path: PathBuf,
-    pub(super) container: Container,
-    /// Byte offsets at which the demuxer met damage.
-    pub(super) complaints: Vec<i64>,
 }
 
-fn open_input(path: &Path) -> Result<Input> {
-    // The prefix keeps a name like `cam1:a.mp4` from being taken for a protocol.
-    let url = CString::new([b"file:", path.as_os_str().as_bytes()].concat());
-    let url = url.map_err(|cause| Error::file(path, cause))?;
-    let mut options = Dictionary::new();
-    options.set("protocol_whitelist", "file");
-    options.set("format_whitelist", FORMATS);
-    // Makes the AVI demuxer follow its index, so that damage does not shift later frames.
-    options.set("fflags", "+sortdts");
-    // SAFETY: all pointers are valid for the call. The options are taken back to be freed, and
-    // on success `Input` becomes the context's only owner.
-    unsafe {
-        let (mut context, mut options) = (null_mut(), options.disown());
-        let status = ffi::avformat_open_input(&mut context, url.as_ptr(), null_mut(), &mut options);
-        Dictionary::own(options);
-        if status < 0 {
-            let cause = format!(
-                "is not a readable video ({}); it may be another kind of file, or a recording \
-                 that was never finished",
-                ffmpeg_next::Error::from(status)
-            );
-            return Err(Error::file(path, cause));
-        }
-        Ok(Input::wrap(context))
-    }
+/// A frame in the container's own list.
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    pub(super) offset: i64,
+    pub(super) size: u32,
+    pub(super) dts: i64,
+    pub(super) key: bool,
+    pub(super) hidden: bool,
+}
+
+pub(super) struct Demuxer {
+    input: Input,
+    pub(super) track: Track,
+    pub(super) path: PathBuf,
+    pub(super) container: Container,
+    pub(super) remarks: Remarks,
+    /// The offset at which a video track began that was not there at opening.
+    pub(super) late_track: Option<i64>,
+}
+
+fn is_moving(stream: &Stream) -> bool {
+    stream.parameters().medium() == media::Type::Video
+        && !stream.disposition().contains(Disposition::ATTACHED_PIC)
 }
 
 impl Demuxer {
+    /// Read the container's header. [`Demuxer::choose`] comes next.
     pub(super) fn open(path: &Path) -> Result<Self> {
-        let mut input = open_input(path)?;
+        // The prefix keeps a name like `cam1:a.mp4` from being taken for a protocol.
+        let url = CString::new([b"file:", path.as_os_str().as_bytes()].concat());
+        let url = url.map_err(|cause| Error::file(path, cause))?;
+        let mut options = Dictionary::new();
+        options.set("protocol_whitelist", "file");
+        options.set("format_whitelist", FORMATS);
+        // Makes the AVI demuxer follow its index, so that damage does not shift later frames.
+        options.set("fflags", "+sortdts");
+        options.set("skip_estimate_duration_from_pts", "1");
+        // A fragmented MP4's header is a few hundred bytes before each fragment.
+        options.set("blocksize", "1024");
+        // SAFETY: all pointers are valid for the calls. The options are taken back to be freed,
+        // and on success `Input` becomes the context's only owner.
+        let input = unsafe {
+            let (mut context, mut options) = (null_mut(), options.disown());
+            let status =
+                ffi::avformat_open_input(&mut context, url.as_ptr(), null_mut(), &mut options);
+            Dictionary::own(options);
+            if status < 0 {
+                let cause = format!(
+                    "is not a readable video ({}); it may be another kind of file, or a recording \
+                     that was never finished",
+                    ffmpeg_next::Error::from(status)
+                );
+                return Err(Error::file(path, cause));
+            }
+            let (file, children) = ((*context).pb.cast(), ffi::AV_OPT_SEARCH_CHILDREN);
+            ffi::av_opt_set_int(file, c"blocksize".as_ptr(), i32::MAX.into(), children);
+            Input::wrap(context)
+        };
         let container = match input.format().name().split(',').next() {
             Some("mov") => Container::Mp4,
             Some("avi") => Container::Avi,
+            Some("matroska") => Container::Matroska,
             Some("mpegts") => Container::Transport,
             Some("mpeg") => Container::Program,
             _ => Container::Other,
         };
-        let mut complaints = Vec::new();
+        let (track, remarks) = Default::default();
+        Ok(Self { input, track, path: path.into(), container, remarks, late_track: None })
+    }
+
+    /// Open a file again to fetch packets by seeking, without probing it where that can be spared.
+    pub(super) fn reopen(path: &Path, track: Track) -> Result<Self> {
+        let mut demuxer = Self::open(path)?;
+        let known = demuxer.input.stream(track.stream).is_some_and(|stream| is_moving(&stream));
+        if !known {
+            return demuxer.choose(Some(track.place));
+        }
+        demuxer.follow(track);
+        Ok(demuxer)
+    }
+
+    /// Keep codecs' parsers from looking at packets, as [`Demuxer::blank`] needs.
+    pub(super) fn without_parsers(mut self) -> Self {
+        // SAFETY: the context is open, and this is a public field.
+        unsafe { (*self.input.as_mut_ptr()).flags |= ffi::AVFMT_FLAG_NOPARSE };
+        self
+    }
+
+    /// Probe the streams, and take the video track at `place`, or else the main one.
+    pub(super) fn choose(mut self, place: Option<usize>) -> Result<Self> {
         // SAFETY: the context is open, and there is one dictionary per stream, as FFmpeg asks.
         let status = unsafe {
             let limit = || Dictionary::from_iter([("max_pixels", &*MAX_PIXELS.to_string())]);
-            let mut limits: Vec<_> = (0..input.nb_streams()).map(|_| limit().disown()).collect();
+            let mut limits: Vec<_> = self.input.streams().map(|_| limit().disown()).collect();
             let options = if limits.is_empty() { null_mut() } else { limits.as_mut_ptr() };
-            let context = input.as_mut_ptr();
+            let context = self.input.as_mut_ptr();
             let probe = || ffi::avformat_find_stream_info(context, options);
-            let status = log::watch(context, &mut complaints, probe);
+            let status = log::watch(context, &mut self.remarks, probe);
             limits.into_iter().for_each(|limit| drop(Dictionary::own(limit)));
             status
         };
+        let fault = |cause: String| Error::file(&self.path, cause);
         if status < 0 {
             let cause = ffmpeg_next::Error::from(status);
-            return Err(Error::file(path, format!("has no readable stream ({cause})")));
+            return Err(fault(format!("has no readable stream ({cause})")));
         }
-        let moving = |stream: &Stream| {
-            stream.parameters().medium() == media::Type::Video
-                && !stream.disposition().contains(Disposition::ATTACHED_PIC)
+        let videos: Vec<_> = self.input.streams().filter(is_moving).collect();
+        // Many files mark every track as the default, or none.
+        let merit = |stream: &Stream| {
+            // SAFETY: the stream belongs to the open context.
+            let raw = unsafe { &*(*stream.as_ptr()).codecpar };
+            let default = stream.disposition().contains(Disposition::DEFAULT);
+            (stream.frames() != 1, default, i64::from(raw.width) * i64::from(raw.height))
         };
-        let stream = input.streams().find(moving).map(|stream| stream.index());
-        let stream = stream.ok_or_else(|| Error::file(path, "has no video stream"))?;
-        for mut other in input.streams_mut().filter(|other| other.index() != stream) {
+        let count = videos.len();
+        let main = (0..count).min_by_key(|&k| Reverse(merit(&videos[k])));
+        let main = main.ok_or_else(|| fault("has no video stream".into()))?;
+        let place = place.unwrap_or(main);
+        let stream = videos.get(place).map(Stream::index).ok_or_else(|| {
+            fault(format!("has no video track {place}; the last of its {count} is {}", count - 1))
+        })?;
+        self.follow(Track { place, count, stream });
+        Ok(self)
+    }
+
+    fn follow(&mut self, track: Track) {
+        self.track = track;
+        for mut other in self.input.streams_mut().filter(|other| other.index() != track.stream) {
             // SAFETY: the stream belongs to the open context, and this is a public field.
             unsafe { (*other.as_mut_ptr()).discard = ffi::AVDiscard::AVDISCARD_ALL };
         }
-        Ok(Self { input, stream, path: path.into(), container, complaints })
     }
 
     pub(super) fn stream(&self) -> Stream<'_> {
-        self.input.stream(self.stream).expect("the stream was found at opening")
+        self.input.stream(self.track.stream).expect("the stream was found at opening")
+    }
+
+    /// When the first sound starts, in seconds.
+    pub(super) fn audio_start(&self) -> Option<f64> {
+        let streams = self.input.streams();
+        let timed = streams.filter(|stream| {
+            stream.parameters().medium() == media::Type::Audio
+                && stream.start_time() != ffi::AV_NOPTS_VALUE
+        });
+        timed.map(|s| s.start_time() as f64 * f64::from(s.time_base())).reduce(f64::min)
     }
 
     /// The next video packet, or `None` at the end.
@@ -117,10 +198,14 @@ impl Demuxer {
         let mut failures = 0;
         while failures < PATIENCE {
             let mut packet = Packet::empty();
-            let read = log::watch(context, &mut self.complaints, || packet.read(&mut self.input));
+            let read = log::watch(context, &mut self.remarks, || packet.read(&mut self.input));
             let Err(cause) = read else {
-                if packet.stream() == self.stream && packet.size() > 0 {
+                if packet.stream() == self.track.stream && packet.size() > 0 {
                     return Ok(Some(packet));
+                }
+                let mut late = self.input.streams().filter(is_moving).skip(self.track.count);
+                if late.any(|stream| stream.index() == packet.stream()) {
+                    self.late_track.get_or_insert(packet.position() as i64);
                 }
                 continue;
             };
@@ -134,7 +219,7 @@ impl Demuxer {
             if cause == ffmpeg_next::Error::Eof {
                 break;
             }
-            self.complaints.push(offset);
+            self.remarks.damage.push(offset);
             failures += 1;
         }
         Ok(None)
@@ -146,28 +231,52 @@ impl Demuxer {
             Container::Transport | Container::Program => (offset, ffi::AVSEEK_FLAG_BYTE),
             _ => (time, ffi::AVSEEK_FLAG_BACKWARD),
         };
+        let stream = self.track.stream as i32;
         // SAFETY: the context is open and the stream is one of its own.
-        unsafe {
-            ffi::av_seek_frame(self.input.as_mut_ptr(), self.stream as i32, target, flags) >= 0
-        }
+        unsafe { ffi::av_seek_frame(self.input.as_mut_ptr(), stream, target, flags) >= 0 }
     }
 
-    /// The container's own list of frames: (decoding time, is a keyframe, is hidden).
-    pub(super) fn listed(&self) -> Vec<(i64, bool, bool)> {
-        let describe = |entry: &ffi::AVIndexEntry| {
-            let has = |flag| entry.flags() & flag != 0;
-            (entry.timestamp, has(ffi::AVINDEX_KEYFRAME), has(ffi::AVINDEX_DISCARD_FRAME))
-        };
-        // SAFETY: the indices are below the count, and each entry is copied before the next call.
+    /// The demuxer's own entries. They are valid until it is next called.
+    fn entries(&self) -> impl Iterator<Item = *mut ffi::AVIndexEntry> {
+        // SAFETY: the stream is alive, and the indices are below the count.
         unsafe {
             let stream = self.stream().as_ptr().cast_mut();
             #[cfg(ffmpeg_5_0)]
-            let entries = (0..ffi::avformat_index_get_entries_count(stream))
-                .map(|k| &*ffi::avformat_index_get_entry(stream, k));
+            return (0..ffi::avformat_index_get_entries_count(stream))
+                .map(move |k| ffi::avformat_index_get_entry(stream, k).cast_mut());
             #[cfg(not(ffmpeg_5_0))]
-            let entries =
-                (0..(*stream).nb_index_entries as usize).map(|k| &*(*stream).index_entries.add(k));
-            entries.map(describe).collect()
+            (0..(*stream).nb_index_entries as usize).map(move |k| (*stream).index_entries.add(k))
+        }
+    }
+
+    /// The container's own list of frames.
+    pub(super) fn listed(&self) -> Vec<Entry> {
+        let copy = |entry: *mut ffi::AVIndexEntry| {
+            // SAFETY: the demuxer is not called meanwhile.
+            let entry = unsafe { &*entry };
+            Entry {
+                offset: entry.pos,
+                size: entry.size() as u32,
+                dts: entry.timestamp,
+                key: entry.flags() & ffi::AVINDEX_KEYFRAME != 0,
+                hidden: entry.flags() & ffi::AVINDEX_DISCARD_FRAME != 0,
+            }
+        };
+        self.entries().map(copy).collect()
+    }
+
+    /// Make an MP4's k-th listed frame come as the one byte at offset k, if it lies whole within
+    /// `length` bytes. FFmpeg tells display times only with packets; this gets them, edit lists
+    /// and all, without reading the pictures.
+    pub(super) fn blank(&mut self, length: i64) {
+        for (k, entry) in (0..length).zip(self.entries()) {
+            // SAFETY: the entries are the demuxer's mutable heap array, which it reads afresh for
+            // each packet, and it is not called meanwhile.
+            let entry = unsafe { &mut *entry };
+            if entry.size() > 0 && (0..=length - i64::from(entry.size())).contains(&entry.pos) {
+                entry.pos = k;
+                entry.set_size(1);
+            }
         }
     }
 }

@@ -1,75 +1,191 @@
-//! Getting packet number n back out of the file, checked against what the scan saw.
+//! Getting packet number n back out of the file, checked against what the index says of it.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use ffmpeg_next::Packet;
+use ffmpeg_next::packet::Mut;
+use ffmpeg_next::{Packet, ffi};
 
-use super::Video;
+use super::bitstream::{Role, Summary, Syntax, damage_reaches_back};
 use super::demux::{Container, Demuxer};
-use super::scan::Stored;
+use super::part::Part;
+use crate::store::stamp_of;
 use crate::{Cancel, Error, Result};
 
-/// Reading on through this many packets is cheaper than seeking.
-const NEAR: usize = 256;
+/// Reading on through this many packets of another GOP is cheaper than seeking.
+const NEAR: usize = 8;
 
-/// One thread's reader, for the video that it read last.
+/// A packet, or why it is not to be decoded.
+pub(super) enum Fetched {
+    Picture(Packet),
+    /// Known not to be a keyframe.
+    Predicted(Packet),
+    /// Holds only parameters or metadata.
+    Pictureless(Packet),
+    Disposable,
+    Malformed,
+}
+
+/// One thread's reader, for the file that it read last.
 #[derive(Default)]
 pub(super) struct Fetcher {
-    video: Arc<()>,
+    part: Arc<()>,
     file: Option<File>,
+    /// The file's packets turned out not to lie whole at their offsets.
+    scattered: bool,
     /// A demuxer, and the number of the packet that it gives next.
     cursor: Option<(Demuxer, usize)>,
+    /// For unread packets: the parameter sets so far, and the packet after the one fetched last.
+    syntax: Option<Syntax>,
+    ahead: Option<(usize, Packet, Summary)>,
+}
+
+/// `size` bytes at `offset`, unless the file ends first.
+pub(super) fn read_at(file: &File, offset: i64, size: u32) -> Option<Packet> {
+    let mut packet = Packet::new(size as usize);
+    file.read_exact_at(packet.data_mut()?, offset.try_into().ok()?).ok()?;
+    Some(packet)
+}
+
+fn changed(part: &Part) -> Error {
+    Error::file(&part.path, "has changed since it was opened")
 }
 
 impl Fetcher {
-    pub(super) fn fetch(&mut self, video: &Video, n: usize, cancel: &Cancel) -> Result<Packet> {
+    /// Get ready to fetch from a keyframe on.
+    pub(super) fn start(&mut self, part: &Part) -> Result<()> {
+        if !Arc::ptr_eq(&self.part, &part.identity) {
+            *self = Self { part: part.identity.clone(), ..Self::default() };
+        }
+        self.syntax = Some(part.index.codec.syntax);
+        self.ahead = None;
+        // Packets that were never read have no checksums to tell.
+        if part.index.unread {
+            let about = self.file(part)?.metadata().map_err(|e| Error::file(&part.path, e))?;
+            if stamp_of(&about) != part.index.stamp {
+                return Err(changed(part));
+            }
+        }
+        Ok(())
+    }
+
+    /// Packet `n`, unless it is not `needed` and nothing depends on it. Decoding began at `key`.
+    pub(super) fn fetch(
+        &mut self,
+        part: &Part,
+        key: usize,
+        n: usize,
+        needed: bool,
+        cancel: &Cancel,
+    ) -> Result<Fetched> {
         cancel.check()?;
-        if !Arc::ptr_eq(&self.video, &video.identity) {
-            *self = Self { video: video.identity.clone(), ..Self::default() };
+        let timeline = &part.index.timeline;
+        let mut packet = match timeline.packets[n].role {
+            Role::Unread => return self.judge(part, n, needed, n == timeline.keys[0] as usize),
+            Role::Malformed => return Ok(Fetched::Malformed),
+            Role::Disposable if !needed => return Ok(Fetched::Disposable),
+            _ => match self.direct(part, n)? {
+                Some(packet) => packet,
+                None => self.demuxed(part, n, cancel)?,
+            },
+        };
+        // A decoder that starts here must also learn what came before.
+        for is_palette in [false, true] {
+            let so_far = &timeline.extras[..timeline.extras.partition_point(|e| e.packet <= n)];
+            let latest = so_far.iter().rfind(|extra| extra.is_palette == is_palette);
+            if let Some(extra) = latest.filter(|extra| extra.packet == n || n == key) {
+                attach(&mut packet, is_palette, &extra.bytes);
+            }
         }
-        let stored = &video.timeline.packets[n];
-        if video.container == Container::Mp4
-            && !stored.has_extras
-            && let Some(packet) = self.direct(video, stored)?
-        {
-            return Ok(packet);
+        Ok(Fetched::Picture(packet))
+    }
+
+    /// Read a packet for the first time, and judge it as a scan would have.
+    fn judge(&mut self, part: &Part, n: usize, needed: bool, first: bool) -> Result<Fetched> {
+        let (_, packet, summary) = match self.ahead.take().filter(|ahead| ahead.0 == n) {
+            Some(ahead) => ahead,
+            None => self.summarise(part, n)?,
+        };
+        let top_layer = self.syntax.map(|syntax| syntax.top_layer);
+        let following = part.index.timeline.packets.get(n + 1);
+        if following.is_some_and(|stored| stored.role == Role::Unread) {
+            self.ahead = Some(self.summarise(part, n + 1)?);
         }
-        let near = self.cursor.take().filter(|(_, next)| *next <= n && n - *next <= NEAR);
-        if let Some(cursor) = near
-            && let Some(packet) = self.read_on(video, cursor, n, cancel)?
-        {
-            return Ok(packet);
-        }
-        let mut demuxer = Demuxer::open(&video.path)?;
-        if let Some((packet, found)) = seek(&mut demuxer, video, n, cancel)? {
+        let last_byte = packet.data().and_then(<[u8]>::last).copied();
+        let spoilt = self.ahead.as_ref().is_some_and(|(_, next, summary)| {
+            summary.role == Role::Malformed
+                && damage_reaches_back(next.data().unwrap_or_default(), last_byte)
+        });
+        Ok(match summary.role {
+            _ if spoilt => Fetched::Malformed,
+            Role::Malformed => Fetched::Malformed,
+            Role::Disposable if !needed && Some(summary.layer) == top_layer => Fetched::Disposable,
+            _ if summary.pictureless => Fetched::Pictureless(packet),
+            _ if summary.predicted && !first => Fetched::Predicted(packet),
+            _ => Fetched::Picture(packet),
+        })
+    }
+
+    fn summarise(&mut self, part: &Part, n: usize) -> Result<(usize, Packet, Summary)> {
+        let packet =
+            self.direct(part, n)?.ok_or_else(|| Error::file(&part.path, "cannot be read"))?;
+        let syntax = self.syntax.as_mut().expect("start comes first");
+        let summary = syntax.summarise(packet.data().unwrap_or_default());
+        Ok((n, packet, summary))
+    }
+
+    fn file(&mut self, part: &Part) -> Result<&File> {
+        let file = self.file.take().map_or_else(|| File::open(&part.path), Ok);
+        Ok(self.file.insert(file.map_err(|cause| Error::file(&part.path, cause))?))
+    }
+
+    /// Where packets lie whole in the file, no demuxer has to be opened.
+    fn direct(&mut self, part: &Part, n: usize) -> Result<Option<Packet>> {
+        let head = match part.index.container {
+            _ if self.scattered => return Ok(None),
+            Container::Mp4 | Container::Avi => 0,
+            // A block starts with its track, time and flags.
+            Container::Matroska => 4,
+            _ => return Ok(None),
+        };
+        let stored = &part.index.timeline.packets[n];
+        let packet = read_at(self.file(part)?, stored.offset + head, stored.size);
+        let packet = packet.filter(|packet| stored.holds(packet.data().unwrap_or_default()));
+        self.scattered = packet.is_none();
+        Ok(packet)
+    }
+
+    fn demuxed(&mut self, part: &Part, n: usize, cancel: &Cancel) -> Result<Packet> {
+        let (timeline, track) = (&part.index.timeline, part.index.track);
+        let gop = |packet: usize| timeline.keys.partition_point(|&key| key as usize <= packet);
+        let mut demuxer = match self.cursor.take() {
+            Some((demuxer, next)) if next <= n && (n - next <= NEAR || gop(next) == gop(n)) => {
+                match self.read_on(part, (demuxer, next), n, cancel)? {
+                    Some(packet) => return Ok(packet),
+                    None => Demuxer::reopen(&part.path, track)?,
+                }
+            }
+            Some((demuxer, _)) => demuxer,
+            None => Demuxer::reopen(&part.path, track)?,
+        };
+        if let Some((packet, found)) = seek(&mut demuxer, part, n, cancel)? {
             if found == n {
                 self.cursor = Some((demuxer, n + 1));
                 return Ok(packet);
             }
-            if let Some(packet) = self.read_on(video, (demuxer, found + 1), n, cancel)? {
+            if let Some(packet) = self.read_on(part, (demuxer, found + 1), n, cancel)? {
                 return Ok(packet);
             }
         }
         // Counting from the start repeats the scan exactly.
-        let packet = self.read_on(video, (Demuxer::open(&video.path)?, 0), n, cancel)?;
-        packet.ok_or_else(|| Error::file(&video.path, "has changed since it was opened"))
-    }
-
-    /// An MP4's packets lie whole in the file, so no demuxer has to be opened.
-    fn direct(&mut self, video: &Video, stored: &Stored) -> Result<Option<Packet>> {
-        let file = self.file.take().map_or_else(|| File::open(&video.path), Ok);
-        let file = self.file.insert(file.map_err(|cause| Error::file(&video.path, cause))?);
-        let mut packet = Packet::new(stored.size as usize);
-        let bytes = packet.data_mut().expect("packets are not empty");
-        let read = file.read_exact_at(bytes, stored.offset as u64).is_ok() && stored.holds(bytes);
-        Ok(read.then_some(packet))
+        let demuxer = Demuxer::open(&part.path)?.choose(Some(track.place))?;
+        self.read_on(part, (demuxer, 0), n, cancel)?.ok_or_else(|| changed(part))
     }
 
     fn read_on(
         &mut self,
-        video: &Video,
+        part: &Part,
         (mut demuxer, next): (Demuxer, usize),
         n: usize,
         cancel: &Cancel,
@@ -78,21 +194,32 @@ impl Fetcher {
             cancel.check()?;
             demuxer.next()?;
         }
-        let stored = &video.timeline.packets[n];
+        let stored = &part.index.timeline.packets[n];
         let packet = demuxer.next()?.filter(|packet| stored.holds(packet.data().unwrap_or(&[])));
         self.cursor = packet.is_some().then_some((demuxer, n + 1));
         Ok(packet)
     }
 }
 
+fn attach(packet: &mut Packet, is_palette: bool, bytes: &[u8]) {
+    use ffi::AVPacketSideDataType::{AV_PKT_DATA_NEW_EXTRADATA, AV_PKT_DATA_PALETTE};
+    let kind = if is_palette { AV_PKT_DATA_PALETTE } else { AV_PKT_DATA_NEW_EXTRADATA };
+    // SAFETY: the packet is alive, and owns the new buffer, which has the length that is copied.
+    unsafe {
+        let buffer = ffi::av_packet_new_side_data(packet.as_mut_ptr(), kind, bytes.len() as _);
+        assert!(!buffer.is_null(), "no memory for a codec's parameters");
+        buffer.copy_from(bytes.as_ptr(), bytes.len());
+    }
+}
+
 /// Seek to before packet `n` and read until a packet is recognised; return it and its number.
 fn seek(
     demuxer: &mut Demuxer,
-    video: &Video,
+    part: &Part,
     n: usize,
     cancel: &Cancel,
 ) -> Result<Option<(Packet, usize)>> {
-    let timeline = &video.timeline;
+    let timeline = &part.index.timeline;
     let placed = |before: usize| timeline.packets[..=before].iter().rposition(|p| p.offset >= 0);
     let Some(anchor) = placed(n) else { return Ok(None) };
     let stored = &timeline.packets[anchor];

@@ -1,20 +1,43 @@
 //! FFmpeg's log. Demuxers skip over damage and tell only the log, so it has to be listened to.
+//! So do decoders on several threads, whose frames can lose the flag that says they were patched.
 //!
 //! The callback is process-wide. Outside this crate's calls it passes messages on to FFmpeg's own.
 
 use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::Once;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use ffmpeg_next::ffi;
 
 /// `va_list` is passed as one pointer on every supported platform, under differing Rust types.
 type Callback = unsafe extern "C" fn(*mut c_void, c_int, *const c_char, *mut c_void);
 
+/// Byte offsets at which a demuxer spoke up.
+#[derive(Default)]
+pub(super) struct Remarks {
+    pub(super) damage: Vec<i64>,
+    /// A transport stream's counters jumped: packets were lost, or another stream begins.
+    pub(super) restarts: Vec<i64>,
+}
+
 thread_local! {
     static QUIET: Cell<bool> = const { Cell::new(false) };
     static WATCHED: Cell<*mut ffi::AVFormatContext> = const { Cell::new(std::ptr::null_mut()) };
-    static COMPLAINTS: RefCell<Vec<i64>> = const { RefCell::new(Vec::new()) };
+    static REMARKS: RefCell<Remarks> = RefCell::default();
+}
+
+/// Shared by all decoders, since a complaint that is another's costs only a second try.
+static DECODER_COMPLAINTS: AtomicU64 = AtomicU64::new(0);
+
+/// What marks a decoder as one of ours on several threads, in its `opaque` field.
+pub(super) fn threaded_decoder_mark() -> *mut c_void {
+    DECODER_COMPLAINTS.as_ptr().cast()
+}
+
+/// How many messages such decoders have logged so far.
+pub(super) fn decoder_complaints() -> u64 {
+    DECODER_COMPLAINTS.load(SeqCst)
 }
 
 unsafe extern "C" fn callback(
@@ -23,9 +46,19 @@ unsafe extern "C" fn callback(
     format: *const c_char,
     arguments: *mut c_void,
 ) {
-    // SAFETY: FFmpeg passes a valid format string and arguments. `context` is dereferenced only
-    // when it is the demuxer that this thread is calling into.
+    // SAFETY: FFmpeg passes a valid format string and arguments, and a context that is null or
+    // starts with its class. The rest of it is read only when its type is known.
     unsafe {
+        let class = context.cast::<*const ffi::AVClass>().as_ref();
+        if class == Some(&ffi::avcodec_get_class())
+            && (*context.cast::<ffi::AVCodecContext>()).opaque == threaded_decoder_mark()
+        {
+            let concealing = CStr::from_ptr(format).to_bytes().starts_with(b"concealing");
+            if level <= ffi::AV_LOG_WARNING || concealing {
+                DECODER_COMPLAINTS.fetch_add(1, SeqCst);
+            }
+            return;
+        }
         if !QUIET.get() {
             let default = ffi::av_log_default_callback as *const ();
             return std::mem::transmute::<*const (), Callback>(default)(
@@ -34,10 +67,12 @@ unsafe extern "C" fn callback(
         }
         let watched = WATCHED.get();
         if !watched.is_null() && context == watched.cast() {
-            let corrupt = CStr::from_ptr(format).to_bytes().starts_with(b"Packet corrupt");
-            if level <= ffi::AV_LOG_ERROR || corrupt {
-                let offset = ffi::avio_seek((*watched).pb, 0, 1); // SEEK_CUR
-                COMPLAINTS.with_borrow_mut(|complaints| complaints.push(offset));
+            let text = CStr::from_ptr(format).to_bytes();
+            let offset = || ffi::avio_seek((*watched).pb, 0, 1); // SEEK_CUR
+            if level <= ffi::AV_LOG_ERROR || text.starts_with(b"Packet corrupt") {
+                REMARKS.with_borrow_mut(|remarks| remarks.damage.push(offset()));
+            } else if text.starts_with(b"Continuity check failed") {
+                REMARKS.with_borrow_mut(|remarks| remarks.restarts.push(offset()));
             }
         }
     }
@@ -65,15 +100,18 @@ impl Drop for Quiet {
     }
 }
 
-/// Run `call`, and add to `offsets` the places in the file at which `demuxer` complained.
+/// Run `call`, and add to `remarks` what `demuxer` said meanwhile.
 pub(super) fn watch<T>(
     demuxer: *mut ffi::AVFormatContext,
-    offsets: &mut Vec<i64>,
+    remarks: &mut Remarks,
     call: impl FnOnce() -> T,
 ) -> T {
     WATCHED.set(demuxer);
     let result = call();
     WATCHED.set(std::ptr::null_mut());
-    COMPLAINTS.with_borrow_mut(|complaints| offsets.append(complaints));
+    REMARKS.with_borrow_mut(|new| {
+        remarks.damage.append(&mut new.damage);
+        remarks.restarts.append(&mut new.restarts);
+    });
     result
 }

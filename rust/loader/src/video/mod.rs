@@ -1,41 +1,45 @@
 //! Video files.
 //!
-//! Opening lists every packet and works out which one each sample shows. Reading then sends the
+//! Opening lists every packet (`index`) and works out which one each sample shows. Reading then sends the
 //! decoder only the packets that those depend on, each tagged with its place in the file, so that
 //! a picture is recognised by where it came from and never by a timestamp or by counting.
 
 mod bitstream;
+mod codec;
 mod convert;
 mod decode;
 mod demux;
 mod fetch;
+mod fields;
+mod hdr;
+mod index;
+mod joins;
 mod log;
+mod part;
+mod samples;
 mod scan;
 mod timeline;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use crate::crop::{Crop, Framing, PictureFinder, spread};
 use crate::source::{self, Backend, Sink};
-use crate::{Cancel, Error, Rate, Result, Size};
-use convert::{Converter, Orientation};
-use decode::{Codec, Stop};
-use demux::{Container, Demuxer};
+use crate::{Cancel, Details, Error, Options, Rate, Region, Result, Shown, Size};
+use convert::Converter;
+use decode::Stop;
 use fetch::Fetcher;
-use timeline::Timeline;
+use part::Part;
+use samples::Sample;
 
-/// How many keyframes further back to start when one turns out not to be a clean entry point.
-const RETRIES: usize = 2;
+/// With few keyframes, the picture is looked for among this many frames from the start.
+const SURVEYED_FRAMES: usize = 750;
 
+/// One or more files that follow each other.
 pub(crate) struct Video {
-    path: PathBuf,
-    /// Tells a thread's cached reader which video it is for.
-    identity: std::sync::Arc<()>,
-    container: Container,
-    codec: Codec,
-    orientation: Orientation,
-    timeline: Timeline,
+    parts: Vec<Part>,
+    samples: Vec<Sample>,
     rate: Rate,
-    size: Size,
+    pub(crate) framing: Framing,
 }
 
 #[derive(Default)]
@@ -67,46 +71,77 @@ pub fn ffmpeg() -> Ffmpeg {
 
 impl Video {
     pub(crate) fn open(
-        path: &Path,
+        paths: &[PathBuf],
         rate: Rate,
-        size: Option<Size>,
+        options: &Options,
         cancel: &Cancel,
     ) -> Result<Self> {
         let _quiet = log::Quiet::new();
-        let mut demuxer = Demuxer::open(path)?;
-        let mut codec = Codec::of(&demuxer).map_err(|cause| Error::file(path, cause))?;
-        let orientation = Orientation::of(&demuxer);
-        let scan = scan::scan(&mut demuxer, &codec, cancel)?;
-        let timeline = Timeline::new(path, scan, &mut codec, rate, cancel)?;
-        Ok(Self {
-            path: path.into(),
-            identity: Default::default(),
-            container: demuxer.container,
-            size: size.unwrap_or(orientation.apply_to(codec.size)),
-            codec,
-            orientation,
-            timeline,
-            rate,
-        })
+        let open = |(k, path): (usize, &PathBuf)| {
+            Part::open(path, options.indexes.get(k).map(Vec::as_slice), options, cancel)
+        };
+        let parts = paths.iter().enumerate().map(open).collect::<Result<Vec<_>>>()?;
+        let timelines: Vec<_> = parts.iter().map(|part| &part.index.timeline).collect();
+        let fault = |cause| Error::file(&paths[0], cause);
+        let samples = samples::sample(&timelines, rate).map_err(fault)?;
+        let first = &parts[0].index;
+        let whole = first.orientation.apply_to(first.codec.size());
+        let region = match options.crop {
+            Crop::Whole => None,
+            Crop::Region(region) => Some(region),
+            Crop::Auto => Some(find_picture(&parts, whole, cancel)?),
+        };
+        let framing = Framing::new(whole, region, options.size).map_err(fault)?;
+        Ok(Self { parts, samples, rate, framing })
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.timeline.samples.len()
-    }
-
-    pub(crate) fn size(&self) -> Size {
-        self.size
+        self.samples.len()
     }
 
     fn fault(&self, sample: usize, cause: &str) -> Error {
         let time = sample as f64 * f64::from(self.rate.seconds) / f64::from(self.rate.samples);
-        Error::frame(&self.path, sample as i64, format!("(at {time:.2} s) {cause}"))
+        let path = &self.parts[self.samples[sample].part as usize].path;
+        Error::frame(path, sample as i64, format!("(at {time:.2} s) {cause}"))
     }
+}
+
+/// Look at frames from all over the recording, whatever the rate. Damaged ones are left out.
+fn find_picture(parts: &[Part], whole: Size, cancel: &Cancel) -> Result<Region> {
+    let mut candidates: Vec<(usize, u32)> = Vec::new();
+    for (place, part) in parts.iter().enumerate() {
+        candidates.extend(part.index.timeline.keys.iter().map(|&key| (place, key)));
+    }
+    if candidates.len() < 4 {
+        let start = parts[0].index.timeline.shown.iter().take(SURVEYED_FRAMES);
+        candidates = start.map(|frame| (0, frame.1 as u32)).collect();
+    }
+    let chosen: Vec<_> = spread(candidates.len()).map(|k| candidates[k]).collect();
+    let gop = |&(place, packet): &(usize, u32)| (place, parts[place].index.timeline.entry(packet));
+    let Scratch { mut fetcher, mut converter } = Scratch::default();
+    let (mut finder, mut pixels) = (PictureFinder::new(whole), vec![0; whole.bytes()]);
+    for run in chosen.chunk_by(|a, b| gop(a) == gop(b)) {
+        let (part, wanted) =
+            (&parts[run[0].0], run.iter().map(|frame| frame.1).collect::<Vec<_>>());
+        let outcome = part.decode(&wanted, &mut fetcher, 1, cancel, &mut |frame| {
+            if converter.convert(frame, &part.index, &Framing::whole(whole), &mut pixels).is_ok() {
+                finder.add(&pixels)?;
+            }
+            Ok(())
+        });
+        if let Err(Stop::Failed(error)) = outcome {
+            return Err(error);
+        }
+    }
+    Ok(finder.region().unwrap_or(Region::all_of(whole)))
 }
 
 impl Backend for Video {
     fn run(&self, position: usize) -> usize {
-        self.timeline.samples[position].map_or(usize::MAX, |packet| self.timeline.entry(packet))
+        let Sample { part, packet, .. } = self.samples[position];
+        let timeline = &self.parts[part as usize].index.timeline;
+        packet
+            .map_or(usize::MAX, |packet| timeline.entry(packet) * self.parts.len() + part as usize)
     }
 
     fn read(
@@ -120,29 +155,53 @@ impl Backend for Video {
         let Scratch { fetcher, converter } = &mut scratch.video;
         let packet_of = |&sample: &usize| {
             let lost = || self.fault(sample, "is missing: the file is cut off or damaged there");
-            self.timeline.samples[sample].ok_or_else(lost)
+            self.samples[sample].packet.ok_or_else(lost)
         };
-        let all = run.iter().map(packet_of).collect::<Result<Vec<_>>>()?;
-        let entry = self.timeline.entry(all[0]);
-        for &key in self.timeline.keys[entry.saturating_sub(RETRIES)..=entry].iter().rev() {
-            let wanted = &all[all.len() - run.len()..];
-            let mut fetch = |packet| fetcher.fetch(self, packet, cancel);
-            let mut emit = |frame: &ffmpeg_next::frame::Video| {
-                sink(&mut |out| {
-                    let converted = converter.convert(frame, self.orientation, self.size, out);
-                    converted.map_err(|cause| self.fault(run[0], &cause))
-                })?;
-                run = &run[1..];
-                Ok(())
-            };
-            let packets = &self.timeline.packets;
-            match self.codec.decode(packets, key, wanted, &mut fetch, &mut emit) {
-                Ok(()) => return Ok(()),
-                Err(Stop::Failed(error)) => return Err(error),
-                Err(Stop::Damaged) => break,
-                Err(Stop::Withheld) => {}
-            }
-        }
-        Err(self.fault(run[0], "cannot be decoded: the video is damaged there"))
+        let wanted = run.iter().map(packet_of).collect::<Result<Vec<_>>>()?;
+        let part = &self.parts[self.samples[run[0]].part as usize];
+        let outcome = part.decode(&wanted, fetcher, scratch.threads.max(1), cancel, &mut |frame| {
+            sink(&mut |out| {
+                converter.convert(frame, &part.index, &self.framing, out).map_err(|cause| {
+                    let format = frame.format();
+                    self.fault(run[0], &format!("cannot be converted from {format:?}: {cause}"))
+                })
+            })?;
+            run = &run[1..];
+            Ok(())
+        });
+        outcome.map_err(|stop| match stop {
+            Stop::Failed(error) => error,
+            _ => self.fault(run[0], "cannot be decoded: the video is damaged there"),
+        })
+    }
+
+    fn shown(&self, position: usize) -> Option<Shown> {
+        Some(self.samples[position].shown)
+    }
+
+    fn details(&self) -> Option<Details> {
+        let first = &self.parts[0].index;
+        let any =
+            |holds: fn(&index::Index) -> bool| self.parts.iter().any(|part| holds(&part.index));
+        Some(Details {
+            frames: self.parts.iter().map(|part| part.index.timeline.shown.len()).sum(),
+            tracks: first.track.count,
+            track: first.track.place,
+            interlaced: any(|index| index.interlaced),
+            hdr: any(|index| index.hdr),
+            audio_lead: first.audio_lead,
+            cut_off: any(|index| index.timeline.cut_off),
+            corrected: any(|index| {
+                index.interlaced
+                    || index.may_hold_fields
+                    || index.hdr
+                    || index.joined
+                    || index.track.place > 0
+            }),
+        })
+    }
+
+    fn indexes(&self) -> Vec<Vec<u8>> {
+        self.parts.iter().map(|part| part.index.to_bytes()).collect()
     }
 }

@@ -1,49 +1,69 @@
-//! One pass over a file that lists its video packets and the damage between them.
+//! Listing a file's video packets and the damage between them: from an MP4's own index where that
+//! is enough, and otherwise in one pass over the file.
 
 use ffmpeg_next::codec::packet::side_data::Type as SideData;
 use ffmpeg_next::packet::Ref;
-use ffmpeg_next::{Rational, ffi};
+use ffmpeg_next::{Packet, Rational, ffi};
+use serde::{Deserialize, Serialize};
 
-use super::bitstream::{Role, Summary};
-use super::decode::Codec;
-use super::demux::{Container, Demuxer};
+use super::bitstream::{Role, Summary, damage_reaches_back};
+use super::codec::Codec;
+use super::demux::{Container, Demuxer, Entry};
+use super::fetch::read_at;
+use super::joins;
 use crate::{Cancel, Error, Result};
 
 /// Over 90 hours at 60 fps.
 pub(super) const MAX_FRAMES: usize = 20_000_000;
-const TRANSPORT_PACKET: i64 = 204;
+/// The longest that a transport stream's packets can be.
+pub(super) const TRANSPORT_PACKET: i64 = 204;
 
 /// What is kept of each packet, in file order.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Deserialize, Serialize)]
 pub(super) struct Stored {
     /// Byte offset, or -1 where the container gives none.
     pub(super) offset: i64,
     pub(super) size: u32,
-    pub(super) checksum: u32,
+    /// Known if the packet was read.
+    checksum: Option<u32>,
     /// Place in display order, or [`Stored::FRAMELESS`].
     pub(super) rank: u32,
     pub(super) role: Role,
-    /// Carries new codec parameters beside its bytes.
-    pub(super) has_extras: bool,
+    /// Completes the frame that the packet before it began.
+    pub(super) second_field: bool,
 }
 
 impl Stored {
     pub(super) const FRAMELESS: u32 = u32::MAX;
 
     pub(super) fn holds(&self, bytes: &[u8]) -> bool {
-        bytes.len() == self.size as usize && crc32fast::hash(bytes) == self.checksum
+        bytes.len() == self.size as usize
+            && self.checksum.is_none_or(|checksum| crc32fast::hash(bytes) == checksum)
     }
 }
 
-/// What is needed of each packet only until the samples are known.
+/// Codec parameters, or a palette, that hold from a packet on and lie outside its bytes.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Extra {
+    pub(super) packet: usize,
+    pub(super) is_palette: bool,
+    pub(super) bytes: Vec<u8>,
+}
+
+/// What is needed of each packet only until the display order is known.
 #[derive(Clone, Copy)]
 pub(super) struct Timing {
     pub(super) pts: Option<i64>,
     pub(super) dts: Option<i64>,
+    /// 0 if unknown.
     pub(super) duration: i64,
     pub(super) key: bool,
     /// Decoded but not shown, by an edit list.
     pub(super) hidden: bool,
+    /// Gives no frame of its own.
+    pub(super) frameless: bool,
+    /// The demuxer says so.
+    pub(super) corrupt: bool,
 }
 
 pub(super) struct Scan {
@@ -51,79 +71,207 @@ pub(super) struct Scan {
     pub(super) tick: Rational,
     pub(super) packets: Vec<Stored>,
     pub(super) timings: Vec<Timing>,
+    pub(super) extras: Vec<Extra>,
     /// Ascending packets before which others may have been lost.
     pub(super) holes: Vec<usize>,
     /// For a file that lists more frames than it holds: ticks from its first frame to its last.
     pub(super) listed_span: Option<i64>,
+    /// The packets' bytes were not looked at.
+    pub(super) unread: bool,
+    /// It is several transport streams, whose times were made to follow each other.
+    pub(super) joined: bool,
+    /// Some of it may be coded as fields.
+    pub(super) may_hold_fields: bool,
 }
 
+/// Read every packet.
 pub(super) fn scan(demuxer: &mut Demuxer, codec: &Codec, cancel: &Cancel) -> Result<Scan> {
-    let (mut packets, mut timings, mut layers) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut scan, mut syntax, mut layers) = (Scan::new(demuxer), codec.syntax, Vec::new());
     let mut last_byte = None;
+    let mut first_field = None;
     while let Some(packet) = demuxer.next()? {
         cancel.check()?;
-        if packets.len() == MAX_FRAMES {
-            return Err(Error::file(&demuxer.path, format!("has over {MAX_FRAMES} frames")));
-        }
         let bytes = packet.data().unwrap_or_default();
-        let Summary { role, layer, predicted } = codec.syntax.summarise(bytes);
-        // Damage that broke this packet's start may have begun in the one before, where a decoder
-        // need not notice it. That is ruled out only if it is a fill that the other lacks.
-        let fill = bytes.first().filter(|&first| bytes.iter().take(4).all(|byte| byte == first));
+        let Summary { role, layer, predicted, pictureless, lone_field } = syntax.summarise(bytes);
         if role == Role::Malformed
-            && fill.is_none_or(|&fill| Some(fill) == last_byte)
-            && let Some(Stored { role, .. }) = packets.last_mut()
+            && damage_reaches_back(bytes, last_byte)
+            && let Some(before) = scan.packets.last_mut()
         {
-            *role = Role::Malformed;
+            before.role = Role::Malformed;
         }
         last_byte = bytes.last().copied();
         layers.push(layer);
-        packets.push(Stored {
-            offset: packet.position() as i64,
-            size: bytes.len() as u32,
-            checksum: crc32fast::hash(bytes),
-            rank: Stored::FRAMELESS,
-            role: if packet.is_corrupt() { Role::Malformed } else { role },
-            has_extras: packet
-                .side_data()
-                .any(|extra| matches!(extra.kind(), SideData::NewExtraData | SideData::Palette)),
-        });
-        timings.push(Timing {
-            pts: packet.pts(),
-            dts: packet.dts(),
-            duration: packet.duration(),
-            key: packet.is_key() && !predicted,
-            // SAFETY: the packet is alive. The wrapper's flags leave this one out.
-            hidden: unsafe { (*packet.as_ptr()).flags } & ffi::AV_PKT_FLAG_DISCARD != 0,
-        });
+        let second_field = lone_field.zip(first_field).is_some_and(|(b, a)| b.completes(a));
+        first_field = lone_field.filter(|_| !second_field);
+        scan.may_hold_fields |= syntax.may_hold_fields();
+        let (stored, timing) = scan.push(demuxer, &packet, role)?;
+        stored.checksum = Some(crc32fast::hash(bytes));
+        stored.second_field = second_field;
+        timing.frameless = second_field || pictureless;
+        timing.key &= !predicted && !timing.frameless;
+        if lone_field.is_some() {
+            // It may be the field's or the frame's.
+            timing.duration = 0;
+        }
+    }
+    if demuxer.late_track > scan.packets.iter().map(|packet| packet.offset).max() {
+        let cause = "goes on in another video track, as if unlike recordings were joined; \
+                     open those as a list of files instead";
+        return Err(Error::file(&demuxer.path, cause));
     }
     // Frames of a higher temporal layer may depend on any frame of a lower one.
     let top = layers.iter().max();
-    for (packet, layer) in packets.iter_mut().zip(&layers) {
-        if packet.role == Role::Disposable && (Some(layer) != top || packet.has_extras) {
+    for (packet, layer) in scan.packets.iter_mut().zip(&layers) {
+        if packet.role == Role::Disposable && Some(layer) != top {
             packet.role = Role::Needed;
         }
     }
-    packets.shrink_to_fit();
-    let (container, tick) = (demuxer.container, demuxer.stream().time_base());
-    let mut scan = Scan { container, tick, packets, timings, holes: Vec::new(), listed_span: None };
-    match container {
-        Container::Mp4 | Container::Avi => scan.compare_with_index(&demuxer.listed()),
-        _ => scan.locate_holes(&demuxer.complaints),
-    }
-    for &hole in &scan.holes {
-        let next_is_key = scan.timings.get(hole).is_none_or(|timing| timing.key);
-        for packet in hole.saturating_sub(1)..hole + usize::from(!next_is_key) {
-            scan.packets[packet].role = Role::Malformed;
-        }
-    }
-    if codec.delay > 0 {
-        scan.distrust_held_frames();
-    }
+    scan.finish(demuxer, codec);
     Ok(scan)
 }
 
+/// List an MP4's packets from its index. `None` if only their bytes tell enough.
+pub(super) fn list(demuxer: &mut Demuxer, codec: &Codec, cancel: &Cancel) -> Result<Option<Scan>> {
+    let fault = |cause| Error::file(&demuxer.path, cause);
+    let file = std::fs::File::open(&demuxer.path).map_err(fault)?;
+    let length = file.metadata().map_err(fault)?.len() as i64;
+    let listed = demuxer.listed();
+    let mut syntax = codec.syntax;
+    let mut summarise = |entry: &Entry| {
+        let whole = (0..=length - i64::from(entry.size)).contains(&entry.offset);
+        let packet = whole.then(|| read_at(&file, entry.offset, entry.size))??;
+        Some(syntax.summarise(packet.data()?))
+    };
+    let plain_start = listed.first().and_then(&mut summarise).is_some_and(|first| {
+        first.role != Role::Malformed && !first.pictureless && first.lone_field.is_none()
+    });
+    // The starts of a gradual refresh are listed as keyframes, and so is all if none is marked.
+    let true_keys = match listed.iter().filter(|entry| entry.key).nth(1) {
+        Some(second) if codec.syntax.knows_prediction() => {
+            summarise(second).is_none_or(|second| !second.predicted)
+        }
+        Some(_) => codec.is_intra_only() || listed.iter().any(|entry| !entry.key),
+        None => true,
+    };
+    // Fields that are stored apart, among whole frames, show by their shorter steps.
+    let steps = || listed.windows(2).map(|pair| pair[1].dts.abs_diff(pair[0].dts));
+    let steady =
+        steps().min().zip(steps().max()).is_none_or(|(least, most)| most - least <= most / 4);
+    if !plain_start || !true_keys || (syntax.may_hold_fields() && !steady) {
+        return Ok(None);
+    }
+    let mut scan = Scan { unread: true, ..Scan::new(demuxer) };
+    scan.may_hold_fields = syntax.may_hold_fields();
+    demuxer.blank(length);
+    let mut entries = (0..).zip(&listed).filter(|(_, entry)| entry.size > 0);
+    while let Some(packet) = demuxer.next()? {
+        cancel.check()?;
+        // Those that probing has read already, and one that is cut off, come as they are.
+        let offset = packet.position() as i64;
+        let Some((k, entry)) = entries.next().filter(|(k, e)| [*k, e.offset].contains(&offset))
+        else {
+            return Ok(None);
+        };
+        let (stored, _) = scan.push(demuxer, &packet, Role::Unread)?;
+        if (offset, packet.size()) == (k, 1) {
+            stored.offset = entry.offset;
+            stored.size = entry.size;
+        }
+    }
+    scan.finish(demuxer, codec);
+    Ok(scan.extras.is_empty().then_some(scan))
+}
+
 impl Scan {
+    fn new(demuxer: &Demuxer) -> Self {
+        Self {
+            container: demuxer.container,
+            tick: demuxer.stream().time_base(),
+            packets: Vec::new(),
+            timings: Vec::new(),
+            extras: Vec::new(),
+            holes: Vec::new(),
+            listed_span: None,
+            unread: false,
+            joined: false,
+            may_hold_fields: false,
+        }
+    }
+
+    /// Add what the container says of a packet.
+    fn push(
+        &mut self,
+        demuxer: &Demuxer,
+        packet: &Packet,
+        mut role: Role,
+    ) -> Result<(&mut Stored, &mut Timing)> {
+        let n = self.packets.len();
+        if n == MAX_FRAMES {
+            return Err(Error::file(&demuxer.path, format!("has over {MAX_FRAMES} frames")));
+        }
+        for extra in packet.side_data() {
+            let is_palette = extra.kind() == SideData::Palette;
+            if is_palette || extra.kind() == SideData::NewExtraData {
+                self.extras.push(Extra { packet: n, is_palette, bytes: extra.data().into() });
+                role = if role == Role::Disposable { Role::Needed } else { role };
+            }
+        }
+        // SAFETY: the packet is alive. The wrapper's flags leave this one out.
+        let hidden = unsafe { (*packet.as_ptr()).flags } & ffi::AV_PKT_FLAG_DISCARD != 0;
+        self.packets.push(Stored {
+            offset: packet.position() as i64,
+            size: packet.size() as u32,
+            checksum: None,
+            rank: Stored::FRAMELESS,
+            role,
+            second_field: false,
+        });
+        self.timings.push(Timing {
+            pts: packet.pts(),
+            dts: packet.dts(),
+            duration: packet.duration(),
+            key: packet.is_key(),
+            hidden,
+            frameless: false,
+            corrupt: packet.is_corrupt(),
+        });
+        Ok((&mut self.packets[n], &mut self.timings[n]))
+    }
+
+    /// Work out what is lost, and what cannot be trusted because of it.
+    fn finish(&mut self, demuxer: &Demuxer, codec: &Codec) {
+        self.packets.shrink_to_fit();
+        match self.container {
+            Container::Mp4 | Container::Avi => self.compare_with_index(&demuxer.listed()),
+            _ => self.locate_holes(&demuxer.remarks.damage),
+        }
+        if self.container == Container::Transport {
+            joins::mend(self, demuxer);
+        }
+        for (packet, _) in self.packets.iter_mut().zip(&self.timings).filter(|(_, t)| t.corrupt) {
+            packet.role = Role::Malformed;
+        }
+        for &hole in &self.holes {
+            let next_is_key = self.timings.get(hole).is_none_or(|timing| timing.key);
+            for packet in hole.saturating_sub(1)..hole + usize::from(!next_is_key) {
+                self.packets[packet].role = Role::Malformed;
+            }
+        }
+        if codec.delay > 0 {
+            self.distrust_held_frames();
+        }
+        // Two fields stand or fall together.
+        for k in 1..self.packets.len() {
+            let [before, packet] = [self.packets[k - 1], self.packets[k]];
+            if packet.second_field
+                && packet.role != Role::Disposable
+                && before.role != Role::Malformed
+            {
+                self.packets[k - 1].role = packet.role;
+            }
+        }
+    }
+
     /// A frame without a display time takes it from the packets after it, so damage there moves it.
     fn distrust_held_frames(&mut self) {
         let mut held = None;
@@ -133,7 +281,9 @@ impl Scan {
             {
                 *role = Role::Malformed;
             }
-            if self.timings[k].pts.is_none() {
+            if self.timings[k].frameless {
+                continue;
+            } else if self.timings[k].pts.is_none() {
                 held = Some(k);
             } else if self.timings[k].pts != self.timings[k].dts {
                 held = None;
@@ -142,13 +292,13 @@ impl Scan {
     }
 
     /// A cut-off file ends without an error; only its index tells.
-    fn compare_with_index(&mut self, listed: &[(i64, bool, bool)]) {
-        let (Some(first), Some(&(_, key, _))) = (self.timings.first_mut(), listed.first()) else {
+    fn compare_with_index(&mut self, listed: &[Entry]) {
+        let (Some(first), Some(entry)) = (self.timings.first_mut(), listed.first()) else {
             return;
         };
         // Damage can hide that the first frame is a keyframe, which would move the start.
-        first.key |= key;
-        let mut shown = listed.iter().filter(|entry| !entry.2).map(|entry| entry.0);
+        first.key |= entry.key && !first.frameless;
+        let mut shown = listed.iter().filter(|entry| !entry.hidden).map(|entry| entry.dts);
         let read = self.timings.iter().filter_map(|timing| timing.dts).max();
         if let (Some(start), Some(last)) = (shown.next(), shown.next_back())
             && listed.len() > self.packets.len()
@@ -175,7 +325,8 @@ impl Scan {
             let mut stamped = 0;
             for k in 1..self.timings.len() {
                 let (a, b) = (self.timings[k - 1], self.timings[k]);
-                if a.dts.zip(b.dts).is_some_and(|(x, y)| (y - x - a.duration).abs() >= a.duration) {
+                let jumps = |(x, y): (i64, i64)| (y - x - a.duration).abs() >= a.duration;
+                if a.duration > 0 && a.dts.zip(b.dts).is_some_and(jumps) {
                     self.holes.extend(stamped + 1..=k);
                 }
                 if b.key {

@@ -1,50 +1,65 @@
-//! From packets to display order, and from display order to samples.
-
-use std::path::Path;
+//! From packets to display order.
 
 use ffmpeg_next::codec::Id;
+use serde::{Deserialize, Serialize};
 
 use super::bitstream::Role;
-use super::decode::Codec;
-use super::demux::Container;
-use super::scan::{MAX_FRAMES, Scan, Stored};
-use crate::{Cancel, Error, Rate, Result};
+use super::codec::Codec;
+use super::demux::{Container, Demuxer};
+use super::scan::{Extra, Scan, Stored};
+use crate::{Cancel, Error, Result};
 
-const MAX_HOURS: i128 = 100;
 /// Packets that are decoded at opening to check doubtful timestamps.
 const PROBE: usize = 96;
 /// No codec moves a frame further than this between file order and display order.
 const REORDER: usize = 32;
 
+/// One file's frames. Times are in ticks.
+#[derive(Deserialize, Serialize)]
 pub(super) struct Timeline {
     pub(super) packets: Vec<Stored>,
+    pub(super) extras: Vec<Extra>,
     /// Ascending packets at which decoding can start, and their times for seeking.
     pub(super) keys: Vec<u32>,
     pub(super) key_times: Vec<i64>,
-    /// The packet that each sample shows, unless it is lost.
-    pub(super) samples: Vec<Option<u32>>,
+    /// Never empty.
+    pub(super) shown: Shown,
+    /// A tick in seconds, as a fraction.
+    pub(super) tick: (i32, i32),
+    /// From the first frame shown to the end of the last.
+    pub(super) duration: i128,
+    /// The median step between frames.
+    pub(super) usual_step: i128,
+    /// How long the frames would last that the file starts with but cannot show, since they
+    /// depend on the file before it.
+    pub(super) lead: i128,
+    holes: Vec<usize>,
+    /// It lists more frames than it holds.
+    pub(super) cut_off: bool,
 }
 
 /// (display time, packet), in display order.
 type Shown = Vec<(i64, usize)>;
 
 impl Timeline {
+    /// `None` if the scan left the packets unread and their order is in doubt.
     pub(super) fn new(
-        path: &Path,
+        demuxer: &Demuxer,
         mut scan: Scan,
         codec: &mut Codec,
-        rate: Rate,
         cancel: &Cancel,
-    ) -> Result<Self> {
-        let fault = |cause: &str| Error::file(path, cause);
+    ) -> Result<Option<Self>> {
+        let fault = |cause: &str| Error::file(&demuxer.path, cause);
         let first = first_key(&scan).map_err(fault)?;
         let times = display_times(&scan, first, codec).map_err(fault)?;
-        let shown = display_order(path, &mut scan, &times, first, codec, cancel)?;
+        let Some(mut shown) = display_order(demuxer, &mut scan, &times, first, codec, cancel)?
+        else {
+            return Ok(None);
+        };
         for (rank, &(_, packet)) in shown.iter().enumerate() {
             scan.packets[packet].rank = rank as u32;
         }
         codec.expect_delay(reorder_depth(&scan.packets));
-        let samples = sample(&scan, &shown, rate).map_err(|cause| fault(&cause))?;
         // An entry point must be shown after the one before it.
         let mut keys = vec![first as u32];
         for k in first + 1..scan.packets.len() {
@@ -58,7 +73,29 @@ impl Timeline {
             _ => times[key as usize],
         };
         let key_times = keys.iter().map(seek_time).collect();
-        Ok(Self { packets: scan.packets, keys, key_times, samples })
+
+        shown.retain(|frame| !scan.timings[frame.1].hidden);
+        let (Some(&(start, _)), Some(&(last, last_packet))) = (shown.first(), shown.last()) else {
+            return Err(fault("shows no frame"));
+        };
+        let usual_step = median_step(shown.iter().map(|frame| frame.0)).map_or(1, i128::from);
+        let lasts = Some(i128::from(scan.timings[last_packet].duration)).filter(|&ticks| ticks > 0);
+        let span = scan.listed_span.map_or(i128::from(last) - i128::from(start), i128::from);
+        let opening = scan.timings.iter().take(first + REORDER);
+        let earliest = opening.filter(|t| !t.hidden && !t.frameless).filter_map(|t| t.pts).min();
+        Ok(Some(Self {
+            keys,
+            key_times,
+            shown,
+            tick: (scan.tick.numerator(), scan.tick.denominator()),
+            duration: span + lasts.unwrap_or(usual_step.max(1)),
+            usual_step,
+            lead: (i128::from(start) - i128::from(earliest.unwrap_or(start))).max(0),
+            cut_off: scan.listed_span.is_some(),
+            packets: scan.packets,
+            extras: scan.extras,
+            holes: scan.holes,
+        }))
     }
 
     /// The keyframe to start from, as an index into `keys`. In an open GOP, frames that are
@@ -67,6 +104,18 @@ impl Timeline {
         let rank = |packet: u32| self.packets[packet as usize].rank;
         self.keys.partition_point(|&key| rank(key) <= rank(packet)).saturating_sub(1)
     }
+
+    pub(super) fn is_near_hole(&self, packet: usize) -> bool {
+        let next = self.holes.partition_point(|&hole| hole + REORDER < packet);
+        self.holes.get(next).is_some_and(|&hole| hole <= packet + REORDER)
+    }
+}
+
+/// The median of the steps between ascending times.
+pub(super) fn median_step(times: impl Iterator<Item = i64> + Clone) -> Option<u64> {
+    let mut steps: Vec<_> = times.clone().zip(times.skip(1)).map(|(a, b)| b.abs_diff(a)).collect();
+    let middle = steps.len() / 2;
+    (!steps.is_empty()).then(|| *steps.select_nth_unstable(middle).1)
 }
 
 /// Frames before the first keyframe cannot be shown, so the video starts there.
@@ -94,14 +143,17 @@ fn display_times(
     let mut decoding = scan.timings[first..].iter().filter_map(|timing| timing.dts);
     let mut previous = i64::MIN;
     if decoding.any(|dts| dts.saturating_add(second) < std::mem::replace(&mut previous, dts)) {
-        return Err("has timestamps that run backwards, as in joined recordings; join them with \
-                    ffmpeg's concat demuxer instead");
+        return Err("has timestamps that run backwards, as in joined recordings; open those as a \
+                    list of files instead");
     }
     let mut times = vec![0; scan.timings.len()];
     // A frame that is held back for others is shown when the next such frame is decoded.
     let last = scan.timings[scan.timings.len() - 1];
     let mut release = last.dts.map(|dts| dts.saturating_add(last.duration.max(1)));
     for (k, timing) in scan.timings.iter().enumerate().skip(first).rev() {
+        if timing.frameless {
+            continue;
+        }
         let inferred = if codec.delay == 0 { timing.dts } else { release };
         times[k] = timing.pts.or(inferred).ok_or("has frames without timestamps")?;
         if timing.pts != timing.dts {
@@ -113,43 +165,53 @@ fn display_times(
 
 /// Trust stored display times; check doubtful ones on the first frames; failing that, decode all.
 fn display_order(
-    path: &Path,
+    demuxer: &Demuxer,
     scan: &mut Scan,
     times: &[i64],
     first: usize,
     codec: &Codec,
     cancel: &Cancel,
-) -> Result<Shown> {
-    let mut shown: Shown = (first..times.len()).map(|k| (times[k], k)).collect();
+) -> Result<Option<Shown>> {
+    let framed = (first..times.len()).filter(|&k| !scan.timings[k].frameless);
+    let mut shown: Shown = framed.map(|k| (times[k], k)).collect();
+    let in_file_order = shown.is_sorted();
     shown.sort_unstable();
-    let timings = &scan.timings[first..];
-    let untimed = timings.iter().any(|timing| timing.pts.is_none());
-    let in_file_order = times[first..].is_sorted();
+    let untimed = shown.iter().any(|frame| scan.timings[frame.1].pts.is_none());
     let leading = shown[0].1 != first && !scan.timings[shown[0].1].hidden;
     let reorders = codec.delay > 0 && scan.packets.iter().any(|p| p.role == Role::Disposable);
     // B-frames of H.264 and HEVC can nest, so their order does not follow from decoding times.
-    let unknowable = reorders && matches!(codec.id, Id::H264 | Id::HEVC) && in_file_order;
-    let frameless = codec.id == Id::VP8 || (codec.id == Id::H264 && codec.interlaced);
-    if !(untimed || leading || frameless || (codec.delay > 0 && in_file_order)) {
-        return Ok(shown);
+    let unknowable = reorders && matches!(codec.id(), Id::H264 | Id::HEVC) && in_file_order;
+    let has_unshown_frames = codec.id() == Id::VP8;
+    if !(untimed || leading || has_unshown_frames || (codec.delay > 0 && in_file_order)) {
+        return Ok(Some(shown));
     }
+    let output_order = |stop: usize| -> Result<_> {
+        let (mut output, intact) = codec.output_order(demuxer, first..stop, cancel)?;
+        output.retain(|&packet| !scan.timings[packet].frameless);
+        Ok((output, intact))
+    };
     if !unknowable {
-        let stop = times.len().min(first + PROBE);
-        let (output, intact) = codec.output_order(path, first..stop, cancel)?;
+        let mut stop = times.len().min(first + PROBE);
+        stop += usize::from(scan.packets.get(stop).is_some_and(|packet| packet.second_field));
+        let (output, intact) = output_order(stop)?;
         // Frames shown before the first keyframe may depend on ones that the file lacks.
         let undecodable =
             |&(time, packet): &(i64, usize)| time < times[first] && !output.contains(&packet);
         let expected: Shown = shown.iter().filter(|frame| !undecodable(frame)).copied().collect();
         let start = expected.iter().map(|frame| frame.1).filter(|&packet| packet < stop);
         if !intact || start.eq(output.iter().copied()) {
-            return Ok(expected);
+            return Ok(Some(expected));
         }
     }
-    let (output, intact) = codec.output_order(path, first..times.len(), cancel)?;
-    if !intact || !scan.holes.is_empty() || output.is_empty() {
-        return Err(Error::file(path, "is damaged, and does not store the order of its frames"));
+    if scan.unread {
+        return Ok(None);
     }
-    if codec.id == Id::MPEG4 {
+    let (output, intact) = output_order(times.len())?;
+    if !intact || !scan.holes.is_empty() || output.is_empty() {
+        let cause = "is damaged, and does not store the order of its frames";
+        return Err(Error::file(&demuxer.path, cause));
+    }
+    if codec.id() == Id::MPEG4 {
         // Packed B-frames come out of a later packet than the one that holds them.
         let disposable = scan.packets.iter_mut().filter(|p| p.role == Role::Disposable);
         disposable.for_each(|packet| packet.role = Role::Needed);
@@ -160,7 +222,7 @@ fn display_order(
         sorted = output.iter().map(decoding).collect();
     }
     sorted.sort_unstable();
-    Ok(sorted.into_iter().zip(output).collect())
+    Ok(Some(sorted.into_iter().zip(output).collect()))
 }
 
 /// The most frames that are stored before some frame and shown after it.
@@ -171,41 +233,4 @@ fn reorder_depth(packets: &[Stored]) -> usize {
         packets[k.saturating_sub(REORDER)..k].iter().filter(later).count()
     };
     (0..packets.len()).map(depth).max().unwrap_or(0)
-}
-
-/// Sample k is the last frame at or before k / rate + 0.5 ms, while k / rate is before the end.
-fn sample(scan: &Scan, shown: &Shown, rate: Rate) -> std::result::Result<Vec<Option<u32>>, String> {
-    let shown: Shown =
-        shown.iter().filter(|frame| !scan.timings[frame.1].hidden).copied().collect();
-    let (Some(&(start, _)), Some(&(last, last_packet))) = (shown.first(), shown.last()) else {
-        return Err("shows no frame".into());
-    };
-    let mut steps: Vec<_> = shown.windows(2).map(|pair| pair[1].0.abs_diff(pair[0].0)).collect();
-    let middle = steps.len() / 2;
-    let usual = if steps.is_empty() { 1 } else { i128::from(*steps.select_nth_unstable(middle).1) };
-    let lasts = Some(i128::from(scan.timings[last_packet].duration)).filter(|&ticks| ticks > 0);
-    let span = scan.listed_span.map_or(i128::from(last) - i128::from(start), i128::from);
-    // In these units a tick, a sampling period and 0.5 ms are all whole.
-    let (samples, seconds) = (i128::from(rate.samples), i128::from(rate.seconds));
-    let half_millisecond = i128::from(scan.tick.denominator()) * samples;
-    let period = 2000 * half_millisecond / samples * seconds;
-    let tick = 2000 * i128::from(scan.tick.numerator()) * samples;
-    let end = (span + lasts.unwrap_or(usual.max(1))).saturating_mul(tick);
-    if end > MAX_HOURS * 3600 * 2000 * half_millisecond || end > MAX_FRAMES as i128 * period {
-        return Err(format!("is past the limit of {MAX_HOURS} hours or {MAX_FRAMES} samples"));
-    }
-    let since_start = |time: i64| (i128::from(time) - i128::from(start)).saturating_mul(tick);
-    let near_hole = |packet: usize| {
-        let next = scan.holes.partition_point(|&hole| hole + REORDER < packet);
-        scan.holes.get(next).is_some_and(|&hole| hole <= packet + REORDER)
-    };
-    let instants = (0..).map(|k| k * period).take_while(|&instant| instant < end);
-    let samples = instants.map(|instant| {
-        let limit = instant + half_millisecond;
-        let (time, packet) = shown[shown.partition_point(|f| since_start(f.0) <= limit) - 1];
-        // Beside damage, a frame that stays too long may stand in for a lost one.
-        let overstays = limit - since_start(time) >= (usual - usual / 16) * tick;
-        (!(overstays && near_hole(packet))).then_some(packet as u32)
-    });
-    Ok(samples.collect())
 }

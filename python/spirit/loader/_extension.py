@@ -1,0 +1,15 @@
+"""The Rust extension. This package is also installed alone, as `spirit_loader`, with it inside."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from spirit import _native as native
+else:
+    native = import_module("._native", __name__.partition(".")[0])
+
+LoaderError = native.LoaderError
+# So that it unpickles, as when a DataLoader's worker raises it.
+LoaderError.__module__ = __name__.rpartition(".")[0]
+
+__all__ = ["LoaderError", "native"]

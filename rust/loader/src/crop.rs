@@ -1,0 +1,203 @@
+//! Which part of a frame is kept, and finding the endoscope's picture among black borders.
+
+use std::fmt;
+
+use crate::error::require;
+use crate::{Result, Size};
+
+/// Frames that are looked at to find the picture.
+const SURVEYED: usize = 12;
+/// Borders are no brighter than this, even where black was stored as 16.
+const BLACK: u8 = 24;
+/// Lettering in a border is thinner than a block: this share of the frame's height.
+const BLOCKS_DOWN: usize = 60;
+
+/// A box in an upright frame, in pixels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Region {
+    pub top: usize,
+    pub left: usize,
+    pub height: usize,
+    pub width: usize,
+}
+
+/// What to keep of each frame, before it is scaled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Crop {
+    /// All of it.
+    #[default]
+    Whole,
+    /// This box of the first frame. In frames of another size it is scaled along.
+    Region(Region),
+    /// The picture, as [`PictureFinder`] finds it in frames from all over the recording.
+    Auto,
+}
+
+impl Region {
+    pub(crate) fn all_of(size: Size) -> Self {
+        Self { top: 0, left: 0, height: size.height, width: size.width }
+    }
+
+    pub(crate) fn size(self) -> Size {
+        Size { height: self.height, width: self.width }
+    }
+
+    /// Move the region's pixels to the start of a frame, and return them.
+    pub(crate) fn cut(self, pixels: &mut [u8], frame: Size) -> &[u8] {
+        let channels = pixels.len() / (frame.height * frame.width);
+        let length = self.width * channels;
+        for row in 0..self.height {
+            let start = ((self.top + row) * frame.width + self.left) * channels;
+            pixels.copy_within(start..start + length, row * length);
+        }
+        &pixels[..self.height * length]
+    }
+}
+
+impl fmt::Display for Region {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "({}, {}, {}, {})", self.top, self.left, self.height, self.width)
+    }
+}
+
+/// How a source's frames become those that are read.
+#[derive(Clone, Copy)]
+pub(crate) struct Framing {
+    /// A region, and the size of the frame that it was chosen in.
+    pub(crate) crop: Option<(Region, Size)>,
+    pub(crate) size: Size,
+}
+
+impl Framing {
+    pub(crate) fn whole(size: Size) -> Self {
+        Self { crop: None, size }
+    }
+
+    /// For a source whose `first` frame has this size. Without a `size`, nothing is scaled.
+    pub(crate) fn new(
+        first: Size,
+        region: Option<Region>,
+        size: Option<Size>,
+    ) -> std::result::Result<Self, String> {
+        let Some(region) = region else { return Ok(Self::whole(size.unwrap_or(first))) };
+        let fits =
+            |start: usize, length, side: usize| (1..=side.saturating_sub(start)).contains(&length);
+        if !fits(region.top, region.height, first.height)
+            || !fits(region.left, region.width, first.width)
+        {
+            return Err(format!(
+                "has frames {} high and {} wide, which do not hold the crop {region}; a crop is \
+                 (top, left, height, width)",
+                first.height, first.width
+            ));
+        }
+        Ok(Self { crop: Some((region, first)), size: size.unwrap_or(region.size()) })
+    }
+
+    /// What to keep of a frame of this size, unless that is all of it.
+    pub(crate) fn region_in(&self, frame: Size) -> Option<Region> {
+        let (region, first) = self.crop?;
+        let scaled = |start: usize, length: usize, from: usize, to: usize| {
+            let begin = start * to / from;
+            (begin, ((start + length) * to).div_ceil(from) - begin)
+        };
+        let (top, height) = scaled(region.top, region.height, first.height, frame.height);
+        let (left, width) = scaled(region.left, region.width, first.width, frame.width);
+        Some(Region { top, left, height, width }).filter(|&kept| kept != Region::all_of(frame))
+    }
+}
+
+/// The positions of the frames to look at, from the middles of equal stretches of `count`.
+pub(crate) fn spread(count: usize) -> impl Iterator<Item = usize> {
+    let taken = count.min(SURVEYED);
+    (0..taken).map(move |k| (2 * k + 1) * count / (2 * taken))
+}
+
+/// Finds the box around what is lit in at least a quarter of the frames that are not dark all over.
+/// Lettering, logos and small insets in the borders are left out.
+pub struct PictureFinder {
+    size: Size,
+    frames: u32,
+    /// Per pixel, the frames in which it was lit.
+    lit: Vec<u32>,
+}
+
+impl PictureFinder {
+    /// For frames of this size.
+    pub fn new(size: Size) -> Self {
+        Self { size, frames: 0, lit: vec![0; size.height * size.width] }
+    }
+
+    /// Look at one more RGB frame.
+    pub fn add(&mut self, pixels: &[u8]) -> Result<()> {
+        require!(pixels.len() == self.size.bytes(), "expected {} bytes of RGB", self.size.bytes());
+        let lit = || pixels.as_chunks::<3>().0.iter().map(|&[r, g, b]| r.max(g).max(b) > BLACK);
+        if lit().filter(|&lit| lit).count() * 20 >= self.lit.len() {
+            self.lit.iter_mut().zip(lit()).for_each(|(count, lit)| *count += u32::from(lit));
+            self.frames += 1;
+        }
+        Ok(())
+    }
+
+    /// `None` while no picture has been seen. Edges inside the frame are at even pixels.
+    pub fn region(&self) -> Option<Region> {
+        let Size { height, width } = self.size;
+        let enough = self.frames.div_ceil(4).max(1);
+        let is_lit = |y: usize, x: usize| self.lit[y * width + x] >= enough;
+        let block = (height / BLOCKS_DOWN).max(4).min(height).min(width);
+        let columns = width / block;
+        let solid = (0..height / block * columns).map(|k| {
+            let (top, left) = (k / columns * block, k % columns * block);
+            let lit = (0..block * block).filter(|n| is_lit(top + n / block, left + n % block));
+            lit.count() * 10 >= block * block * 9
+        });
+        let patches = patches(solid.collect(), columns);
+        let largest = patches.iter().map(Vec::len).max()?;
+        let kept = || patches.iter().filter(|patch| patch.len() * 5 >= largest).flatten();
+        let span = |place: &dyn Fn(usize) -> usize| {
+            let places = || kept().map(|&k| place(k) * block);
+            Some((places().min()?, places().max()? + block))
+        };
+        let (down, across) = (span(&|k| k / columns)?, span(&|k| k % columns)?);
+        // Whole blocks stop short of the edge, and of a round picture's tips.
+        let lit_row = |y| (across.0..across.1).filter(|&x| is_lit(y, x)).count() >= block;
+        let lit_column = |x| (down.0..down.1).filter(|&y| is_lit(y, x)).count() >= block;
+        let (top, bottom) = fit(down, height, 2 * block, lit_row);
+        let (left, right) = fit(across, width, 2 * block, lit_column);
+        Some(Region { top, left, height: bottom - top, width: right - left })
+    }
+}
+
+/// Move each end of a span to where the lit lines end, by at most `reach`, and in to an even line.
+fn fit(
+    span: (usize, usize),
+    side: usize,
+    reach: usize,
+    lit: impl Fn(usize) -> bool,
+) -> (usize, usize) {
+    let first = (span.0..span.1).find(|&line| lit(line)).unwrap_or(span.0);
+    let last = (span.0..span.1).rfind(|&line| lit(line)).unwrap_or(span.1 - 1);
+    let start = first - (0..first).rev().take(reach).take_while(|&line| lit(line)).count();
+    let end = last + 1 + (last + 1..side).take(reach).take_while(|&line| lit(line)).count();
+    let even = (start.next_multiple_of(2), if end == side { end } else { end / 2 * 2 });
+    if even.0 < even.1 { even } else { (start, end) }
+}
+
+/// The groups of solid blocks that touch each other, in a grid of this many `columns`.
+fn patches(mut solid: Vec<bool>, columns: usize) -> Vec<Vec<usize>> {
+    let mut patches = Vec::new();
+    for seed in 0..solid.len() {
+        let (mut patch, mut open) = (Vec::new(), vec![seed]);
+        while let Some(k) = open.pop() {
+            if solid.get_mut(k).is_some_and(std::mem::take) {
+                patch.push(k);
+                open.extend([k.wrapping_sub(columns), k + columns]);
+                open.extend((k % columns > 0).then(|| k - 1));
+                open.extend((k % columns + 1 < columns).then_some(k + 1));
+            }
+        }
+        patches.extend((!patch.is_empty()).then_some(patch));
+    }
+    patches
+}

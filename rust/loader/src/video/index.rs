@@ -1,0 +1,142 @@
+//! All that opening learns of a file, whatever the rate, and how that is kept for next time.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::codec::Codec;
+use super::convert::Orientation;
+use super::demux::{Container, Demuxer, Track};
+use super::scan::{self, Scan};
+use super::timeline::Timeline;
+use crate::hash::hash;
+use crate::store::stamp_of;
+use crate::{Cancel, Error, Result};
+
+const MAGIC: &[u8; 8] = b"SPIRITIX";
+/// Raise it with any change to what an index holds or to how that is worked out.
+const VERSION: u32 = 1;
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct Index {
+    /// The file's length and time of modification, hashed.
+    pub(super) stamp: u64,
+    /// Its time of change, which copying cannot preserve.
+    changed: (i64, i64),
+    /// The track that was asked for.
+    asked: Option<usize>,
+    pub(super) container: Container,
+    pub(super) track: Track,
+    pub(super) codec: Codec,
+    pub(super) orientation: Orientation,
+    pub(super) timeline: Timeline,
+    /// It comes from an MP4's own index, without a look at most packets.
+    pub(super) unread: bool,
+    pub(super) joined: bool,
+    pub(super) may_hold_fields: bool,
+    /// Seconds by which the first frame comes after the first sound.
+    pub(super) audio_lead: f64,
+    /// Of the first frame.
+    pub(super) interlaced: bool,
+    pub(super) hdr: bool,
+}
+
+impl Index {
+    pub(super) fn build(path: &Path, asked: Option<usize>, cancel: &Cancel) -> Result<Self> {
+        let mut demuxer = Demuxer::open(path)?;
+        if demuxer.container == Container::Mp4 {
+            let listed = Self::from_scan(demuxer.without_parsers(), asked, scan::list, cancel)?;
+            if let Some(index) = listed {
+                return Ok(index);
+            }
+            demuxer = Demuxer::open(path)?;
+        }
+        let scan: Scanner = |demuxer, codec, cancel| scan::scan(demuxer, codec, cancel).map(Some);
+        Ok(Self::from_scan(demuxer, asked, scan, cancel)?.expect("a full scan leaves no doubt"))
+    }
+
+    fn from_scan(
+        demuxer: Demuxer,
+        asked: Option<usize>,
+        scanner: Scanner,
+        cancel: &Cancel,
+    ) -> Result<Option<Self>> {
+        let about = demuxer.path.metadata().map_err(|cause| Error::file(&demuxer.path, cause))?;
+        let mut demuxer = demuxer.choose(asked)?;
+        let mut codec = Codec::of(&demuxer).map_err(|cause| Error::file(&demuxer.path, cause))?;
+        let Some(scan) = scanner(&mut demuxer, &codec, cancel)? else { return Ok(None) };
+        let Scan { unread, joined, may_hold_fields, tick, .. } = scan;
+        let Some(timeline) = Timeline::new(&demuxer, scan, &mut codec, cancel)? else {
+            return Ok(None);
+        };
+        let start = timeline.shown[0].0 as f64 * f64::from(tick);
+        Ok(Some(Self {
+            stamp: stamp_of(&about),
+            changed: (about.ctime(), about.ctime_nsec()),
+            asked,
+            container: demuxer.container,
+            track: demuxer.track,
+            codec,
+            orientation: Orientation::of(&demuxer),
+            timeline,
+            unread,
+            joined,
+            may_hold_fields,
+            audio_lead: demuxer.audio_start().map_or(0.0, |audio| start - audio),
+            interlaced: false,
+            hdr: false,
+        }))
+    }
+
+    pub(super) fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = postcard::to_extend(self, head()).expect("an index is plain data");
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        bytes
+    }
+
+    /// `None` unless the bytes are whole, from this build, and about `path` as it is now.
+    pub(super) fn from_bytes(bytes: &[u8], path: &Path, asked: Option<usize>) -> Option<Self> {
+        let (body, checksum) = bytes.split_last_chunk()?;
+        let body = (crc32fast::hash(body) == u32::from_le_bytes(*checksum)).then_some(body)?;
+        let index: Self = postcard::from_bytes(body.strip_prefix(head().as_slice())?).ok()?;
+        (index.asked == asked && index.stamp == stamp_of(&path.metadata().ok()?)).then_some(index)
+    }
+
+    /// The index that [`Index::keep`] left in `folder`, if it still holds.
+    pub(super) fn kept(folder: &Path, path: &Path, asked: Option<usize>) -> Option<Self> {
+        let bytes = fs::read(file_in(folder, path, asked)).ok()?;
+        let about = path.metadata().ok()?;
+        let index = Self::from_bytes(&bytes, path, asked)?;
+        (index.changed == (about.ctime(), about.ctime_nsec())).then_some(index)
+    }
+
+    /// A folder that cannot be written costs only another scan, so failing is no error.
+    pub(super) fn keep(&self, folder: &Path, path: &Path) {
+        let file = file_in(folder, path, self.asked);
+        let writer = format!("{}-{:?}.partial", std::process::id(), std::thread::current().id());
+        let partial = file.with_extension(writer);
+        let written = fs::create_dir_all(folder)
+            .and_then(|()| fs::write(&partial, self.to_bytes()))
+            .and_then(|()| fs::rename(&partial, &file));
+        if written.is_err() {
+            let _ = fs::remove_file(partial);
+        }
+    }
+}
+
+type Scanner = fn(&mut Demuxer, &Codec, &Cancel) -> Result<Option<Scan>>;
+
+/// Another FFmpeg may cut a file into other packets, and numbers its pixel formats otherwise.
+fn head() -> Vec<u8> {
+    let versions = [VERSION, ffmpeg_next::format::version()].map(u32::to_le_bytes);
+    [MAGIC, versions.as_flattened()].concat()
+}
+
+fn file_in(folder: &Path, path: &Path, asked: Option<usize>) -> PathBuf {
+    let path = path.canonicalize().unwrap_or_else(|_| path.into());
+    let name = path.as_os_str().as_bytes().iter().map(|&byte| u64::from(byte));
+    folder.join(format!("{:016x}.index", hash(name.chain(asked.map(|place| !(place as u64))))))
+}
