@@ -16,6 +16,9 @@ LOSSES = Registry(
     "spirit.losses.base:Loss",
     {
         "cross-entropy": "spirit.losses.cross_entropy:CrossEntropy",
+        "asymmetric": "spirit.losses.binary:Asymmetric",
+        "balanced-bce": "spirit.losses.binary:BalancedBCE",
+        "summed-bce": "spirit.losses.binary:SummedBCE",
     },
 )
 SEQUENCE_MODELS = Registry(
@@ -36,6 +39,7 @@ OBJECTIVES = Registry(
     {
         "supervised": "spirit.training.supervised:Supervised",
         "distillation": "spirit.training.distillation:Distillation",
+        "soft-labels": "spirit.training.soft_labels:SoftLabels",
         "self-training": "spirit.training.self_training:SelfTraining",
         "sequence": "spirit.training.sequence:WholeVideos",
     },

@@ -18,7 +18,8 @@ from spirit.models.create import create_model
 from spirit.processes import ALONE
 from spirit.training.distillation import Distillation
 from spirit.training.loop import updates
-from spirit.training.optimiser import Recipe, Updater, backbone_rates, schedule
+from spirit.training.optimiser import Recipe, Updater, backbone_rates
+from spirit.training.schedules import schedule
 from spirit.training.self_training import PseudoLabeller
 from torch.utils._python_dispatch import TorchDispatchMode
 

@@ -24,6 +24,7 @@ Location = Annotated[
 ]
 VideoIds = list[Annotated[str, Field(coerce_numbers_to_str=True)]]
 Level = Literal["i", "v", "t", "iv", "it", "ivt", "phase"]
+Augmentation = Literal["randaugment", "flip", "none", "rdv", "rit", "selfd", "curconmix"]
 Selection = Literal["val", "train-loss", "last"]
 
 
@@ -164,6 +165,13 @@ class Model(Section):
         return self
 
 
+class PartSchedule(Section):
+    """The keys of `[train]` that one part of a model may have for itself."""
+
+    warmup_epochs: Amount | None = None
+    decay_rate: Share | None = None
+
+
 class Train(Section):
     """Training of the model that sees frames."""
 
@@ -175,20 +183,38 @@ class Train(Section):
     """Seeds weights, order, augmentation and dropout."""
     init: Location | None = None
     """A run or weights file to start from. `model` and the clip form default to its."""
-    optimizer: Literal["adamw", "sgd"] = "adamw"
-    """SGD has momentum 0.9."""
+    optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
+    """AdamW decays the weights directly; the others add the decay to the gradient."""
+    momentum: Dropout = 0.9
+    """SGD's momentum."""
     lr: Positive = 1e-4
-    """Peak learning rate. It decays along a cosine."""
+    """Peak learning rate."""
     backbone_lr: Amount | Annotated[list[Amount], Field(min_length=1)] | None = None
     """The backbone's own rate, or one for each of several tiers of blocks, lowest first."""
     warmup_epochs: Amount = 0
     """Length of the linear warm-up."""
+    warmup_from: Share = 0
+    """The share of the peak rate at which the warm-up starts."""
+    schedule: Literal["cosine", "step"] = "cosine"
+    """How the rate falls after the warm-up."""
+    cosine_to: Share = 0
+    """The share of the peak rate at which the cosine ends."""
+    decay_rate: Share = 0.99
+    """For `step`: the factor on the rate at each step down."""
+    decay_epochs: Positive = 1
+    """For `step`: the time between steps down."""
+    schedules: dict[str, PartSchedule] = {}
+    """`warmup_epochs` and `decay_rate` for `backbone`, or for a layer of the head by its name."""
     weight_decay: Amount = 0.06
     """Not applied to biases and norms."""
     clip_norm: Amount = 1.2
     """Largest gradient norm; 0 for no clipping."""
-    augment: Literal["randaugment", "flip", "none"] = "randaugment"
-    """Drawn once per clip."""
+    augment: Augmentation = "randaugment"
+    """Drawn once per clip. Those named after a baseline are its own."""
+    mixup: Amount = 0
+    """Blend pairs of clips, and their labels, by a share from Beta(mixup, mixup); 0 for none."""
+    label_smoothing: Dropout = 0
+    """Move each label this far towards chance."""
     run_len: Count = 1
     """Keep this many consecutive clips together, sharing frames and one augmentation."""
     loss: Annotated[str, LOSSES, AfterValidator(LOSSES.check)] | None = None

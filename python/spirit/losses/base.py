@@ -54,6 +54,7 @@ class Loss(nn.Module):
         Args:
             outputs: What the head returned: logits [B, C] for each level, and any embeddings.
             labels: For each level that it predicts, floats [B, C] of 0 and 1 or, at an exclusive
-                level, class ids [B], with -1 for a frame without one.
+                level, class ids [B], with -1 for a frame without one. Mixup, label smoothing and
+                teachers make them probabilities [B, C] at every level.
         """
         raise NotImplementedError

@@ -92,6 +92,12 @@ def _unused_by_model(config: Config, is_fresh: bool) -> Iterator[tuple[str, str]
     if config.model.frozen_blocks == "all":
         yield "train.backbone_lr", "the whole backbone is frozen"
         yield "runtime.checkpoint_activations", "the whole backbone is frozen"
+    if config.train.optimizer != "sgd":
+        yield "train.momentum", "the optimizer is not sgd"
+    for key in (
+        ("cosine_to",) if config.train.schedule == "step" else ("decay_rate", "decay_epochs")
+    ):
+        yield f"train.{key}", f"the schedule is {config.train.schedule}"
     loss_name = config.train.loss or task.loss
     for key in set(_LOSS_KEYS) - set(LOSSES.find(loss_name).train_keys):
         yield f"train.{key}", f"the loss is {loss_name}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +13,31 @@ from numpy.typing import NDArray
 from spirit.config.schema import Config
 from spirit.datasets.records import Video
 from spirit.datasets.sampling import Recording
+from spirit.devices import Arrays
 from spirit.errors import InputError, log
 from spirit.loader import Augment, ClipLoader, Labels
 from spirit.machine import Machine
 from spirit.models.recogniser import Recogniser
 from spirit.training.objective import Part
 
-AUGMENTATIONS = {"randaugment": Augment(), "flip": Augment(count=0, flip=0.5), "none": None}
+AUGMENTATIONS = {
+    "randaugment": Augment(),
+    "flip": Augment(count=0, flip=0.5),
+    "none": None,
+    "rdv": Augment(count=0, flip=0.4, vertical_flip=0.4, autocontrast=0.5, rotate=1),
+    "rit": Augment(count=0, flip=0.25, rotate=0.25, autocontrast=0.25, one_of=True),
+    "selfd": Augment(count=0, flip=0.5, shift_scale_rotate=0.5, hsv=0.5),
+    "curconmix": Augment(count=0, flip=0.5, shift_scale_rotate=0.5, hsv=0.5, noise=0.5),
+}
 
 
-def labels_of(video: Video, model: Recogniser) -> Labels:
-    """Return the targets of the levels that a model predicts, by sample number."""
+def labels_of(video: Video, model: Recogniser, given: Arrays | None = None) -> Labels:
+    """Return the targets of the levels that a model predicts, or those given, by sample number."""
     task, card = model.task, model.card
     video = task.labelled(video)
-    targets = task.loader_labels(video, card.classes, model.head.outputs)
+    targets: Mapping[str, Any] = given or task.loader_labels(
+        video, card.classes, model.head.outputs
+    )
     return Labels(video.seconds * card.fps, **targets)
 
 
@@ -36,6 +47,7 @@ class Clips:
     Args:
         model: Says which labels a batch holds. Without one, every second ends a clip.
         tokens: For each recording, the file of tokens that stands in for its frames.
+        targets: For each recording, arrays with a row per labelled second, in place of its labels.
     """
 
     def __init__(
@@ -46,6 +58,7 @@ class Clips:
         machine: Machine,
         augment: Augment | None,
         tokens: Sequence[Path] = (),
+        targets: Sequence[Arrays] = (),
     ) -> None:
         data, train, processes = config.data, config.train, machine.processes
         self.ids = [recording.video.id for recording in recordings]
@@ -62,6 +75,7 @@ class Clips:
             log.warning("There are only %d training clips, so batches are smaller", count)
         size = min(train.batch_size, count) // shares
         self.steps = count // (size * shares)
+        labelled = itertools.zip_longest(recordings, targets)
         self.loader = ClipLoader(
             [recording.frames for recording in recordings],
             data.clip_len,
@@ -70,7 +84,7 @@ class Clips:
             shuffle=True,
             augment=augment or False,
             seed=train.seed,
-            labels=[labels_of(r.video, model) for r in recordings] if model else None,
+            labels=[labels_of(r.video, model, given) for r, given in labelled] if model else None,
             ends=[video_seconds * data.fps for video_seconds in seconds],
             threads=machine.runtime.threads,
             rank=processes.rank,

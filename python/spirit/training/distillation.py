@@ -78,6 +78,7 @@ class Distillation(Supervised):
 
     def passes(self, net: nn.Module, parts: Sequence[Tensors]) -> list[Pass]:
         device, hidden, teacher_logits = self.machine.device, [], []
+        parts = [self.softened(part) for part in parts]
         with torch.no_grad(), device.autocast():
             for part in parts:
                 hidden.append(self.hidden(part))

@@ -1,4 +1,4 @@
-"""Parameter groups, the schedule, and one update."""
+"""Parameter groups, the optimiser, and one update."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +19,7 @@ from spirit.machine import Machine
 from spirit.models.backbones import Backbone
 from spirit.training.objective import Objective
 from spirit.training.replicas import replicate
+from spirit.training.schedules import rate_share, schedule_of, scheduled_parts
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,12 @@ def backbone_rates(
     return {p: tiers[depth * len(tiers) // count] for p, depth in backbone.depths().items()}
 
 
-def schedule(step: int, total: int, warmup: float) -> float:
-    """Return the share of the peak rate: a linear warm-up, then a cosine to zero."""
-    if step < warmup:
-        return min((step + 1) / warmup, 1)
-    return (1 + math.cos(math.pi * (step - warmup) / (total - warmup))) / 2
+def create_optimiser(groups: list[dict[str, Any]], train: Train) -> torch.optim.Optimizer:
+    if train.optimizer == "sgd":
+        return torch.optim.SGD(groups, momentum=train.momentum)
+    if train.optimizer == "adam":
+        return torch.optim.Adam(groups, fused=True)
+    return torch.optim.AdamW(groups, fused=True)
 
 
 class Updater:
@@ -53,31 +56,28 @@ class Updater:
     def __init__(self, task: Objective, recipe: Recipe, machine: Machine) -> None:
         self.task = task
         self.train = recipe.train
+        scheduled = scheduled_parts(task.module, self.train)
         grouped = defaultdict(list)
         for parameter in task.module.parameters():
             rate = recipe.rates.get(parameter, self.train.lr)
             if rate == 0:
                 parameter.requires_grad_(False)
             elif parameter.requires_grad:
-                grouped[rate, self.train.weight_decay * (parameter.ndim > 1)].append(parameter)
+                decay = self.train.weight_decay if parameter.ndim > 1 else 0.0
+                grouped[rate, decay, scheduled.get(parameter)].append(parameter)
         groups = [
-            {"params": own, "lr": rate, "peak": rate, "weight_decay": decay}
-            for (rate, decay), own in grouped.items()
+            {"params": group, "lr": rate, "peak": rate, "weight_decay": decay}
+            for (rate, decay, _), group in grouped.items()
         ]
-        self.parameters = [parameter for own in grouped.values() for parameter in own]
-        self.optimiser: torch.optim.Optimizer
-        if self.train.optimizer == "sgd":
-            self.optimiser = torch.optim.SGD(groups, momentum=0.9)
-        else:
-            self.optimiser = torch.optim.AdamW(groups, fused=True)
+        self.schedules = [schedule_of(self.train, part) for _, _, part in grouped]
+        self.parameters = [parameter for group in grouped.values() for parameter in group]
+        self.optimiser = create_optimiser(groups, self.train)
         self.net = replicate(task.module, machine)
 
     def step(self, parts: Sequence[Tensors], step: int) -> Tensor:
         """Return this process's loss, which is NaN too if the gradient is not finite."""
-        steps = self.task.steps
-        share = schedule(step, self.train.epochs * steps, self.train.warmup_epochs * steps)
-        for group in self.optimiser.param_groups:
-            group["lr"] = share * group["peak"]
+        for group, schedule in zip(self.optimiser.param_groups, self.schedules, strict=True):
+            group["lr"] = rate_share(schedule, step, self.task.steps) * group["peak"]
         losses, passes = [], self.task.passes(self.net, parts)
         for run in passes:
             waits = isinstance(self.net, DistributedDataParallel) and run is not passes[-1]

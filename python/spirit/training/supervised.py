@@ -10,13 +10,14 @@ from torch import Tensor, nn
 
 from spirit.config.schema import Config
 from spirit.datasets.sampling import Recording
-from spirit.devices import Tensors
+from spirit.devices import Arrays, Tensors
 from spirit.inference.recordings import clip_outputs
 from spirit.losses.create import create_loss
 from spirit.machine import Machine
 from spirit.models.recogniser import Recogniser
 from spirit.training.clips import AUGMENTATIONS, Clips
 from spirit.training.feature_cache import FeatureCache
+from spirit.training.mixup import as_probabilities, draw_share, mix, smooth
 from spirit.training.objective import Objective, Part, Pass, StageContext
 
 
@@ -25,6 +26,7 @@ class Supervised(Objective):
 
     Args:
         needs_frames: Decode frames even where stored tokens would do for this model.
+        targets: For each training recording, labels [labelled seconds, C] to use instead.
     """
 
     module: Recogniser
@@ -38,15 +40,16 @@ class Supervised(Objective):
         machine: Machine,
         *,
         needs_frames: bool = False,
+        targets: Sequence[Arrays] = (),
     ) -> None:
         self.module = model
         self.val = val
         self.config = config
         self.machine = machine
         augment, tokens = AUGMENTATIONS[config.train.augment], []
-        if model.fixed_tokens and not (augment or needs_frames):
+        if model.fixed_tokens and not (augment or needs_frames or config.train.mixup):
             tokens = FeatureCache(model, machine).tokens([*train, *val])
-        self.clips = Clips(train, model, config, machine, augment, tokens[: len(train)])
+        self.clips = Clips(train, model, config, machine, augment, tokens[: len(train)], targets)
         self.val_tokens = tokens[len(train) :]
         self.steps = self.clips.steps
         self.parts = self.clips.parts
@@ -69,7 +72,20 @@ class Supervised(Objective):
         return self.clips.epoch(epoch, skip)
 
     def passes(self, net: nn.Module, parts: Sequence[Tensors]) -> list[Pass]:
-        return [partial(self._pass, net, part) for part in parts]
+        return [partial(self._pass, net, self.softened(part)) for part in parts]
+
+    def softened(self, part: Tensors) -> Tensors:
+        """Apply `train.label_smoothing` and `train.mixup` to a part of a batch."""
+        train, head = self.config.train, self.module.head
+        if not (train.label_smoothing or train.mixup):
+            return part
+        labels = {}
+        for level in head.outputs:
+            rows = as_probabilities(part[level], len(head.context.classes[level]))
+            labels[level] = smooth(rows, train.label_smoothing, level in self.module.task.exclusive)
+        if not train.mixup:
+            return part | labels
+        return part | mix(part["frames"], part["index"], labels, draw_share(train.mixup))
 
     def _pass(self, net: nn.Module, part: Tensors) -> Tensor:
         with self.machine.device.autocast():

@@ -1,0 +1,97 @@
+"""Learning from the mean scores of any number of teachers, which run once, before training."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from spirit.config.options import Options
+from spirit.config.schema import CLIP_KEYS, Share
+from spirit.datasets.corpus import Corpus
+from spirit.datasets.records import Video
+from spirit.errors import counted, log
+from spirit.inference.recordings import Levels, clip_outputs, scores_of
+from spirit.machine import Machine
+from spirit.models.recogniser import Recogniser
+from spirit.training.feature_cache import FeatureCache
+from spirit.training.objective import StageContext
+from spirit.training.supervised import Supervised
+
+MAX_TEACHERS = 64
+
+
+class SoftLabelOptions(Options):
+    """`weight` is the teachers' share of each label. The rest is the true label."""
+
+    weight: Share = 1
+
+
+def teacher_scores(teacher: Recogniser, corpus: Corpus, machine: Machine) -> Iterator[Levels]:
+    """Yield each training video's scores at its labelled seconds, from unaugmented clips.
+
+    The clips have the teacher's size, rate and length, whatever the student's are.
+    """
+    config, device = corpus.config, machine.device
+    data = config.data.model_copy(update={key: getattr(teacher.card, key) for key in CLIP_KEYS})
+    recordings = corpus.under(config.model_copy(update={"data": data})).recordings("train")
+    files: list[Path | None] = [None] * len(recordings)
+    if teacher.fixed_tokens:
+        files = FeatureCache(teacher, machine).tokens_if_affordable(recordings)
+    for recording, file in zip(recordings, files, strict=True):
+        labelled = teacher.task.labelled(recording.video).seconds
+        if not len(labelled):
+            yield {}
+            continue
+        # A sequence model sees every second, as it would without labels.
+        seconds = recording.seconds if teacher.sequence else labelled
+        tokens = np.load(file, mmap_mode="r") if file else None
+        outputs = clip_outputs(
+            teacher, recording.frames, seconds, device, machine.runtime, machine.processes, tokens
+        )
+        rows = np.searchsorted(seconds, labelled)
+        scores = scores_of(teacher, outputs, device)
+        yield {level: scores[level][rows] for level in teacher.head.outputs}
+
+
+def soft_labels(
+    student: Recogniser, video: Video, scores: Sequence[Levels], weight: float
+) -> Levels:
+    """Return a video's labels [seconds, C] at each of the student's levels.
+
+    A level takes the mean of the teachers that predict it. Without any, it keeps its true labels.
+    """
+    task, taught = student.task, defaultdict(list)
+    for levels in scores:
+        for level, rows in levels.items():
+            taught[level].append(rows)
+    labels = {}
+    for level in student.head.outputs:
+        true = task.flags(task.labelled(video), student.card.classes, level).astype(np.float32)
+        mean = np.mean(taught[level], axis=0) if taught[level] else true
+        labels[level] = weight * mean + (1 - weight) * true
+    return labels
+
+
+class SoftLabels(Supervised):
+    """`train.loss`, against the teachers' probabilities in place of the labels."""
+
+    Options = SoftLabelOptions
+    teacher_counts = range(1, MAX_TEACHERS + 1)
+
+    @classmethod
+    def for_stage(cls, stage: StageContext) -> SoftLabels:
+        log.info("Scoring the training videos with %s", counted(len(stage.teachers), "teacher"))
+        scores = []
+        for teacher in stage.teachers:
+            scores.append(list(teacher_scores(teacher, stage.corpus, stage.machine)))
+            # It does not run again, so the student may have its place on the GPU.
+            teacher.cpu()
+        train, val = stage.corpus.recordings("train"), stage.corpus.recordings("val")
+        targets = [
+            soft_labels(stage.model, recording.video, of_video, stage.options.weight)
+            for recording, *of_video in zip(train, *scores, strict=True)
+        ]
+        return cls(stage.model, train, val, stage.config, stage.machine, targets=targets)
