@@ -5,6 +5,7 @@ Meta tensors go backward too. Fake CUDA tensors go forward only, but under CUDA'
 """
 
 from contextlib import contextmanager, nullcontext
+from importlib import import_module
 from pathlib import Path
 from unittest import mock
 
@@ -132,7 +133,7 @@ def rehearse_step(stage, config):
     ]
     # torch does not list the meta device among those that have fused kernels.
     with (
-        mock.patch("torch.optim.adam._device_dtype_check_for_fused"),
+        mock.patch.object(import_module("torch.optim.adam"), "_device_dtype_check_for_fused"),
         mock.patch("torch.nn.utils.clip_grad._device_has_foreach_support", return_value=True),
     ):
         updater = Updater(task, Recipe(stage, config.train), machine)
@@ -143,6 +144,17 @@ def rehearse_step(stage, config):
     # DDP stops at a trainable parameter that gets no gradient.
     trained = [parameter for parameter in task.module.parameters() if parameter.requires_grad]
     assert len(updater.optimiser.state) == len(trained) > 0
+
+
+def has_fake_cuda():
+    """Whether this torch can index and convolve fake CUDA tensors without asking a driver."""
+    try:
+        with FakeTensorMode():
+            image = torch.empty(1, 1, 1, device=CUDA.place)[None]
+            torch.conv2d(image, image)
+    except (RuntimeError, AssertionError):
+        return False
+    return True
 
 
 @contextmanager

@@ -1,5 +1,8 @@
 """Every head, backbone family and sequence model, on devices that have no values."""
 
+import json
+from pathlib import Path
+
 import pytest
 import torch
 from command import DINOV3, HEAD
@@ -8,6 +11,7 @@ from rehearsal import (
     HostTraffic,
     build_model,
     configure,
+    has_fake_cuda,
     rehearse_inference,
     rehearse_replication,
     rehearse_sequence,
@@ -27,7 +31,7 @@ RESCALED = "model.backbone_options={depth=2, embed_dim=32, num_heads=2, rope_res
 EFFICIENTNET = ("model.backbone=test_efficientnet", "model.frozen_blocks=0")
 
 needs_fake_cuda = pytest.mark.skipif(
-    not torch.backends.cuda.is_built(), reason="fake CUDA tensors need a CUDA build of torch"
+    not has_fake_cuda(), reason="this build of torch cannot fake CUDA tensors"
 )
 
 
@@ -76,6 +80,15 @@ def test_a_training_step_stays_on_the_device(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_inference_in_bf16_stays_on_the_device(name):
     rehearse_inference(MODELS[name])
+
+
+@pytest.mark.parametrize("kind", ["dinov2", "dinov3_vit"])
+def test_a_backbone_from_transformers_stays_on_the_device(kind):
+    small = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 16}
+    Path("net").mkdir()
+    Path("net/config.json").write_text(json.dumps({"model_type": kind, **small}))
+    Path("net/preprocessor_config.json").write_text("{}")
+    rehearse_step("supervised", phases("model.backbone=./net"))
 
 
 @pytest.mark.parametrize("name", SEQUENCE_MODELS.built_in)
