@@ -106,8 +106,6 @@ FAULTS = {
     "copies": [
         lambda x: torch.ones(2).to(x.device),
         lambda x: torch.ones(()).to(x),
-        lambda x: x.new_tensor([1, 2]),
-        lambda x: x[[0, 1]],
         lambda x: x.copy_(torch.ones(2)),
     ],
     "reads a value back": [
@@ -123,6 +121,13 @@ FAULTS = {
 def test_the_rehearsal_sees_each_kind_of_fault(message):
     for fault in FAULTS[message]:
         with pytest.raises(HostTraffic, match=message), DeviceOnly():
+            fault(torch.ones(2, 2, device="meta"))
+
+
+@pytest.mark.skipif(torch.__version__ < "2.8", reason="torch 2.7 shows no operation for these")
+def test_the_rehearsal_sees_a_list_that_becomes_a_tensor():
+    for fault in (lambda x: x.new_tensor([1, 2]), lambda x: x[[0, 1]]):
+        with pytest.raises(HostTraffic, match="copies"), DeviceOnly():
             fault(torch.ones(2, 2, device="meta"))
 
 

@@ -41,9 +41,12 @@ def compile_counting(backbone):
     return graphs
 
 
-def test_like_blocks_share_one_graph_for_each_padded_count(notices):
+@pytest.mark.parametrize("checkpointed", [False, True])
+def test_like_blocks_share_one_graph_for_each_padded_count(checkpointed, notices):
     model = dinov3(depth=5).train()
     expected = model.encode(PIXELS)
+    if checkpointed:
+        model.backbone.checkpoint_activations()
     graphs = compile_counting(model.backbone)
     for count in range(13, 25):
         torch.testing.assert_close(model.encode(PIXELS[:count]), expected[:count])

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Literal
+from types import MethodType
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -78,7 +79,11 @@ class Backbone(nn.Module):
 
     def checkpoint_activations(self) -> None:
         for block in self.blocks[self.frozen_blocks :]:
-            block.forward = partial(checkpoint, block.forward, use_reentrant=False)
+            block.forward = MethodType(_checkpointed, block)
+
+
+def _checkpointed(block: nn.Module, *args: Any, **kwargs: Any) -> Any:
+    return checkpoint(partial(type(block).forward, block), *args, use_reentrant=False, **kwargs)
 
 
 class WholeImageBackbone(Backbone):

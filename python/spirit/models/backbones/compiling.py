@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from types import MethodType
 from typing import Any
 
 import torch
@@ -28,7 +29,9 @@ def compile_blocks(backbone: Backbone, **options: Any) -> None:
         fallbacks.give_up(fallbacks.COMPILE, error)
         return
     for block in backbone.blocks:
-        block.forward = partial(_compiled_or_eager, compiled, block.forward)
+        # One that is no method has been compiled already, or wrapped by its author.
+        if isinstance(block.forward, MethodType):
+            block.forward = partial(_compiled_or_eager, compiled, block.forward)
     if pads and backbone.sees_clips:
         backbone.clips = partial(_padded_clips, backbone, backbone.clips)  # type: ignore[method-assign]
     elif pads:
@@ -60,16 +63,17 @@ def _takes_statistics(module: nn.Module) -> bool:
     return module.weight is None or module.weight.requires_grad
 
 
-def _call(forward: Function, *args: Any, **kwargs: Any) -> Any:
-    # The block is an argument, so that a deep copy of a compiled model runs its own weights.
-    return forward(*args, **kwargs)
+def _call(function: Function, block: nn.Module, *args: Any, **kwargs: Any) -> Any:
+    # The block is an argument, so that a deep copy of a compiled model runs its own weights. It
+    # comes apart from its method, since torch 2.7 compiles anew for each bound method.
+    return function(block, *args, **kwargs)
 
 
-def _compiled_or_eager(compiled: Function, forward: Function, *args: Any, **kwargs: Any) -> Any:
+def _compiled_or_eager(compiled: Function, forward: MethodType, *args: Any, **kwargs: Any) -> Any:
     if fallbacks.COMPILE in fallbacks.failures:
         return forward(*args, **kwargs)
     try:
-        return compiled(forward, *args, **kwargs)
+        return compiled(forward.__func__, forward.__self__, *args, **kwargs)
     except torch.OutOfMemoryError:
         raise
     except Exception as error:
