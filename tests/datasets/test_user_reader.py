@@ -11,9 +11,7 @@ from spirit.config.settings import load_single
 READER = """
 import json
 
-from spirit.config.options import Options
-from spirit.datasets.readers.base import Reader
-from spirit.datasets.records import Classes, Fold, Video
+from spirit.extend import Classes, Fold, Options, Reader, Video
 
 
 class Raters(Reader):

@@ -10,9 +10,8 @@ from typing import Any
 from spirit.config.schema import Data
 from spirit.config.settings import Overrides, for_dataset
 from spirit.datasets.classes import from_lists
-from spirit.datasets.readers.cholec80 import rate_doubt
 from spirit.datasets.readers.phase_values import Spelling
-from spirit.datasets.recordings import open_labels
+from spirit.datasets.recordings import announce, open_labels
 from spirit.datasets.records import Dataset
 from spirit.datasets.splits import official_tests, spelt
 from spirit.errors import InputError, log, show_notices, some, suggestion
@@ -109,6 +108,7 @@ def score_files(path: Path, data: Data, rules: Rules, reading: Reading = STRICT)
     # A table implies its classes, so that one with fewer videos would number them otherwise.
     named = from_lists(about, path) if about else None
     dataset = open_labels(data, named)
+    announce(dataset)
     dataset.sound([])
     task = task_of_predictions(path, dataset.classes)
     task.check_rules(rules)
@@ -124,13 +124,7 @@ def score_files(path: Path, data: Data, rules: Rules, reading: Reading = STRICT)
     official = next(
         (name for name, ids in official_tests(dataset).items() if set(ids) == set(chosen)), None
     )
-    doubt = (
-        rate_doubt(videos)
-        if data.format == "cholec80" and "fps" not in data.format_options
-        else None
-    )
-    if doubt:
-        log.warning("%s", doubt)
+    doubts = dict.fromkeys(dataset.doubts[id] for id in chosen if id in dataset.doubts)
     origin = Origin(
         official or ("the predicted videos" if data.test is None else "listed"),
         bool(official),
@@ -138,7 +132,7 @@ def score_files(path: Path, data: Data, rules: Rules, reading: Reading = STRICT)
         not_scored=rest,
         overlap=reading.overlap,
         # Only relaxed scores depend on the rate.
-        doubts=[doubt] if doubt and rules.tolerance else [],
+        doubts=list(doubts) if rules.tolerance else [],
     )
     train = dataset.sound(spelt(dataset, data.train or []))
     counts = task.counts(train, dataset.classes).tolist() if train else []

@@ -37,7 +37,7 @@ def _config(source: Path, format: str | None, overrides: tuple[str, ...]) -> Con
 @click.option(
     "--task",
     type=click.Choice(list(TASKS.built_in)),
-    help="By default triplets, if they are labelled.",
+    help="By default the first of these that is labelled.",
 )
 @click.option("--out", type=options.PATH, default="spirit.toml", help="The config to write.")
 @options.overrides

@@ -44,7 +44,7 @@ _ensemble = click.option(
     "--threshold",
     type=options.Number(0, 1),
     default=0.5,
-    help="The least score of a triplet in segments and overlays.",
+    help="The least score of a triplet or event in segments and overlays.",
 )
 @options.folder_fps
 @options.device

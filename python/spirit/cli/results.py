@@ -83,8 +83,8 @@ def score(
 ) -> None:
     """Score anyone's predictions against labels.
 
-    PREDICTIONS is a JSON file of triplet scores, or a folder of <video>-phase.txt, <video>.npy or
-    <video>.npz. --set data.test=[...] chooses the videos. To tell rare triplets from frequent
+    PREDICTIONS is a JSON file of triplet or event scores, or a folder of <video>-phase.txt, .npy
+    or .npz files. --set data.test=[...] chooses the videos. To tell rare triplets from frequent
     ones, list the training videos with --set data.train=[...].
 
     \b

@@ -67,7 +67,7 @@ class Data(Section):
     """Draw this demo dataset into `root`, or into the cache, if it is not there yet."""
     classes: Location | None = None
     """A JSON file of class lists, in place of those that a table of labels implies."""
-    columns: dict[str, Annotated[str, Field(coerce_numbers_to_str=True)]] = {}
+    columns: dict[str, Annotated[str, Field(coerce_numbers_to_str=True)] | list[str]] = {}
     """[Names](label-files.md#naming-columns) of columns, tiers or tracks: `phase = "Step"`."""
     steps: bool = False
     """Recognise steps instead of phases, where both are labelled."""

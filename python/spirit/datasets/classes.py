@@ -44,9 +44,9 @@ def null_triplets(ontology: Ontology) -> NDArray[np.bool_]:
 
 
 def from_lists(lists: Mapping[str, Any], source: object) -> Classes:
-    """Read `instruments`, `verbs`, `targets` and `triplets`, or `phases`, or all five."""
-    keys = ("instruments", "verbs", "targets", "triplets", "phases")
-    *parts, triplets, phases = values = [lists.get(key) or [] for key in keys]
+    """Read any of `phases`, `events`, and `triplets` with `instruments`, `verbs`, `targets`."""
+    keys = ("instruments", "verbs", "targets", "triplets", "phases", "events")
+    *parts, triplets, phases, events = values = [lists.get(key) or [] for key in keys]
     for key, value in zip(keys, values, strict=True):
         if not isinstance(value, list) or len(value) > MAX_CLASSES:
             raise InputError(f"{source}: {key} must be a list of at most {MAX_CLASSES} classes")
@@ -54,14 +54,14 @@ def from_lists(lists: Mapping[str, Any], source: object) -> Classes:
             raise InputError(f"{source}: {key} must be a list of names")
         if key != "triplets" and len({name_key(name) for name in value}) < len(value):
             raise InputError(f"{source}: {key} holds a class twice")
-    if not (triplets or phases):
-        raise InputError(f"{source}: lists neither triplets nor phases")
+    if not (triplets or phases or events):
+        raise InputError(f"{source}: lists no triplets, phases or events")
     instruments, verbs, targets = ([tidy(name) for name in part] for part in parts)
     try:
         ontology = Ontology(instruments, verbs, targets, triplets) if triplets else None
     except (ValueError, TypeError) as error:
         raise InputError(f"{source}: {error}") from None
-    return Classes(ontology, tuple(tidy(name) for name in phases))
+    return Classes(ontology, tuple(map(tidy, phases)), tuple(map(tidy, events)))
 
 
 def to_lists(classes: Classes) -> dict[str, Any]:
@@ -70,6 +70,8 @@ def to_lists(classes: Classes) -> dict[str, Any]:
         for key in ("instruments", "verbs", "targets"):
             lists[key] = list(getattr(classes.ontology, key))
         lists["triplets"] = [list(ids) for ids in classes.ontology.triplets]
+    if classes.events:
+        lists["events"] = list(classes.events)
     return lists
 
 

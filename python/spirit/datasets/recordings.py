@@ -43,12 +43,19 @@ def open_labels(data: Data, classes: Classes | None = None) -> Dataset:
     return read_labels(data.root, data.format, reader_options(data), classes)
 
 
+def announce(dataset: Dataset) -> None:
+    """Log the first few warnings that concern no one video."""
+    general = distinct(p for p in dataset.problems if not (p.is_error or p.video))
+    for problem in general[:5]:
+        log.warning("%s", problem.message)
+    if len(general) > 5:
+        log.warning("%d more notices; `spirit data check` lists them all", len(general) - 5)
+
+
 def open_dataset(data: Data, classes: Classes | None = None) -> Dataset:
     dataset = open_labels(data, classes)
     attach_recordings(dataset)
-    general = (p for p in dataset.problems if not (p.is_error or p.video))
-    for notice in [p.message for p in distinct(general)][:5]:
-        log.warning("%s", notice)
+    announce(dataset)
     return dataset
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,8 @@ UNLABELLED = -1
 MAX_CLASSES = 2000
 MAX_SECONDS = 100 * 3600
 MAX_NUMBER = 2**40
+# The kinds of label, and what each has in time that no interval covers.
+_UNCOVERED = {"triplets": 0, "phases": UNLABELLED, "events": 0}
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Classes:
 
     ontology: Ontology | None = None
     phases: tuple[str, ...] = ()
+    events: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,7 @@ class Video:
         numbers: [N], ascending: the labelled frames, by the dataset's own numbers.
         triplets: [N, K]: which triplets each of them shows.
         phases: [N]: its phase, or `UNLABELLED`.
+        events: [N, E]: 1 for each event that it shows and else 0, or a row of `UNLABELLED`.
         raw: Where `numbers` are not times: the rate of the uncut video, and each one's frame in it.
         from_intervals: The labels are spans of time, whose last end may have been rounded up.
         facts: What is known of case, centre, room, surgeon, procedure and date.
@@ -67,6 +72,7 @@ class Video:
     numbers: Integers
     triplets: NDArray[np.bool_] | None = None
     phases: Integers | None = None
+    events: NDArray[np.int8] | None = None
     clock: Clock = Clock()
     raw: tuple[Fraction, Integers] | None = None
     from_intervals: bool = False
@@ -78,13 +84,15 @@ class Video:
     def seconds(self) -> Integers:
         return self.clock.sample(self.numbers)
 
+    @property
+    def labels(self) -> dict[str, Any]:
+        """Its arrays of labels, by the attribute that holds each."""
+        arrays = {kind: getattr(self, kind) for kind in _UNCOVERED}
+        return {kind: array for kind, array in arrays.items() if array is not None}
+
     def rows(self, keep: NDArray[np.bool_]) -> Video:
-        return replace(
-            self,
-            numbers=self.numbers[keep],
-            triplets=None if self.triplets is None else self.triplets[keep],
-            phases=None if self.phases is None else self.phases[keep],
-        )
+        kept = {kind: array[keep] for kind, array in self.labels.items()}
+        return replace(self, numbers=self.numbers[keep], **kept)
 
     def per_second(self) -> Video:
         """Keep the labels that meet a sample at 1 fps."""
@@ -94,7 +102,7 @@ class Video:
         """Fit intervals to a recording whose last whole second is `last`.
 
         An end that was rounded up loses its second, and time after the last interval shows no
-        triplet.
+        triplet and no event.
         """
         end = int(self.seconds[-1]) if len(self.numbers) else last
         if not self.from_intervals or last > MAX_SECONDS:
@@ -102,16 +110,14 @@ class Video:
         if end == last + 1:
             log.warning("%s: its last interval ends under a second after the video", self.id)
             return self.rows(self.seconds <= last)
-        if self.triplets is None or end >= last:
+        if end >= last or all(_UNCOVERED[kind] == UNLABELLED for kind in self.labels):
             return self
-        return replace(
-            self,
-            numbers=np.append(self.numbers, self.clock.number(np.arange(end + 1, last + 1))),
-            triplets=np.pad(self.triplets, ((0, last - end), (0, 0))),
-            phases=None
-            if self.phases is None
-            else np.pad(self.phases, (0, last - end), constant_values=UNLABELLED),
-        )
+        added = self.clock.number(np.arange(end + 1, last + 1))
+        longer: dict[str, Any] = {}
+        for kind, array in self.labels.items():
+            tail = np.full((len(added), *array.shape[1:]), _UNCOVERED[kind], array.dtype)
+            longer[kind] = np.concatenate([array, tail])
+        return replace(self, numbers=np.append(self.numbers, added), **longer)
 
 
 @dataclass(frozen=True)
@@ -144,6 +150,8 @@ class Dataset:
     problems: list[Problem] = field(default_factory=list)
     splits: dict[str, list[Fold]] = field(default_factory=dict)
     default_split: str = "random"
+    # What had to be assumed of a video's labels, which its scores repeat.
+    doubts: dict[str, str] = field(default_factory=dict)
 
     def error(self, message: str, video: str | None = None) -> None:
         self.problems.append(Problem(message, video))

@@ -29,9 +29,9 @@ def write_triplets(path: Path, videos: Mapping[str, Scores]) -> None:
         file.write("}\n")
 
 
-def read_triplet_array(path: Path, classes: int) -> Prediction:
+def read_triplet_array(path: Path, classes: int, noun: str) -> Prediction:
     numbers, values = read_array(path)
-    return Prediction(path, numbers, as_scores(path, values, classes, "triplets"))
+    return Prediction(path, numbers, as_scores(path, values, classes, noun))
 
 
 def triplet_entries(path: Path) -> dict[str, Any]:
@@ -39,14 +39,14 @@ def triplet_entries(path: Path) -> dict[str, Any]:
     return read_json(path, limit_mb=2048)
 
 
-def read_triplets(path: Path, video: str, frames: Any, classes: int) -> Prediction:
+def read_triplets(path: Path, video: str, frames: Any, classes: int, noun: str) -> Prediction:
     where = f"{path}: {video}"
     if not isinstance(frames, dict):
         raise InputError(f"{where} must map frame numbers to lists of scores")
     if odd := [key for key in frames if not (key.strip().isdecimal() and len(key) <= 15)]:
         raise InputError(f"{where} has {odd[0]!r:.40} for a frame number")
     numbers = np.array([int(key) for key in frames], np.int64)
-    values = _matrix(frames, classes, where)
+    values = _matrix(frames, classes, noun, where)
     if len(wrong := numbers[~np.isfinite(values).all(axis=1)]):
         raise InputError(f"{where} has NaN or infinite scores at frame {some(wrong)}")
     order = np.argsort(numbers)
@@ -55,11 +55,11 @@ def read_triplets(path: Path, video: str, frames: Any, classes: int) -> Predicti
     return Prediction(path, numbers[order], values[order])
 
 
-def _matrix(frames: dict[str, Any], classes: int, where: str) -> NDArray[np.float64]:
+def _matrix(frames: dict[str, Any], classes: int, noun: str, where: str) -> NDArray[np.float64]:
     for frame, row in frames.items():
         if not isinstance(row, list) or len(row) != classes:
             count = len(row) if isinstance(row, list) else "no list of"
-            raise InputError(f"{where}, frame {frame} has {count} scores, for {classes} triplets")
+            raise InputError(f"{where}, frame {frame} has {count} scores, for {classes} {noun}")
         if not set(map(type, row)) <= {float, int}:
             raise InputError(f"{where}, frame {frame} has a score that is not a number")
     try:

@@ -26,9 +26,11 @@ def labels_fingerprint(video: Video) -> str:
     """Hash what a video's labels say, whichever file and spelling they came from."""
     raw_rate, raw_numbers = video.raw or (None, None)
     shown = None if video.triplets is None else np.argwhere(video.triplets)
+    arrays = [video.numbers, shown, video.phases, raw_numbers]
+    arrays += [array for kind, array in video.labels.items() if kind not in ("triplets", "phases")]
     hashes = [
         None if array is None else xxhash.xxh3_128_hexdigest(np.asarray(array, "<i8").tobytes())
-        for array in (video.numbers, shown, video.phases, raw_numbers)
+        for array in arrays
     ]
     return digest(hashes, video.clock.rate, video.clock.origin, raw_rate)
 
@@ -132,7 +134,8 @@ def _class_changes(run: Run, corpus: Corpus) -> Iterator[str]:
         return
     now = corpus.dataset.classes
     for task in all_tasks():
-        if not (cause := task.difference(before, now)):
+        # A later release may read a kind of label that the run never had.
+        if not task.class_names(before) or not (cause := task.difference(before, now)):
             continue
         old, new = task.class_names(before), task.class_names(now)
         details = [

@@ -45,9 +45,11 @@ class OverlappingTask(Task):
     def open_predictions(self, path: Path, classes: Classes, spelling: Spelling | None) -> Source:
         count = len(self.class_names(classes))
         if files := array_files(path):
-            return Source(list(files), lambda id: read_triplet_array(files[id], count))
+            return Source(list(files), lambda id: read_triplet_array(files[id], count, self.name))
         entries = triplet_entries(path)
-        return Source(list(entries), lambda id: read_triplets(path, id, entries[id], count))
+        return Source(
+            list(entries), lambda id: read_triplets(path, id, entries[id], count, self.name)
+        )
 
     def write_predictions(
         self, path: Path, videos: Mapping[str, Scores], classes: Classes, online: bool

@@ -6,7 +6,7 @@ from fractions import Fraction
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from spirit.datasets.annotations.rows import LabelTable, Row, decimal, joined
+from spirit.datasets.annotations.rows import LabelTable, Row, decimal, empty_column, joined
 from spirit.datasets.annotations.videos import Videos
 from spirit.datasets.classes import tidy
 
@@ -37,7 +37,8 @@ def read(path: Path, root: Element, videos: Videos) -> LabelTable:
                 for attribute in element.iterfind("attribute")
             }
             rows.append(Row(f"element {index} of track {name!r}", video, *span, labels, coder))
-    table = LabelTable(path, joined(rows), noun="track")
+    empty = [empty_column(t.attrib["name"], video, coder) for t in tracks if t.find("el") is None]
+    table = LabelTable(path, joined(rows) + empty, noun="track")
     if rows and all(row.start == row.end for row in rows):
         table.points = "starts"
     return table

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from spirit.datasets.annotations.rows import LabelTable
 from spirit.datasets.records import Dataset
@@ -15,45 +15,81 @@ LABELS = {
     "instrument": ("tool", "instruments", "tools"),
     "verb": ("verbs",),
     "target": ("targets",),
+    "event": ("events",),
 }
 # One of these holds the phases of a table that has no other labels.
 LIKE_PHASES = ("step", "steps", "label", "labels", "class", "stage", "activity", "annotation")
+# The cells of a column that is itself an event.
+PRESENT = ("1", "1.0", "true", "yes", "x")
+_ABSENT = ("0", "0.0", "false", "no", "")
+
+# `data.columns`: the headers that the user gives for a key. Only `event` may have several.
+Named = Mapping[str, Sequence[str]]
 
 
-def choose_columns(dataset: Dataset, table: LabelTable, named: Mapping[str, str]) -> dict[str, str]:
-    """Return the column for each kind of label that a table has. `named` is `data.columns`."""
-    chosen = {}
-    for kind in LABELS:
-        if kind in named and (column := _only(table, kind, [named[kind]])):
-            chosen[kind] = column
-    for kind, others in LABELS.items():
-        column = None if kind in named else _only(table, kind, [kind, *others])
-        if column and column not in chosen.values():
-            chosen[kind] = column
-    if not chosen and "phase" not in named:
-        only = table.columns[0] if len(table.columns) == 1 and table.noun != "column" else None
-        if column := only or _only(table, "phase", list(LIKE_PHASES)) or table.default:
-            chosen["phase"] = column
+def choose_columns(dataset: Dataset, table: LabelTable, named: Named) -> dict[str, list[str]]:
+    """Return the columns of each kind of label that a table has: phase, triplet or event."""
+    found = {}
+    for key in named.keys() & LABELS.keys():
+        if columns := [column for name in named[key] if (column := _only(table, key, [name]))]:
+            found[key] = columns
+    for key, others in LABELS.items():
+        column = None if key in named else _only(table, key, [key, *others])
+        if column and not any(column in columns for columns in found.values()):
+            found[key] = [column]
+    chosen = _by_kind(table, found or _guess(table, named))
     if not chosen:
         raise InputError(_no_labels(table, named))
-    if 0 < len(chosen.keys() & set(PARTS)) < len(PARTS):
-        lacking = " or ".join(part for part in PARTS if part not in chosen)
-        raise InputError(
-            f"{table.path}: has no {table.noun} for a triplet's {lacking}; it has "
-            f"{some(table.columns, 20)}. Name them in data.columns"
-        )
-    filled = {column for row in table.rows for column, label in row.labels.items() if label}
-    unread = filled - {*chosen.values(), table.default}
-    if unread:
-        names = [column for column in table.columns if column in unread]
+    read = {column for columns in chosen.values() for column in columns}
+    if unread := [c for c in _filled(table) if c not in read and c != table.default]:
         dataset.warn(
-            f"{table.path}: these {table.noun}s are not read: {some(names, 20)}. To learn one as "
-            "the phases, name it in data.columns.phase"
+            f"{table.path}: these {table.noun}s are not read: {some(unread, 20)}. To learn one, "
+            "name it in data.columns.phase or data.columns.event"
         )
     return chosen
 
 
-def matching(table: LabelTable, name: str) -> list[str]:
+def holds_flags(table: LabelTable, column: str) -> bool:
+    """Whether a column says yes or no, as one for each tool does."""
+    return all(row.labels.get(column, "").lower() in PRESENT + _ABSENT for row in table.rows)
+
+
+def _guess(table: LabelTable, named: Named) -> dict[str, list[str]]:
+    """Find the labels of a table whose columns are not named for them."""
+    filled = _filled(table)
+    likely = None if "phase" in named else _only(table, "phase", list(LIKE_PHASES)) or table.default
+    if likely:
+        return {"phase": [likely]}
+    if filled and "event" not in named and all(holds_flags(table, column) for column in filled):
+        return {"event": filled}
+    if len(filled) == 1 and table.noun != "column" and not named.keys() & LABELS.keys():
+        return {"phase": filled}
+    return {}
+
+
+def _filled(table: LabelTable) -> list[str]:
+    filled = {column for row in table.rows for column, label in row.labels.items() if label}
+    return [column for column in table.columns if column in filled]
+
+
+def _by_kind(table: LabelTable, found: dict[str, list[str]]) -> dict[str, list[str]]:
+    chosen = {kind: found[kind] for kind in ("phase", "event") if kind in found}
+    parts = [part for part in PARTS if part in found]
+    if len(parts) == len(PARTS):
+        chosen["triplet"] = [found[part][0] for part in PARTS]
+    elif parts == ["instrument"]:
+        # Instruments alone say which are in view.
+        chosen["event"] = chosen.get("event", []) + found["instrument"]
+    elif parts:
+        lacking = " or ".join(part for part in PARTS if part not in parts)
+        raise InputError(
+            f"{table.path}: has no {table.noun} for a triplet's {lacking}; it has "
+            f"{some(table.columns, 20)}. Name them in data.columns"
+        )
+    return chosen
+
+
+def _matching(table: LabelTable, name: str) -> list[str]:
     """Return the columns of this name. Either part of `track.attribute` names it too."""
     key = header_key(name)
     whole = [column for column in table.columns if header_key(column) == key]
@@ -62,26 +98,26 @@ def matching(table: LabelTable, name: str) -> list[str]:
     return [column for column in table.columns if key in map(header_key, column.rsplit(".", 1))]
 
 
-def _only(table: LabelTable, kind: str, names: list[str]) -> str | None:
+def _only(table: LabelTable, key: str, names: list[str]) -> str | None:
     """Return the column that has the first of these names to be found."""
     for name in names:
-        found = matching(table, name)
+        found = _matching(table, name)
         if len(found) > 1:
             raise InputError(
-                f"{table.path}: has two {table.noun}s for {kind}: {some(found)}. Keep one, or name "
-                f"it in data.columns.{kind}"
+                f"{table.path}: has two {table.noun}s for {key}: {some(found)}. Keep one, or name "
+                f"it in data.columns.{key}"
             )
         if found:
             return found[0]
     return None
 
 
-def _no_labels(table: LabelTable, named: Mapping[str, str]) -> str:
+def _no_labels(table: LabelTable, named: Named) -> str:
     found = some(table.columns, 20) or "none"
-    if "phase" in named:
-        hint = suggestion(named["phase"], table.columns)
-        return f"{table.path}: has no {table.noun} {named['phase']!r}; it has {found}{hint}"
+    if wanted := [name for key in LABELS for name in named.get(key, ())]:
+        hint = suggestion(wanted[0], table.columns)
+        return f"{table.path}: has no {table.noun} {wanted[0]!r}; it has {found}{hint}"
     return (
-        f"{table.path}: needs a {table.noun} named phase, or instrument, verb and target. Beside "
-        f"the times it has {found}. Name yours with --set data.columns.phase=NAME"
+        f"{table.path}: needs a {table.noun} named phase or event, or instrument, verb and target. "
+        f"Beside the times it has {found}. Name yours with --set data.columns.phase=NAME"
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
-from spirit.datasets.annotations.rows import LabelTable, Row, decimal, joined
+from spirit.datasets.annotations.rows import LabelTable, Row, decimal, empty_column, joined
 from spirit.datasets.annotations.videos import Videos
 from spirit.datasets.classes import tidy
 
@@ -34,9 +34,12 @@ def read(path: Path, root: Element, videos: Videos) -> LabelTable:
     # Annotations that follow one another share their parent's time in no stated way.
     subdivided = {a.get("PREVIOUS_ANNOTATION") for a in annotations.values()}
     subdivided |= {id for id, a in annotations.items() if a.get("PREVIOUS_ANNOTATION")}
+    author = tidy(root.get("AUTHOR", ""))
     rows = []
     for tier in root.iterfind("TIER"):
         name = tier.attrib["TIER_ID"]
+        if tier.find("ANNOTATION") is None:
+            rows.append(empty_column(name, video, author))
         for annotation in tier.iterfind("ANNOTATION/*"):
             labels = {name: tidy(annotation.findtext("ANNOTATION_VALUE", ""))}
             place = f"annotation {annotation.attrib['ANNOTATION_ID']} of tier {name!r}"
@@ -46,6 +49,6 @@ def read(path: Path, root: Element, videos: Videos) -> LabelTable:
                     timed = annotations[timed.attrib["ANNOTATION_REF"]]
             start = slots.get(timed.get("TIME_SLOT_REF1", ""))
             end = slots.get(timed.get("TIME_SLOT_REF2", ""))
-            row = Row(place, video, start or 0, end or 0, labels, tidy(root.get("AUTHOR", "")))
+            row = Row(place, video, start or 0, end or 0, labels, author)
             rows.append(row._replace(fault=_UNALIGNED) if None in (start, end) else row)
     return LabelTable(path, joined(rows), noun="tier")

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from spirit.datasets import workbook
 from spirit.datasets.annotations import anvil, boris, cvat, elan, label_studio, sheets
+from spirit.datasets.annotations.columns import Named
 from spirit.datasets.annotations.rows import LabelTable
 from spirit.datasets.annotations.videos import IMAGE, Videos
 from spirit.datasets.annotations.xml_files import read_xml
@@ -45,7 +46,7 @@ class LabelFiles:
 
     dataset: Dataset
     videos: Videos
-    columns: Mapping[str, str]
+    columns: Named
     catalogues: list[Sheet] = field(default_factory=list)
     headers: dict[str, None] = field(default_factory=dict)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spirit.datasets.annotations.columns import LIKE_PHASES, PARTS
+from spirit.datasets.annotations.columns import LIKE_PHASES, PARTS, PRESENT, holds_flags
 from spirit.datasets.annotations.rows import LabelTable, Row, Time
 from spirit.datasets.annotations.times import AS_FRAMES
 from spirit.datasets.annotations.videos import Videos
@@ -22,7 +22,7 @@ from spirit.datasets.spreadsheet import header_key
 from spirit.errors import InputError, some
 
 _NULLS = ("", "null_verb", "null_target")
-# A phase's name, or a triplet's three. It is empty for time that was reviewed and shows none.
+# A class's name, or a triplet's three. It is empty for time that was reviewed and shows none.
 Label = tuple[str, ...]
 
 
@@ -46,7 +46,7 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Track:
-    """One annotator's phases or triplets for one video.
+    """One annotator's phases, triplets or events for one video.
 
     Attributes:
         clock: How the recording's image files are numbered.
@@ -64,15 +64,16 @@ class Track:
 
 
 def read_tracks(
-    dataset: Dataset, table: LabelTable, columns: Mapping[str, str], videos: Videos
+    dataset: Dataset, table: LabelTable, columns: Mapping[str, list[str]], videos: Videos
 ) -> Iterator[Track]:
     groups = defaultdict(list)
     for row in table.rows:
         groups[row.video, row.annotator].append(row)
+    flags = {column for column in columns.get("event", ()) if holds_flags(table, column)}
     for (video, annotator), rows in groups.items():
-        for kind in ("phase", "triplet"):
+        for kind in columns:
             with dataset.collecting(video):
-                spans = _spans(dataset, table, rows, kind, columns)
+                spans = _spans(dataset, table, rows, kind, columns, flags)
                 if spans and table.points:
                     spans = _from_points(dataset, table, spans)
                 if kind == "phase":
@@ -88,37 +89,60 @@ def read_tracks(
 
 
 def _spans(
-    dataset: Dataset, table: LabelTable, rows: list[Row], kind: str, columns: Mapping[str, str]
+    dataset: Dataset,
+    table: LabelTable,
+    rows: list[Row],
+    kind: str,
+    columns: Mapping[str, list[str]],
+    flags: set[str],
 ) -> list[Span]:
     """Take one kind of label from the rows, and report the rows that are faulty."""
-    names = [columns.get(part) for part in (PARTS if kind == "triplet" else [kind])]
-    read = [name for name in names if name]
-    others = [c for c in table.columns if header_key(c) in ("phase", *LIKE_PHASES)]
-    others += columns.values()
+    any_label = [c for c in table.columns if header_key(c) in ("phase", *LIKE_PHASES)]
+    any_label += itertools.chain(*columns.values())
+    needs_phase = table.needs_labels and list(columns) == ["phase"]
     spans = []
-    for row in rows if read else ():
-        label = tuple([row.labels.get(name, "").lower() for name in read])
-        fault = row.fault
-        if not any(label):
-            if read[0] not in row.labels:
-                continue
-            label = ()
-            has_other = any(row.labels.get(column) for column in others)
-            if table.points == "starts" and has_other:
-                continue
-            if table.needs_labels and len(columns) == 1 and kind == "phase" and not has_other:
-                fault = "has no phase; leave out rows for time that has none"
-        elif kind == "triplet":
-            if not label[0] or bool(label[1]) != bool(label[2]):
-                fault = f"has no {PARTS[label.index('')]}"
-            label = tuple(name or null for name, null in zip(label, _NULLS, strict=True))
-        if row.end is not None and not fault and (row.end < row.start or row.end < 0):
-            fault = "ends before it starts, or before the video does"
-        if fault:
+    for row in rows:
+        if not any(column in row.labels for column in columns[kind]):
+            continue
+        cells = {column: row.labels.get(column, "").lower() for column in columns[kind]}
+        is_blank = not any(row.labels.get(column) for column in any_label)
+        try:
+            if row.fault:
+                raise ValueError(row.fault)
+            if row.end is not None and row.end < max(row.start, 0):
+                raise ValueError("ends before it starts, or before the video does")
+            if is_blank and needs_phase:
+                raise ValueError("has no phase; leave out rows for time that has none")
+            labels = _events(cells, flags) if kind == "event" else _labels(list(cells.values()))
+        except ValueError as fault:
             dataset.error(f"{table.path}: {row.place} {fault}", row.video)
-        else:
-            spans.append(Span(row.place, max(row.start, 0), row.end, label))
+            continue
+        # A row that starts a label in another column does not end the one in this.
+        if any(cells.values()) or is_blank or table.points != "starts":
+            spans += [Span(row.place, max(row.start, 0), row.end, name) for name in labels or [()]]
     return spans
+
+
+def _labels(names: list[str]) -> list[Label]:
+    """Return the phase in one cell, or the triplet in three, if they are filled."""
+    if not any(names):
+        return []
+    if len(names) == 1:
+        return [(names[0],)]
+    if not names[0] or bool(names[1]) != bool(names[2]):
+        raise ValueError(f"has no {PARTS[names.index('')]}")
+    return [tuple(name or null for name, null in zip(names, _NULLS, strict=True))]
+
+
+def _events(cells: dict[str, str], flags: set[str]) -> list[Label]:
+    """A cell names events, parted by semicolons, or says whether its column's event shows."""
+    names = []
+    for column, cell in cells.items():
+        if column not in flags:
+            names += cell.split(";")
+        elif cell in PRESENT:
+            names.append(column.lower())
+    return [(name.strip(),) for name in names if name.strip()]
 
 
 def _from_points(dataset: Dataset, table: LabelTable, points: list[Span]) -> list[Span]:

@@ -16,6 +16,7 @@ from spirit.datasets.records import UNLABELLED, Classes, Clock, Dataset, Video
 from spirit.errors import InputError, counted, some, suggestion
 
 MAX_NAMED = 8
+_OVERLAP = "mend it or, if these labels may overlap, name their column in data.columns.event"
 # What spreadsheets and pandas write for a missing value.
 _MISSING = re.compile(r"nan|n/a|na|#n/a|#[\w/]+[!?]")
 
@@ -32,12 +33,14 @@ def implied_classes(dataset: Dataset, tracks: Sequence[Track], given: Classes) -
     places = [{name_key(name): k for k, name in enumerate(part)} for part in parts]
     lists = dict(zip(("instruments", "verbs", "targets"), parts, strict=True)) | {
         "phases": _names(dataset, path, (name for (name,) in labels("phase"))),
+        "events": _names(dataset, path, (name for (name,) in labels("event"))),
         "triplets": sorted({tuple(places[k][name_key(t[k])] for k in range(3)) for t in triplets}),
     }
     implied = from_lists(lists, path)
     return Classes(
         implied.ontology and (given.ontology or implied.ontology),
         implied.phases and (given.phases or implied.phases),
+        implied.events and (given.events or implied.events),
     )
 
 
@@ -69,6 +72,7 @@ class Labeller:
         names = {
             "triplet": classes.ontology.names("ivt") if classes.ontology else [],
             "phase": list(classes.phases),
+            "event": list(classes.events),
         }
         self.ids = {
             kind: {name_key(name): k for k, name in enumerate(listed)}
@@ -81,10 +85,12 @@ class Labeller:
     def video(self, id: str, tracks: Sequence[Track], facts: dict[str, str]) -> Video:
         path = tracks[0].path
         length = max(interval.stop for track in tracks for interval in track.intervals)
-        count = len(self.ids["triplet"])
+        count = len(self.ids["triplet"]) + len(self.ids["event"])
         if not 0 < length * max(count, 1) <= MAX_CELLS:
             raise InputError(f"{path}: {id} must have from 1 to {MAX_CELLS:,} seconds x classes")
-        triplets = np.zeros((length, count), bool)
+        flags = {
+            kind: np.zeros((length, len(self.ids[kind])), bool) for kind in ("triplet", "event")
+        }
         phases = np.full(length, UNLABELLED)
         covered = np.zeros(length, bool)
         for track in tracks:
@@ -93,11 +99,11 @@ class Labeller:
                 covered[seconds] = True
                 if class_id is None:
                     continue
-                if track.kind == "triplet":
-                    triplets[seconds, class_id] = True
+                if track.kind in flags:
+                    flags[track.kind][seconds, class_id] = True
                 elif (torn := ~np.isin(phases[seconds], (UNLABELLED, class_id))).any():
                     cause = f"overlaps another phase of {id} at {interval.first + torn.argmax()} s"
-                    self.dataset.error(f"{track.path}: {interval.place} {cause}", id)
+                    self.dataset.error(f"{track.path}: {interval.place} {cause}; {_OVERLAP}", id)
                 else:
                     phases[seconds] = class_id
         clock = next((track.clock for track in tracks if track.clock != Clock()), Clock())
@@ -106,7 +112,8 @@ class Labeller:
             id,
             path,
             clock.number(np.arange(length)),
-            triplets=triplets if count else None,
+            triplets=flags["triplet"] if self.ids["triplet"] else None,
+            events=flags["event"].astype(np.int8) if self.ids["event"] else None,
             phases=phases if self.ids["phase"] else None,
             clock=clock,
             from_intervals=not (is_sparse and count),
@@ -115,6 +122,13 @@ class Labeller:
         if not count:
             return video.rows(phases != UNLABELLED)
         return video.rows(covered) if is_sparse else video
+
+    def notice_without_events(self, tracks: Sequence[Track]) -> None:
+        """Name the videos that may never have been reviewed for events."""
+        reviewed = {track.video for track in tracks if track.kind == "event"}
+        if self.ids["event"] and (others := sorted({track.video for track in tracks} - reviewed)):
+            root = self.dataset.root
+            self.dataset.warn(f"{root}: {some(others)} have no event row, so they show no event")
 
     def report_unlisted(self, tracks: Sequence[Track]) -> None:
         """Name the classes that the class list lacks, in one error for all the videos concerned."""

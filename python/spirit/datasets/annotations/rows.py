@@ -60,6 +60,11 @@ class LabelTable:
         self.columns = self.columns or list(dict.fromkeys(c for r in self.rows for c in r.labels))
 
 
+def empty_column(name: str, video: str, annotator: str) -> Row:
+    """Stand for a tier without annotations, which says that its events never occur."""
+    return Row(repr(name), video, 0, 1, {name: ""}, annotator)
+
+
 def joined(rows: Iterable[Row]) -> list[Row]:
     """Join rows of the same time and other columns, so that three tiers can make a triplet."""
     result = []

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Mapping
 from pathlib import Path
 
 from spirit.datasets.annotations import boris
-from spirit.datasets.annotations.columns import LABELS, LIKE_PHASES
+from spirit.datasets.annotations.columns import LABELS, LIKE_PHASES, PARTS, Named
 from spirit.datasets.annotations.rows import LabelTable, Row, Time
 from spirit.datasets.annotations.times import Times
 from spirit.datasets.annotations.videos import IMAGE, Videos
@@ -43,17 +42,20 @@ _LABEL_KEYS = {*LABELS, *(name for names in LABELS.values() for name in names), 
 _TOTAL = re.compile(r"(grand |sub-?)?totals?|sum|mean|average|gesamt|summe|totale|totaal")
 
 
-def open_sheets(path: Path, named: Mapping[str, str]) -> list[Sheet]:
+def open_sheets(path: Path, named: Named) -> list[Sheet]:
     """Read a file's tables, with the places of all columns but those of labels."""
     headers = headers_of(PLACING | FACTS | boris.COLUMNS)
-    sheets = read_sheets(path, [*headers, *_LABEL_KEYS, *named.values()])
-    given = {column: header_key(name) for column, name in named.items()}
+    sheets = read_sheets(path, [*headers, *_LABEL_KEYS, *itertools.chain(*named.values())])
+    taken = {header_key(name) for names in named.values() for name in names}
+    given = {
+        column: header_key(names[0]) for column, names in named.items() if column not in LABELS
+    }
     for sheet in sheets:
         keys = [header_key(cell) for cell in sheet.header]
-        free = ["" if key in given.values() else key for key in keys]
+        free = ["" if key in taken else key for key in keys]
         sheet.places.update(find_columns(path, free, PLACING | FACTS | _SCORE))
         for column, key in given.items():
-            if key in keys and column not in LABELS:
+            if key in keys:
                 sheet.places[column] = keys.index(key)
         _settle_images(sheet)
         if given.keys() & {"start_frame", "frame"} & sheet.places.keys():
@@ -73,15 +75,15 @@ def _settle_images(sheet: Sheet) -> None:
             places.pop(column, None)
 
 
-def holds_labels(sheet: Sheet, named: Mapping[str, str]) -> bool:
+def holds_labels(sheet: Sheet, named: Named) -> bool:
     """Tell a table of labels from a table of videos, which may have a `time` too."""
-    labels = _LABEL_KEYS | {header_key(named[kind]) for kind in LABELS if kind in named}
+    labels = _LABEL_KEYS | {header_key(name) for kind in LABELS for name in named.get(kind, ())}
     keys = set(map(header_key, sheet.header))
     if sheet.places.keys() & {"start", "end", "start_frame", "end_frame", "frame", "image"}:
         return True
     if "time" in sheet.places:
         return "video" not in sheet.places or bool(keys & labels)
-    return "video" in sheet.places and bool(keys & set(LABELS))
+    return "video" in sheet.places and bool(keys & {"phase", *PARTS})
 
 
 def tidy_rows(dataset: Dataset, sheet: Sheet, videos: Videos) -> None:

@@ -94,4 +94,12 @@ def _validated(id: str, video: Video, classes: Classes) -> Video:
         shape = (len(numbers), len(classes.ontology.triplets))
         require(triplets.shape == shape, f"triplets must have the shape {shape}")
         video = replace(video, triplets=triplets)
+    require((video.events is None) == (not classes.events), "events go with classes.events")
+    if classes.events:
+        events = np.asarray(video.events)
+        shape = (len(numbers), len(classes.events))
+        require(events.shape == shape, f"events must have the shape {shape}")
+        is_unlabelled = (events == UNLABELLED).all(axis=1, keepdims=True)
+        require((is_unlabelled | (events == 0) | (events == 1)).all(), "events must be 0 or 1")
+        video = replace(video, events=events.astype(np.int8, copy=False))
     return video

@@ -1,20 +1,22 @@
-"""Cholec80, whose `<video>-phase.txt` is also the form of phase predictions."""
+"""Cholec80: phases in `<video>-phase.txt`, and the tools in view in `<video>-tool.txt`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from spirit.config import options as declared
 from spirit.datasets.layout import label_files
 from spirit.datasets.readers import base, per_video
 from spirit.datasets.readers.phase_file import ENDING, read_phase_file
-from spirit.datasets.records import Classes, Clock, Dataset, Fold, Video
-from spirit.errors import some
+from spirit.datasets.records import UNLABELLED, Classes, Clock, Dataset, Fold, Integers, Video
+from spirit.datasets.spreadsheet import read_sheet
+from spirit.errors import InputError, some
 from spirit.loader._frames import as_rate
 
 PHASES = (
@@ -26,6 +28,7 @@ PHASES = (
     "CleaningCoagulation",
     "GallbladderRetraction",
 )
+TOOLS = ("Grasper", "Bipolar", "Hook", "Scissors", "Clipper", "Irrigator", "SpecimenBag")
 FPS = 25
 # Ten minutes at 25 fps, which is short for an operation, and four hours at 1 fps, which is long.
 FEW_FRAMES = 15_000
@@ -40,9 +43,17 @@ class Reader(base.Reader):
 
     def read(self, dataset: Dataset) -> None:
         files = label_files(dataset.root, ("phase_annotations",), ENDING)
+        tool_files = label_files(dataset.root, ("tool_annotations",), "-tool.txt")
+        if not files:
+            per_video.read_each(dataset, tool_files, self._read_tools_alone)
+            return
         per_video.read_each(dataset, files, self._read_one)
-        if self.options.fps is None and (doubt := rate_doubt(dataset.videos.values())):
-            dataset.warn(doubt)
+        if tool_files:
+            dataset.classes = replace(dataset.classes, events=TOOLS)
+            for id, video in dataset.videos.items():
+                dataset.videos[id] = _with_tools(dataset, video, tool_files.get(id))
+        if self.options.fps is None:
+            _doubt_rate(dataset)
 
     def splits(self, dataset: Dataset) -> dict[str, list[Fold]]:
         ids = [f"video{number:02}" for number in range(1, 81)]
@@ -50,24 +61,65 @@ class Reader(base.Reader):
 
     def _read_one(self, _: Dataset, id: str, path: Path) -> tuple[Video, Classes]:
         numbers, phases = read_phase_file(path, PHASES)
-        clock = Clock(as_rate(self.options.fps or FPS).limit_denominator(1001))
-        return Video(id, path, numbers, phases=phases, clock=clock), Classes(phases=PHASES)
+        return Video(id, path, numbers, phases=phases, clock=self._clock), Classes(phases=PHASES)
+
+    def _read_tools_alone(self, _: Dataset, id: str, path: Path) -> tuple[Video, Classes]:
+        numbers, tools = _read_tools(path)
+        return Video(id, path, numbers, events=tools, clock=self._clock), Classes(events=TOOLS)
+
+    @property
+    def _clock(self) -> Clock:
+        return Clock(as_rate(self.options.fps or FPS).limit_denominator(1001))
 
 
-def rate_doubt(videos: Iterable[Video]) -> str | None:
-    """Describe the files that are numbered one by one, and are too short for that at 25 fps."""
+def _read_tools(path: Path) -> tuple[Integers, NDArray[np.int8]]:
+    """Read rows of a frame number, and a 0 or 1 for each tool."""
+    sheet = read_sheet(path, dict.fromkeys(("Frame", *TOOLS), ()), ("Frame", *TOOLS))
+    if sheet.faults:
+        raise InputError(sheet.faults[0])
+    for row, cells in sheet.rows.items():
+        if not cells["Frame"].isdecimal() or any(cells[tool] not in ("0", "1") for tool in TOOLS):
+            raise sheet.fault(row, "is not a frame number and a 0 or 1 for each tool")
+    rows = sheet.rows.values()
+    numbers = per_video.whole_numbers([cells["Frame"] for cells in rows], path, "frame")
+    tools = np.array([[cells[tool] == "1" for tool in TOOLS] for cells in rows], np.int8)
+    order = per_video.frame_order(numbers, path)
+    return numbers[order], tools.reshape(-1, len(TOOLS))[order]
+
+
+def _with_tools(dataset: Dataset, video: Video, path: Path | None) -> Video:
+    """Add the tools, which are labelled once a second. Their faults leave the phases usable."""
+    events = np.full((len(video.numbers), len(TOOLS)), UNLABELLED, np.int8)
+    try:
+        if not path:
+            raise InputError(f"{video.label_file}: has no {video.id}-tool.txt to go with it")
+        numbers, tools = _read_tools(path)
+        shared = np.isin(numbers, video.numbers)
+        # The last row may lie a frame past the phases.
+        if not shared[:-1].all():
+            raise InputError(f"{path}: frame {numbers[~shared][0]} is not in the file of phases")
+        events[np.searchsorted(video.numbers, numbers[shared])] = tools[shared]
+    except InputError as error:
+        dataset.warn(f"{error}, so this video's tools are unlabelled", video.id)
+    return replace(video, events=events)
+
+
+def _doubt_rate(dataset: Dataset) -> None:
+    """Warn of the files that are numbered one by one, and are too short for that at 25 fps."""
     short = [
         video
-        for video in videos
+        for video in dataset.videos.values()
         if len(video.numbers) > 1
         and video.numbers[-1] < FEW_FRAMES
         and np.median(np.diff(video.numbers)) == 1
     ]
     if not short:
-        return None
-    return (
+        return
+    doubt = (
         f"{some(video.label_file.name for video in short)}: read as frames at 25 fps, so "
         f"{short[0].id} lasts only {short[0].numbers[-1] / FPS:.0f} s. If the numbers count "
         "seconds (1 fps), every time is 25 times too short and --relaxed 25 times too wide: give "
         "--set data.format_options.fps=1, or =25 to confirm"
     )
+    dataset.warn(doubt)
+    dataset.doubts |= {video.id: doubt for video in short}

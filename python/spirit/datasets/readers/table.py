@@ -11,7 +11,7 @@ from pydantic import Field
 from spirit.config import options
 from spirit.config.schema import Location
 from spirit.datasets.annotations.annotators import one_each
-from spirit.datasets.annotations.columns import LABELS, choose_columns
+from spirit.datasets.annotations.columns import LABELS, Named, choose_columns
 from spirit.datasets.annotations.files import LabelFiles
 from spirit.datasets.annotations.intervals import Track, notice_brief, read_tracks
 from spirit.datasets.annotations.labels import Labeller, implied_classes
@@ -30,7 +30,7 @@ class Reader(base.Reader):
 
     class Options(options.Options):
         classes: Location | None = None
-        columns: dict[str, str] = Field(default_factory=dict)
+        columns: dict[str, str | list[str]] = Field(default_factory=dict)
         steps: bool = False
         fps: Annotated[float, Field(ge=1, le=1000)] | None = None
         annotator: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
@@ -56,6 +56,7 @@ class Reader(base.Reader):
         dataset.classes = implied_classes(dataset, tracks, self._listed_classes(dataset))
         labeller = Labeller(dataset)
         labeller.report_unlisted(tracks)
+        labeller.notice_without_events(tracks)
         facts = read_facts(dataset, files.catalogues, videos)
         by_video = defaultdict(list)
         for track in tracks:
@@ -64,13 +65,17 @@ class Reader(base.Reader):
             with dataset.collecting(id):
                 dataset.videos[id] = labeller.video(id, by_video[id], facts[id])
 
-    def _columns(self) -> dict[str, str]:
+    def _columns(self) -> Named:
         known = [*PLACING, *LABELS, *FACTS]
-        for key in self.options.columns:
+        named = {"phase": ["step"]} if self.options.steps else {}
+        for key, names in self.options.columns.items():
             if key not in known:
                 hint = suggestion(key, known) or f"; there are {', '.join(known)}"
                 raise InputError(f"unknown key data.columns.{key}{hint}")
-        return ({"phase": "step"} if self.options.steps else {}) | self.options.columns
+            named[key] = [names] if isinstance(names, str) else names
+            if len(named[key]) != 1 and key != "event":
+                raise InputError(f"data.columns.{key} must name one column")
+        return named
 
     def _listed_classes(self, dataset: Dataset) -> Classes:
         path = self.options.classes or dataset.root / "classes.json"
@@ -82,7 +87,7 @@ class Reader(base.Reader):
 def _require_named_columns(files: LabelFiles) -> None:
     """Refuse a name in `data.columns` that no file has."""
     seen = {header_key(part) for name in files.headers for part in (name, *name.rsplit(".", 1))}
-    for key, name in files.columns.items():
-        if header_key(name) not in seen:
+    for key, names in files.columns.items():
+        if absent := [name for name in names if header_key(name) not in seen]:
             found = some(filter(None, files.headers), 20)
-            raise InputError(f"data.columns.{key}: no label file has {name!r}; they have {found}")
+            raise InputError(f"data.columns.{key}: no label file has {absent[0]!r}, only {found}")

@@ -1,0 +1,152 @@
+"""Events: any labels that may overlap, such as the tools in view, bleeding or out of body."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spirit.datasets.records import UNLABELLED, Classes, Video
+from spirit.errors import InputError, counted, log
+from spirit.evaluation.intervals import score_interval
+from spirit.evaluation.metrics import average_precision, centre_rows, mean, overall, plain
+from spirit.evaluation.pairs import Pair
+from spirit.evaluation.presentation import Captioned, Presentation, interval_rows, score_row
+from spirit.evaluation.results import Results, Rules
+from spirit.evaluation.tables import Score, Table
+from spirit.predictions.arrays import array_files
+from spirit.tasks.overlapping import OverlappingTask
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# One video's truth and scores, each [frames, events].
+Scored = tuple[NDArray[np.bool_], NDArray[Any]]
+
+
+def pooled_ap(videos: Sequence[Scored]) -> NDArray[np.floating]:
+    """Return each event's AP over all frames, so that a false alarm counts in every video."""
+    truth, scores = (np.concatenate(arrays) for arrays in zip(*videos, strict=True))
+    return average_precision(truth, scores)
+
+
+class EventPresentation(Presentation):
+    metrics: ClassVar[Mapping[str, str]] = {"map": "mAP"}
+    main_metric = "map"
+    box_title = "AP per event"
+    bar_title = "AP per event"
+
+    def headline(self, results: Results) -> dict[str, float | None]:
+        return {"mAP": results["map"], "mAP within videos": results["video_map"]}
+
+    def scored_classes(self, protocol: Mapping[str, Any]) -> str:
+        return counted(protocol["classes_counted"], "event")
+
+    def tables(self, results: Results) -> list[Table]:
+        rows = [
+            score_row("All frames together", results, self.metrics),
+            score_row("Constant scores", {"map": results["chance_map"]}, self.metrics),
+            score_row("Within videos", {"map": results["video_map"]}, self.metrics),
+            *interval_rows({"map": results["video_map_interval"]}, self.metrics),
+        ]
+        return [Table("", ["%", "mAP"], rows)]
+
+    def class_table(self, results: Results) -> Table:
+        rows = [
+            [row["name"], Score(row["ap"]), row["frames"], row.get("train_frames", "")]
+            for row in results["by_class"]
+        ]
+        return Table("By class", ["Event", "AP", "Frames", "Training frames"], rows)
+
+    def class_scores(self, results: Results, for_bars: bool) -> dict[str, float | None]:
+        return {row["name"]: row["ap"] for row in results["by_class"]}
+
+    def overview(self, results: Results, names: Sequence[str]) -> Captioned:
+        return Captioned(
+            "Average precision",
+            "An event's AP is the area under its precision-recall curve, over all frames. Constant "
+            "scores get the share of frames that show it. mAP is the mean over the events.",
+        )
+
+    def timeline_key(self, names: Sequence[str]) -> Captioned:
+        return Captioned(
+            "Timelines",
+            "Truth in orange above the score in blue, for each video's commonest events. "
+            "Unlabelled time is blank.",
+        )
+
+    def timeline(self, pair: Pair, names: Sequence[str]) -> Figure:
+        from spirit.evaluation.figures import score_bands
+
+        return score_bands(pair, np.asarray(pair.video.events) > 0, names)
+
+
+class Events(OverlappingTask):
+    name = "events"
+    level = "event"
+    presentation = EventPresentation()
+
+    def levels(self, classes: Classes, phase_head: bool = False) -> dict[str, list[str]]:
+        return {"event": list(classes.events)} if classes.events else {}
+
+    def targets(self, video: Video, classes: Classes, level: str) -> NDArray[Any]:
+        if video.events is None:
+            return np.zeros((len(video.numbers), len(classes.events)), bool)
+        return video.events > 0
+
+    def labelled(self, video: Video) -> Video:
+        return video if video.events is None else video.rows(video.events[:, 0] != UNLABELLED)
+
+    def validation_score(self, videos: Sequence[Scored]) -> float:
+        return float(mean(pooled_ap(videos)))
+
+    def check_rules(self, rules: Rules) -> None:
+        if rules != Rules():
+            raise InputError("--protocol, --no-nulls and --relaxed do not apply to events")
+
+    def results(
+        self, pairs: Sequence[Pair], classes: Classes, rules: Rules, train_counts: Sequence[int]
+    ) -> Results:
+        videos = [(self.targets(p.video, classes, "event"), np.asarray(p.scores)) for p in pairs]
+        ap = pooled_ap(videos)
+        per_video = np.array([average_precision(*video) for video in videos])
+        frames = np.sum([truth.sum(axis=0) for truth, _ in videos], axis=0)
+        by_class = [
+            {"name": name, "ap": value, "frames": count}
+            for name, value, count in zip(classes.events, ap, frames, strict=True)
+        ]
+        for row, count in zip(by_class, train_counts, strict=False):
+            row["train_frames"] = count
+        results = {
+            "protocol": {
+                "task": self.name,
+                "name": "pooled",
+                "averaging": "AP per class over all frames, then over the classes that occur",
+                "classes_counted": (frames > 0).sum(),
+            },
+            "map": mean(ap),
+            "chance_map": mean(frames[frames > 0] / sum(len(truth) for truth, _ in videos)),
+            "video_map": overall(per_video),
+            "video_map_interval": score_interval(per_video),
+            "by_video": {p.video.id: {"map": mean(per_video[k])} for k, p in enumerate(pairs)},
+            "by_centre": {
+                centre: {"videos": len(rows), "map": mean(pooled_ap([videos[k] for k in rows]))}
+                for centre, rows in centre_rows([pair.centre for pair in pairs]).items()
+            },
+            "by_class": by_class,
+        }
+        return plain(results)
+
+    def fits(self, path: Path, classes: Classes) -> bool:
+        fits = super().fits(path, classes)
+        # Cholec80 has seven phases and seven tools.
+        if fits and array_files(path) and len(classes.events) == len(classes.phases):
+            log.warning("%s: its columns are taken as phases; save events as JSON", path)
+            return False
+        return fits
+
+    def segment_cells(self, classes: Classes) -> tuple[list[str], list[list[str]]]:
+        return ["event"], [[name] for name in classes.events]
