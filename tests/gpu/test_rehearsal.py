@@ -18,7 +18,7 @@ from rehearsal import (
     rehearse_step,
 )
 from spirit.models.backbones import VIDEO_BACKBONES, timm_models
-from spirit.registries import HEADS, SEQUENCE_MODELS
+from spirit.registries import HEADS, LOSSES, SEQUENCE_MODELS
 from spirit.training import replicas
 from torch import nn
 
@@ -62,6 +62,10 @@ STEPS = {
     **{
         f"{head} head, distilled": ("distillation", triplets(*DINOV3, f"model.head={head}"))
         for head in HEADS.built_in
+    },
+    **{
+        f"{loss} loss": ("supervised", triplets(*DINOV3, "model.head=flat", f"train.loss={loss}"))
+        for loss in LOSSES.built_in
     },
     "self-training": ("self-training", phases(*DINOV3)),
     **{
