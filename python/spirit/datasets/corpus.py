@@ -13,7 +13,7 @@ from spirit.datasets.recordings import check_recordings, open_dataset, open_reco
 from spirit.datasets.records import Classes, Dataset, Video
 from spirit.datasets.sampling import Recording
 from spirit.datasets.splits import PARTS, Split, leaks, make_split, spelt
-from spirit.errors import InputError, some
+from spirit.errors import InputError, log, some
 from spirit.loader import Frames
 from spirit.tasks import task_named
 
@@ -170,4 +170,24 @@ def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
                 f"{video.label_file}: has no label to score {video.id} against. Label it, or go "
                 f"on without: {drop_option([*dropped, video.id])}"
             )
+    _notice_newcomers(dataset, split, dropped)
     return Corpus(config, dataset, split)
+
+
+def _notice_newcomers(dataset: Dataset, split: Split, dropped: Sequence[str]) -> None:
+    """Say what is amiss with videos that were labelled or reviewed after the lists were written."""
+    listed = {*dropped, *(id for ids in split.lists.values() for id in ids)}
+    # Part of a benchmark is often left out on purpose.
+    if not dataset.splits and (unused := [id for id in dataset.ids if id not in listed]):
+        log.warning(
+            "Labelled, but in none of the lists and so not used: %s. To train on a video, add it "
+            "to data.train",
+            some(unused),
+        )
+    held_out = dataset.sound(split.lists["val"] + split.lists["test"])
+    if predicted := [video.id for video in held_out if video.has_predictions]:
+        log.warning(
+            "Labels of %s are partly a model's unchecked predictions, so scores on them flatter "
+            "models like it. Use them for training only, or check all of them in the review",
+            some(predicted),
+        )

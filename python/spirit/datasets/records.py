@@ -65,6 +65,7 @@ class Video:
         raw: Where `numbers` are not times: the rate of the uncut video, and each one's frame in it.
         from_intervals: The labels are spans of time, whose last end may have been rounded up.
         facts: What is known of case, centre, room, surgeon, procedure and date.
+        has_predictions: Some of the labels are a model's, which a reviewer left unchecked.
     """
 
     id: str
@@ -79,6 +80,7 @@ class Video:
     facts: dict[str, str] = field(default_factory=dict)
     file: Path | None = None
     folder: Path | None = None
+    has_predictions: bool = False
 
     @property
     def seconds(self) -> Integers:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from spirit.datasets.annotations.intervals import Track
+from spirit.datasets.annotations.reviews import BY_REVIEWER
 from spirit.datasets.classes import name_key
 from spirit.datasets.records import Dataset
 from spirit.errors import InputError, some
@@ -16,14 +17,18 @@ KEY = "data.format_options.annotator"
 
 
 def one_each(dataset: Dataset, tracks: Iterable[Track], annotator: str | None) -> list[Track]:
-    """Keep one track for each video and kind of label: the only one, or the annotator's."""
+    """Keep one track for each video and kind of label: the only one, or the annotator's.
+
+    A review that someone worked on comes before other labels, and one that nobody did after them.
+    """
     rivals = defaultdict(list)
     for track in tracks:
         rivals[track.video, track.kind].append(track)
     kept, by_others = [], []
-    for (video, kind), candidates in rivals.items():
+    for (video, kind), rival_tracks in rivals.items():
+        candidates = _after_reviews(dataset, rival_tracks)
         chosen = _by(annotator, candidates, dataset.root) if annotator else []
-        if annotator and not chosen:
+        if annotator and not chosen and not candidates[0].sources:
             by_others.append(video)
         chosen = chosen or candidates
         if all(_content(track) == _content(chosen[0]) for track in chosen[1:]):
@@ -43,6 +48,20 @@ def one_each(dataset: Dataset, tracks: Iterable[Track], annotator: str | None) -
     if by_others:
         others = some(dict.fromkeys(by_others))
         dataset.warn(f"{dataset.root}: {others} have no labels by {annotator}, and take another's")
+    return kept
+
+
+def _after_reviews(dataset: Dataset, tracks: list[Track]) -> list[Track]:
+    """Set aside the labels that a review revises, or the reviews that revise nothing."""
+    revised = [track for track in tracks if track.sources & BY_REVIEWER]
+    kept = revised or [track for track in tracks if not track.sources] or tracks
+    if aside := [t for t in tracks if t not in kept and _content(t) != _content(kept[0])]:
+        video, kind = kept[0].video, kept[0].kind
+        read, unread = (some(_source(t, dataset.root) for t in group) for group in (kept, aside))
+        cause = "a review takes the place of" if revised else "nothing was corrected in"
+        dataset.warn(
+            f"{dataset.root}: the {kind}s of {video} are from {read}, since {cause} {unread}"
+        )
     return kept
 
 

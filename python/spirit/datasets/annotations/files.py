@@ -51,7 +51,7 @@ class LabelFiles:
     headers: dict[str, None] = field(default_factory=dict)
 
     def tables(self, named: Path | None) -> Iterator[LabelTable]:
-        """Yield the labels in the root or, if it has none, in the folders below it.
+        """Yield the labels in the root or, if it has only reviews, in the folders below it too.
 
         If a file is `named`, yield only its labels.
         """
@@ -61,7 +61,7 @@ class LabelFiles:
             if path == named or not self._is_saved_as_csv(path, beside):
                 wanted = not named or path == named
                 for table in self._collecting(path, wanted, required=path == named):
-                    found = True
+                    found = found or not table.is_review
                     yield table
         if not found and not named and not any(p.is_error for p in self.dataset.problems):
             for path in _files_below(self.dataset.root, MAX_DEPTH - 1):

@@ -51,6 +51,7 @@ class Track:
     Attributes:
         clock: How the recording's image files are numbered.
         is_sparse: It names images, and says nothing of the others.
+        sources: Those of its rows, if it is a review.
     """
 
     path: Path
@@ -61,6 +62,7 @@ class Track:
     intervals: list[Interval]
     clock: Clock
     is_sparse: bool
+    sources: frozenset[str]
 
 
 def read_tracks(
@@ -83,9 +85,9 @@ def read_tracks(
                 if spans:
                     intervals, clock = _in_seconds(table, video, spans, videos)
                     is_sparse = table.unit == "images"
-                    yield Track(
-                        table.path, table.sheet, annotator, video, kind, intervals, clock, is_sparse
-                    )
+                    sources = frozenset(row.source for row in rows if row.source)
+                    origin = table.path, table.sheet, annotator
+                    yield Track(*origin, video, kind, intervals, clock, is_sparse, sources)
 
 
 def _spans(
@@ -99,7 +101,7 @@ def _spans(
     """Take one kind of label from the rows, and report the rows that are faulty."""
     any_label = [c for c in table.columns if header_key(c) in ("phase", *LIKE_PHASES)]
     any_label += itertools.chain(*columns.values())
-    needs_phase = table.needs_labels and list(columns) == ["phase"]
+    needs_phase = table.needs_labels and list(columns) == ["phase"] and not table.is_review
     spans = []
     for row in rows:
         if not any(column in row.labels for column in columns[kind]):

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from spirit.datasets.annotations.intervals import Interval, Label, Track
+from spirit.datasets.annotations.reviews import MODEL
 from spirit.datasets.classes import from_lists, name_key
 from spirit.datasets.readers.per_video import MAX_CELLS
 from spirit.datasets.records import UNLABELLED, Classes, Clock, Dataset, Video
@@ -118,6 +119,7 @@ class Labeller:
             clock=clock,
             from_intervals=not (is_sparse and count),
             facts=facts,
+            has_predictions=any(MODEL in track.sources for track in tracks),
         )
         if not count:
             return video.rows(phases != UNLABELLED)

@@ -21,6 +21,7 @@ class Row(NamedTuple):
         end: None in a table of points.
         labels: Its cells, by column.
         fault: Why it cannot be used, which matters only if one of its columns is read.
+        source: In a review, whether it is the model's, or was corrected. See `reviews`.
     """
 
     place: str
@@ -30,6 +31,7 @@ class Row(NamedTuple):
     labels: dict[str, str]
     annotator: str = ""
     fault: str = ""
+    source: str = ""
 
 
 @dataclass
@@ -58,6 +60,10 @@ class LabelTable:
 
     def __post_init__(self) -> None:
         self.columns = self.columns or list(dict.fromkeys(c for r in self.rows for c in r.labels))
+
+    @property
+    def is_review(self) -> bool:
+        return bool(self.rows and self.rows[0].source)
 
 
 def empty_column(name: str, video: str, annotator: str) -> Row:

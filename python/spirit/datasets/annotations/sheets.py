@@ -8,6 +8,7 @@ from pathlib import Path
 
 from spirit.datasets.annotations import boris
 from spirit.datasets.annotations.columns import LABELS, LIKE_PHASES, PARTS, Named
+from spirit.datasets.annotations.reviews import review_places, source_of
 from spirit.datasets.annotations.rows import LabelTable, Row, Time
 from spirit.datasets.annotations.times import Times
 from spirit.datasets.annotations.videos import IMAGE, Videos
@@ -51,6 +52,10 @@ def open_sheets(path: Path, named: Named) -> list[Sheet]:
         column: header_key(names[0]) for column, names in named.items() if column not in LABELS
     }
     for sheet in sheets:
+        if places := review_places(sheet):
+            # `named` describes the user's own files, in which `start` may count frames.
+            sheet.places.update(places)
+            continue
         keys = [header_key(cell) for cell in sheet.header]
         free = ["" if key in taken else key for key in keys]
         sheet.places.update(find_columns(path, free, PLACING | FACTS | _SCORE))
@@ -140,7 +145,8 @@ def label_table(dataset: Dataset, sheet: Sheet, videos: Videos) -> LabelTable:
             continue
         labels = {name: cells[k] for name, k in label_places.items()}
         annotator = cells[places["annotator"]] if "annotator" in places else ""
-        table.rows.append(Row(sheet.where(row), video, first, stop, labels, annotator))
+        source = source_of(sheet, cells)
+        table.rows.append(Row(sheet.where(row), video, first, stop, labels, annotator, "", source))
     if end == "end_frame" and not _ends_are_exclusive(table.rows):
         table.rows = [row._replace(end=(row.end or 0) + 1) for row in table.rows]
     return table

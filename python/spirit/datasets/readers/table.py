@@ -44,7 +44,7 @@ class Reader(base.Reader):
         tracks: list[Track] = []
         for table in files.tables(named):
             with dataset.collecting():
-                columns = choose_columns(dataset, table, files.columns)
+                columns = choose_columns(dataset, table, {} if table.is_review else files.columns)
                 tracks += read_tracks(dataset, table, columns, videos)
         if not (tracks := one_each(dataset, tracks, self.options.annotator)):
             return
