@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from spirit.models.backbones.custom import ImageEncoder as ImageEncoder
     from spirit.models.heads.base import Head as Head
     from spirit.models.heads.base import HeadContext as HeadContext
+    from spirit.models.layers import in_clips as in_clips
     from spirit.models.sequence.base import SequenceModel as SequenceModel
 
 # Imported on first use, so that a reader does not wait for torch.
@@ -39,6 +40,7 @@ _MODULES = {
     "ImageEncoder": "spirit.models.backbones.custom",
     "Head": "spirit.models.heads.base",
     "HeadContext": "spirit.models.heads.base",
+    "in_clips": "spirit.models.layers",
     "SequenceModel": "spirit.models.sequence.base",
 }
 __all__ = list(_MODULES)

@@ -10,7 +10,8 @@ import pytest
 from command import BACKBONE, HEAD, REPOSITORY, sets, spirit
 from footage import write, write_folder
 from spirit.cli import main
-from spirit.config.settings import load
+from spirit.config.settings import load, parse_overrides
+from spirit.api.train import train
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 
@@ -25,7 +26,11 @@ def pages_with(*languages):
 
 
 @pages_with("sh", "python")
-def test_examples_run(page, triplet_run, phase_run, triplet_data):
+def test_examples_run(page, triplet_run, phase_run, triplet_data, monkeypatch):
+    shrunk = parse_overrides([*BACKBONE, *HEAD, f"data.root={triplet_data}"])
+    monkeypatch.setattr(
+        "spirit.train", lambda name, given, **rest: train(name, given | shrunk, **rest)
+    )
     for source, name in ((triplet_run, "demo"), (triplet_run, "other"), (phase_run, "phases")):
         shutil.copytree(source, f"runs/{name}")
     Path("demo-data").symlink_to(triplet_data)
@@ -64,7 +69,7 @@ def test_quoted_commands_parse_and_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [title.lower().replace(" ", "-") for title in titles]
+            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
 def test_the_plain_pytorch_example_learns():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from spirit.config.schema import CLIP_KEYS, Config
-from spirit.errors import InputError
+from spirit.errors import InputError, log
 from spirit.models.card import Card, open_card
 from spirit.registries import HEADS
 from spirit.runs.folder import weights_of
@@ -24,6 +24,8 @@ def inherit(config: Config, trust: Trust) -> Config:
             f"{config.train.init}: has the backbone {card.model.backbone}, but model.backbone is "
             f"{config.model.backbone}; leave model.backbone out"
         )
+    if "backbone_options" in given and config.model.backbone_options != card.model.backbone_options:
+        log.warning("No effect, as the backbone is that of train.init: model.backbone_options")
     stored = card.model.model_dump(exclude={"head", "head_options"}) | _head_settings(config, card)
     model = {key: value for key, value in stored.items() if key not in given}
     clip = {key: getattr(card, key) for key in CLIP_KEYS if key not in config.data.model_fields_set}

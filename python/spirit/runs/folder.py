@@ -5,10 +5,8 @@ from __future__ import annotations
 import contextlib
 import datetime
 import json
-import platform
 from dataclasses import dataclass
 from functools import lru_cache
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +17,10 @@ from spirit.config.settings import Settings, flatten, read_settings, tomllib, va
 from spirit.errors import InputError, log
 from spirit.files import WriteError, check_format, read_json, read_text, write_json, write_text
 from spirit.trust import Trust
+from spirit.versions import package_versions
 
 FORMAT, VERSION = "spirit-run", 1
 RUNS = Path("runs")
-_PACKAGES = ("spirit-surgical", "torch", "torchvision", "timm", "transformers", "numpy")
 
 
 @lru_cache(maxsize=1)
@@ -122,11 +120,9 @@ class Run:
         return [(Run(self.folder / Path(name).name), listed[name]) for name in listed]
 
     def start(self, **about: Any) -> None:
-        versions = {package: metadata.version(package) for package in _PACKAGES}
         head = {"format": FORMAT, "version": VERSION, "finished": False, "stages_done": []}
         started = datetime.datetime.now(datetime.timezone.utc).isoformat()
-        versions["python"] = platform.python_version()
-        content = head | {"started": started, "versions": versions} | about
+        content = head | {"started": started, "versions": package_versions()} | about
         write_json(self.folder / "run.json", content)
 
     def update(self, **about: Any) -> None:

@@ -1,0 +1,84 @@
+"""The Python calls, as a notebook or a server makes them."""
+
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import spirit
+import torch
+from command import REPOSITORY, python, refused, results
+from spirit.config.settings import parse_overrides
+from spirit.inference import Stream
+from spirit.loader import open_frames
+from spirit.models.weights import load_model
+
+
+def test_importing_spirit_and_its_calls_imports_no_torch():
+    quick = python("import sys, spirit; print(*sys.modules)").split()
+    assert not {"numpy", "pydantic", "torch"} & set(quick)
+    calls = "spirit.train, spirit.evaluate, spirit.score, spirit.features, spirit.extend.Reader"
+    assert "torch" not in python(f"import sys, spirit.extend; {calls}; print(*sys.modules)").split()
+
+
+def test_a_thread_trains_evaluates_and_scores_as_the_commands_do(triplets, triplet_data):
+    shutil.copy(REPOSITORY / "examples/own_head.py", "idea.py")
+    settings = parse_overrides(triplets[3::2]) | {
+        "data.root": triplet_data,
+        "data.size": (32, 32),
+        "train": {"seed": np.int64(3)},
+        "model.head": "idea.py:Head",
+    }
+
+    def work():
+        run = spirit.train("allcenters", settings, out="runs/try")
+        return run, spirit.evaluate(run, split="test")
+
+    with ThreadPoolExecutor(1) as pool:
+        run, evaluated = pool.submit(work).result()
+    assert run.folder == Path("runs/try")
+    assert evaluated == results("eval", run.folder, "--trust-code")
+    predictions = run.folder / "eval/test/predictions.json"
+    scored = spirit.score(str(predictions), data=triplet_data, format="multibypass")
+    assert scored == results(
+        "score", predictions, "--data", triplet_data, "--format", "multibypass"
+    )
+    assert scored["ap"] == evaluated["ap"]
+    # The run that was returned is trusted, and its bare folder is not.
+    assert Stream(run).classes
+    with pytest.raises(spirit.InputError, match="trust_code"):
+        spirit.evaluate(run.folder)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [({"split": "tets"}, "tets"), ({"protocol": "x"}, "protocol"), ({"relaxed": -1}, "relaxed")],
+)
+def test_a_wrong_argument_raises(triplet_run, arguments, cause):
+    with pytest.raises(spirit.InputError, match=cause):
+        spirit.evaluate(triplet_run, **arguments)
+
+
+@torch.no_grad()
+def test_features_are_the_backbones_with_their_seconds(triplet_run, phase_run, triplet_data):
+    video = triplet_data / "videos/C1V1.mp4"
+    frames = open_frames(video, 1, (32, 32))
+    pixels = torch.from_numpy(frames.read(range(len(frames))))
+    tokens = load_model(triplet_run / "weights.safetensors").encode(pixels)
+    np.testing.assert_allclose(spirit.features(triplet_run, video).features, tokens, atol=1e-5)
+
+    Path("cut.mp4").write_bytes(video.read_bytes()[:100])
+    assert "cut.mp4" in refused("features", phase_run, "cut.mp4", video, "--out", "out")
+    stored = np.load("out/C1V1.npz")
+    means = load_model(phase_run / "weights.safetensors").encode(pixels)[:, 0]
+    clips_of_two = (torch.cat([means[:1], means[:-1]]) + means) / 2
+    np.testing.assert_allclose(stored["features"], clips_of_two, atol=1e-5)
+    assert stored["seconds"].tolist() == list(range(len(frames)))
+
+
+def test_only_tasks_branch_on_a_tasks_name():
+    branch = re.compile(r"""(==|!=|\bin) \(?["'](triplets|phases|events)["']""")
+    package = REPOSITORY / "python/spirit"
+    assert [path for path in package.rglob("*.py") if branch.search(path.read_text())] == []
