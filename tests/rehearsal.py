@@ -12,7 +12,7 @@ from unittest import mock
 import numpy as np
 import torch
 from footage import write_folder
-from spirit.config.settings import load_single
+from spirit.config.experiments import load_single
 from spirit.datasets.classes import published
 from spirit.datasets.records import Video
 from spirit.datasets.sampling import Recording

@@ -12,7 +12,7 @@ import openpyxl
 import pytest
 from command import refused, results, sets, spirit
 from footage import write, write_folder
-from spirit.config.settings import load_single
+from spirit.config.experiments import load_single
 from spirit.datasets.readers import read_labels
 from spirit.errors import InputError
 

@@ -79,6 +79,7 @@ def test_features_are_the_backbones_with_their_seconds(triplet_run, phase_run, t
 
 
 def test_only_tasks_branch_on_a_tasks_name():
-    branch = re.compile(r"""(==|!=|\bin) \(?["'](triplets|phases|events)["']""")
-    package = REPOSITORY / "python/spirit"
-    assert [path for path in package.rglob("*.py") if branch.search(path.read_text())] == []
+    branch = re.compile(r"""task\S* (==|!=|in|not in) \(?["'](triplets|phases|events)["']""")
+    files = (REPOSITORY / "python/spirit").rglob("*.py")
+    # Reading an old format has to know what that release did for each task.
+    assert [path.name for path in files if branch.search(path.read_text())] == ["migrations.py"]

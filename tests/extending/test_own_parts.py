@@ -193,7 +193,8 @@ def test_a_head_trains_in_two_processes_as_in_one(triplets):
     plain = sets("model.head_options.dropout=0", "train.optimizer=sgd", "train.lr=0.1")
     command = [*map(str, triplets), *HEAD, *plain]
     spirit(*command, "--out", "one")
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     subprocess.run([*torchrun, "-m", "spirit", *command, "--out", "two"], check=True, timeout=300)
     weights = [load_file(f"{run}/weights.safetensors") for run in ("one", "two")]
     torch.testing.assert_close(*weights, atol=1e-4, rtol=1e-3)

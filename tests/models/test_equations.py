@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from spirit.config.settings import load_single
+from spirit.config.experiments import load_single
 from spirit.datasets.classes import published
 from spirit.loader import Ontology
 from spirit.models.create import head_of

@@ -4,8 +4,8 @@ import pytest
 import timm
 import torch
 from command import HEAD, refused, sets
+from spirit.config.experiments import load_single
 from spirit.config.schema import Model
-from spirit.config.settings import load_single
 from spirit.datasets.classes import published
 from spirit.errors import InputError
 from spirit.models import text

@@ -3,8 +3,8 @@ import pytest
 import torch
 from command import TINY
 from footage import write_folder
+from spirit.config.experiments import load_single
 from spirit.config.schema import Runtime
-from spirit.config.settings import load_single
 from spirit.datasets.classes import published
 from spirit.devices import Device
 from spirit.inference.recordings import clip_outputs

@@ -9,9 +9,10 @@ import click
 import pytest
 from command import BACKBONE, HEAD, REPOSITORY, sets, spirit
 from footage import write, write_folder
-from spirit.cli import main
-from spirit.config.settings import load, parse_overrides
 from spirit.api.train import train
+from spirit.cli import main
+from spirit.config.experiments import load
+from spirit.config.settings import parse_overrides
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 
@@ -69,7 +70,9 @@ def test_quoted_commands_parse_and_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles
+            ]
 
 
 def test_the_plain_pytorch_example_learns():

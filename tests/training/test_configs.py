@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 from command import BACKBONE, HEAD, REPOSITORY, sets, spirit
+from spirit.config.experiments import load, load_single
 from spirit.config.reference import reference
-from spirit.config.settings import load, load_single, parse_overrides, shipped_names
+from spirit.config.settings import parse_overrides, shipped_names
 from spirit.errors import InputError
 from spirit.runs.folder import Run
 

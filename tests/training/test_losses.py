@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 from command import TINY
+from spirit.config.experiments import load_single
 from spirit.config.schema import Distill
-from spirit.config.settings import load_single
 from spirit.datasets.corpus import open_corpus
 from spirit.devices import Device
 from spirit.loader._labels import LEVELS

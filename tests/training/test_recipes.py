@@ -10,7 +10,7 @@ import torch
 from command import TINY, refused, sets, spirit
 from footage import write_folder
 from safetensors.torch import load_file
-from spirit.config.settings import load_single
+from spirit.config.experiments import load_single
 from spirit.models.card import read_card
 
 STAGES = """

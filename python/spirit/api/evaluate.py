@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -29,7 +29,8 @@ from spirit.errors import InputError, log, show_notices, some
 from spirit.evaluation.results import Protocol, Results, Rules, selecting_videos
 from spirit.loader import LoaderError
 from spirit.models.card import Card, open_card
-from spirit.runs.folder import Run, weights_of
+from spirit.runs.ensembles import Ensemble
+from spirit.runs.folder import Run
 from spirit.runs.trained import Location, trust_for
 from spirit.tasks import task_named
 from spirit.trust import Trust
@@ -45,6 +46,7 @@ def evaluate(
     protocol: Protocol = "paper",
     nulls: bool = True,
     relaxed: float = 0,
+    ensemble: Sequence[Location] = (),
     out: Location | None = None,
     mistakes: int = 0,
     trust_code: bool = False,
@@ -54,12 +56,13 @@ def evaluate(
     Under `torchrun` the first process gets the results, and the others an empty dict.
 
     Args:
-        run: A run, its folder, its weights file, or a sweep, whose results are `{"rows": ...}`.
+        run: A run, an ensemble, a weights file, or a sweep, whose results are `{"rows": ...}`.
         split: Which videos.
         overrides: Keys of `[data]` and `[runtime]`, as in `{"data.root": "/data/other"}`.
         protocol: For triplets: whose averaging.
         nulls: For triplets: count the null triplets in AP_IVT.
         relaxed: For phases: forgive a change that is this many seconds early or late.
+        ensemble: Further runs, whose scores are averaged with those of `run`.
         out: Where to write; by default `eval/SPLIT` in the run.
         mistakes: How many frames of confident mistakes to put in the report.
         trust_code: Run the user's code that the run names, such as a head.
@@ -72,22 +75,23 @@ def evaluate(
         raise InputError(f"split must be one of {', '.join(PARTS)}, not {split!r}")
     path, given = Path(run).expanduser(), parse_overrides(overrides or {})
     rules, trust = Rules.of(protocol, nulls, relaxed), trust_for(run, trust_code)
-    if not (Run(path).exists and Run(path).members):
+    if not Run(path).rows:
+        paths = [path, *(Path(other).expanduser() for other in ensemble)]
         folder = Path(out).expanduser() if out else None
-        return _evaluate_model(path, split, given, rules, folder, mistakes, trust)
-    if out or any(key.startswith("data.") for key in given) or "RANK" in os.environ:
+        return _evaluate_models(paths, split, given, rules, folder, mistakes, trust)
+    if out or ensemble or any(key.startswith("data.") for key in given) or "RANK" in os.environ:
         raise InputError(
-            f"{path}: is a sweep; for --out, other data or torchrun, name one of its runs"
+            f"{path}: is a sweep; for --out, --ensemble, other data or torchrun, name one run of it"
         )
     if not Run(path).about["finished"]:
         raise InputError(f"{path}: is not finished; go on with `spirit train {path} --resume`")
-    for member, _ in Run(path).members:
-        _evaluate_model(member.folder, split, given, rules, None, mistakes, trust)
+    for member, _ in Run(path).rows:
+        _evaluate_models([member.folder], split, given, rules, None, mistakes, trust)
     return {"rows": dict(grouped([path], split, Data(), rules))}
 
 
-def _evaluate_model(
-    path: Path,
+def _evaluate_models(
+    paths: Sequence[Path],
     part: str,
     given: Settings,
     rules: Rules,
@@ -95,8 +99,12 @@ def _evaluate_model(
     mistakes: int,
     trust: Trust,
 ) -> Results:
-    weights = weights_of(path)
-    card, run = open_card(weights, trust), Run(weights.parent)
+    """Evaluate one model, or several together. The first gives the dataset and the split."""
+    path, ensemble = paths[0], Ensemble.of(paths)
+    cards = [open_card(weights, trust) for weights in ensemble.weights]
+    ensemble.check(cards)
+    card, weights, runs = cards[0], ensemble.weights[0], [Run(w.parent) for w in ensemble.weights]
+    run = runs[0]
     task_named(card.task).check_rules(rules)
     config = _config(card, run, given, trust)
     dataset = open_dataset(with_root(config.data), card.classes)
@@ -104,14 +112,16 @@ def _evaluate_model(
     require_classes(dataset, card.classes, card.task)
     if card.model.phase_head and dataset.classes.phases:
         require_classes(dataset, card.classes, "phases")
-    split = without(_split(run, config, dataset, part, given), spelt(dataset, config.data.drop))
+    split = _noting_seen(_split(run, config, dataset, part, given), part, runs)
+    split = without(split, spelt(dataset, config.data.drop))
     if not split.lists[part]:
         raise InputError(
             f"{path}: has no {part} videos. Choose another --split, or name some: "
             f"--set 'data.{part}=[\"{dataset.ids[0]}\"]'"
         )
-    if run.exists and not run.about["finished"]:
-        log.warning("%s: is not finished; these are its best weights so far", run.folder)
+    for member in runs:
+        if member.exists and not member.about["finished"]:
+            log.warning("%s: is not finished; these are its best weights so far", member.folder)
     corpus = Corpus(config, dataset, split, training=False)
     with _listing_bad_videos(corpus, part, InputError):
         corpus.check_recordings([part])
@@ -119,27 +129,30 @@ def _evaluate_model(
     # Only now is torch imported, which takes seconds.
     from spirit.devices import Device
     from spirit.machine import Machine
-    from spirit.models.weights import load_model
     from spirit.processes import joining
-    from spirit.recipes.evaluation import Evaluation, predict_labelled
+    from spirit.recipes.evaluation import Evaluation, predict_together
 
     device = Device.choose(config.runtime)
     with joining(device) as processes, session.running(config.cache.budget_gb):
         machine = Machine(config.runtime, device, processes)
-        model = load_model(weights, trust).to(device.place)
         with _listing_bad_videos(corpus, part, LoaderError):
-            predicted = list(predict_labelled(model, corpus, part, machine))
+            card, predicted = predict_together(ensemble, corpus, part, machine, trust)
     if not processes.is_writer:
         return {}
     selecting = selecting_videos(config, run.about["split"]["lists"]["val"] if run.exists else [])
     evaluation = Evaluation.of(card, predicted, split, part, rules, selecting)
+    evaluation.results["protocol"] |= ensemble.protocol
     if run.exists:
         evaluation.results["protocol"] |= run.repairs
+    if Run(path).ensemble:
+        run = Run(path)
     if not out and run.exists and os.access(run.folder, os.W_OK):
         # Other videos or other weights never replace the run's own evaluation.
         folder = part + rules.suffix
-        if weights != run.weights:
+        if weights != run.weights and not run.ensemble:
             folder += f"-{weights.stem}"
+        if others := [other.resolve() for other in paths[1:]]:
+            folder += f"-ensemble-{digest(others)[:8]}"
         if changed := {key: value for key, value in given.items() if key.startswith("data.")}:
             folder += f"-{digest(changed)[:8]}"
         out = run.evaluation(folder)
@@ -189,16 +202,20 @@ def _split(run: Run, config: Config, dataset: Dataset, part: str, given: Setting
         Split(**run.about["split"]) if run.exists else Split({p: [] for p in PARTS}, "", False)
     )
     if f"data.{part}" in given:
-        split = Split({part: spelt(dataset, getattr(config.data, part))}, "listed", False)
-    elif any(key.startswith(_SPLIT_KEYS) for key in given):
+        return Split({part: spelt(dataset, getattr(config.data, part))}, "listed", False)
+    if any(key.startswith(_SPLIT_KEYS) for key in given):
         unlisted = {p: None for p in PARTS if f"data.{p}" not in given}
-        split = make_split(dataset, config.data.model_copy(update=unlisted))
-    elif {id for ids in trained.lists.values() for id in ids} & set(dataset.ids):
+        return make_split(dataset, config.data.model_copy(update=unlisted))
+    if {id for ids in trained.lists.values() for id in ids} & set(dataset.ids):
         return trained
-    else:
-        return Split({part: dataset.ids}, "all videos", False)
+    return Split({part: dataset.ids}, "all videos", False)
+
+
+def _noting_seen(split: Split, part: str, runs: Sequence[Run]) -> Split:
+    """Say in the split's name if any of the models was trained or selected on these videos."""
     for other, verb in (("train", "trained"), ("val", "selected")):
-        if other != part and (seen := sorted(set(split.lists[part]) & set(trained.lists[other]))):
+        used = {id for run in runs if run.exists for id in run.about["split"]["lists"][other]}
+        if other != part and (seen := sorted(used.intersection(split.lists[part]))):
             log.warning("The model was %s on %s, so this is no held-out result", verb, some(seen))
             split = Split(split.lists, f"{split.name}, but {verb} on {some(seen)}", False)
     return split

@@ -16,7 +16,7 @@ from spirit.models.card import Card, open_card
 from spirit.predictions.scores import Scores
 from spirit.predictions.spreadsheets import write_scores, write_segments
 from spirit.predictions.triplets import write_triplets
-from spirit.runs.folder import weights_of
+from spirit.runs.ensembles import Ensemble
 from spirit.tasks import task_named
 from spirit.trust import Trust
 
@@ -87,7 +87,9 @@ def _check_outputs(request: Request, card: Card, inputs: dict[str, Path]) -> Non
 
 
 def predict(request: Request, inputs: dict[str, Path]) -> Outcome:
-    card, *_ = [open_card(weights_of(run), Trust(request.trust_code)) for run in request.runs]
+    card, *_ = [
+        open_card(path, Trust(request.trust_code)) for path in Ensemble.of(request.runs).weights
+    ]
     _check_outputs(request, card, inputs)
     if request.attention and card.model.head != "spirit":
         raise InputError("attention maps need the class queries of a SPIRIT model")
@@ -130,7 +132,7 @@ def _draw(request: Request, outcome: Outcome, id: str, path: Path) -> None:
         from spirit.inference.inputs import folder_rate
         from spirit.models.weights import load_model
 
-        model = load_model(weights_of(request.runs[0]), Trust(request.trust_code))
+        model = load_model(Ensemble.of(request.runs).weights[0], Trust(request.trust_code))
         surest = int(scores.numbers[scores.values.max(axis=1).argmax()])
         rate = folder_rate(path, outcome.card, request.folder_fps)
         for number in request.attention_frames or [surest]:

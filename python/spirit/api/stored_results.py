@@ -39,9 +39,9 @@ def results_of(
 ) -> Results:
     """Take a run, an evaluation's folder or results.json or, with `data.root`, predictions."""
     if (run := Run(path)).exists:
-        if run.members:
+        if run.rows:
             raise InputError(
-                f"{path}: is a sweep; name one of its runs, such as {run.members[0][0].folder}"
+                f"{path}: is a sweep; name one of its runs, such as {run.rows[0][0].folder}"
             )
         return run_results(run, part, rules)
     if (path / "results.json").is_file():
@@ -75,7 +75,7 @@ def grouped(
     short = [path.absolute().name.removesuffix(".json") for path in paths]
     for path, name in zip(paths, short, strict=True):
         name = name if short.count(name) == 1 else str(path)
-        members = Run(path).members if Run(path).exists else []
+        members = Run(path).rows
         for member, choices in members:
             row = row_name(choices, name)
             row = f"{name}: {row}" if len(paths) > 1 and row != name else row

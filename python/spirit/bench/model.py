@@ -15,8 +15,8 @@ import torch
 
 from spirit.bench.samples import sample_folder
 from spirit.bench.trials import run_trial
+from spirit.config.experiments import load_single
 from spirit.config.schema import Config
-from spirit.config.settings import load_single
 from spirit.devices import Device
 from spirit.errors import InputError, log
 from spirit.evaluation.tables import Table

@@ -60,6 +60,9 @@ by = click.option(
 device = click.option(
     "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Where to run."
 )
+ensemble = click.option(
+    "--ensemble", type=PATH, multiple=True, metavar="RUN", help="Average with this run too."
+)
 trust_code = click.option(
     "--trust-code",
     is_flag=True,

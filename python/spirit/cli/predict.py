@@ -14,10 +14,6 @@ from spirit.errors import InputError, log, some
 if TYPE_CHECKING:
     from spirit.api.predict import Outcome
 
-_ensemble = click.option(
-    "--ensemble", type=options.PATH, multiple=True, metavar="RUN", help="Average with this run too."
-)
-
 
 @click.command()
 @click.argument("run", type=options.PATH)
@@ -28,7 +24,7 @@ _ensemble = click.option(
     required=True,
     help="FILE.json or FILE.csv; for phases also a folder of <video>-phase.txt.",
 )
-@_ensemble
+@options.ensemble
 @click.option("--segments", type=options.PATH, help="A CSV file of segments with their times.")
 @click.option("--overlay", type=options.PATH, help="A folder for videos that show the predictions.")
 @click.option("--attention", type=options.PATH, help="A folder for attention maps.")
@@ -89,7 +85,7 @@ def _conclude(outcome: Outcome, out: Path) -> None:
     help="Holds videos/<id>/000000.jpg.",
 )
 @click.option("--out", type=options.PATH, default="/results/multibypass_triplet_predictions.json")
-@_ensemble
+@options.ensemble
 @options.device
 @options.trust_code
 def challenge(
@@ -108,10 +104,10 @@ def challenge(
     from spirit.api import predict as api
     from spirit.datasets.classes import published
     from spirit.models.card import read_card
-    from spirit.runs.folder import weights_of
+    from spirit.runs.ensembles import Ensemble
     from spirit.tasks import task_named
 
-    card = read_card(weights_of(run))
+    card = read_card(Ensemble.of([run]).weights[0])
     triplets = task_named("triplets")
     cause: str | None = f"it recognises {card.task}"
     if task_named(card.task) is triplets:

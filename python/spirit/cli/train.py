@@ -49,9 +49,9 @@ def train(
     run = Run(spirit.train(config, overrides, out=out, resume=resume, trust_code=trust_code).folder)
     if not is_first_process():
         return
-    if not all(member.about["evaluated"] for member, _ in run.members or [(run, {})]):
+    if not all(member.about["evaluated"] for member, _ in run.rows or [(run, {})]):
         log.info("Trained. There are no validation or test videos to evaluate on")
-    elif run.members:
+    elif run.rows:
         print_groups(grouped([run.folder], None, Data(), Rules()), as_json)
     else:
         print_results(run_results(run, None, Rules()), as_json)
@@ -63,6 +63,7 @@ def train(
 @options.overrides
 @options.rules
 @options.by
+@options.ensemble
 @click.option("--out", type=options.PATH, help="Where to write; by default RUN/eval/SPLIT.")
 @click.option(
     "--mistakes",
@@ -79,6 +80,7 @@ def evaluate(
     overrides: tuple[str, ...],
     rules: Rules,
     by: tuple[str, ...],
+    ensemble: tuple[Path, ...],
     out: Path | None,
     mistakes: int,
     trust_code: bool,
@@ -86,7 +88,7 @@ def evaluate(
 ) -> None:
     """Evaluate a run, and write its predictions and an HTML report.
 
-    RUN is a run folder or a weights file; by default the latest run started from here.
+    RUN is a run, an ensemble or a weights file; by default the latest run started from here.
 
     \b
     Examples:
@@ -108,6 +110,7 @@ def evaluate(
         part,
         overrides=overrides,
         **rules.arguments,
+        ensemble=ensemble,
         out=out,
         mistakes=mistakes,
         trust_code=trust_code,

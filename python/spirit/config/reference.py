@@ -31,6 +31,9 @@ extends = "demo"
 train.run_len = [1, 4]
 train.seed = [0, 1, 2]
 ```
+
+`[ensemble]` and `[table]` list other configs, each of which is trained under this file's settings.
+[Ensembles and tables](ensembles.md) describes them.
 """
 HEADER = ["| Key | Default | Meaning |", "| --- | --- | --- |"]
 

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
-import math
 import os
 import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +25,6 @@ else:
     import tomli as tomllib
 
 SHIPPED = Path(__file__).parent.parent / "configs"
-MAX_RUNS = 1000
 # The keys that belong to the part which another key names.
 _OPTIONS_OF = {
     "model.backbone": ("model.backbone_options.", "model.backbone_weights"),
@@ -42,14 +38,6 @@ _OPTIONS_OF = {
 Settings = dict[str, Any]
 # The arguments of `--set`, or a program's dotted keys or nested tables.
 Overrides = Iterable[str] | Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Variant:
-    """One run of a config, and the values of the swept keys that make it."""
-
-    config: Config
-    choices: Settings
 
 
 def flatten(tables: Mapping[str, Any], prefix: str = "") -> Settings:
@@ -102,10 +90,9 @@ def read_settings(path: Path, children: tuple[Path, ...] = ()) -> Settings:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         hint = "; put paths with backslashes in 'single quotes'" if "\\" in text else ""
         raise InputError(f"{path}: is not valid TOML: {error}{hint}") from None
-    if isinstance(settings.get("sweep.with"), list):
-        settings["sweep.with"] = [
-            str(locate(str(name), path.parent)) for name in settings["sweep.with"]
-        ]
+    for key in ("sweep.with", "table.rows", "ensemble.members"):
+        if isinstance(settings.get(key), list):
+            settings[key] = [str(locate(str(name), path.parent)) for name in settings[key]]
     for key, value in settings.items():
         file = file_of(value) if isinstance(value, str) else None
         if file and not file.exists() and (path.parent / file).exists():
@@ -220,37 +207,6 @@ def known_keys() -> list[str]:
     sections = {name: value for name, value in Config() if isinstance(value, Section)}
     keys = [f"{name}.{key}" for name, section in sections.items() for key, _ in section]
     return ["task", "extends", "stages", *keys]
-
-
-def load(name: str, overrides: Overrides = ()) -> list[Variant]:
-    """Return a config's runs: one, or one for each combination of its `[sweep]`."""
-    path, given = locate(name), parse_overrides(overrides)
-    settings = overlay(read_settings(path), given)
-    axes = {k.removeprefix("sweep."): v for k, v in settings.items() if k.startswith("sweep.")}
-    for key, values in axes.items():
-        if not isinstance(values, list) or not values:
-            raise InputError(f"{path}: sweep.{key} must be a list of values")
-    if math.prod(map(len, axes.values())) > MAX_RUNS:
-        raise InputError(f"{path}: the sweep is past the limit of {MAX_RUNS} runs")
-    variants = []
-    for values in itertools.product(*axes.values()):
-        choices, merged = dict(zip(axes, values, strict=True)), settings
-        if "with" in choices:
-            part = locate(str(choices["with"]))
-            merged = overlay(overlay(merged, read_settings(part)), given)
-            choices["with"] = part.stem
-        merged = {
-            key: value
-            for key, value in (merged | choices).items()
-            if key != "with" and not key.startswith("sweep.")
-        }
-        variants.append(Variant(validate(merged, path), choices))
-    return variants
-
-
-def load_single(name: str, overrides: Overrides = ()) -> Config:
-    """Return a config's first run."""
-    return load(name, overrides)[0].config
 
 
 def settings_of(config: Config) -> Settings:

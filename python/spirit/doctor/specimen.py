@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from spirit.config.settings import load_single
+from spirit.config.experiments import load_single
 from spirit.datasets.classes import published
 from spirit.devices import Device, Tensors
 from spirit.models.create import random_model

@@ -131,6 +131,8 @@ def protocol_text(results: Results) -> str:
         f"{counted(videos, 'video')}, {counted(protocol['frames'], 'frame')}; {classes}. "
         f"Protocol: {protocol['name']}; {protocol['averaging']}. Mode: {protocol['mode']}."
     )
+    if ensemble := protocol.get("ensemble"):
+        text += f" Ensemble: the mean {ensemble['average']} of {len(ensemble['members'])} models."
     if left_out := protocol.get("left_out"):
         text += (
             f" Overlap only: {counted(left_out['labelled_frames'], 'labelled frame')} and "

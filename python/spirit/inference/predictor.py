@@ -6,15 +6,13 @@ import os
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-
 from spirit.devices import Device, runtime_of
 from spirit.errors import InputError, log
 from spirit.inference.inputs import folder_rate, open_input
 from spirit.inference.recordings import clip_outputs, scores_of
 from spirit.models.weights import load_model
 from spirit.predictions.scores import Scores
-from spirit.runs.folder import weights_of
+from spirit.runs.ensembles import Ensemble
 from spirit.runs.trained import trust_for
 
 
@@ -22,7 +20,7 @@ class Predictor:
     """Predicts once per second of a recording. Several runs' scores are averaged.
 
     Args:
-        *runs: Run folders or weights files, for one task and the same classes.
+        *runs: Run folders, weights files or ensembles, for one task and the same classes.
         device: "auto" takes CUDA if there is one.
         precision: "auto" is bf16 on a GPU that has it, and otherwise fp32.
         trust_code: Run the user's code that the runs name, such as a head.
@@ -47,17 +45,14 @@ class Predictor:
             raise InputError("a Predictor needs at least one run")
         self._runtime = runtime_of(device, precision)
         self._device = Device.choose(self._runtime)
+        self._ensemble = Ensemble.of([Path(run) for run in runs])
         self._models = [
-            load_model(weights_of(Path(run)), trust_for(run, trust_code)).to(self._device.place)
+            load_model(weights, trust_for(run, trust_code)).to(self._device.place)
             for run in runs
+            for weights in Ensemble.of([Path(run)]).weights
         ]
+        self._ensemble.check([model.card for model in self._models])
         first, task = self._models[0].card, self._models[0].task
-        for run, model in zip(runs, self._models, strict=True):
-            cause: str | None = f"{model.card.task} against {first.task}"
-            if model.card.task == first.task:
-                cause = task.difference(model.card.classes, first.classes)
-            if cause:
-                raise InputError(f"{run}: cannot be averaged with {runs[0]}: {cause}")
         self.task: str = first.task
         self.classes: list[str] = task.class_names(first.classes)
         self.online: bool = all(model.card.online for model in self._models)
@@ -83,4 +78,4 @@ class Predictor:
             members.append(levels[model.task.level])
         if frames.ignored:
             log.warning("%s: files that are not frames were ignored (%d)", path, frames.ignored)
-        return Scores(numbers, seconds, np.mean(members, axis=0))
+        return Scores(numbers, seconds, self._ensemble.combine(members, model.task.is_exclusive))

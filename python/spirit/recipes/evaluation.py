@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from spirit.config.schema import CLIP_KEYS
 from spirit.datasets.corpus import Corpus
 from spirit.datasets.records import Integers, Video
 from spirit.datasets.sampling import Recording
@@ -23,11 +24,14 @@ from spirit.machine import Machine
 from spirit.models.card import Card
 from spirit.models.heads.clip import ClipHead
 from spirit.models.recogniser import Recogniser
+from spirit.models.weights import load_model
 from spirit.predictions.scores import Scores
-from spirit.recipes.stages import Stages
-from spirit.tasks import task_named
+from spirit.runs.ensembles import Ensemble
+from spirit.runs.folder import Run
+from spirit.tasks import Task, task_named
 from spirit.training.feature_cache import FeatureCache
 from spirit.training.sequence import extract
+from spirit.trust import Trust
 
 # A video, the seconds that were predicted, and their scores.
 Predicted = tuple[Video, Integers, Levels]
@@ -55,6 +59,37 @@ def predict_labelled(
             model, recording.frames, seconds, device, machine.runtime, machine.processes, tokens
         )
         yield recording.video, seconds, scores_of(model, outputs, device)
+
+
+def predict_together(
+    ensemble: Ensemble, corpus: Corpus, part: str, machine: Machine, trust: Trust
+) -> tuple[Card, list[Predicted]]:
+    """Predict with one model after another, each on its own form of clip, and average them."""
+    cards, members = [], []
+    for weights in ensemble.weights:
+        model = load_model(weights, trust).to(machine.device.place)
+        clip = {key: getattr(model.card, key) for key in CLIP_KEYS}
+        data = corpus.config.data.model_copy(update=clip)
+        sampled = corpus.under(corpus.config.model_copy(update={"data": data}))
+        cards.append(model.card)
+        members.append(list(predict_labelled(model, sampled, part, machine)))
+    card = cards[0].model_copy(update={"online": all(card.online for card in cards)})
+    task = task_named(card.task)
+    return card, [_averaged(ensemble, task, video) for video in zip(*members, strict=True)]
+
+
+def _averaged(ensemble: Ensemble, task: Task, members: Sequence[Predicted]) -> Predicted:
+    """Average one video's labelled seconds, at the levels that every member predicts."""
+    video, _, levels = members[0]
+    wanted, averaged = task.labelled(video).seconds, {}
+    for level in levels:
+        if all(level in scores for _, _, scores in members):
+            rows = [
+                scores[level][np.searchsorted(seconds, wanted)] for _, seconds, scores in members
+            ]
+            exclusive = task.is_exclusive if level == "clip" else level in task.exclusive
+            averaged[level] = ensemble.combine(rows, exclusive)
+    return video, wanted, averaged
 
 
 @dataclass(frozen=True)
@@ -120,13 +155,15 @@ class Evaluation:
         log.info("Report: %s", folder / "report.html")
 
 
-def evaluate_trained(stages: Stages, part: str) -> None:
-    """End a run with an evaluation of the weights that it kept."""
-    run, corpus, machine = stages.run, stages.corpus, stages.machine
-    model = stages.load(run.weights)
-    predicted = list(predict_labelled(model, corpus, part, machine))
-    if machine.processes.is_writer:
-        selecting = selecting_videos(stages.config, corpus.split.lists["val"])
-        evaluation = Evaluation.of(model.card, predicted, corpus.split, part, Rules(), selecting)
-        evaluation.results["protocol"] |= run.repairs
-        evaluation.write(run.evaluation(part), f"{run.about['name']}: {part}", run.log())
+def evaluate_trained(run: Run, corpus: Corpus, machine: Machine, trust: Trust) -> None:
+    """End a run or an ensemble with its evaluation on the test videos, or else on validation."""
+    part = next((part for part in ("test", "val") if corpus.split.lists[part]), None)
+    if part:
+        ensemble = Ensemble.of([run.folder])
+        card, predicted = predict_together(ensemble, corpus, part, machine, trust)
+        if machine.processes.is_writer:
+            selecting = selecting_videos(corpus.config, corpus.split.lists["val"])
+            evaluation = Evaluation.of(card, predicted, corpus.split, part, Rules(), selecting)
+            evaluation.results["protocol"] |= run.repairs | ensemble.protocol
+            evaluation.write(run.evaluation(part), f"{run.about['name']}: {part}", run.log())
+    machine.processes.once(lambda: run.update(finished=True, evaluated=part))

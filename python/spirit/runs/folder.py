@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import datetime
 import json
+import os
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -119,6 +120,20 @@ class Run:
         listed = self.about.get("members", {})
         return [(Run(self.folder / Path(name).name), listed[name]) for name in listed]
 
+    @property
+    def ensemble(self) -> dict[str, Any]:
+        """An ensemble's `members`, as folders relative to its own, and its `average`."""
+        return self.about.get("ensemble", {}) if self.exists else {}
+
+    @property
+    def rows(self) -> list[tuple[Run, dict[str, Any]]]:
+        """Return the runs and ensembles whose results a sweep shows. Any other run has none."""
+        if not self.exists or self.ensemble:
+            return []
+        listed = self.about.get("rows", [])
+        rows = [(Run(self.folder / Path(row["folder"]).name), row["choices"]) for row in listed]
+        return rows or self.members
+
     def start(self, **about: Any) -> None:
         head = {"format": FORMAT, "version": VERSION, "finished": False, "stages_done": []}
         started = datetime.datetime.now(datetime.timezone.utc).isoformat()
@@ -163,6 +178,9 @@ def weights_of(path: Path) -> Path:
     run = Run(path)
     if run.weights.is_file():
         return run.weights
+    if run.ensemble:
+        first = os.path.normpath(path / run.ensemble["members"][0])
+        raise InputError(f"{path}: is an ensemble; name one of its runs, such as {first}")
     if Run.open(path).members:
         raise InputError(
             f"{path}: is a sweep; name one of its runs, such as {run.members[0][0].folder}"

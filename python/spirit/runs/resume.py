@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from spirit.config.experiments import Variant
 from spirit.config.schema import Config
-from spirit.config.settings import Variant, settings_of
+from spirit.config.settings import settings_of
 from spirit.errors import InputError
 from spirit.models.card import read_card
 from spirit.runs.code import check_same_code
@@ -29,14 +29,6 @@ COMPARED_BY_CONTENT = (
 )
 
 
-def member_name(variant: Variant) -> str:
-    parts = (
-        f"{key.rpartition('.')[2]}-{value}".removeprefix("with-")
-        for key, value in variant.choices.items()
-    )
-    return re.sub(r"[^\w.-]+", "-", "_".join(parts)).strip(".-")[:200]
-
-
 def is_finished(run: Run) -> bool:
     return run.exists and run.about["finished"]
 
@@ -51,12 +43,12 @@ def check_resumable(run: Run, variants: Sequence[Variant], resume: bool) -> None
     if not resume:
         held = "a finished run" if is_finished(run) else "an unfinished run; add --resume to go on"
         raise InputError(f"{run.folder}: holds {held}. For a new run, choose another --out")
-    names = [member_name(variant) for variant in variants if variant.choices]
+    names = [variant.folder for variant in variants if variant.choices]
     if names != [member.folder.name for member, _ in run.members]:
         raise InputError(f"{run.folder}: was started as another sweep; choose another --out")
     free = FREE_KEYS if is_finished(run) else FREE_KEYS + COMPARED_BY_CONTENT
     for variant in variants:
-        if (member := Run(run.folder / member_name(variant))).exists:
+        if (member := Run(run.folder / variant.folder)).exists:
             _check_settings(member, variant.config, free)
             check_same_code(variant.config, member.folder)
             if not is_finished(member):
