@@ -409,3 +409,16 @@ def test_a_workbook_past_its_limits_is_refused(op):
     book.save("wide.xlsx")
     with pytest.raises(InputError, match=r"limit of 64 MiB\n.*limit of 2,000,000 cells"):
         read({})
+
+
+def test_other_files_beside_the_labels_do_no_harm(op):
+    others = {
+        "videos.csv": "video,case,time,offset,stage\nop 1,7,08:30,2,III",
+        "scores.csv": "video,frame,second,open,cut\nop 1,0,0,0.25,0.75",
+        "timestamps.txt": "frame,time,pts\n0,0.0,512",
+        "locked.xlsx": "no workbook",
+        "coco.json": '{"images": [], "annotations": []}',
+        "recorder.xml": "<clip>",
+    }
+    assert phases(FORMS["starts"] | others) == WANTED
+    assert read({}).videos["op 1"].facts == {"case": "7"}

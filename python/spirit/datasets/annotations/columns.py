@@ -73,7 +73,9 @@ def _filled(table: LabelTable) -> list[str]:
 
 
 def _by_kind(table: LabelTable, found: dict[str, list[str]]) -> dict[str, list[str]]:
-    chosen = {kind: found[kind] for kind in ("phase", "event") if kind in found}
+    chosen: dict[str, list[str]] = {
+        kind: found[kind] for kind in ("phase", "event") if kind in found
+    }
     parts = [part for part in PARTS if part in found]
     if len(parts) == len(PARTS):
         chosen["triplet"] = [found[part][0] for part in PARTS]

@@ -85,7 +85,7 @@ class LabelFiles:
             if required and not tables:
                 raise InputError(f"{path}: holds no labels in a form that is read")
         except InputError as error:
-            if required or (wanted and suffix != ".txt"):
+            if required or (wanted and not _is_incidental(path)):
                 self.dataset.error(str(error))
             else:
                 self.dataset.warn(f"{error}; the file was left out")
@@ -141,7 +141,7 @@ class LabelFiles:
         read = {sheet.places.get(column) for column in ("video", *FACTS)}
         if unread := [name for k, name in enumerate(sheet.header) if name and k not in read]:
             self.dataset.warn(
-                f"{sheet.path}: has no start, so it is taken as a list of videos, and these "
+                f"{sheet.path}: is taken as a list of videos, and not of labels. These "
                 f"columns are not read: {some(unread, 20)}. See data.columns to name them"
             )
 
@@ -149,6 +149,13 @@ class LabelFiles:
         for fault in sheet.faults:
             self.dataset.error(fault)
         sheets.tidy_rows(self.dataset, sheet, self.videos)
+
+
+def _is_incidental(path: Path) -> bool:
+    """Whether a file may well be something else than labels: text, or a workbook beside a CSV."""
+    if path.suffix.lower() in workbook.SUFFIXES:
+        return any(other.suffix.lower() == ".csv" for other in visible(path.parent))
+    return path.suffix.lower() == ".txt"
 
 
 def _parse_export(dataset: Dataset, path: Path, videos: Videos) -> LabelTable | None:

@@ -39,6 +39,7 @@ PLACING = {
 }
 # `predict --segments` writes it, and it is no label.
 _SCORE = {"score": ()}
+_TIMES = {"start", "end", "start_frame", "end_frame", "frame", "time", "image"}
 _LABEL_KEYS = {*LABELS, *(name for names in LABELS.values() for name in names), *LIKE_PHASES}
 _TOTAL = re.compile(r"(grand |sub-?)?totals?|sum|mean|average|gesamt|summe|totale|totaal")
 
@@ -81,14 +82,23 @@ def _settle_images(sheet: Sheet) -> None:
 
 
 def holds_labels(sheet: Sheet, named: Named) -> bool:
-    """Tell a table of labels from a table of videos, which may have a `time` too."""
-    labels = _LABEL_KEYS | {header_key(name) for kind in LABELS for name in named.get(kind, ())}
-    keys = set(map(header_key, sheet.header))
-    if sheet.places.keys() & {"start", "end", "start_frame", "end_frame", "frame", "image"}:
+    """Tell a table of labels from others, such as one of videos with a `time` or an `offset`."""
+    keys, has = set(map(header_key, sheet.header)), sheet.places.keys()
+    if "video" in has and keys & {"phase", *PARTS}:
         return True
-    if "time" in sheet.places:
-        return "video" not in sheet.places or bool(keys & labels)
-    return "video" in sheet.places and bool(keys & {"phase", *PARTS})
+    if not has & _TIMES:
+        return False
+    if {"start", "end"} <= has or {"start_frame", "end_frame"} <= has:
+        return True
+    if "video" not in has and sheet.path.suffix.lower() != ".txt":
+        return True
+    if keys & {header_key(name) for kind in LABELS for name in named.get(kind, ())}:
+        return True
+    if has & FACTS.keys():
+        return bool(keys & set(LABELS))
+    first = next(iter(sheet.cells.values()), [])
+    others = [cell for k, cell in enumerate(first) if k not in sheet.places.values()]
+    return bool(keys & _LABEL_KEYS) or (bool(others) and set(others) <= {"0", "1"})
 
 
 def tidy_rows(dataset: Dataset, sheet: Sheet, videos: Videos) -> None:
