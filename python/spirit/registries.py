@@ -25,6 +25,8 @@ SEQUENCE_MODELS = Registry(
     "sequence.model",
     "spirit.models.sequence.base:SequenceModel",
     {
+        "hmm": "spirit.models.sequence.hmm:OnlineHMM",
+        "hmm-offline": "spirit.models.sequence.hmm:OfflineHMM",
         "unigru": "spirit.models.sequence.gru:UniGRU",
         "bigru": "spirit.models.sequence.gru:BiGRU",
         "tcn": "spirit.models.sequence.tcn:TCN",

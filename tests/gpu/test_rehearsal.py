@@ -57,6 +57,7 @@ MODELS = {
     "convolutions": phases(*EFFICIENTNET),
     **{name: video(name) for name in VIDEO_BACKBONES},
 }
+SEQUENCES = {name: phases(*DINOV3, f"sequence.model={name}") for name in SEQUENCE_MODELS.built_in}
 STEPS = {
     **{name: ("supervised", config) for name, config in MODELS.items()},
     **{
@@ -69,8 +70,9 @@ STEPS = {
     },
     "self-training": ("self-training", phases(*DINOV3)),
     **{
-        name: ("sequence", phases(*DINOV3, f"sequence.model={name}"))
-        for name in SEQUENCE_MODELS.built_in
+        name: ("sequence", config)
+        for name, config in SEQUENCES.items()
+        if SEQUENCE_MODELS.find(name).takes_steps
     },
 }
 
@@ -97,7 +99,7 @@ def test_a_backbone_from_transformers_stays_on_the_device(kind):
 
 @pytest.mark.parametrize("name", SEQUENCE_MODELS.built_in)
 def test_a_sequence_model_predicts_and_streams_on_the_device(name):
-    rehearse_sequence(STEPS[name][1])
+    rehearse_sequence(SEQUENCES[name])
 
 
 @pytest.mark.parametrize("name", ["convolutions", "slowfast"])

@@ -43,9 +43,13 @@ def check_parts(config: Config, trust: Trust) -> None:
 
 def _check_sequence(config: Config) -> None:
     settings = config.sequence
-    parse_options(
-        SEQUENCE_MODELS.find(settings.model).Options, settings.options, "sequence.options"
-    )
+    model = SEQUENCE_MODELS.find(settings.model)
+    parse_options(model.Options, settings.options, "sequence.options")
+    if model.needs_one_class and not task_named(config.task).is_exclusive:
+        raise InputError(
+            f"sequence.model: {settings.model} needs one class for each second, and "
+            f"{config.task} may overlap; choose another, such as tcn"
+        )
     if settings.loss:
         loss = LOSSES.find(settings.loss)
         parse_options(loss.Options, settings.loss_options, "sequence.loss_options")

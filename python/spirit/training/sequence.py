@@ -89,6 +89,8 @@ class WholeVideos(Objective):
         self.steps = -(-len(self.train) // batch_size)
         features = [np.load(track.features, "r") for track in self.train]
         model.sequence.prepare(features, [track.targets for track in self.train])
+        if not model.sequence.takes_steps:
+            model.sequence.requires_grad_(False)
 
     @classmethod
     def for_stage(cls, stage: StageContext) -> WholeVideos:
