@@ -11,6 +11,7 @@ from spirit.config.settings import Overrides, locate, overlay, parse_overrides, 
 from spirit.errors import InputError, show_notices
 from spirit.plugins import is_code
 from spirit.recipes.experiment import run_experiment
+from spirit.recipes.folds import with_folds
 from spirit.recipes.inherit import inherit
 from spirit.runs.code import with_kept_code
 from spirit.runs.folder import Run, latest
@@ -53,7 +54,7 @@ def train(
         )
     else:
         path = locate(os.fspath(config))
-        name, experiment = path.stem, load_experiment(str(path), overrides or {})
+        name, experiment = path.stem, load_experiment(str(path), overrides or {}, with_folds)
         variants = experiment.variants
         if Run(path.parent).exists:
             variants = [_with_stored_code(v, path, overrides or {}, trust_code) for v in variants]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,9 @@ class Variant:
     def folder(self) -> str:
         """Its folder within the experiment's; empty if it is the only run."""
         return folder_name(self.choices)
+
+
+Expansion = Callable[[list[Variant]], list[Variant]]
 
 
 @dataclass
@@ -81,12 +85,13 @@ def load_single(name: str, overrides: Overrides = ()) -> Config:
     return load(name, overrides)[0].config
 
 
-def load_experiment(name: str, overrides: Overrides = ()) -> Experiment:
+def load_experiment(name: str, overrides: Overrides = (), expand: Expansion = list) -> Experiment:
+    """`expand` lengthens each sweep by what only its dataset knows, such as a fold per case."""
     path, given = locate(name), parse_overrides(overrides)
     settings = overlay(read_settings(path), given)
     if not any(key.startswith(("table.", "ensemble.")) for key in settings):
-        return Experiment(_sweep(settings, given, path))
-    loader = _Parts(path, settings, given)
+        return Experiment(expand(_sweep(settings, given, path)))
+    loader = _Parts(path, settings, given, expand)
     if "table.rows" in settings:
         for row in _names(settings, "table.rows", path):
             loader.add_row(row)
@@ -101,8 +106,9 @@ def load_experiment(name: str, overrides: Overrides = ()) -> Experiment:
 class _Parts:
     """Loads the configs that a table or an ensemble lists, under its own settings."""
 
-    def __init__(self, path: Path, settings: Settings, given: Settings) -> None:
+    def __init__(self, path: Path, settings: Settings, given: Settings, expand: Expansion) -> None:
         self.path = path
+        self.expand = expand
         self.settings = settings
         self.given = _without(given, "table.", "ensemble.")
         self.experiment = Experiment()
@@ -114,7 +120,7 @@ class _Parts:
         if "ensemble.members" in settings:
             self.add_ensemble(settings, (stem, str(title)))
             return
-        for variant in _sweep(settings, self.given, self.path):
+        for variant in self._runs(settings):
             folder = self.experiment.add(Variant(variant.config, _led_by(stem, variant.choices)))
             self.experiment.rows.append(
                 {"folder": folder, "choices": _led_by(title, variant.choices)}
@@ -130,7 +136,7 @@ class _Parts:
                 f"{self.path}: [ensemble] takes members, and average = {some(AVERAGES)}"
             )
         shared = _without(settings, "table.", "ensemble.")
-        members = [_sweep(self._settings_of(name, shared), self.given, self.path) for name in names]
+        members = [self._runs(self._settings_of(name, shared)) for name in names]
         if any(
             [v.choices for v in member] != [v.choices for v in members[0]] for member in members
         ):
@@ -146,6 +152,9 @@ class _Parts:
             if folder:
                 shown = _led_by(row[1], choices) if row else choices
                 self.experiment.rows.append({"folder": folder, "choices": shown})
+
+    def _runs(self, settings: Settings) -> list[Variant]:
+        return self.expand(_sweep(settings, self.given, self.path))
 
     def _add_member(self, name: str, variant: Variant, repeat: int) -> str:
         """A config that is listed again is trained with another seed."""

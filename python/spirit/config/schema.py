@@ -45,6 +45,8 @@ def _known_objective(name: str) -> str:
 # Each registry stands in its annotation for the reference, which lists its names.
 TaskName = Annotated[str, TASKS, AfterValidator(_known_task)]
 
+# The `data.split` that tests on each case in turn.
+LEAVE_ONE_OUT = "leave-one-out"
 # Settings that a trained model fixes.
 CLIP_KEYS = ("size", "fps", "clip_len", "stride")
 DISTILLATION_WEIGHTS = {"i": 0.2, "v": 0.2, "t": 0.2, "iv": 0.4, "it": 0.4, "ivt": 1.6}
@@ -86,7 +88,7 @@ class Data(Section):
     split_official: bool = False
     """Declare that `split_file` holds a benchmark's own lists."""
     fold: Count = 1
-    """The fold of `crossval` or of the split file, from 1."""
+    """The fold of `crossval`, `leave-one-out` or the split file, from 1."""
     split_seed: Whole = 0
     """Seeds derived splits, apart from training."""
     val_share: Share = 0.1
@@ -145,6 +147,8 @@ class Model(Section):
     """Attention heads, in TUF and in every GATv2."""
     dropout: Dropout = 0.05
     """Dropout in the head."""
+    class_token: bool = False
+    """For phases: describe a frame by the backbone's class token, if any, not its mean patch."""
     pic: bool = True
     """Pass messages between components (Eq. 12-16)."""
     refine_edges: bool = True

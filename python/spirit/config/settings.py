@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from spirit.config.code import with_code
-from spirit.config.schema import Config, Section
+from spirit.config.schema import LEAVE_ONE_OUT, Config, Section
 from spirit.errors import InputError, some, suggestion
 from spirit.files import read_nested
 from spirit.plugins import file_of, with_file
@@ -107,13 +107,17 @@ def overlay(base: Settings, top: Settings) -> Settings:
     """Put `top` over `base`.
 
     Setting a key ends any sweep over it, `{}` empties a table, `stages` replaces all stages, and
-    another backbone, head, loss or sequence model drops the options of the one before.
+    another backbone, head, loss or sequence model drops the options of the one before. Turning to
+    `leave-one-out` drops the split before, with its lists.
     """
     emptied = tuple(f"{key}." for key, value in top.items() if value == {} and "." in key)
     if top.get("sweep") == {}:
         emptied += ("sweep.",)
     if "stages" in top:
         emptied += ("stages.",)
+    if top.get("data.split") == LEAVE_ONE_OUT != base.get("data.split"):
+        emptied += ("data.train", "data.val", "data.test", "data.split", "data.fold")
+        emptied += ("sweep.data.fold", "sweep.data.split")
     replaced = [key for key in _OPTIONS_OF if key in base and top.get(key, base[key]) != base[key]]
     emptied += tuple(option for key in replaced for option in _OPTIONS_OF[key])
     if "model.frozen_blocks" in top:

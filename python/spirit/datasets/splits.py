@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from spirit.cache import digest
-from spirit.config.schema import Data
+from spirit.config.schema import LEAVE_ONE_OUT, Data
 from spirit.datasets.classes import name_key, tidy
 from spirit.datasets.dates import read_dates
 from spirit.datasets.records import Dataset, Fold
@@ -52,6 +52,8 @@ def make_split(dataset: Dataset, data: Data) -> Split:
         return Split(given, "listed", any(f.official and _lists(f) == given for f in folds))
     if data.split_file:
         split = _from_file(dataset, data, data.split_file)
+    elif data.split == LEAVE_ONE_OUT:
+        return _leave_one_out(dataset, data, given)
     elif data.split in dataset.splits:
         split = _published(dataset, data)
     else:
@@ -154,10 +156,39 @@ def _published(dataset: Dataset, data: Data) -> Split:
     return Split(_lists(fold), fold.name, fold.official)
 
 
+def cases_in_turn(dataset: Dataset, data: Data) -> list[list[str]]:
+    """Return the test videos of each fold of `leave-one-out`: a case of `data.train`, or any."""
+    held_out = spelt(dataset, [*(data.val or ()), *(data.test or ())])
+    taken = {_case(dataset, id) for id in held_out}
+    cases = defaultdict(list)
+    for id in dataset.ids if data.train is None else spelt(dataset, data.train):
+        if data.train is not None or _case(dataset, id) not in taken:
+            cases[_case(dataset, id)].append(id)
+    return list(cases.values())
+
+
+def _leave_one_out(dataset: Dataset, data: Data, given: Lists) -> Split:
+    """Listed validation videos serve every fold. Listed test videos leave no fold to make."""
+    cases = cases_in_turn(dataset, data)
+    if "test" in given:
+        _notice_unused(data, "the listed videos")
+        test, name = given["test"], "listed"
+    elif len(cases) < 2:
+        raise InputError(
+            f"{dataset.root}: leaving out each case needs at least two, and there is {len(cases)}"
+        )
+    else:
+        _notice_unused(data, LEAVE_ONE_OUT, "split", "fold")
+        name = f"{LEAVE_ONE_OUT}, fold {data.fold} of {len(cases)}"
+        test = cases.pop(_fold(data, len(cases)))
+    train = [id for case in cases for id in case]
+    return Split({"train": train, "val": given.get("val", []), "test": test}, name, False)
+
+
 def _derive(dataset: Dataset, data: Data) -> Split:
     scheme = dataset.default_split if data.split == "official" else data.split
     if scheme not in _DERIVED:
-        known = list(dict.fromkeys(["official", *dataset.splits, *_DERIVED]))
+        known = list(dict.fromkeys(["official", *dataset.splits, *_DERIVED, LEAVE_ONE_OUT]))
         hint = suggestion(scheme, known) or f"; there are {', '.join(known)}"
         raise InputError(f"data.split: the {dataset.format} format has no split {scheme!r}{hint}")
     name, used = f"{scheme}, seed {data.split_seed}", ["split", "split_seed"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tomli_w
 
-from spirit.config.schema import Data
+from spirit.config.schema import LEAVE_ONE_OUT, Data
 from spirit.datasets.recordings import open_dataset
 from spirit.datasets.splits import PARTS, SPLIT_KEYS, leaks, make_split
 from spirit.errors import InputError
@@ -17,6 +17,7 @@ task = "{task}"
 
 [data]
 {source}# Split: {split}. Videos of one case are on one side.
+# To test on each case in turn: spirit train THIS_FILE --set data.split=leave-one-out
 {cases}{lists}size = {size}  # height and width that frames are resized to
 clip_len = {clip_len}       # frames that each prediction sees, one per second
 {tables}
@@ -25,7 +26,7 @@ clip_len = {clip_len}       # frames that each prediction sees, one per second
 # With a GPU and a few dozen videos, try frozen_blocks = 8 and augment = "randaugment".
 backbone = "facebook/dinov2-small"
 frozen_blocks = "all"
-{text}
+{head}
 [train]
 epochs = 15
 lr = 5e-4
@@ -34,10 +35,14 @@ augment = "none"
 select = "{select}"  # which epoch's weights are kept
 """
 _TEXT = 'text = "learned"  # or a text encoder, such as "sentence-transformers/all-MiniLM-L6-v2"\n'
+_CLASS_TOKEN = "class_token = true  # describes a frame better than the mean of its patches\n"
+_HEAD_SETTINGS = {"spirit": _TEXT, "clip": _CLASS_TOKEN}
 _SEQUENCE = """
 [sequence]
-model = "unigru"  # works live, as does "tcn"; "bigru" and "transformer" see the whole video
-epochs = 50
+# "hmm" works live. "hmm-offline" sees the whole video, and is the better for recordings. Both
+# learn from a few operations. With dozens, also try "unigru", "tcn", "bigru" or "transformer".
+# If results are poor, see docs/poor-results.md.
+model = "hmm"
 """
 _NO_CASES = """\
 # No cases were given, so each video counts as one. If a patient has several videos, list
@@ -59,6 +64,14 @@ def starter_config(data: Data, name: str | None) -> str:
         split = make_split(dataset, data.model_copy(update={"split": "random"}))
     if found := leaks(dataset, split.lists):
         raise InputError(found[0])
+    chose_val = split.official or data.model_fields_set & {"val", "val_share", "split_file"}
+    lists = split.lists
+    if task.two_stage and not chose_val and data.train is None:
+        # The hidden Markov model has no epoch to select, and each video that it sees counts.
+        lists = lists | {"train": sorted(lists["train"] + lists["val"]), "val": []}
+    in_turn = data.split == LEAVE_ONE_OUT and data.test is None
+    if in_turn:
+        lists = {part: lists[part] for part in PARTS if getattr(data, part) is not None}
     if file := file_of(data.format):
         data = data.model_copy(update={"format": with_file(data.format, file.absolute())})
     written = {*PARTS, *SPLIT_KEYS, "size", "clip_len"}
@@ -74,11 +87,11 @@ def starter_config(data: Data, name: str | None) -> str:
         source=tomli_w.dumps(source),
         tables="\n" + tomli_w.dumps({"data": tables}) if tables else "",
         size=list(data.size),
-        split=split.name,
+        split=LEAVE_ONE_OUT if in_turn else split.name,
         cases="" if has_cases else _NO_CASES,
-        lists=tomli_w.dumps(split.lists),
+        lists=tomli_w.dumps({"split": LEAVE_ONE_OUT} | lists if in_turn else lists),
         clip_len=data.clip_len if "clip_len" in data.model_fields_set else clip_len,
-        text=_TEXT if task.head_for("spirit") == "spirit" else "",
-        select="val" if split.lists["val"] else "last",
+        head=_HEAD_SETTINGS.get(task.head_for("spirit"), ""),
+        select="val" if lists.get("val") else "last",
     )
     return text + _SEQUENCE if task.two_stage else text

@@ -41,7 +41,8 @@ class Recogniser(nn.Module):
             raise InputError(
                 f"{card.model.backbone} gives no patch grid, which the head {card.model.head} needs"
             )
-        self.tokeniser = Tokeniser(backbone, card.size, head.stages, grid)
+        class_token = getattr(options, "class_token", False)
+        self.tokeniser = Tokeniser(backbone, card.size, head.stages, grid, class_token)
         context = HeadContext(
             classes=self.task.levels(card.classes, card.model.phase_head),
             main_level=self.task.level,

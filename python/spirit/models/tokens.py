@@ -26,11 +26,17 @@ class Tokeniser:
     """
 
     def __init__(
-        self, backbone: Backbone, size: tuple[int, int], stages: Sequence[int], grid: int | None
+        self,
+        backbone: Backbone,
+        size: tuple[int, int],
+        stages: Sequence[int],
+        grid: int | None,
+        class_token: bool = False,
     ) -> None:
         self.backbone = backbone
         self.stages = tuple(stages)
         self.grid = grid
+        backbone.gives_class_token = class_token and self.is_one_token and backbone.has_class_token
         self._maps: dict[int, Tensor] = {}
         for stage in set(self.stages) - {OUTPUT}:
             if not 0 <= stage < len(backbone.blocks):
@@ -50,8 +56,14 @@ class Tokeniser:
         return height * width, channels
 
     @property
+    def is_one_token(self) -> bool:
+        return self.grid == 1 and self.stages == (OUTPUT,)
+
+    @property
     def form(self) -> object:
         """Name the tokens that come of one backbone, for comparing and caching them."""
+        if self.backbone.gives_class_token:
+            return "class token"
         return self.grid if self.stages == (OUTPUT,) else (self.grid, self.stages)
 
     def __call__(self, hidden: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from spirit.errors import log
 from spirit.models.create import head_of
 from spirit.models.heads.spirit.options import SpiritOptions
 from spirit.recipes.usual import stages_of
-from spirit.registries import LOSSES, OBJECTIVES
+from spirit.registries import LOSSES, OBJECTIVES, SEQUENCE_MODELS
 from spirit.tasks import task_named
 
 _LOSS_KEYS = ("head_weights", "max_positive_weight")
@@ -23,7 +23,9 @@ def notice_unused_settings(config: Config) -> None:
     reasons: dict[str, list[str]] = {}
     for key in _settings_made(config):
         if all(key in unused for unused in per_stage):
-            reasons.setdefault(per_stage[0][key], []).append(key)
+            # Only the last stage can have a sequence model, so it has the reason for those keys.
+            unused = per_stage[-1] if key.startswith("sequence.") else per_stage[0]
+            reasons.setdefault(unused[key], []).append(key)
     for reason, keys in reasons.items():
         log.warning("No effect, as %s: %s", reason, ", ".join(keys))
 
@@ -71,6 +73,9 @@ def _unused_by(stage: Stage, run_config: Config) -> Iterator[tuple[str, str]]:
                 yield f"distill.{key}", "[[stages]] takes the place of the usual stages"
     if stage.objective == "sequence":
         yield from keys("model", "") + keys("train", "", but=("seed", "select"))
+        if not SEQUENCE_MODELS.find(name := config.sequence.model).takes_steps:
+            reason = f"{name} takes no gradient steps"
+            yield from keys("sequence", reason, but=("model", "options", "stride"))
     else:
         yield from _unused_by_model(config, is_fresh=not (stage.start or config.train.init))
     for key in stage_settings(stage):
@@ -79,7 +84,7 @@ def _unused_by(stage: Stage, run_config: Config) -> Iterator[tuple[str, str]]:
 
 def _unused_by_model(config: Config, is_fresh: bool) -> Iterator[tuple[str, str]]:
     task, (name, head, options) = task_named(config.task), head_of(config)
-    for key in SpiritOptions.model_fields.keys() - set(head.model_keys):
+    for key in {*SpiritOptions.model_fields, "class_token"} - set(head.model_keys):
         yield f"model.{key}", f"the head is {name}, whose options go in model.head_options"
     if task.head_for("spirit") != "spirit" and config.model.head == "flat":
         yield "model.head", f"{task.name} take the head {name} in its place"

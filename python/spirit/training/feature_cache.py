@@ -135,7 +135,7 @@ class FeatureCache:
 
     @property
     def _dtype(self) -> np.dtype:
-        return np.dtype(np.float32 if self.model.tokeniser.form == 1 else np.float16)
+        return np.dtype(np.float32 if self.model.tokeniser.is_one_token else np.float16)
 
     @property
     def _token_shape(self) -> tuple[int, int]:

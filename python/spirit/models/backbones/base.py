@@ -20,12 +20,16 @@ class Backbone(nn.Module):
 
     `lower` has no trainable parameter. A network that cannot be cut at a block runs wholly in
     `upper`. A video network runs in `clips` instead, on what `upper` passes through.
+
+    Attributes:
+        gives_class_token: If set, the grid is 1 x 1, and holds the class token.
     """
 
     width: int
     mean: Tensor
     std: Tensor
     sees_clips = False
+    gives_class_token = False
 
     def __init__(
         self, net: nn.Module, blocks: Sequence[nn.Module], architecture: Architecture
@@ -48,6 +52,18 @@ class Backbone(nn.Module):
     def clips(self, frames: Tensor) -> Tensor:
         """[B, T, 3, H, W] -> [B, D]."""
         raise TypeError("an image backbone takes no clips")
+
+    @property
+    def has_class_token(self) -> bool:
+        names = (name for name, _ in self.net.named_parameters())
+        found = any(name.endswith(("cls_token", "class_embedding")) for name in names)
+        return found and not self.sees_clips
+
+    def tokens_as_grid(self, tokens: Tensor, rows: int, columns: int) -> Tensor:
+        """[U, N, D], of which the patches come last and any class token first -> [U, D, h, w]."""
+        if self.gives_class_token and tokens.shape[1] > rows * columns:
+            return tokens[:, 0, :, None, None]
+        return tokens[:, -rows * columns :].mT.unflatten(2, (rows, columns))
 
     @property
     def wholly_frozen(self) -> bool:
@@ -111,5 +127,5 @@ class WholeImageBackbone(Backbone):
         for stride in (patch or 32, 32, 16) if features.ndim == 3 else ():
             rows, columns = size[0] // stride, size[1] // stride
             if 0 <= features.shape[1] - rows * columns <= 8 and rows * columns:
-                return features[:, -rows * columns :].mT.unflatten(2, (rows, columns))
+                return self.tokens_as_grid(features, rows, columns)
         raise InputError(f"{self.architecture.name}: gives no patch grid at size {list(size)}")

@@ -48,7 +48,7 @@ class CutTransformer(Backbone):
     def upper(self, hidden: Tensor) -> Tensor:
         tokens = hidden if self.frozen_blocks else self._embed(hidden)
         tokens = self.net.norm(self._through(tokens, slice(self.frozen_blocks, None)))
-        return tokens[:, self.net.num_prefix_tokens :].mT.unflatten(2, self.grid)
+        return self.tokens_as_grid(tokens, *self.grid)
 
     def _embed(self, images: Tensor) -> Tensor:
         tokens = self.net._pos_embed(self.net.patch_embed(images))

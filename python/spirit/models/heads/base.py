@@ -48,7 +48,8 @@ class Head(nn.Module):
     Attributes:
         Options: What the config may set in `model.head_options`.
         grid: Each frame is pooled to grid x grid tokens; None keeps the backbone's own grid.
-            An option named `grid` takes its place.
+            An option named `grid` takes its place. With one token, a true option named
+            `class_token` makes that the backbone's class token, if it has one.
         stages: The backbone stages to read, counted from 0; -1 is the backbone's output. With more
             than one, `feature_maps` unpacks them.
         model_keys: Options that a config sets directly in `[model]`.

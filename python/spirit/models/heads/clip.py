@@ -15,13 +15,14 @@ from spirit.models.layers import mean_token
 
 class ClipOptions(Options):
     dropout: Dropout = 0.05
+    class_token: bool = False
 
 
 class ClipHead(Head):
     """Linear classifiers on the clip's mean token, which is also what a sequence model reads."""
 
     Options = ClipOptions
-    model_keys = ("dropout",)
+    model_keys = ("dropout", "class_token")
 
     def __init__(self, context: HeadContext, options: ClipOptions) -> None:
         super().__init__(context, options)

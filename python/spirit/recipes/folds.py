@@ -1,0 +1,42 @@
+"""Leaving out each case in turn, as a sweep whose length the dataset decides."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from spirit.config.experiments import MAX_RUNS, Variant
+from spirit.config.schema import LEAVE_ONE_OUT, Data
+from spirit.datasets.corpus import with_root
+from spirit.datasets.recordings import open_dataset
+from spirit.datasets.splits import cases_in_turn, spelt
+from spirit.errors import InputError
+
+
+def with_folds(variants: Sequence[Variant]) -> list[Variant]:
+    """Replace each `leave-one-out` run that names no fold by a run for every fold."""
+    runs = []
+    for variant in variants:
+        config, folds = variant.config, _folds(variant.config.data)
+        for fold in folds:
+            data = config.data.model_copy(update={"fold": fold})
+            choices = variant.choices | {"data.fold": fold}
+            runs.append(Variant(config.model_copy(update={"data": data}), choices))
+        if not folds:
+            runs.append(variant)
+        if len(runs) > MAX_RUNS:
+            raise InputError(
+                f"leaving out each case is past the limit of {MAX_RUNS} runs; list fewer videos "
+                "in data.train, or choose another data.split"
+            )
+    return runs
+
+
+def _folds(data: Data) -> list[int]:
+    """A case whose videos are all dropped keeps its number, and has no run."""
+    is_one_run = "fold" in data.model_fields_set or data.test is not None or data.split_file
+    if data.split != LEAVE_ONE_OUT or is_one_run:
+        return []
+    dataset = open_dataset(with_root(data))
+    dataset.sound([])
+    dropped = set(spelt(dataset, data.drop))
+    return [fold for fold, case in enumerate(cases_in_turn(dataset, data), 1) if {*case} - dropped]
