@@ -25,6 +25,13 @@ DINOV3 = (
     "model.frozen_blocks=1",
 )
 HEAD = ("model.text=learned", "model.grid=2", "model.width=16", "model.pair_width=16")
+SMALL_RDV = (
+    "model.backbone=test_resnet",
+    "model.head_options={layers=2, width=4}",
+    "model.pretrained=false",
+    "data.size=[64,64]",
+    "train.epochs=1",
+)
 TINY = (*BACKBONE, *HEAD, "data.clip_len=3", "train.batch_size=8", "train.lr=1e-3")
 TINY_PHASES = (*BACKBONE, "train.batch_size=32", "sequence.epochs=2")
 

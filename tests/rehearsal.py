@@ -22,11 +22,14 @@ from spirit.machine import Machine
 from spirit.models.create import random_model
 from spirit.processes import ALONE, Processes
 from spirit.training import replicas
+from spirit.training.curriculum import Curriculum, CurriculumOptions
 from spirit.training.distillation import Distillation
 from spirit.training.optimiser import Recipe, Updater
 from spirit.training.self_training import SelfTraining
 from spirit.training.sequence import Track, WholeVideos
+from spirit.training.soft_labels import soft_labels
 from spirit.training.supervised import Supervised
+from spirit.training.terl import TailEnhanced, TerlOptions
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -119,7 +122,13 @@ def build_stage(stage, config, machine):
             return Distillation(model, teacher, videos, [], config, machine)
     if stage == "self-training":
         return SelfTraining(model, videos, videos, [1] * len(CLASSES.phases), config, machine)
-    return Supervised(model, videos, [], config, machine, needs_frames=True)
+    if stage == "terl":
+        return TailEnhanced(model, videos, [], TerlOptions(), config, machine)
+    if stage == "curriculum":
+        bank = rng.random((SECONDS, model.feature_width), np.float32)
+        return Curriculum(model, videos, bank, CurriculumOptions(), config, machine)
+    targets = [soft_labels(model, videos[0].video, [], 1)] if stage == "soft-labels" else []
+    return Supervised(model, videos, [], config, machine, needs_frames=True, targets=targets)
 
 
 def rehearse_step(stage, config):

@@ -9,6 +9,9 @@ HEADS = Registry(
         "spirit": "spirit.models.heads.spirit.head:SpiritHead",
         "flat": "spirit.models.heads.flat:FlatHead",
         "clip": "spirit.models.heads.clip:ClipHead",
+        "linear": "spirit.models.heads.linear:LinearHead",
+        "rdv": "spirit.models.heads.rendezvous.head:Rendezvous",
+        "rit": "spirit.models.heads.rendezvous.head:RendezvousInTime",
     },
 )
 LOSSES = Registry(
@@ -42,6 +45,8 @@ OBJECTIVES = Registry(
         "supervised": "spirit.training.supervised:Supervised",
         "distillation": "spirit.training.distillation:Distillation",
         "soft-labels": "spirit.training.soft_labels:SoftLabels",
+        "terl": "spirit.training.terl:TailEnhanced",
+        "curriculum": "spirit.training.curriculum:Curriculum",
         "self-training": "spirit.training.self_training:SelfTraining",
         "sequence": "spirit.training.sequence:WholeVideos",
     },

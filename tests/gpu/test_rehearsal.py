@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from command import DINOV3, HEAD
+from command import DINOV3, HEAD, SMALL_RDV
 from rehearsal import (
     DeviceOnly,
     HostTraffic,
@@ -28,6 +28,7 @@ SMALL_VIDEO_BACKBONES = {
     "timesformer": "{hidden_size=16, num_hidden_layers=2, num_attention_heads=2}",
 }
 RESCALED = "model.backbone_options={depth=2, embed_dim=32, num_heads=2, rope_rescale_coords=2}"
+NARROW_CONVNEXT = "model.backbone_options={depths=[1,1,1,1], dims=[8,8,8,8]}"
 EFFICIENTNET = ("model.backbone=test_efficientnet", "model.frozen_blocks=0")
 
 needs_fake_cuda = pytest.mark.skipif(
@@ -43,6 +44,13 @@ def phases(*settings):
     return configure("cholec80", *SMALL, *settings)
 
 
+def with_head(head):
+    """A head that reads the backbone's stages needs a convolutional one."""
+    if HEADS.find(head).stages == (-1,):
+        return triplets(*DINOV3, f"model.head={head}")
+    return triplets(*SMALL_RDV, "model.frozen_blocks=0", f"model.head={head}")
+
+
 def video(name):
     options = SMALL_VIDEO_BACKBONES.get(name, "{}")
     return phases(f"model.backbone={name}", f"model.backbone_options={options}")
@@ -50,24 +58,27 @@ def video(name):
 
 # Each model that sees frames. The lists are the product's, so a new entry is rehearsed by itself.
 MODELS = {
-    **{f"{head} head": triplets(*DINOV3, f"model.head={head}") for head in HEADS.built_in},
+    **{f"{head} head": with_head(head) for head in HEADS.built_in},
     "phases beside triplets": triplets(*DINOV3, "model.phase_head=true", "model.text=dinotxt"),
     "rescaled coordinates": phases(*DINOV3, RESCALED),
     "phase head": phases(*DINOV3),
     "convolutions": phases(*EFFICIENTNET),
+    "pooled norm": phases("model.backbone=lemonfm", NARROW_CONVNEXT, "model.frozen_blocks=0"),
     **{name: video(name) for name in VIDEO_BACKBONES},
 }
 SEQUENCES = {name: phases(*DINOV3, f"sequence.model={name}") for name in SEQUENCE_MODELS.built_in}
 STEPS = {
     **{name: ("supervised", config) for name, config in MODELS.items()},
-    **{
-        f"{head} head, distilled": ("distillation", triplets(*DINOV3, f"model.head={head}"))
-        for head in HEADS.built_in
-    },
+    **{f"{head} head, distilled": ("distillation", with_head(head)) for head in HEADS.built_in},
     **{
         f"{loss} loss": ("supervised", triplets(*DINOV3, "model.head=flat", f"train.loss={loss}"))
         for loss in LOSSES.built_in
     },
+    "mixup": ("supervised", triplets(*DINOV3, "model.phase_head=true", "train.mixup=0.4")),
+    "soft labels": ("soft-labels", triplets(*DINOV3, "model.head=linear", "model.phase_head=true")),
+    # The rehearsal finds the parameters that had a gradient by their momentum.
+    "terl": ("terl", configure("terl", *SMALL, *DINOV3, "train.momentum=0.9")),
+    "curriculum": ("curriculum", configure("curconmix", *SMALL, *DINOV3)),
     "self-training": ("self-training", phases(*DINOV3)),
     **{
         name: ("sequence", config)
@@ -102,7 +113,7 @@ def test_a_sequence_model_predicts_and_streams_on_the_device(name):
     rehearse_sequence(SEQUENCES[name])
 
 
-@pytest.mark.parametrize("name", ["convolutions", "slowfast"])
+@pytest.mark.parametrize("name", ["convolutions", "slowfast", "rit head"])
 def test_several_gpus_train_the_network_that_one_does(name):
     rehearse_replication(build_model(MODELS[name]))
 

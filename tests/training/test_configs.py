@@ -2,7 +2,7 @@ import math
 from pathlib import Path
 
 import pytest
-from command import BACKBONE, HEAD, REPOSITORY, sets, spirit
+from command import BACKBONE, HEAD, REPOSITORY, SMALL_RDV, sets, spirit
 from spirit.config.experiments import load, load_single
 from spirit.config.reference import reference
 from spirit.config.settings import parse_overrides, shipped_names
@@ -28,6 +28,9 @@ def test_every_shipped_config_trains_when_shrunk(name, request):
     elif config.model.backbone in SMALL_VIDEO:
         options = f"model.backbone_options={SMALL_VIDEO[config.model.backbone]}"
         model = [options, "model.pretrained=false", "data.size=[32,32]", "train.epochs=1"]
+    elif config.model.head in ("rdv", "rit"):
+        model = [*SMALL_RDV]
+    model += [f"stages.{s.name}.train.epochs=1" for s in config.stages if "epochs" in s.train]
     if name == "cholec80-grid":
         model += ["sweep.with=[backbones/swin3d]", "sequence.model=tcn", "train.seed=0"]
     more = ["sequence.epochs=1", "train.batch_size=16", "train.seed=0", "train.run_len=2"] + [

@@ -8,6 +8,7 @@ from torch import nn
 
 from spirit.config.schema import Train
 from spirit.errors import InputError
+from spirit.models.recogniser import Recogniser
 
 
 def schedule(step: int, total: int, warmup: float) -> float:
@@ -33,12 +34,12 @@ def schedule_of(train: Train, part: str | None) -> Train:
     return train.model_copy(update=train.schedules[part].model_dump(exclude_none=True))
 
 
-def scheduled_parts(model: nn.Module, train: Train) -> dict[nn.Parameter, str]:
+def scheduled_parts(module: nn.Module, train: Train) -> dict[nn.Parameter, str]:
     """Return the parameters that `train.schedules` covers, each with the name of its part."""
     if not train.schedules:
         return {}
-    parts = {"backbone": model.get_submodule("backbone")}
-    parts |= dict(model.get_submodule("head").named_children())
+    model = next(inner for inner in module.modules() if isinstance(inner, Recogniser))
+    parts = {"backbone": model.backbone, **dict(model.head.named_children())}
     if unknown := [name for name in train.schedules if name not in parts]:
         raise InputError(
             f"train.schedules.{unknown[0]}: this model's parts are {', '.join(parts)}. "

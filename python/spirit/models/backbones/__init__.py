@@ -10,6 +10,7 @@ from spirit.models.card import Architecture
 from spirit.plugins import is_code
 
 VIDEO_BACKBONES = ("i3d", "slowfast", "timesformer", "swin3d")
+SURGICAL_BACKBONES = ("surgenetxl", "lemonfm")
 Size = tuple[int, int]
 
 # Each library takes seconds to import, so only the one in use is.
@@ -26,6 +27,10 @@ def create_backbone(model: Model, size: Size, clip_len: int) -> Backbone:
         from spirit.models.backbones import video
 
         return video.create(model, size, clip_len)
+    if model.backbone in SURGICAL_BACKBONES:
+        from spirit.models.backbones import surgical
+
+        return surgical.create(model, size)
     if "/" in name or Path(name, "config.json").is_file():
         from spirit.models.backbones import hugging_face
 
@@ -49,6 +54,10 @@ def rebuild_backbone(architecture: Architecture, size: Size) -> Backbone:
         from spirit.models.backbones import hugging_face
 
         return hugging_face.rebuild(architecture, size)
+    if architecture.name in SURGICAL_BACKBONES:
+        from spirit.models.backbones import surgical
+
+        return surgical.rebuild(architecture, size)
     from spirit.models.backbones import timm_models
 
     return timm_models.rebuild(architecture, size)

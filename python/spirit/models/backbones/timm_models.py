@@ -19,7 +19,7 @@ from spirit.models.backbones.rotary import AUGMENTATIONS, Rotary
 from spirit.models.card import Architecture
 from spirit.models.foreign import fetching, load_strictly, read_tensors
 
-_CURE = (
+CURE = (
     "Check the network, or download the file elsewhere and name it in model.backbone_weights. "
     "model.pretrained = false starts from random weights."
 )
@@ -97,16 +97,16 @@ def create(model: Model, size: tuple[int, int]) -> Backbone:
         library="timm", name=name, options=options, mean=about.mean, std=about.std
     )
     if model.pretrained and not model.backbone_weights:
-        with fetching(name, _CURE):
-            return _wrap(_net(architecture, pretrained=True), architecture, size)
-    net = _net(architecture, pretrained=False)
+        with fetching(name, CURE):
+            return _wrap(timm_network(architecture, pretrained=True), architecture, size)
+    net = timm_network(architecture, pretrained=False)
     periods = _load_file(net, model.backbone_weights) if model.backbone_weights else None
     return _wrap(net, architecture, size, periods)
 
 
 def rebuild(architecture: Architecture, size: tuple[int, int]) -> Backbone:
     _check_known(architecture.name)
-    return _wrap(_net(architecture, pretrained=False), architecture, size)
+    return _wrap(timm_network(architecture, pretrained=False), architecture, size)
 
 
 def _check_known(name: str) -> None:
@@ -119,7 +119,7 @@ def _is_dinov3(architecture: Architecture) -> bool:
     return "dinov3" in architecture.name
 
 
-def _net(architecture: Architecture, pretrained: bool) -> Any:
+def timm_network(architecture: Architecture, pretrained: bool) -> Any:
     # The options come from files, and these would make timm read or fetch others.
     if {"checkpoint_path", "pretrained_cfg", "pretrained_cfg_overlay"} & set(architecture.options):
         raise InputError("model.backbone_options cannot name weights; use model.backbone_weights")

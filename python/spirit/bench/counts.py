@@ -1,0 +1,55 @@
+"""A model's parameters and multiply-accumulates, counted on tensors that have no values."""
+
+from __future__ import annotations
+
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from spirit.config.schema import Config
+from spirit.datasets.classes import published
+from spirit.datasets.records import Classes
+from spirit.models.create import random_model
+from spirit.models.recogniser import Recogniser
+
+
+def benchmark_classes(config: Config) -> Classes:
+    """Return published classes, so that a model can be measured without its dataset."""
+    return published("cholect50" if config.data.format.startswith("cholec") else "multibypass")
+
+
+def gmacs(model: Recogniser, frames: int) -> tuple[float, float]:
+    """Count one clip of `frames` distinct frames: without attention's products, and with them.
+
+    Table 13 leaves those out for DINOv3, and has them for the other models.
+    """
+    place = next(model.parameters()).device
+    pixels = torch.zeros(frames, *model.card.size, 3, dtype=torch.uint8, device=place)
+    index = torch.arange(model.card.clip_len, device=place)[None] % frames
+    # With gradients, torch's transformer layers take no fused path, which would go uncounted.
+    with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as mode:
+        model.eval()(model.frozen(pixels), index)
+    flops = mode.get_flop_counts()["Global"]
+    products = sum(count for operation, count in flops.items() if "bmm" in str(operation))
+    total = sum(flops.values())
+    return (total - products) / 2e9, total / 2e9
+
+
+def count(model: Recogniser, shares_frames: bool = True) -> dict[str, float]:
+    """`shares_frames`: evaluation encodes each frame once, and not once for each of its clips."""
+    card = model.card
+    reruns = model.backbone.sees_clips or not shares_frames
+    fresh = card.clip_len if reruns else min(card.fps, card.clip_len)
+    per_clip, with_attention = gmacs(model, card.clip_len)
+    return {
+        "trainable_m": sum(p.numel() for p in model.parameters() if p.requires_grad) / 1e6,
+        "gmacs_per_clip": per_clip,
+        "gmacs_with_attention": with_attention,
+        "gmacs_per_prediction": per_clip if fresh == card.clip_len else gmacs(model, fresh)[0],
+    }
+
+
+def model_without_values(config: Config) -> Recogniser:
+    """Make a config's model on the meta device, which takes no memory and no arithmetic."""
+    with torch.device("meta"):
+        return random_model(config, benchmark_classes(config))

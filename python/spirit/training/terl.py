@@ -1,0 +1,231 @@
+"""Tail-enhanced representation learning (Gui and Wang, 2024).
+
+Each label of a tail triplet is an instance. The paper appends the triplet's activation map to the
+feature map, convolves 1x1 and averages. All of that is linear, so an instance here is one linear
+layer on the mean feature and the triplet's logit.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Annotated
+
+import numpy as np
+import torch
+from pydantic import Field
+from timm.utils import ModelEmaV3
+from torch import Tensor, nn
+
+from spirit.cache import digest
+from spirit.config.options import Options
+from spirit.config.schema import Config, Count, Positive, Share, Whole
+from spirit.datasets.sampling import Recording
+from spirit.devices import Arrays, Tensors
+from spirit.errors import InputError
+from spirit.loader import ClipLoader
+from spirit.losses.contrast import EMPTY, KeyQueue, queue_contrast
+from spirit.machine import Machine
+from spirit.models.heads.clip import ClipHead
+from spirit.models.recogniser import Recogniser
+from spirit.training.clips import AUGMENTATIONS
+from spirit.training.mixup import as_probabilities
+from spirit.training.objective import Objective, Part, Pass, StageContext
+from spirit.training.projected import Projected
+from spirit.training.supervised import Supervised
+from spirit.training.tuning import tune
+
+COMPONENTS = ("i", "v", "t")
+# A logit at which a negative costs nothing.
+CERTAINLY_NOT = -100.0
+
+
+class TerlOptions(Options):
+    """TERL's settings.
+
+    Attributes:
+        common_triplets: The tail is all but this many of the commonest triplets.
+        queue: Keys that are kept.
+        momentum: What the key encoder keeps of its weights at each update.
+        positives: Queued keys of its triplet that an instance is pulled to.
+        first_epochs: In these, only the components' heads and the contrast count.
+    """
+
+    common_triplets: Whole = 3
+    queue: Count = 16_384
+    momentum: Share = 0.999
+    positives: Annotated[int, Field(ge=1, le=1024)] = 7
+    temperature: Positive = 0.07
+    first_epochs: Whole = 1
+
+
+def instances_of(projector: nn.Module, outputs: Tensors, triplets: Tensor) -> Tensor:
+    """Describe each of a clip's triplets [B, K]: [B * K, D]."""
+    logits = outputs["ivt"].gather(1, triplets.clamp(min=0))
+    features = outputs["feature"].float()[:, None].expand(-1, triplets.shape[1], -1)
+    return projector(torch.cat([features, logits[..., None]], dim=2)).flatten(0, 1)
+
+
+class TailEnhanced(Objective):
+    """`train.loss` on the labels, and four more terms that give the tail triplets their place."""
+
+    Options = TerlOptions
+    module: Projected
+
+    def __init__(
+        self,
+        model: Recogniser,
+        train: Sequence[Recording],
+        val: Sequence[Recording],
+        options: TerlOptions,
+        config: Config,
+        machine: Machine,
+    ) -> None:
+        task, classes, place = model.task, model.card.classes, machine.device.place
+        if not (isinstance(model.head, ClipHead) and task.level == "ivt" and classes.ontology):
+            raise InputError("the objective terl needs task = 'triplets' and model.head = 'linear'")
+        if config.train.mixup:
+            raise InputError("the objective terl contrasts unblended clips; set train.mixup = 0")
+        self.head = model.head
+        self.options = options
+        self.config = config
+        self.machine = machine
+        self.frames = {recording.video.id: recording.frames for recording in train}
+
+        videos = [recording.video for recording in train]
+        is_tail = np.ones(len(classes.ontology.triplets), bool)
+        by_count = np.argsort(-task.counts(videos, classes), kind="stable")
+        is_tail[by_count[: options.common_triplets]] = False
+        targets = [
+            {level: task.targets(video, classes, level) for level in model.head.outputs}
+            | {"second": video.seconds}
+            for video in videos
+        ]
+        # Every clip has as many slots for instances as the fullest frame needs.
+        self.slots = max(int((t["ivt"] & is_tail).sum(axis=1).max(initial=1)) for t in targets)
+        self.is_tail = torch.tensor(is_tail, device=place)
+        # For each component, [triplets, its classes]: which of them each triplet has.
+        self.membership = {}
+        for level in COMPONENTS:
+            ids = torch.tensor(classes.ontology.class_of(level), device=place)
+            self.membership[level] = as_probabilities(ids, len(classes.ontology.names(level)))
+
+        self.supervised = Supervised(
+            model, train, val, config, machine, needs_frames=True, targets=targets
+        )
+        self.steps = self.supervised.steps
+        self.parts = self.supervised.parts
+        width = model.feature_width
+        self.module = Projected(model, nn.Linear(width + 1, width).to(place))
+        self.key_encoder = ModelEmaV3(self.module, options.momentum).requires_grad_(False)
+        self.queue = KeyQueue(options.queue, width).to(place)
+
+    @classmethod
+    def for_stage(cls, stage: StageContext) -> TailEnhanced:
+        train, val = stage.corpus.recordings("train"), stage.corpus.recordings("val")
+        objective = cls(stage.model, train, val, stage.options, stage.config, stage.machine)
+        tune(objective.key_encoder.module.model, stage.machine)
+        return objective
+
+    @property
+    def state(self) -> nn.Module:
+        return nn.ModuleDict(
+            {
+                "trained": self.module,
+                "key_encoder": self.key_encoder,
+                "queue": self.queue,
+                "loss": self.supervised.criterion,
+            }
+        )
+
+    def validate(self) -> float | None:
+        return self.supervised.validate()
+
+    def batches(self, epoch: int, skip: int) -> Iterator[Part]:
+        is_later = np.array(epoch >= self.options.first_epochs)
+        for k, (arrays, ids) in enumerate(self.supervised.batches(epoch, skip), skip * self.parts):
+            seed = digest(self.config.train.seed, epoch, k, self.machine.processes.rank)
+            second_view = self._second_view(ids, arrays, int(seed[:15], 16))
+            yield {**arrays, **second_view, "is_later": is_later}, ids
+
+    def _second_view(self, ids: Sequence[str], arrays: Arrays, seed: int) -> Arrays:
+        """Read the same clips again, under another augmentation."""
+        data = self.config.data
+        (batch,) = ClipLoader(
+            [self.frames[id] for id in ids],
+            data.clip_len,
+            data.stride,
+            len(ids),
+            augment=AUGMENTATIONS[self.config.train.augment] or False,
+            seed=seed,
+            ends=list(arrays["second"][:, None] * data.fps),
+            threads=self.machine.runtime.threads,
+        )
+        return {"key_frames": batch.frames, "key_index": batch.index}
+
+    def passes(self, net: nn.Module, parts: Sequence[Tensors]) -> list[Pass]:
+        self.key_encoder.update(self.module)
+        triplets = [self.tail_triplets(part["ivt"]) for part in parts]
+        keys = list(map(self._keys, parts, triplets))
+        # The losses read the queue as it was before this update's keys.
+        queue = copy.deepcopy(self.queue)
+        gather = self.machine.processes.gather_rows
+        self.queue.push(gather(torch.cat(keys)), gather(torch.cat(triplets).flatten()))
+        return [
+            partial(self._pass, net, queue, *given)
+            for given in zip(parts, triplets, keys, strict=True)
+        ]
+
+    def tail_triplets(self, labels: Tensor) -> Tensor:
+        """Return the tail triplets among flags [B, C], filled up with `EMPTY`: [B, slots]."""
+        ids = torch.arange(labels.shape[1], device=labels.device)
+        return torch.where(labels.bool() & self.is_tail, ids, EMPTY).topk(self.slots).values
+
+    @torch.no_grad()
+    def _keys(self, part: Tensors, triplets: Tensor) -> Tensor:
+        encoder = self.key_encoder.module
+        with self.machine.device.autocast():
+            outputs = encoder(part["key_frames"], part["key_index"])
+        return instances_of(encoder.projector, outputs, triplets)
+
+    def _pass(
+        self, net: nn.Module, queue: KeyQueue, part: Tensors, triplets: Tensor, keys: Tensor
+    ) -> Tensor:
+        with self.machine.device.autocast():
+            outputs = net(part["frames"], part["index"])
+        labels = self.supervised.labels(self.supervised.softened(part))
+        terms = self.terms(outputs, labels, triplets, keys, queue)
+        always = terms.pop("components") + terms.pop("contrast")
+        return (always + part["is_later"] * torch.stack(list(terms.values())).sum()) / self.parts
+
+    def terms(
+        self, outputs: Tensors, labels: Tensors, triplets: Tensor, keys: Tensor, queue: KeyQueue
+    ) -> Tensors:
+        """Return each term of the loss, for clips with the tail triplets [B, K] and their keys."""
+        criterion, options = self.supervised.criterion, self.options
+        instances = instances_of(self.module.projector, outputs, triplets)
+        triplets = triplets.flatten()
+        flags = as_probabilities(triplets, len(self.is_tail))
+        maxima, to_prototypes, components = {}, {}, {}
+        for level, membership in self.membership.items():
+            of_class = torch.where(membership.bool(), outputs["ivt"][..., None], CERTAINLY_NOT)
+            maxima[level] = of_class.amax(dim=1)
+            to_prototypes[level] = torch.cat([instances, keys]) @ queue.prototypes(membership).T
+            components[level] = (flags @ membership).repeat(2, 1)
+        filled = triplets != EMPTY
+        return {
+            "components": criterion(outputs, {k: v for k, v in labels.items() if k != "ivt"}),
+            "triplets": criterion(outputs, {"ivt": labels["ivt"]}),
+            "maxima": criterion(maxima, {level: labels[level] for level in COMPONENTS}),
+            "contrast": queue_contrast(
+                instances, keys, triplets, queue, options.positives, options.temperature
+            ),
+            "prototypes": self._of_instances(to_prototypes, components, filled.repeat(2)),
+            "instances": self._of_instances(self.head.classify(instances), {"ivt": flags}, filled),
+        }
+
+    def _of_instances(self, logits: Tensors, labels: Tensors, filled: Tensor) -> Tensor:
+        """Return `train.loss` as a mean over the filled slots. The others' labels are all 0."""
+        masked = {k: torch.where(filled[:, None], logits[k], CERTAINLY_NOT) for k in labels}
+        return self.supervised.criterion(masked, labels) * len(filled) / filled.sum().clamp(min=1)
