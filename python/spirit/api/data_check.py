@@ -57,7 +57,7 @@ class Findings:
 
 def check_dataset(data: Data, decode: bool) -> Findings:
     dataset, split = open_labels(data), None
-    recordings = checks.check_frames(dataset, decode)
+    recordings = checks.check_frames(dataset, data, decode)
     asked = data.model_fields_set & {"train", "val", "test", "split", "split_file", "fold"}
     try:
         split = make_split(dataset, data)

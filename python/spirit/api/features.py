@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from spirit.datasets.joined import Source
 from spirit.errors import InputError, log, show_notices
 from spirit.files import replacing
 from spirit.loader import LoaderError
@@ -38,7 +39,7 @@ class Features:
 
 def features(
     run: Location,
-    recording: Location,
+    recording: Location | Sequence[Location],
     *,
     folder_fps: float | None = None,
     device: Literal["auto", "cpu", "cuda"] = "auto",
@@ -48,7 +49,7 @@ def features(
 
     Args:
         run: A run, its folder or its weights file.
-        recording: What to encode.
+        recording: What to encode. A list of videos, or a folder of them, is one recording.
         folder_fps: How many file numbers make a second in a folder, as for `Predictor.predict`.
         device: "auto" takes CUDA if there is one.
         trust_code: Run the user's code that the run names, such as a backbone.
@@ -58,7 +59,10 @@ def features(
         LoaderError: The recording cannot be decoded.
     """
     show_notices()
-    return Extractor(run, device, trust_code).extract(Path(recording).expanduser(), folder_fps)
+    extractor = Extractor(run, device, trust_code)
+    from spirit.inference.inputs import as_source
+
+    return extractor.extract(as_source(recording), folder_fps)
 
 
 class Extractor:
@@ -73,7 +77,7 @@ class Extractor:
         self.device = Device.choose(self.runtime)
         self.model = load_model(weights, trust_for(run, trust_code)).to(self.device.place)
 
-    def extract(self, path: Path, folder_fps: float | None) -> Features:
+    def extract(self, path: Source, folder_fps: float | None) -> Features:
         from spirit.inference.clips import encode_frames
         from spirit.inference.inputs import folder_rate, open_input
         from spirit.inference.recordings import clip_outputs
@@ -90,7 +94,9 @@ class Extractor:
             done += len(batch)
         return Features(tokens, seconds, numbers)
 
-    def write(self, inputs: Mapping[str, Path], out: Path, folder_fps: float | None) -> list[Path]:
+    def write(
+        self, inputs: Mapping[str, Source], out: Path, folder_fps: float | None
+    ) -> list[Source]:
         """Write `<video>.npz` for each input, and return the inputs that failed."""
         failed = []
         for k, (id, path) in enumerate(inputs.items(), 1):

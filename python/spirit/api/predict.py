@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Literal
 
 from spirit.datasets.classes import name_key
-from spirit.datasets.layout import holds_frames, recording_id, recordings
+from spirit.datasets.joined import Source, by_folder, may_be_one_recording, parts_of, source_from
+from spirit.datasets.layout import holds_frames, listed_recordings, recording_id, recordings
+from spirit.datasets.sampling import Sampling
 from spirit.errors import InputError, log
 from spirit.loader import LoaderError
 from spirit.models.card import Card, open_card
@@ -43,26 +45,54 @@ class Outcome:
     names: list[str]
     online: bool
     videos: dict[str, Scores]
-    failed: list[Path]
+    failed: list[Source]
 
 
-def find_inputs(paths: Sequence[Path]) -> dict[str, Path]:
-    """Name each recording. A folder that holds recordings, and not frames, stands for them."""
-    found: dict[str, Path] = {}
+def find_inputs(paths: Sequence[Path], join: bool = False) -> dict[str, Source]:
+    """Name each recording. A folder that holds recordings, and not frames, stands for them.
+
+    Args:
+        join: The videos of a folder are one recording, unless videos.csv lists them.
+    """
+    found: dict[str, tuple[str, Source]] = {}
     for given in paths:
-        inside = list(recordings(given)) if given.is_dir() and not holds_frames(given) else []
-        for path in inside or [given]:
-            id = recording_id(Path(os.path.abspath(path)))  # noqa: PTH100 - a link keeps its name
-            same = next(
-                (other for key, other in found.items() if name_key(key) == name_key(id)), None
-            )
-            if same and same.resolve() != path.resolve():
-                raise InputError(f"{same} and {path} would both be called {id}; predict them apart")
-            found[id] = path
-    return found
+        is_collection = given.is_dir() and not holds_frames(given)
+        inside = _recordings_in(given, join) if is_collection else []
+        for id, source in inside or [(_name(given), given)]:
+            _, other = found.get(name_key(id), (id, source))
+            if [p.resolve() for p in parts_of(other)] != [p.resolve() for p in parts_of(source)]:
+                raise InputError(
+                    f"{other} and {source} would both be called {id}; predict them apart, or "
+                    "with --join if each folder's videos are one recording"
+                )
+            found[name_key(id)] = id, source
+    return dict(found.values())
 
 
-def _check_outputs(request: Request, card: Card, inputs: dict[str, Path]) -> None:
+def _name(path: Path) -> str:
+    return recording_id(Path(os.path.abspath(path)))  # noqa: PTH100 - a link keeps its name
+
+
+def _recordings_in(folder: Path, join: bool) -> list[tuple[str, Source]]:
+    found = list(recordings(folder))
+    named = list(listed_recordings(folder, found).items())
+    # A dataset's videos.csv lies beside its folder of videos.
+    root = folder.absolute().parent
+    if not named and (root / "videos.csv").is_file() and not may_be_one_recording(folder):
+        inside = {path.absolute(): path for path in found}
+        for id, source in listed_recordings(root, list(recordings(root))).items():
+            if inside.keys() >= set(parts_of(source)):
+                named.append((id, source_from(inside[part] for part in parts_of(source))))
+    taken = {part for _, source in named for part in parts_of(source)}
+    rest = [path for path in found if path not in taken]
+    if join:
+        folders = by_folder(path for path in rest if path.is_file())
+        named += [(_name(parent), source) for parent, source in folders.items()]
+        rest = [path for path in rest if path.is_dir()]
+    return [*named, *((_name(path), path) for path in rest)]
+
+
+def _check_outputs(request: Request, card: Card, inputs: dict[str, Source]) -> None:
     out, suffix = request.out, request.out.suffix.lower()
     is_folder, pattern = suffix not in (".json", ".csv"), task_named(card.task).folder_files
     if is_folder and not pattern:
@@ -71,7 +101,8 @@ def _check_outputs(request: Request, card: Card, inputs: dict[str, Path]) -> Non
     folders = [
         path for path in (out if is_folder else None, request.overlay, request.attention) if path
     ]
-    taken = {path.resolve() for path in (*inputs.values(), *request.runs)}
+    read = [part for source in inputs.values() for part in parts_of(source)]
+    taken = {path.resolve() for path in (*read, *request.runs)}
     for path in files:
         if path.is_dir() or path.resolve() in taken:
             raise InputError(
@@ -86,16 +117,17 @@ def _check_outputs(request: Request, card: Card, inputs: dict[str, Path]) -> Non
             raise InputError(f"{folder}: cannot be written to")
 
 
-def predict(request: Request, inputs: dict[str, Path]) -> Outcome:
-    card, *_ = [
-        open_card(path, Trust(request.trust_code)) for path in Ensemble.of(request.runs).weights
-    ]
+def predict(request: Request, inputs: dict[str, Source]) -> Outcome:
+    trust = Trust(request.trust_code)
+    cards = [open_card(path, trust) for path in Ensemble.of(request.runs).weights]
+    card = cards[0]
     _check_outputs(request, card, inputs)
     if request.attention and card.model.head != "spirit":
         raise InputError("attention maps need the class queries of a SPIRIT model")
 
     # Only now is torch imported, which takes seconds.
     from spirit.inference import Predictor
+    from spirit.inference.decoding import decoded_once
 
     predictor = Predictor(*request.runs, device=request.device, trust_code=request.trust_code)
     outcome = Outcome(card, predictor.classes, predictor.online, {}, [])
@@ -103,8 +135,10 @@ def predict(request: Request, inputs: dict[str, Path]) -> Outcome:
         for k, (id, path) in enumerate(inputs.items(), 1):
             log.info("%s (%d of %d)", path, k, len(inputs))
             try:
-                outcome.videos[id] = predictor.predict(path, folder_fps=request.folder_fps)
-                _draw(request, outcome, id, path)
+                samplings = [Sampling.of(card) for card in cards]
+                with decoded_once(path, samplings, _shown(request, path)) as stores:
+                    outcome.videos[id] = predictor._predict(path, stores, request.folder_fps)
+                    _draw(request, outcome, id, path, stores)
             except (InputError, LoaderError) as error:
                 log.error("%s", error)
                 outcome.failed.append(path)
@@ -120,13 +154,24 @@ def _threshold(request: Request, card: Card) -> float | None:
     return None if task_named(card.task).is_exclusive else request.threshold
 
 
-def _draw(request: Request, outcome: Outcome, id: str, path: Path) -> None:
+def _shown(request: Request, path: Source) -> Sampling | None:
+    if not request.overlay:
+        return None
+    from spirit.inference.overlay import overlay_sampling
+
+    return overlay_sampling(path)
+
+
+def _draw(
+    request: Request, outcome: Outcome, id: str, path: Source, stores: dict[Sampling, Path]
+) -> None:
     scores = outcome.videos[id]
     if request.overlay:
         from spirit.inference.overlay import write_overlay
 
         threshold = _threshold(request, outcome.card)
-        write_overlay(path, scores, outcome.names, threshold, request.overlay / f"{id}-overlay.mp4")
+        video = request.overlay / f"{id}-overlay.mp4"
+        write_overlay(path, stores, scores, outcome.names, threshold, video)
     if request.attention:
         from spirit.inference.attention import draw_attention
         from spirit.inference.inputs import folder_rate

@@ -7,17 +7,13 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
 from pathlib import Path
+
+from spirit.loader._cache import cache_folder as cache_folder
 
 FRAMES, FEATURES, CLASSIFIERS, NOTES = "frames", "features-v2", "classifiers-v2", "notes-v1"
 # Release 0.1 wrote these, and some of `FRAMES`, without checksums.
 RELEASED_FEATURES, RELEASED_CLASSIFIERS = "features-v1", "classifiers-v1"
-
-
-def cache_folder() -> Path:
-    base = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "spirit"
-    return Path(os.environ.get("SPIRIT_CACHE") or base).expanduser().absolute()
 
 
 def digest(*parts: object) -> str:

@@ -15,7 +15,7 @@ from spirit.errors import InputError
 from spirit.files import WriteError, write_text
 
 FORMAT, VERSION = "spirit-cache-note", 1
-_FRAME = re.compile(r"(?!\.).*\d\.(jpe?g|png)", re.IGNORECASE)
+_FRAME = re.compile(r"(?!\.).*\d.*\.(jpe?g|png|bmp|tiff?)", re.IGNORECASE)
 
 
 def note_path(key: str) -> Path:

@@ -133,7 +133,7 @@ def pack(
     """Decode frames once into stores. An interrupted attempt is continued.
 
     SOURCE is a config, or a dataset with --format: its stores go into the cache, where training
-    finds them. With --out, it is one video or frame folder.
+    finds them. With --out, it is one video or frame folder, and --set takes data.crop alone.
 
     \b
     Examples:
@@ -143,12 +143,15 @@ def pack(
     """
     from spirit.datasets import stores
     from spirit.datasets.recordings import pack_dataset
+    from spirit.datasets.sampling import Sampling
     from spirit.loader import open_frames
 
-    if out and (format or overrides):
+    if out and (format or not all(pair.startswith("data.crop=") for pair in overrides)):
         raise click.UsageError("--out is for one recording; a dataset is packed into $SPIRIT_CACHE")
     if out:
-        packed = stores.pack([stores.Job(open_frames(source, fps, size or ...), out, quality)])
+        crop = Sampling.of(_config(source, "table", overrides).data).crop if overrides else None
+        frames = open_frames(source, fps, size or ..., crop=crop)
+        packed = stores.pack([stores.Job(frames, out, quality)])
     elif not format and source.is_file() and source.suffix != ".toml":
         raise click.UsageError(f"name the store for {source} with --out")
     else:
@@ -156,6 +159,6 @@ def pack(
         given = {"data.fps": fps, "data.size": size and list(size), "cache.quality": quality}
         overrides += tuple(f"{key}={value}" for key, value in given.items() if value)
         packed = pack_dataset(_config(source, format, overrides))
-    frames = sum(map(len, packed))
+    count = sum(map(len, packed))
     size_gb = sum(store.path.stat().st_size for store in packed) / 1e9
-    click.echo(f"{frames:,} frames, {size_gb:.3g} GB, in {out or packed[0].path.parent}")
+    click.echo(f"{count:,} frames, {size_gb:.3g} GB, in {out or packed[0].path.parent}")

@@ -14,6 +14,7 @@ from spirit.errors import InputError, log, some
 @click.argument("run", type=options.PATH)
 @click.argument("inputs", metavar="INPUT...", type=options.PATH, nargs=-1, required=True)
 @click.option("--out", type=options.PATH, required=True, help="A folder for <video>.npz.")
+@options.join
 @options.folder_fps
 @options.device
 @options.trust_code
@@ -21,6 +22,7 @@ def features(
     run: Path,
     inputs: tuple[Path, ...],
     out: Path,
+    join: bool,
     folder_fps: float | None,
     device: str,
     trust_code: bool,
@@ -36,7 +38,7 @@ def features(
     from spirit.api.features import Extractor
     from spirit.api.predict import find_inputs
 
-    named = find_inputs(inputs)
+    named = find_inputs(inputs, join)
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: is a file; --out names a folder")
     failed = Extractor(run, device, trust_code).write(named, out, folder_fps)

@@ -68,6 +68,9 @@ trust_code = click.option(
     is_flag=True,
     help="Run the Python code that a stored run names, such as its own head.",
 )
+join = click.option(
+    "--join", is_flag=True, help="Take the videos of each folder as one recording, in name order."
+)
 folder_fps = click.option(
     "--folder-fps",
     type=Number(0.001, 1000),

@@ -42,14 +42,17 @@ if TYPE_CHECKING:
     default=0.5,
     help="The least score of a triplet or event in segments and overlays.",
 )
+@options.join
 @options.folder_fps
 @options.device
 @options.trust_code
-def predict(run: Path, inputs: tuple[Path, ...], ensemble: tuple[Path, ...], **wanted: Any) -> None:
+def predict(
+    run: Path, inputs: tuple[Path, ...], ensemble: tuple[Path, ...], join: bool, **wanted: Any
+) -> None:
     """Predict once a second, without labels.
 
     RUN is a run folder or just its weights file. Each INPUT is a video, a folder of frames, or a
-    folder of those.
+    folder of those. That folder's videos.csv may say which files make one recording.
 
     \b
     Examples:
@@ -60,7 +63,7 @@ def predict(run: Path, inputs: tuple[Path, ...], ensemble: tuple[Path, ...], **w
     from spirit.evaluation.summaries import timeline
     from spirit.tasks import task_named
 
-    outcome = api.predict(api.Request([run, *ensemble], **wanted), api.find_inputs(inputs))
+    outcome = api.predict(api.Request([run, *ensemble], **wanted), api.find_inputs(inputs, join))
     if task_named(outcome.card.task).is_exclusive:
         for id, scores in outcome.videos.items():
             title = f"{id} ({'online' if outcome.online else 'offline'})"

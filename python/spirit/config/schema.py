@@ -17,12 +17,25 @@ Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 Side = Annotated[int, Field(ge=16, le=2048)]
+
+
+def _crop_form(value: Any) -> Any:
+    """Give one message in place of one for each form that a crop can take."""
+    is_box = isinstance(value, list | tuple) and [type(edge) for edge in value] == [int] * 4
+    if value in ("none", "auto") or (is_box and min(value[:2]) >= 0 and min(value[2:]) > 0):
+        return value
+    raise ValueError('must be "none", "auto" or [top, left, height, width] in pixels')
+
+
 Location = Annotated[
     Path,
     BeforeValidator(lambda value: str(value) if type(value) is int else value),
     AfterValidator(lambda path: path.expanduser().absolute()),
 ]
 VideoIds = list[Annotated[str, Field(coerce_numbers_to_str=True)]]
+Crop = Annotated[
+    Literal["none", "auto"] | tuple[Whole, Whole, Count, Count], BeforeValidator(_crop_form)
+]
 Level = Literal["i", "v", "t", "iv", "it", "ivt", "phase"]
 Augmentation = Literal["randaugment", "flip", "none", "rdv", "rit", "selfd", "curconmix"]
 Selection = Literal["val", "train-loss", "last"]
@@ -48,7 +61,7 @@ TaskName = Annotated[str, TASKS, AfterValidator(_known_task)]
 # The `data.split` that tests on each case in turn.
 LEAVE_ONE_OUT = "leave-one-out"
 # Settings that a trained model fixes.
-CLIP_KEYS = ("size", "fps", "clip_len", "stride")
+CLIP_KEYS = ("size", "fps", "clip_len", "stride", "crop")
 DISTILLATION_WEIGHTS = {"i": 0.2, "v": 0.2, "t": 0.2, "iv": 0.4, "it": 0.4, "ivt": 1.6}
 
 
@@ -95,8 +108,10 @@ class Data(Section):
     """The share of videos that a derived split validates on."""
     test_share: Share = 0.2
     """The share of videos that a derived split tests on."""
+    crop: Crop = "none"
+    """What to keep of each frame: [top, left, height, width], or the picture that "auto" finds."""
     size: tuple[Side, Side] = (224, 224)
-    """Frames are resized to this [height, width]."""
+    """Frames are then resized to this [height, width]."""
     fps: Annotated[int, Field(ge=1, le=120)] = 1
     """Samples per second. Labels and predictions are always one per second."""
     clip_len: Annotated[int, Field(ge=1, le=256)] = 8

@@ -34,6 +34,7 @@ def read_facts(
                     # pandas writes case 17 as 17.0.
                     key = name_key(cells[fact]).removesuffix(".0")
                     value = spelling.setdefault((fact, key), cells[fact])
-                    if facts[id].setdefault(fact, value) != value:
-                        raise sheet.fault(row, f"gives {id} a second {fact}, {value}")
+                    for video in (id, videos.whole(id)):
+                        if facts[video].setdefault(fact, value) != value:
+                            raise sheet.fault(row, f"gives {video} a second {fact}, {value}")
     return facts

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from spirit.config.schema import Data
+from spirit.datasets.joined import parts_of
 from spirit.datasets.layout import attach_recordings
 from spirit.datasets.records import Dataset, Video
 from spirit.datasets.sampling import Recording, Sampling, join, open_source, read_ends, source_of
@@ -19,6 +22,10 @@ from spirit.tasks import tasks_of
 SAMPLING = Sampling(fps=1, size=(144, 256))
 CHUNK = 64
 MAX_LISTED = 10
+# Borders are worth a notice if the picture takes less of the frame than this.
+PICTURE_SHARE = 0.85
+# Labels count in seconds, so a smaller offset matters little.
+AUDIO_LEAD_SECONDS = 0.5
 
 
 def agreeing(dataset: Dataset) -> list[Video]:
@@ -41,26 +48,62 @@ def by_centre(videos: Sequence[Video]) -> dict[str, list[Video]]:
     return dict(sorted(centres.items()))
 
 
-def check_frames(dataset: Dataset, decode: bool) -> list[Recording]:
+def check_frames(dataset: Dataset, data: Data, decode: bool) -> list[Recording]:
     """Add the recordings' problems to the dataset, and return those that could be joined."""
     for path in attach_recordings(dataset):
         dataset.warn(f"{path}: has no labels, so it is not used")
+    sampling = replace(SAMPLING, crop=Sampling.of(data).crop)
     recordings = []
     present = [video for video in dataset.videos.values() if video.file or video.folder]
     with progress("Checking", len(present)) as advance:
         for video in present:
             with dataset.collecting(video.id):
-                source = open_source(video, SAMPLING)
+                source = open_source(video, sampling)
                 if decode:
                     _decode_all(dataset, video, source)
                 else:
                     read_ends(source)
                 recording, notices = join(video, source, SAMPLING.fps)
                 recordings.append(recording)
-                for notice in notices or _frames_past_labels(video):
+                notices = notices or _frames_past_labels(video)
+                for notice in [*notices, *_recorder_notices(source), *_border_notices(source)]:
                     dataset.warn(notice, video.id)
             advance(1)
     return recordings
+
+
+def _recorder_notices(frames: Frames) -> Iterator[str]:
+    if not (video := frames.video):
+        return
+    if video.interlaced:
+        yield f"{frames.path}: is interlaced; each frame's earlier field is read"
+    if video.hdr:
+        yield f"{frames.path}: is HDR, and is converted to ordinary range"
+    if video.tracks > 1:
+        yield (
+            f"{frames.path}: has {video.tracks} video tracks, of which track {video.track} "
+            "(from 0) is read; check it with --contact-sheet"
+        )
+    if video.audio_lead >= AUDIO_LEAD_SECONDS:
+        yield (
+            f"{frames.path}: its video starts {video.audio_lead:.1f} s after its audio. Times "
+            "count from the first frame, so labels that were timed in a player may be that late"
+        )
+
+
+def _border_notices(frames: Frames) -> Iterator[str]:
+    if frames.crop:
+        return
+    try:
+        height, width = open_frames(frames.paths, size=None).size
+    except LoaderError:
+        return  # A damaged first file has its error already.
+    picture = open_frames(frames.paths, size=None, crop="auto").size
+    if (share := picture[0] * picture[1] / (height * width)) < PICTURE_SHARE:
+        yield (
+            f"{frames.path}: has wide black borders, and its picture fills {share:.0%} of the "
+            'frame; data.crop = "auto" cuts them off'
+        )
 
 
 def _decode_all(dataset: Dataset, video: Video, frames: Frames) -> None:
@@ -112,7 +155,9 @@ def check_coverage(dataset: Dataset, split: Split | None) -> None:
                 listed = some(map(repr, absent_names))
                 dataset.warn(f"{group} lacks {len(absent_names)} of the {task.name}: {listed}")
     # One file under two names leaks as surely as a video that is listed twice.
-    files = Counter(v.file.resolve() for v in dataset.videos.values() if v.file)
+    files = Counter(
+        part.resolve() for v in dataset.videos.values() if v.file for part in parts_of(v.file)
+    )
     for path, count in files.items():
         if count > 1:
             dataset.error(f"{path}: is linked to as {count} different videos")

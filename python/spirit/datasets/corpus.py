@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from spirit.config.schema import Config, Data
+from spirit.datasets.joined import parts_of
 from spirit.datasets.problems import Problem, distinct
 from spirit.datasets.recordings import check_recordings, open_dataset, open_recordings, sampling_of
 from spirit.datasets.records import Classes, Dataset, Video
@@ -49,7 +50,7 @@ def drop_option(ids: Iterable[str]) -> str:
 
 @dataclass
 class Corpus:
-    """Recordings are opened on first use, since opening reads a video file through.
+    """Recordings are opened on first use, since opening may read a video file through.
 
     Attributes:
         training: The training and validation videos are read in every epoch, so they are packed.
@@ -121,7 +122,7 @@ class Corpus:
         """Return the videos that failed to open, and those whose files a loader's error names."""
         named = {str(problem.video) for problem in self._errors(PARTS)}
         for video in self.dataset.videos.values():
-            paths = [path for path in (video.file, video.folder) if path]
+            paths = [p for source in (video.file, video.folder) if source for p in parts_of(source)]
             leads = [f"{p}{end}" for path in paths for p in (path, path.resolve()) for end in ":/"]
             if any(line.startswith(tuple(leads)) for line in message.splitlines()):
                 named.add(video.id)

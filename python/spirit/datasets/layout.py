@@ -11,6 +11,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from spirit.datasets.classes import name_key
+from spirit.datasets.joined import (
+    Joined,
+    Source,
+    by_folder,
+    listed,
+    may_be_one_recording,
+    parts_of,
+)
 from spirit.datasets.records import Dataset
 from spirit.errors import some
 
@@ -19,7 +27,7 @@ VIDEO_SUFFIXES = frozenset(
     | {".wmv", ".mxf", ".flv"}
 )
 MAX_DEPTH = 4
-_FRAME = re.compile(r"[^.].*\.(jpe?g|png)", re.IGNORECASE)
+_FRAME = re.compile(r"[^.].*\.(jpe?g|png|bmp|tiff?)", re.IGNORECASE)
 
 
 def visible(folder: Path) -> list[Path]:
@@ -64,24 +72,54 @@ def recording_id(path: Path) -> str:
     return path.name if path.is_dir() else path.stem
 
 
+def listed_recordings(root: Path, found: list[Path]) -> dict[str, Source]:
+    """Return what videos.csv makes of the recordings that were `found` below a root."""
+    return listed(root, [path for path in found if path.is_file()])
+
+
+def folders_of_videos(root: Path, found: list[Path]) -> dict[Path, Source]:
+    """Return the folders whose videos are one recording if labels go by the folder's name."""
+    folders = by_folder(path for path in found if path.is_file() and path.parent != root)
+    return {folder: files for folder, files in folders.items() if may_be_one_recording(folder)}
+
+
 def attach_recordings(dataset: Dataset) -> list[Path]:
-    """Give each video its file or folder, and return the recordings that have no labels."""
-    found = defaultdict(list)
-    for path in recordings(dataset.root):
-        found[name_key(recording_id(path))].append(path)
+    """Give each video its files or folder, and return the recordings that have no labels.
+
+    Its files are those that videos.csv lists; or the file of its name; or those in the folder of
+    its name.
+    """
+    found = list(recordings(dataset.root))
+    in_table: dict[str, Source] = {}
+    with dataset.collecting():
+        in_table = {name_key(id): s for id, s in listed_recordings(dataset.root, found).items()}
+    named, in_folder = defaultdict(list), defaultdict(list)
+    for path in found:
+        named[name_key(recording_id(path))].append(path)
+    for folder, source in folders_of_videos(dataset.root, found).items():
+        in_folder[name_key(folder.name)].append(source)
+    used: set[Path] = set()
     for id in dataset.ids:
-        paths = found.pop(name_key(id), [])
-        files = [path for path in paths if not path.is_dir()]
-        folders = [path for path in paths if path.is_dir()]
+        key = name_key(id)
+        folders = [path for path in named[key] if path.is_dir()]
+        files: list[Source] = [path for path in named[key] if not path.is_dir()]
+        if key in in_table:
+            files = [in_table[key]]
+        elif not files:
+            files = in_folder[key]
+            for parts in (source for source in files if isinstance(source, Joined)):
+                order = some(part.name for part in parts)
+                dataset.warn(f"{parts[0].parent}: is one recording, in this order: {order}", id)
+        used.update(folders, *map(parts_of, files))
         if len(files) > 1 or len(folders) > 1:
-            dataset.error(f"{id}: could be any of {some(paths)}; keep one", id)
-        elif not paths:
+            dataset.error(f"{id}: could be any of {some([*files, *folders])}; keep one", id)
+        elif not files and not folders:
             dataset.error(
                 f"{dataset.root}: has labels for {id}, but neither a video file nor a folder of "
                 f"frames of that name, such as videos/{id}.mp4",
                 id,
             )
         elif id in dataset.videos:
-            file, folder = next(iter(files), None), next(iter(folders), None)
-            dataset.videos[id] = replace(dataset.videos[id], file=file, folder=folder)
-    return [path for paths in found.values() for path in paths]
+            file, frames = next(iter(files), None), next(iter(folders), None)
+            dataset.videos[id] = replace(dataset.videos[id], file=file, folder=frames)
+    return [path for path in found if path not in used]

@@ -35,7 +35,7 @@ T = TypeVar("T")
 
 
 def sampling_of(data: Data) -> Sampling:
-    return Sampling(data.fps, data.size)
+    return Sampling.of(data)
 
 
 def open_labels(data: Data, classes: Classes | None = None) -> Dataset:
@@ -142,7 +142,7 @@ def open_recordings(
     training: bool = False,
     opened: Mapping[str, Frames] | None = None,
 ) -> list[Recording]:
-    """Open videos, or raise all their errors. Training packs video files if the budget allows.
+    """Open videos, or raise all their errors. Training packs them if the budget allows.
 
     Args:
         opened: Sources that are open already.
@@ -175,17 +175,41 @@ def _keyed_recording(
     return replace(recording, key=recording_key(video, sampling, quality), quality=quality)
 
 
+def _is_worth_packing(video: Video, source: Frames, sampling: Sampling) -> bool:
+    """A store of a folder holds all its files, which is a waste if most are never sampled."""
+    if source.kind != "folder":
+        return True
+    return 4 * len(join(video, source, sampling.fps)[0].frames) >= len(source)
+
+
+def _has_room(jobs: list[stores.Job], config: Config) -> bool:
+    needed = sum(job.bytes_left for job in jobs if job.frames.kind != "store")
+    return (
+        stores.is_writable(jobs[0].path)
+        and sum(job.bytes for job in jobs) <= config.cache.budget_gb * 1e9
+        and needed <= 0.9 * stores.free_bytes(jobs[0].path)
+    )
+
+
 def _pack_for_training(
     videos: list[Video], sources: dict[str, Frames], config: Config
 ) -> dict[str, Frames]:
-    """Pack the video files that have no store, and the folders whose store was damaged."""
+    """Pack the recordings that have no store. Folders gain less, so they give way to videos."""
     sampling = sampling_of(config.data)
     quality = config.cache.quality
     jobs = {
         video.id: stores.cache_job(video, sources[video.id], sampling, quality)
         for video in videos
-        if sources[video.id].kind != "folder" or stores.has_store(video, sampling, quality)
+        if _is_worth_packing(video, sources[video.id], sampling)
     }
+    without_folders = {id: job for id, job in jobs.items() if job.frames.kind != "folder"}
+    if without_folders.keys() != jobs.keys() and not _has_room(list(jobs.values()), config):
+        log.info(
+            "Frame folders are decoded in every epoch, since the cache has no room for stores of "
+            "%.3g GB; see cache.budget_gb and cache.quality",
+            sum(job.bytes for job in jobs.values()) / 1e9,
+        )
+        jobs = without_folders
     todo = {id: job for id, job in jobs.items() if job.frames.kind != "store"}
     if not todo:
         return {}

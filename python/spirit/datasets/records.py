@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,9 @@ from numpy.typing import NDArray
 from spirit.datasets.problems import Problem, distinct
 from spirit.errors import InputError, log, some, suggestion
 from spirit.loader import LoaderError, Ontology
+
+if TYPE_CHECKING:
+    from spirit.datasets.joined import Source
 
 Integers = NDArray[np.int64]
 
@@ -78,7 +81,7 @@ class Video:
     raw: tuple[Fraction, Integers] | None = None
     from_intervals: bool = False
     facts: dict[str, str] = field(default_factory=dict)
-    file: Path | None = None
+    file: Source | None = None
     folder: Path | None = None
     has_predictions: bool = False
 

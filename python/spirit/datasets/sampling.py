@@ -4,15 +4,26 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from fractions import Fraction
-from pathlib import Path
+from typing import Literal, Protocol
 
 import numpy as np
 
 from spirit.cache import digest, stamp
 from spirit.cache.notes import fingerprint
+from spirit.config.schema import Crop
+from spirit.datasets.joined import Joined, Source, parts_of
 from spirit.datasets.records import Clock, Integers, Video
 from spirit.errors import InputError, some
-from spirit.loader import Frames, open_frames
+from spirit.loader import Frames, LoaderError, open_frames
+from spirit.loader._frames import Box
+
+
+class Form(Protocol):
+    """A config's `[data]`, or a model's card."""
+
+    fps: int
+    size: tuple[int, int]
+    crop: Crop
 
 
 @dataclass(frozen=True)
@@ -21,6 +32,16 @@ class Sampling:
 
     fps: int
     size: tuple[int, int]
+    crop: Box | Literal["auto"] | None = None
+
+    @classmethod
+    def of(cls, form: Form) -> Sampling:
+        return cls(form.fps, form.size, None if form.crop == "none" else form.crop)
+
+    def open(self, source: Source, fps: Fraction | None = None) -> Frames:
+        """Open a folder under its files' numbers, and anything else at this rate or at `fps`."""
+        rate = None if source.is_dir() else fps or self.fps
+        return open_frames(source, rate, self.size, crop=self.crop)
 
 
 @dataclass(frozen=True)
@@ -48,7 +69,7 @@ def whole_seconds(frames: Frames, fps: int) -> Integers:
     return frames.numbers[frames.numbers % fps == 0] // fps
 
 
-def source_of(video: Video, fps: int) -> Path:
+def source_of(video: Video, fps: int) -> Source:
     """Prefer extracted frames, unless the model wants more than the usual one a second."""
     path = (video.folder or video.file) if fps == 1 else (video.file or video.folder)
     assert path, "attach_recordings comes first"
@@ -57,12 +78,15 @@ def source_of(video: Video, fps: int) -> Path:
 
 def recording_fingerprint(video: Video, fps: int) -> str:
     """Hash the content of the recording that is read at `fps`."""
-    return fingerprint(source_of(video, fps))
+    parts = [fingerprint(part) for part in parts_of(source_of(video, fps))]
+    return parts[0] if len(parts) == 1 else digest(parts)
 
 
 def source_key(video: Video, sampling: Sampling) -> str:
     """Name what `open_source` gives, by the recording's content and not by its place."""
     path, content = source_of(video, sampling.fps), recording_fingerprint(video, sampling.fps)
+    if sampling.crop:
+        content = digest(content, sampling.crop)
     if path.is_dir():
         return digest(content, sampling.size)
     chosen = video.raw and (video.raw[0], video.raw[1].tolist(), video.seconds.tolist())
@@ -82,8 +106,10 @@ def _numbering(video: Video, sampling: Sampling) -> tuple[Clock, list[int], int]
 
 
 def released_source_key(video: Video, sampling: Sampling) -> str | None:
-    """Return release 0.1's name for a video's store, or None if it gave other frames."""
+    """Return release 0.1's name for a video's store, or None if it could not have packed one."""
     path = source_of(video, sampling.fps)
+    if isinstance(path, Joined) or sampling.crop:
+        return None
     if not path.is_file():
         unused = False if video.raw else None
         return digest(path.resolve(), sampling.size, False, unused, unused)
@@ -91,11 +117,24 @@ def released_source_key(video: Video, sampling: Sampling) -> str | None:
     return digest(path.resolve(), sampling.size, sampling.fps, raw, raw and video.seconds.tolist())
 
 
+def release_gave_same_frames(video: Video, sampling: Sampling) -> bool:
+    """Whether release 0.1 read this recording as we do. It blended fields, for one."""
+    source = source_of(video, sampling.fps)
+    try:
+        details = None if source.is_dir() else open_frames(source).video
+    except LoaderError:
+        return False
+    return not (details and details.corrected)
+
+
 def released_recording_key(video: Video, sampling: Sampling, quality: int | None) -> str | None:
     """Return release 0.1's `recording_key`, which held the file's place, size and date."""
-    if not (source := released_source_key(video, sampling)):
+    source = released_source_key(video, sampling)
+    if not source or not release_gave_same_frames(video, sampling):
         return None
-    path = source_of(video, sampling.fps)
+    (path,) = parts_of(source_of(video, sampling.fps))
+    if quality and path.is_dir():
+        return None  # Its key did not say whether a folder had been packed.
     numbering = _numbering(video, sampling) or False
     return digest(source, stamp(path), numbering, quality if path.is_file() else False)
 
@@ -103,16 +142,14 @@ def released_recording_key(video: Video, sampling: Sampling, quality: int | None
 def open_source(video: Video, sampling: Sampling) -> Frames:
     """Open a folder under its files' numbers, or a video file under its samples'."""
     path = source_of(video, sampling.fps)
-    if path.is_dir():
-        return open_frames(path, size=sampling.size)
-    if video.raw is None:
-        return open_frames(path, sampling.fps, sampling.size)
+    if path.is_dir() or video.raw is None:
+        return sampling.open(path)
     rate, raw = video.raw
     if not 0 < rate <= 1000 or raw.min() < 0 or (np.diff(raw) < 0).any():
         raise InputError(
             f"{video.label_file}: to read {path.name}, images need fps and rising raw_id"
         )
-    frames = open_frames(path, rate, sampling.size)
+    frames = sampling.open(path, rate)
     if raw[-1] >= len(frames):
         raise InputError(
             f"{video.label_file}: labels run past the end of {path.name}: raw_id {raw[-1]}, but "

@@ -16,6 +16,7 @@ from spirit.datasets.sampling import (
     Sampling,
     open_source,
     read_through,
+    release_gave_same_frames,
     released_source_key,
     source_key,
     source_of,
@@ -57,7 +58,9 @@ def _named(key: str, quality: int | None) -> Path:
 
 def _released_path(video: Video, sampling: Sampling, quality: int | None) -> Path | None:
     key = released_source_key(video, sampling)
-    return _named(key, quality) if key and is_there(_named(key, quality)) else None
+    if key and is_there(_named(key, quality)) and release_gave_same_frames(video, sampling):
+        return _named(key, quality)
+    return None
 
 
 def has_store(video: Video, sampling: Sampling, quality: int | None) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
+from spirit.datasets.joined import Source
 from spirit.errors import InputError
 from spirit.evaluation.fonts import drawable, families_for
 from spirit.files import replacing
@@ -24,7 +25,7 @@ COMPONENTS = {"i": "instrument", "v": "verb", "t": "target"}
 
 @torch.no_grad()
 def draw_attention(
-    model: Recogniser, source: Path, number: int, folder_fps: float, path: Path
+    model: Recogniser, source: Source, number: int, folder_fps: float, path: Path
 ) -> None:
     """Draw the clip that ends at frame `number`, with a row for each query."""
     head, card = model.head, model.card

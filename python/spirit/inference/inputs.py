@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 
+from spirit.datasets.joined import Source, in_natural_order, source_from
+from spirit.datasets.layout import VIDEO_SUFFIXES, holds_frames, visible
 from spirit.datasets.records import MAX_NUMBER, Clock, Integers
-from spirit.datasets.sampling import resample, whole_seconds
+from spirit.datasets.sampling import Sampling, resample, whole_seconds
 from spirit.errors import InputError, log
 from spirit.loader import Frames, open_frames
 from spirit.loader._frames import as_rate
@@ -20,14 +24,30 @@ LONGEST_OPERATION = 12 * 3600
 _OPTION = "--folder-fps (folder_fps in Python)"
 
 
-def open_input(path: Path, card: Card, folder_fps: float) -> tuple[Frames, Integers, Integers]:
+Given = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+def as_source(given: Given) -> Source:
+    """Take a list of videos, or a folder of them, as one recording."""
+    if not isinstance(given, str | os.PathLike):
+        if not given:
+            raise InputError("a recording needs at least one file")
+        return source_from(Path(part).expanduser() for part in given)
+    path = Path(given).expanduser()
+    if path.is_dir() and not holds_frames(path):
+        videos = [file for file in visible(path) if file.suffix.lower() in VIDEO_SUFFIXES]
+        return source_from(in_natural_order(videos) or [path])
+    return path
+
+
+def open_input(path: Source, card: Card, folder_fps: float) -> tuple[Frames, Integers, Integers]:
     """Return a recording's samples, its whole seconds, and their frame numbers.
 
     A folder keeps its files' numbers. A video is numbered as the training set was.
     """
-    frames = open_frames(path, None if path.is_dir() else card.fps, card.size)
+    frames = Sampling.of(card).open(path)
     clock = card.clock
-    if path.is_dir():
+    if isinstance(path, Path) and path.is_dir():
         clock = _folder_clock(path, frames.numbers, card, folder_fps)
         frames = resample(frames, clock, card.fps)
     seconds = whole_seconds(frames, card.fps)
@@ -36,12 +56,12 @@ def open_input(path: Path, card: Card, folder_fps: float) -> tuple[Frames, Integ
     return frames, seconds, clock.number(seconds)
 
 
-def folder_rate(path: Path, card: Card, given: float | None) -> float:
+def folder_rate(path: Source, card: Card, given: float | None) -> float:
     """Return how many file numbers make a second: as given, or as the numbers and the model tell.
 
     Says what was assumed, and what the numbers lose. A video file needs no rate, and gets 1.
     """
-    if not path.is_dir():
+    if not (isinstance(path, Path) and path.is_dir()):
         return 1
     numbers = open_frames(path, size=card.size).numbers
     rate = _likely_rate(path, numbers, card) if given is None else given

@@ -11,9 +11,12 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from spirit.datasets.joined import Source
+from spirit.datasets.sampling import Sampling
 from spirit.evaluation.fonts import drawable, fonts_for
 from spirit.files import replacing
-from spirit.loader import ClipLoader, open_frames
+from spirit.inference.decoding import Stores
+from spirit.loader import ClipLoader, Frames, open_frames
 from spirit.predictions.scores import Scores
 
 HEIGHT = 480
@@ -21,19 +24,24 @@ VIDEO_FPS = 10
 MAX_LINES = 6
 
 
-def _pictures(source: Path, scores: Scores) -> Iterator[tuple[np.ndarray, int]]:
+def overlay_sampling(source: Source) -> Sampling:
+    """Return how an overlay shows a recording: whole, whatever the model's crop."""
+    height, width = open_frames(source, size=None).size
+    return Sampling(VIDEO_FPS, (HEIGHT, max(2 * round(HEIGHT * width / height / 2), 2)))
+
+
+def _pictures(
+    frames: Frames, size: tuple[int, int], scores: Scores
+) -> Iterator[tuple[Image.Image, int]]:
     """Yield frames to show, each with the row of the latest prediction at its time."""
-    probe = open_frames(source, size=None)
-    size = HEIGHT, max(2 * round(HEIGHT * probe.size[1] / probe.size[0] / 2), 2)
-    frames = probe if probe.kind == "store" else open_frames(source, VIDEO_FPS, size)
     for batch in ClipLoader([frames], clip_len=1, batch_size=8):
         times = batch.frame * frames.fps.denominator // frames.fps.numerator
         marks = scores.seconds
-        if probe.kind == "folder":
+        if frames.kind == "folder":
             times, marks = batch.frame, scores.numbers
         rows = np.maximum(np.searchsorted(marks, times, side="right") - 1, 0)
         for frame, row in zip(batch.frames, rows, strict=True):
-            yield np.asarray(Image.fromarray(frame).resize(size[::-1])), row
+            yield Image.fromarray(frame).resize(size[::-1]), row
 
 
 class Lettering:
@@ -58,7 +66,12 @@ class Lettering:
 
 
 def write_overlay(
-    source: Path, scores: Scores, names: Sequence[str], threshold: float | None, path: Path
+    source: Source,
+    stores: Stores,
+    scores: Scores,
+    names: Sequence[str],
+    threshold: float | None,
+    path: Path,
 ) -> None:
     """Show the classes that reach `threshold`, or else the best one.
 
@@ -66,14 +79,16 @@ def write_overlay(
     """
     names = drawable(names)
     lettering = Lettering(names)
-    rate = VIDEO_FPS if open_frames(source).kind == "video" else 2
+    sampling = overlay_sampling(source)
+    frames = open_frames(source)
+    rate = VIDEO_FPS if frames.kind == "video" else 2
+    if frames.kind != "store":
+        frames = sampling.open(stores.get(sampling, source))
     with replacing(path) as partial, av.open(f"file:{partial}", "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=rate, options={"preset": "veryfast"})
-        for k, (pixels, row) in enumerate(_pictures(source, scores)):
-            if k == 0:
-                stream.height, stream.width = pixels.shape[:2]
+        stream.height, stream.width = sampling.size
+        for k, (image, row) in enumerate(_pictures(frames, sampling.size, scores)):
             values = scores.values[row]
-            image = Image.fromarray(pixels)
             best = np.argsort(-values, kind="stable")[: 1 if threshold is None else MAX_LINES]
             for line, c in enumerate(best[values[best] >= (threshold or 0)]):
                 lettering.draw(image, line, f"{values[c]:.2f}  {names[c]}")

@@ -6,9 +6,12 @@ import os
 from pathlib import Path
 from typing import Literal
 
+from spirit.datasets.joined import Source
+from spirit.datasets.sampling import Sampling
 from spirit.devices import Device, runtime_of
 from spirit.errors import InputError, log
-from spirit.inference.inputs import folder_rate, open_input
+from spirit.inference.decoding import Stores, decoded_once
+from spirit.inference.inputs import Given, as_source, folder_rate, open_input
 from spirit.inference.recordings import clip_outputs, scores_of
 from spirit.models.weights import load_model
 from spirit.predictions.scores import Scores
@@ -57,11 +60,11 @@ class Predictor:
         self.classes: list[str] = task.class_names(first.classes)
         self.online: bool = all(model.card.online for model in self._models)
 
-    def predict(self, path: str | os.PathLike[str], *, folder_fps: float | None = None) -> Scores:
+    def predict(self, path: Given, *, folder_fps: float | None = None) -> Scores:
         """Score a video file, a frame store, or a folder of numbered frames.
 
         Args:
-            path: The recording.
+            path: The recording. A list of videos, or a folder of them, is one recording.
             folder_fps: How many file numbers make a second in a folder. By default, as many as
                 in the training set; files numbered one by one are taken as one a second.
 
@@ -69,13 +72,21 @@ class Predictor:
             InputError: A folder's numbers could be seconds or frames, without `folder_fps`.
             LoaderError: The recording, or one of its frames, cannot be decoded.
         """
-        path, members = Path(path).expanduser(), []
-        folder_fps = folder_rate(path, self._models[0].card, folder_fps)
+        source = as_source(path)
+        samplings = [Sampling.of(model.card) for model in self._models]
+        with decoded_once(source, samplings) as stores:
+            return self._predict(source, stores, folder_fps)
+
+    def _predict(self, source: Source, stores: Stores, folder_fps: float | None) -> Scores:
+        """Read a model's samples from their store, if `stores` has one."""
+        members = []
+        folder_fps = folder_rate(source, self._models[0].card, folder_fps)
         for model in reversed(self._models):
-            frames, seconds, numbers = open_input(path, model.card, folder_fps)
+            samples = stores.get(Sampling.of(model.card), source)
+            frames, seconds, numbers = open_input(samples, model.card, folder_fps)
             outputs = clip_outputs(model, frames, seconds, self._device, self._runtime)
             levels = scores_of(model, outputs, self._device)
             members.append(levels[model.task.level])
         if frames.ignored:
-            log.warning("%s: files that are not frames were ignored (%d)", path, frames.ignored)
+            log.warning("%s: files that are not frames were ignored (%d)", source, frames.ignored)
         return Scores(numbers, seconds, self._ensemble.combine(members, model.task.is_exclusive))

@@ -17,6 +17,7 @@ from spirit import _native
 from spirit.cuda_graphs import Replayed
 from spirit.devices import Device, runtime_of
 from spirit.errors import InputError
+from spirit.inference.cropping import Cropper
 from spirit.models.weights import load_model
 from spirit.runs.folder import weights_of
 from spirit.runs.trained import trust_for
@@ -33,7 +34,7 @@ class Stream:
 
     Attributes:
         classes: The name of each score.
-        size: The (height, width) that frames are resized to.
+        size: The (height, width) that frames are resized to, after the model's crop.
         fps: Frame numbers per second that the model was trained on.
 
     Raises:
@@ -71,6 +72,7 @@ class Stream:
     def reset(self) -> None:
         """Forget the frames so far, to start on another video."""
         self._tokens: dict[int, Tensor] = {}
+        self._cropper = Cropper(self._model.card.crop, self.fps)
         self._state: Any = None
         self._scores: NDArray[np.float32] | None = None
 
@@ -78,13 +80,15 @@ class Stream:
         """Take an RGB frame [H, W, 3] of any size, and return a score from 0 to 1 per class.
 
         Numbers must rise, and may leave gaps. A sequence model steps once a second, at multiples
-        of `fps`; in between, its last scores are returned.
+        of `fps`; in between, its last scores are returned. Push whole frames: the model's crop is
+        applied here, and "auto" finds the picture in the first 12 seconds that show one.
         """
         frame, number, card = np.asarray(frame), operator.index(number), self._model.card
         if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3 or not frame.size:
             raise InputError(f"a frame must be uint8 [H, W, 3], not {frame.dtype} {frame.shape}")
         if self._tokens and number <= max(self._tokens):
             raise InputError(f"frame {number} came after {max(self._tokens)}; call reset() first")
+        frame = self._cropper.apply(frame, number)
         if frame.shape[:2] != self.size:
             frame = _native.resize(frame.ravel(), (frame.shape[0], frame.shape[1]), self.size)
         wanted = range(number - (card.clip_len - 1) * card.stride, number + 1, card.stride)

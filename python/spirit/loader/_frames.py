@@ -207,6 +207,12 @@ class Frames:
         return wanted
 
 
+def pack_together(stores: Sequence[tuple[Frames, Path, int | None]]) -> None:
+    """Pack (frames, path, quality) for several rates or sizes of one video, in one pass over it."""
+    jobs = [(frames._source, path, quality) for frames, path, quality in stores]
+    native.pack_together(jobs, thread_count(None))
+
+
 def _box(crop: Sequence[int] | str | None) -> Box | None:
     """Return the box that `crop` gives, if it gives one."""
     if crop is None or (isinstance(crop, str) and crop == "auto"):

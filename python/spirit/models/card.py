@@ -12,7 +12,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 
-from spirit.config.schema import Count, Side, TaskName, Whole
+from spirit.config.schema import Count, Crop, Side, TaskName, Whole
 from spirit.datasets.classes import from_lists
 from spirit.datasets.records import Classes, Clock
 from spirit.errors import InputError, first_line
@@ -54,6 +54,7 @@ class Card(BaseModel):
     architecture: Architecture
     text_width: Count | None = None
     size: tuple[Side, Side]
+    crop: Crop = "none"
     fps: Count
     clip_len: Count
     stride: Count

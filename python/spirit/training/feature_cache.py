@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 from spirit.cache import FEATURES, RELEASED_FEATURES, cache_folder, digest, entries, is_there
 from spirit.cache.released import looks_whole
 from spirit.cache.usage import make_room, session
-from spirit.config.schema import CLIP_KEYS
 from spirit.datasets import stores
 from spirit.datasets.records import Integers, Video
 from spirit.datasets.sampling import (
@@ -25,7 +24,6 @@ from spirit.datasets.sampling import (
     Sampling,
     recording_key,
     released_recording_key,
-    source_of,
 )
 from spirit.errors import InputError, counted, log
 from spirit.inference.clips import encode_frames
@@ -53,7 +51,7 @@ class FeatureCache:
     def __init__(self, model: Recogniser, machine: Machine) -> None:
         self.model = model
         self.machine = machine
-        self.sampling = Sampling(model.card.fps, model.card.size)
+        self.sampling = Sampling.of(model.card)
         architecture = model.card.with_code(code_identity).architecture
         name = digest(
             _checksum(model.backbone), (architecture.model_dump(), machine.device.precision)
@@ -105,9 +103,8 @@ class FeatureCache:
         """
         found = {}
         for k, video in enumerate(videos):
-            expected = self._expected_quality(video, quality)
-            key = recording_key(video, self.sampling, expected)
-            if files := self._find_features(key) or self._adopt_features(video, key, expected):
+            key = recording_key(video, self.sampling, quality)
+            if files := self._find_features(key) or self._adopt_features(video, key, quality):
                 found[k] = files
         if missing := [k for k in self._share_order(len(videos)) if k not in found]:
             recordings = open()
@@ -201,17 +198,9 @@ class FeatureCache:
             size += len(recording.frames) * self._bytes_per_frame
         return size
 
-    def _expected_quality(self, video: Video, quality: int | None) -> int | None:
-        """Training packs video files, but reads a folder as it is unless it has been packed."""
-        is_file = source_of(video, self.sampling.fps).is_file()
-        if quality and (is_file or stores.has_store(video, self.sampling, quality)):
-            return quality
-        return None
-
     def _feature_paths(self, folder: Path, key: str) -> tuple[Path, Path]:
-        name = digest(
-            key, [getattr(self.model.card, setting) for setting in CLIP_KEYS], *self._head
-        )
+        card = self.model.card
+        name = digest(key, [card.size, card.fps, card.clip_len, card.stride], *self._head)
         return folder / f"{name}.seconds.npy", folder / f"{name}.clips.npy"
 
     def _find_features(self, key: str) -> tuple[Path, Path] | None:

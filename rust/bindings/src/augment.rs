@@ -12,27 +12,16 @@ pub struct Augment {
     magnitude: u32,
     operations: Option<Vec<String>>,
     flip: f64,
-    #[pyo3(default)]
     vertical_flip: f64,
-    #[pyo3(default)]
     autocontrast: f64,
-    #[pyo3(default)]
     rotate: f64,
-    #[pyo3(default)]
     rotate_limit: f64,
-    #[pyo3(default)]
     shift_scale_rotate: f64,
-    #[pyo3(default)]
     shift_scale_rotate_limits: [f64; 3],
-    #[pyo3(default)]
     hsv: f64,
-    #[pyo3(default)]
     hsv_limits: [f64; 3],
-    #[pyo3(default)]
     noise: f64,
-    #[pyo3(default)]
     noise_variance: [f64; 2],
-    #[pyo3(default)]
     one_of: bool,
 }
 

@@ -48,6 +48,10 @@ mod _native {
         source::{PictureFinder, Source, resize},
     };
 
+    #[cfg(feature = "video")]
+    #[pymodule_export]
+    use super::source::pack_together;
+
     #[pymodule_export]
     const OPTIMISED: bool = !cfg!(debug_assertions);
 }

@@ -166,6 +166,21 @@ impl Source {
     }
 }
 
+/// Only a build with video can have opened the sources.
+#[cfg(feature = "video")]
+#[pyfunction]
+pub fn pack_together(
+    py: Python<'_>,
+    stores: Vec<(PyRef<Source>, PathBuf, Option<u8>)>,
+    threads: usize,
+) -> PyResult<()> {
+    let stores = stores.iter().map(|(source, path, quality)| {
+        (&source.0, path.as_path(), quality.map_or(Encoding::Raw, Encoding::Jpeg))
+    });
+    let stores: Vec<_> = stores.collect();
+    interruptible(py, |cancel| spirit_loader::pack_together(&stores, threads, cancel))
+}
+
 #[pyfunction]
 pub fn resize<'py>(
     py: Python<'py>,

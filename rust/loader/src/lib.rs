@@ -41,4 +41,4 @@ pub use source::{Kind, Source};
 pub use store::Encoding;
 pub use threads::{Cancel, default_threads};
 #[cfg(feature = "video")]
-pub use video::{Ffmpeg, ffmpeg};
+pub use video::{Ffmpeg, ffmpeg, pack_together};

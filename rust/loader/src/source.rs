@@ -36,6 +36,11 @@ pub(crate) trait Backend: Send + Sync {
     fn indexes(&self) -> Vec<Vec<u8>> {
         Vec::new()
     }
+
+    #[cfg(feature = "video")]
+    fn as_video(&self) -> Option<&crate::video::Video> {
+        None
+    }
 }
 
 /// What one thread keeps between frames. It holds at most one file open.
@@ -63,7 +68,7 @@ pub enum Kind {
 /// Numbered RGB frames of one size. Cheap to clone; keeps no file open.
 #[derive(Clone)]
 pub struct Source {
-    backend: Arc<dyn Backend>,
+    pub(crate) backend: Arc<dyn Backend>,
     paths: Arc<[PathBuf]>,
     kind: Kind,
     rate: Rate,
@@ -216,7 +221,7 @@ impl Source {
         threads: usize,
         cancel: &Cancel,
     ) -> Result<()> {
-        store::pack(self, path, encoding, threads.max(1), cancel)
+        store::pack::pack(self, path, encoding, threads.max(1), cancel)
     }
 
     /// Each frame's number, ascending: k for a video's samples, the file's number in a folder.
@@ -284,7 +289,7 @@ impl Source {
         }
     }
 
-    fn inner(&self, position: usize) -> usize {
+    pub(crate) fn inner(&self, position: usize) -> usize {
         self.selection.as_ref().map_or(position, |selection| selection[position])
     }
 

@@ -13,6 +13,9 @@ const READ_AHEAD_BYTES: usize = 160 << 20;
 /// Hands out the next frame.
 pub(crate) type Next<'a> = &'a mut dyn FnMut() -> Result<Vec<u8>>;
 
+/// Takes the next frame of a run.
+pub(crate) type Deliver<'a> = &'a mut dyn FnMut(Vec<u8>) -> Result<()>;
+
 /// Decode `wanted`, ascending (source, position) pairs, and let `consume` take them in order.
 /// `finish` runs on each frame in the decoding thread. All threads have ended on return.
 pub(crate) fn stream<T>(
@@ -24,14 +27,32 @@ pub(crate) fn stream<T>(
     consume: impl FnOnce(Next) -> Result<T>,
 ) -> Result<T> {
     let bytes = sources.first().map_or(1, |source| source.size().bytes());
+    let runs = wanted.chunk_by(|a, b| a.0 == b.0 && sources[a.0].same_run(a.1, b.1));
+    let decode = |run: &[(usize, usize)], scratch: &mut Scratch, send: Deliver| {
+        sources[run[0].0].read_run(run.iter().map(|frame| frame.1), scratch, cancel, &mut |fill| {
+            let mut frame = vec![0; bytes];
+            fill(&mut frame)?;
+            send(finish(frame)?)
+        })
+    };
+    stream_runs(runs, bytes, threads, decode, consume)
+}
+
+/// Have `decode` send one frame, of about `bytes`, for each item of each run.
+pub(crate) fn stream_runs<'a, T>(
+    runs: impl Iterator<Item = &'a [(usize, usize)]> + Clone + Send,
+    bytes: usize,
+    threads: usize,
+    decode: impl Fn(&[(usize, usize)], &mut Scratch, Deliver) -> Result<()> + Sync,
+    consume: impl FnOnce(Next) -> Result<T>,
+) -> Result<T> {
     // Each run has a channel, and the channels queue up in order. A thread that finishes a short
     // run can start another while an earlier long one is still going.
     let queued = 2 * threads;
     let capacity = (READ_AHEAD_BYTES / bytes / (queued + 1)).max(1);
     let (announce, announced) = sync_channel(queued);
-    let runs = || wanted.chunk_by(|a, b| a.0 == b.0 && sources[a.0].same_run(a.1, b.1));
-    let share = decoder_threads(threads, runs().take(threads).count());
-    let queue = Mutex::new((runs(), announce));
+    let share = decoder_threads(threads, runs.clone().take(threads).count());
+    let queue = Mutex::new((runs, announce));
     let work = || {
         let mut scratch = Scratch { threads: share, ..Scratch::default() };
         loop {
@@ -44,14 +65,8 @@ pub(crate) fn stream<T>(
                 }
                 (run, sender)
             };
-            let positions = run.iter().map(|frame| frame.1);
-            let outcome = guarded(|| {
-                sources[run[0].0].read_run(positions, &mut scratch, cancel, &mut |fill| {
-                    let mut frame = vec![0; bytes];
-                    fill(&mut frame)?;
-                    sender.send(Ok(finish(frame)?)).map_err(|_| Error::Cancelled)
-                })
-            });
+            let mut send = |frame| sender.send(Ok(frame)).map_err(|_| Error::Cancelled);
+            let outcome = guarded(|| decode(run, &mut scratch, &mut send));
             if let Err(error) = outcome {
                 // Failing to send means that the consumer has gone.
                 let _ = sender.send(Err(error));

@@ -16,6 +16,7 @@ from spirit.datasets.annotations.rows import LabelTable
 from spirit.datasets.annotations.videos import IMAGE, Videos
 from spirit.datasets.annotations.xml_files import read_xml
 from spirit.datasets.catalogue import FACTS
+from spirit.datasets.joined import joining_places
 from spirit.datasets.layout import MAX_DEPTH, holds_frames, visible
 from spirit.datasets.records import Dataset
 from spirit.datasets.spreadsheet import Sheet
@@ -139,6 +140,8 @@ class LabelFiles:
         self._tidy(sheet)
         self.catalogues.append(sheet)
         read = {sheet.places.get(column) for column in ("video", *FACTS)}
+        if sheet.path.name == "videos.csv":
+            read |= set(joining_places(sheet).values())
         if unread := [name for k, name in enumerate(sheet.header) if name and k not in read]:
             self.dataset.warn(
                 f"{sheet.path}: is taken as a list of videos, and not of labels. These "

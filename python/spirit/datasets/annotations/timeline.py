@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from spirit.datasets.joined import Source
 from spirit.datasets.records import Integers
 from spirit.errors import InputError
 from spirit.loader import open_frames
@@ -44,14 +45,12 @@ def _open(path: Path) -> Any:
     return av.open(f"file:{path.absolute()}", options=_PLAIN_FILES, metadata_errors="ignore")
 
 
-def read_timeline(path: Path) -> Timeline:
-    seconds = len(open_frames(path))
-    with _open(path) as container:
-        stream = container.streams.video[0]
-        packets = (p for p in container.demux(stream) if p.size and not p.is_discard)
-        ticks = np.sort([p.dts if p.pts is None else p.pts for p in packets])
-        times = (ticks - ticks[0]) * float(stream.time_base)
-    return Timeline(np.searchsorted(times, np.arange(seconds) + 5e-4, "right") - 1, len(times))
+def read_timeline(source: Source) -> Timeline:
+    frames = open_frames(source)
+    shown = frames.source_frames
+    if frames.video is None or shown is None:
+        raise InputError(f"{source}: is no video file, so labels cannot count its frames")
+    return Timeline(shown, frames.video.frames)
 
 
 def stated_rate(path: Path) -> Fraction:

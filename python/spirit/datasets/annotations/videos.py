@@ -13,12 +13,19 @@ from spirit.datasets.annotations.timeline import (
     stated_seconds,
 )
 from spirit.datasets.classes import name_key
-from spirit.datasets.layout import VIDEO_SUFFIXES, recording_id, recordings
+from spirit.datasets.joined import Source, parts_of
+from spirit.datasets.layout import (
+    VIDEO_SUFFIXES,
+    folders_of_videos,
+    listed_recordings,
+    recording_id,
+    recordings,
+)
 from spirit.datasets.spreadsheet import Sheet
 from spirit.errors import InputError
 from spirit.loader import open_frames
 
-IMAGE = re.compile(r"(.*?)[-_. ]*(\d{1,12})\.(?:png|jpe?g)", re.IGNORECASE)
+IMAGE = re.compile(r"(.*?)[-_. ]*(\d{1,12})\.(?:png|jpe?g|bmp|tiff?)", re.IGNORECASE)
 _LABELS_ENDING = re.compile(r"[-_. ](phases?|steps?|labels?|annotations?)$", re.IGNORECASE)
 
 
@@ -30,17 +37,32 @@ class Videos:
         self.fps_was_used = False
         # Where there is both a file and a folder, the file comes last and is kept.
         found = sorted(recordings(root), key=Path.is_file)
-        self._paths = {name_key(recording_id(path)): path for path in found}
-        self._spelling = {key: recording_id(path) for key, path in self._paths.items()}
+        self._paths: dict[str, Source] = {name_key(recording_id(path)): path for path in found}
+        self._spelling = {name_key(recording_id(path)): recording_id(path) for path in found}
+        self._listed_in: dict[Source, str] = {}
+        for id, source in listed_recordings(root, found).items():
+            self._paths[name_key(id)] = source
+            self._spelling[name_key(id)] = id
+            self._listed_in |= dict.fromkeys(parts_of(source), id)
+        self._folders_of_videos: dict[str, Source] = {}
+        for folder, source in folders_of_videos(root, found).items():
+            self._folders_of_videos[name_key(folder.name)] = source
+            self._spelling.setdefault(name_key(folder.name), folder.name)
         self._cells: dict[tuple[Path, str], str] = {}
         self._folders: dict[tuple[Path, str], str] = {}
-        self._timelines: dict[Path, Timeline] = {}
-        self._rates: dict[Path, Fraction] = {}
+        self._timelines: dict[Source, Timeline] = {}
+        self._rates: dict[Source, Fraction] = {}
 
-    def path(self, id: str) -> Path | None:
-        return self._paths.get(name_key(id))
+    def path(self, id: str) -> Source | None:
+        path = self._paths.get(name_key(id))
+        return path if path and path.is_file() else self._folders_of_videos.get(name_key(id), path)
 
-    def file(self, id: str) -> Path | None:
+    def whole(self, id: str) -> str:
+        """Return the recording that videos.csv lists this file in, or else the id itself."""
+        path = self.path(id)
+        return self._listed_in.get(path, id) if path else id
+
+    def file(self, id: str) -> Source | None:
         path = self.path(id)
         return path if path and path.is_file() else None
 
@@ -73,11 +95,15 @@ class Videos:
         names = tuple(filter(None, names))
         stem = _LABELS_ENDING.sub("", path.stem)
         id = self.named(*names, path.stem, stem, path.absolute().parent.name)
-        if self.path(id) or names:
+        # A folder of videos may hold many recordings, each with its label file.
+        is_its_folder = id == path.absolute().parent.name and name_key(id) not in self._paths
+        if (self.path(id) and not is_its_folder) or names:
             return id
-        within = [key for key in self._paths if _holds(name_key(path.stem), key)]
-        if within:
-            return self._spelling[max(within, key=len)]
+        for known in (self._paths, self._folders_of_videos):
+            if within := [key for key in known if _holds(name_key(path.stem), key)]:
+                return self._spelling[max(within, key=len)]
+        if self.path(id) and len(self._paths) > 1 and not re.search(r"\d", stem):
+            return id
         if len(self._paths) == 1 and not re.search(r"\d", stem):
             return self._spelling[next(iter(self._paths))]
         return self.named(stem)
@@ -97,7 +123,7 @@ class Videos:
         has_suffix = f"{dot}{suffix.lower()}" in VIDEO_SUFFIXES and not self.path(name)
         return stem.strip() if has_suffix else name
 
-    def timeline(self, file: Path) -> Timeline:
+    def timeline(self, file: Source) -> Timeline:
         if file not in self._timelines:
             self._timelines[file] = read_timeline(file)
         return self._timelines[file]
@@ -112,12 +138,14 @@ class Videos:
         if self._fps or not (file := self.file(id)):
             return self.stated_fps()
         if file not in self._rates:
-            self._rates[file] = stated_rate(file)
+            self._rates[file] = stated_rate(parts_of(file)[0])
         return self._rates[file]
 
     def rough_seconds(self, id: str) -> float | None:
         """Return a video file's length without reading it through."""
-        return stated_seconds(file) if (file := self.file(id)) else None
+        if not (file := self.file(id)):
+            return None
+        return sum(stated_seconds(part) or 0 for part in parts_of(file)) or None
 
     def last_number(self, id: str) -> int:
         """Return a video file's last whole second, or the number of a folder's last file."""

@@ -1,7 +1,7 @@
 //! The frame store: a source's frames, decoded once and memory-mapped.
 
 mod format;
-mod pack;
+pub(crate) mod pack;
 
 use std::fs::{File, Metadata};
 use std::io::Read;
@@ -17,7 +17,6 @@ use crate::source::{Backend, Scratch, Sink};
 use crate::{Cancel, Error, Result, series};
 pub use format::Encoding;
 pub(crate) use format::Header;
-pub(crate) use pack::pack;
 
 pub(crate) struct Store {
     path: PathBuf,

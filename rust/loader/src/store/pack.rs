@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
@@ -20,51 +21,89 @@ pub(crate) fn pack(
     threads: usize,
     cancel: &Cancel,
 ) -> Result<()> {
-    require!(!matches!(encoding, Encoding::Jpeg(0 | 101..)), "quality must be from 1 to 100");
-    let positions = source.selection.iter().flat_map(|all| all.iter()).map(|&p| p as u64);
-    // No position is this large. It keeps an older store of a corrected video from passing for ours.
-    let correction = source.details().filter(|video| video.corrected).map(|v| !(v.track as u64));
-    let header = Header {
-        size: source.size(),
-        rate: source.rate(),
-        numbers: source.numbers().into(),
-        encoding,
-        sources: source.paths().into(),
-        crop: source.crop(),
-        stamp: source.stamp.map_or_else(|| stamp(source.paths()), Ok)?,
-        selection: hash(positions.chain(correction)),
-    };
-    let fault = |cause| Error::file(path, cause);
-    if path.exists() {
-        let is_source = path.canonicalize().ok() == source.path().canonicalize().ok();
-        if is_source || !path.is_file() || !is_store(path)? {
-            return Err(Error::file(path, "exists and is not another frame store; not replaced"));
-        }
-        if Store::open(path).is_ok_and(|store| store.header == header && store.is_intact()) {
-            return Ok(());
-        }
-    }
-    let mut partial = path.as_os_str().to_owned();
-    partial.push(".partial");
-    let partial = PathBuf::from(partial);
-    let head = header.to_bytes();
-    let (file, mut ends) = resume(&partial, &head, header.numbers.len()).map_err(fault)?;
-    let mut end = ends.last().map_or(head.len() as u64, |&end| end);
-    let mut out = BufWriter::new(&file);
-    let wanted: Vec<_> = (ends.len()..header.numbers.len()).map(|position| (0, position)).collect();
-    let encode = |frame| encode(frame, header.size, encoding);
+    let Some(mut writer) = Writer::start(source, path, encoding)? else { return Ok(()) };
+    let wanted: Vec<_> = writer.missing().map(|position| (0, position)).collect();
+    let encode = |frame| encode(frame, source.size(), encoding);
     stream(std::slice::from_ref(source), &wanted, threads, cancel, encode, |next| {
-        for &(_, position) in &wanted {
-            let payload = next()?;
-            out.write_all(&format::record_head(position, &payload)).map_err(fault)?;
-            out.write_all(&payload).map_err(fault)?;
-            end += (RECORD_HEAD + payload.len()) as u64;
-            ends.push(end);
-        }
-        Ok(())
+        wanted.iter().try_for_each(|_| writer.append(&next()?))
     })?;
-    out.write_all(&format::table(&ends)).and_then(|()| out.flush()).map_err(fault)?;
-    file.sync_all().and_then(|()| fs::rename(&partial, path)).map_err(fault)
+    writer.finish()
+}
+
+/// A store in the making.
+pub(crate) struct Writer {
+    path: PathBuf,
+    partial: PathBuf,
+    file: BufWriter<File>,
+    count: usize,
+    /// Where the header ends, and each record so far.
+    start: u64,
+    ends: Vec<u64>,
+}
+
+impl Writer {
+    /// Begin or continue a store. `None` if it is there already, and up to date.
+    pub(crate) fn start(source: &Source, path: &Path, encoding: Encoding) -> Result<Option<Self>> {
+        require!(!matches!(encoding, Encoding::Jpeg(0 | 101..)), "quality must be from 1 to 100");
+        let positions = source.selection.iter().flat_map(|all| all.iter()).map(|&p| p as u64);
+        // No position is this large. It keeps an older store of a corrected video from passing.
+        let correction =
+            source.details().filter(|video| video.corrected).map(|v| !(v.track as u64));
+        let header = Header {
+            size: source.size(),
+            rate: source.rate(),
+            numbers: source.numbers().into(),
+            encoding,
+            sources: source.paths().into(),
+            crop: source.crop(),
+            stamp: source.stamp.map_or_else(|| stamp(source.paths()), Ok)?,
+            selection: hash(positions.chain(correction)),
+        };
+        if path.exists() {
+            let is_source = path.canonicalize().ok() == source.path().canonicalize().ok();
+            if is_source || !path.is_file() || !is_store(path)? {
+                return Err(Error::file(
+                    path,
+                    "exists and is not another frame store; not replaced",
+                ));
+            }
+            if Store::open(path).is_ok_and(|store| store.header == header && store.is_intact()) {
+                return Ok(None);
+            }
+        }
+        let mut partial = path.as_os_str().to_owned();
+        partial.push(".partial");
+        let partial = PathBuf::from(partial);
+        let (head, count) = (header.to_bytes(), header.numbers.len());
+        let (file, ends) =
+            resume(&partial, &head, count).map_err(|cause| Error::file(path, cause))?;
+        let (file, start) = (BufWriter::new(file), head.len() as u64);
+        Ok(Some(Self { path: path.into(), partial, file, count, start, ends }))
+    }
+
+    /// The positions that are still to be appended.
+    pub(crate) fn missing(&self) -> Range<usize> {
+        self.ends.len()..self.count
+    }
+
+    pub(crate) fn append(&mut self, payload: &[u8]) -> Result<()> {
+        let head = format::record_head(self.ends.len(), payload);
+        let written = self.file.write_all(&head).and_then(|()| self.file.write_all(payload));
+        written.map_err(|cause| Error::file(&self.path, cause))?;
+        let start = self.ends.last().unwrap_or(&self.start);
+        self.ends.push(start + (RECORD_HEAD + payload.len()) as u64);
+        Ok(())
+    }
+
+    pub(crate) fn finish(mut self) -> Result<()> {
+        let mut finish = || {
+            self.file.write_all(&format::table(&self.ends))?;
+            self.file.flush()?;
+            self.file.get_ref().sync_all()?;
+            fs::rename(&self.partial, &self.path)
+        };
+        finish().map_err(|cause| Error::file(&self.path, cause))
+    }
 }
 
 impl Store {
@@ -104,7 +143,11 @@ fn resume(partial: &Path, head: &[u8], count: usize) -> io::Result<(File, Vec<u6
     Ok((file, ends))
 }
 
-fn encode(frame: Vec<u8>, Size { height, width }: Size, encoding: Encoding) -> Result<Vec<u8>> {
+pub(crate) fn encode(
+    frame: Vec<u8>,
+    Size { height, width }: Size,
+    encoding: Encoding,
+) -> Result<Vec<u8>> {
     let Encoding::Jpeg(quality) = encoding else { return Ok(frame) };
     let (pixels, format) = (frame.as_slice(), turbojpeg::PixelFormat::RGB);
     let image = turbojpeg::Image { pixels, width, pitch: 3 * width, height, format };

@@ -107,8 +107,20 @@ impl Syntax {
         self.sequence.is_some()
     }
 
+    /// Whether a packet of `size` bytes starts as it should, judged by its `head`.
+    pub(super) fn starts_well(&self, head: &[u8], size: usize) -> bool {
+        match (self.family, self.prefix) {
+            (Family::Other, _) => true,
+            (Family::Jpeg, _) => head.starts_with(&[0xFF]),
+            (_, Some(prefix)) => {
+                head.get(..prefix).is_some_and(|bytes| (1..=size - prefix).contains(&length(bytes)))
+            }
+            (_, None) => starts_with_code(head),
+        }
+    }
+
     pub(super) fn summarise(&mut self, packet: &[u8]) -> Summary {
-        if self.family == Family::Jpeg && !packet.starts_with(&[0xFF]) {
+        if self.family == Family::Jpeg && !self.starts_well(packet, packet.len()) {
             return Summary::MALFORMED;
         } else if !self.knows_prediction() {
             return Summary::UNKNOWN;
@@ -116,15 +128,9 @@ impl Syntax {
         match self.prefix.map(|prefix| self.prefixed_units(packet, prefix)) {
             Some(Some(units)) => self.read(units.into_iter()),
             Some(None) if !packet.starts_with(&[0, 0, 0, 1]) => Summary::MALFORMED,
-            _ => {
-                // MPEG-4 marks a dropped frame with a packet of one byte.
-                let start = memchr::memmem::find(packet, &START);
-                if packet.len() > 1 && start.is_none_or(|at| at > HOLE.len()) {
-                    return Summary::MALFORMED;
-                }
-                // Without lengths to check, a missing picture may be damage.
-                Summary { pictureless: false, ..self.read(delimited_units(packet)) }
-            }
+            _ if !starts_with_code(packet) => Summary::MALFORMED,
+            // Without lengths to check, a missing picture may be damage.
+            _ => Summary { pictureless: false, ..self.read(delimited_units(packet)) },
         }
     }
 
@@ -216,8 +222,17 @@ pub(super) fn damage_reaches_back(packet: &[u8], byte_before: Option<u8>) -> boo
     fill.is_none_or(|&fill| Some(fill) == byte_before)
 }
 
+/// MPEG-4 marks a dropped frame with a packet of one byte.
+fn starts_with_code(packet: &[u8]) -> bool {
+    packet.len() <= 1 || memchr::memmem::find(packet, &START).is_some_and(|at| at <= HOLE.len())
+}
+
+fn length(prefix: &[u8]) -> usize {
+    prefix.iter().fold(0, |length, &byte| length << 8 | usize::from(byte))
+}
+
 fn split_unit<'a>(bytes: &mut &'a [u8], prefix: usize) -> Option<&'a [u8]> {
-    let length = bytes.split_off(..prefix)?.iter().fold(0, |n, &b| n << 8 | usize::from(b));
+    let length = length(bytes.split_off(..prefix)?);
     bytes.split_off(..length)
 }
 

@@ -81,6 +81,7 @@ impl Codec {
         let mut decoder = self.open(threads).map_err(|_| Stop::Damaged)?;
         let mut ledger = Ledger::new(packets, wanted, floor);
         let mut last_sent = None;
+        #[expect(clippy::needless_range_loop, reason = "the step past `last` drains the decoder")]
         for n in key as usize..=last + 1 {
             let mut packet = None;
             // The packet whose frame this one holds, or completes.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ffmpeg_next::packet::Mut;
 use ffmpeg_next::{Packet, ffi};
 
-use super::bitstream::{Role, Summary, Syntax, damage_reaches_back};
+use super::bitstream::{Role, Syntax, damage_reaches_back};
 use super::demux::{Container, Demuxer};
 use super::part::Part;
 use crate::store::stamp_of;
@@ -15,6 +15,8 @@ use crate::{Cancel, Error, Result};
 
 /// Reading on through this many packets of another GOP is cheaper than seeking.
 const NEAR: usize = 8;
+/// The bytes that tell whether a packet starts as it should.
+const HEAD: u32 = 32;
 
 /// A packet, or why it is not to be decoded.
 pub(super) enum Fetched {
@@ -36,9 +38,8 @@ pub(super) struct Fetcher {
     scattered: bool,
     /// A demuxer, and the number of the packet that it gives next.
     cursor: Option<(Demuxer, usize)>,
-    /// For unread packets: the parameter sets so far, and the packet after the one fetched last.
+    /// For unread packets: the parameter sets so far.
     syntax: Option<Syntax>,
-    ahead: Option<(usize, Packet, Summary)>,
 }
 
 /// `size` bytes at `offset`, unless the file ends first.
@@ -59,7 +60,6 @@ impl Fetcher {
             *self = Self { part: part.identity.clone(), ..Self::default() };
         }
         self.syntax = Some(part.index.codec.syntax);
-        self.ahead = None;
         // Packets that were never read have no checksums to tell.
         if part.index.unread {
             let about = self.file(part)?.metadata().map_err(|e| Error::file(&part.path, e))?;
@@ -103,36 +103,28 @@ impl Fetcher {
 
     /// Read a packet for the first time, and judge it as a scan would have.
     fn judge(&mut self, part: &Part, n: usize, needed: bool, first: bool) -> Result<Fetched> {
-        let (_, packet, summary) = match self.ahead.take().filter(|ahead| ahead.0 == n) {
-            Some(ahead) => ahead,
-            None => self.summarise(part, n)?,
-        };
-        let top_layer = self.syntax.map(|syntax| syntax.top_layer);
+        let unreadable = || Error::file(&part.path, "cannot be read");
+        let packet = self.direct(part, n)?.ok_or_else(unreadable)?;
+        let bytes = packet.data().unwrap_or_default();
+        let syntax = self.syntax.as_mut().expect("start comes first");
+        let (summary, syntax) = (syntax.summarise(bytes), *syntax);
+        let mut spoilt = false;
         let following = part.index.timeline.packets.get(n + 1);
-        if following.is_some_and(|stored| stored.role == Role::Unread) {
-            self.ahead = Some(self.summarise(part, n + 1)?);
+        if let Some(next) = following.filter(|next| next.role == Role::Unread) {
+            let head = read_at(self.file(part)?, next.offset, next.size.min(HEAD));
+            let head = head.ok_or_else(unreadable)?;
+            let head = head.data().unwrap_or_default();
+            spoilt = !syntax.starts_well(head, next.size as usize)
+                && damage_reaches_back(head, bytes.last().copied());
         }
-        let last_byte = packet.data().and_then(<[u8]>::last).copied();
-        let spoilt = self.ahead.as_ref().is_some_and(|(_, next, summary)| {
-            summary.role == Role::Malformed
-                && damage_reaches_back(next.data().unwrap_or_default(), last_byte)
-        });
         Ok(match summary.role {
             _ if spoilt => Fetched::Malformed,
             Role::Malformed => Fetched::Malformed,
-            Role::Disposable if !needed && Some(summary.layer) == top_layer => Fetched::Disposable,
+            Role::Disposable if !needed && summary.layer == syntax.top_layer => Fetched::Disposable,
             _ if summary.pictureless => Fetched::Pictureless(packet),
             _ if summary.predicted && !first => Fetched::Predicted(packet),
             _ => Fetched::Picture(packet),
         })
-    }
-
-    fn summarise(&mut self, part: &Part, n: usize) -> Result<(usize, Packet, Summary)> {
-        let packet =
-            self.direct(part, n)?.ok_or_else(|| Error::file(&part.path, "cannot be read"))?;
-        let syntax = self.syntax.as_mut().expect("start comes first");
-        let summary = syntax.summarise(packet.data().unwrap_or_default());
-        Ok((n, packet, summary))
     }
 
     fn file(&mut self, part: &Part) -> Result<&File> {

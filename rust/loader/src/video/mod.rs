@@ -19,6 +19,7 @@ mod part;
 mod samples;
 mod scan;
 mod timeline;
+mod together;
 
 use std::path::PathBuf;
 
@@ -30,6 +31,7 @@ use decode::Stop;
 use fetch::Fetcher;
 use part::Part;
 use samples::Sample;
+pub use together::pack_together;
 
 /// With few keyframes, the picture is looked for among this many frames from the start.
 const SURVEYED_FRAMES: usize = 750;
@@ -101,8 +103,36 @@ impl Video {
 
     fn fault(&self, sample: usize, cause: &str) -> Error {
         let time = sample as f64 * f64::from(self.rate.seconds) / f64::from(self.rate.samples);
-        let path = &self.parts[self.samples[sample].part as usize].path;
-        Error::frame(path, sample as i64, format!("(at {time:.2} s) {cause}"))
+        Error::frame(&self.part(sample).path, sample as i64, format!("(at {time:.2} s) {cause}"))
+    }
+
+    fn part(&self, sample: usize) -> &Part {
+        &self.parts[self.samples[sample].part as usize]
+    }
+
+    fn packet(&self, sample: usize) -> Result<u32> {
+        let lost = || self.fault(sample, "is missing: the file is cut off or damaged there");
+        self.samples[sample].packet.ok_or_else(lost)
+    }
+
+    fn convert(
+        &self,
+        sample: usize,
+        frame: &ffmpeg_next::frame::Video,
+        converter: &mut Converter,
+        out: &mut [u8],
+    ) -> Result<()> {
+        converter.convert(frame, &self.part(sample).index, &self.framing, out).map_err(|cause| {
+            self.fault(sample, &format!("cannot be converted from {:?}: {cause}", frame.format()))
+        })
+    }
+
+    /// The error for a decoder that stopped short of `sample`.
+    fn stopped_at(&self, sample: usize, stop: Stop) -> Error {
+        match stop {
+            Stop::Failed(error) => error,
+            _ => self.fault(sample, "cannot be decoded: the video is damaged there"),
+        }
     }
 }
 
@@ -153,26 +183,14 @@ impl Backend for Video {
     ) -> Result<()> {
         let _quiet = log::Quiet::new();
         let Scratch { fetcher, converter } = &mut scratch.video;
-        let packet_of = |&sample: &usize| {
-            let lost = || self.fault(sample, "is missing: the file is cut off or damaged there");
-            self.samples[sample].packet.ok_or_else(lost)
-        };
-        let wanted = run.iter().map(packet_of).collect::<Result<Vec<_>>>()?;
-        let part = &self.parts[self.samples[run[0]].part as usize];
+        let wanted = run.iter().map(|&sample| self.packet(sample)).collect::<Result<Vec<_>>>()?;
+        let part = self.part(run[0]);
         let outcome = part.decode(&wanted, fetcher, scratch.threads.max(1), cancel, &mut |frame| {
-            sink(&mut |out| {
-                converter.convert(frame, &part.index, &self.framing, out).map_err(|cause| {
-                    let format = frame.format();
-                    self.fault(run[0], &format!("cannot be converted from {format:?}: {cause}"))
-                })
-            })?;
+            sink(&mut |out| self.convert(run[0], frame, converter, out))?;
             run = &run[1..];
             Ok(())
         });
-        outcome.map_err(|stop| match stop {
-            Stop::Failed(error) => error,
-            _ => self.fault(run[0], "cannot be decoded: the video is damaged there"),
-        })
+        outcome.map_err(|stop| self.stopped_at(run[0], stop))
     }
 
     fn shown(&self, position: usize) -> Option<Shown> {
@@ -199,6 +217,10 @@ impl Backend for Video {
                     || index.track.place > 0
             }),
         })
+    }
+
+    fn as_video(&self) -> Option<&Video> {
+        Some(self)
     }
 
     fn indexes(&self) -> Vec<Vec<u8>> {
