@@ -101,6 +101,8 @@ def test_inference_in_bf16_stays_on_the_device(name):
 
 @pytest.mark.parametrize("kind", ["dinov2", "dinov3_vit"])
 def test_a_backbone_from_transformers_stays_on_the_device(kind):
+    if kind == "dinov3_vit":
+        pytest.importorskip("transformers", "5", "4.56 enters autocast, which meta tensors lack")
     small = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 16}
     Path("net").mkdir()
     Path("net/config.json").write_text(json.dumps({"model_type": kind, **small}))

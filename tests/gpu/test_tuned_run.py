@@ -67,9 +67,10 @@ def test_the_papers_job_trains_evaluates_and_streams_as_tuned(device, triplet_da
     trained = spirit_in(processes, "train", "allcenters-ts", *settings, "--out", "run", "--json")
     assert f"on {device} in bf16" in trained.stderr
     assert "Going on without" not in trained.stderr
-    # The frozen block; the trained one with and without gradients; and that one in evaluation.
+    # Four versions per padded count: the frozen block, and the trained one with gradients, without
+    # them and in evaluation. Two processes meet one count, and one alone meets more.
     versions = set(re.findall(r"\[(\d+/\d+)\] \[__recompiles\] Recompiling", trained.stderr))
-    assert 1 <= len(versions) <= (5 if processes == 2 else 11), trained.stderr
+    assert 1 <= len(versions) <= (3 if processes == 2 else 11), trained.stderr
 
     rows = [json.loads(line) for line in Path("run/metrics.jsonl").read_text().splitlines()]
     for stage in ("teacher", "student"):
