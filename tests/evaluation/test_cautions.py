@@ -28,6 +28,7 @@ def scored(said, train_counts=()):
 def test_a_sound_model_gets_no_caution():
     results, _ = scored(TRUTH)
     assert cautions([results | {"clip_classifier": {"accuracy": 1, "jaccard": 1}}]) == []
+    assert "poor-results" not in as_text(results)
 
 
 def test_the_terminal_and_the_report_say_what_a_model_loses_to_and_never_predicts():
@@ -39,6 +40,7 @@ def test_the_terminal_and_the_report_say_what_a_model_loses_to_and_never_predict
         assert "clip classifier, which sees no sequence: Jaccard 6.7 against 50.0." in text
         assert "commonest phase: accuracy 20.0 against 60.0, and Jaccard 6.7 against 20.0." in text
         assert 'never predicted: "b", "c".' in text
+        assert "docs/poor-results.md" in text
     assert results["versions"]["numpy"] == np.__version__
     assert f"torch {metadata.version('torch')}" in page
 

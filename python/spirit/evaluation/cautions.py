@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from spirit.errors import counted, some
@@ -12,15 +12,24 @@ from spirit.evaluation.tables import Score
 
 def cautions(members: Sequence[Results]) -> list[str]:
     """Take one evaluation, or the seeds and folds that a table's row averages."""
-    found = [
-        _selected(members),
-        _left_out(members),
+    found = [_selected(members), _left_out(members), *_shortcomings(members)]
+    doubts = (doubt for results in members for doubt in results["protocol"].get("doubts", ()))
+    return [*dict.fromkeys(doubts), *filter(None, found)]
+
+
+def advice(groups: Iterable[Sequence[Results]]) -> str | None:
+    """Say where to read on, if a caution is about a model and not about its scoring."""
+    if any(any(_shortcomings(members)) for members in groups):
+        return "For what to try, see docs/poor-results.md."
+    return None
+
+
+def _shortcomings(members: Sequence[Results]) -> list[str | None]:
+    return [
         _loses_to(members, "clip_classifier", "its own clip classifier, which sees no sequence"),
         _loses_to(members, "commonest_phase", "always answering the commonest phase"),
         _never_predicted(members),
     ]
-    doubts = (doubt for results in members for doubt in results["protocol"].get("doubts", ()))
-    return [*dict.fromkeys(doubts), *filter(None, found)]
 
 
 def _selected(members: Sequence[Results]) -> str | None:

@@ -16,7 +16,7 @@ from PIL import Image
 
 from spirit.datasets.records import Classes
 from spirit.evaluation import figures
-from spirit.evaluation.cautions import cautions
+from spirit.evaluation.cautions import advice, cautions
 from spirit.evaluation.comparison import Groups, runs_table
 from spirit.evaluation.fonts import drawable
 from spirit.evaluation.pairs import Pair
@@ -99,6 +99,7 @@ def write_report(
         title=title,
         protocol=protocol_text(results),
         cautions=cautions([results]),
+        advice=advice([[results]]),
         versions=results.get("versions", {}),
         tables=main_tables(results),
         by={kind: breakdown(results, kind) for kind in ("centre", "video", "class")},

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from spirit.evaluation.cautions import cautions
+from spirit.evaluation.cautions import advice, cautions
 from spirit.evaluation.presentation import score_row
 from spirit.evaluation.results import Results, presentation_of, protocol_text
 from spirit.evaluation.tables import Table, one_line
@@ -41,6 +41,8 @@ def caution_lines(groups: Mapping[str, Sequence[Results]]) -> str:
         for name, members in groups.items()
         for caution in cautions(members)
     ]
+    if further := advice(groups.values()):
+        lines.append(further)
     return "\n\n" + "\n".join(lines) if lines else ""
 
 

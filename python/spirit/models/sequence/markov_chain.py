@@ -71,7 +71,11 @@ def _weigh(chances: Tensor, evidence: Tensor) -> Tensor:
 
 def advance(expected: Tensor, evidence: Tensor, moves: Tensor) -> Tensor:
     """From the states' chances [B, S] before a second's evidence [B, C], to the next second's."""
-    return _weigh(expected, evidence) @ moves
+    chances = _weigh(expected, evidence)
+    if chances.is_cpu:
+        return chances @ moves
+    # A GPU may multiply matrices in TF32, which is too coarse for a chance of staying near 1.
+    return (chances[:, :, None] * moves).sum(dim=1)
 
 
 def given_past(evidence: Tensor, start: Tensor, moves: Tensor) -> Tensor:
