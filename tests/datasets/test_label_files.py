@@ -362,6 +362,15 @@ def test_what_cannot_be_known_is_asked_for(op, files, message, options):
     assert phases({}, **options) == WANTED
 
 
+def test_a_table_beside_the_export_that_it_came_from_is_read_as_before(op):
+    files = {
+        "labels.csv": "video,start,end,phase\nop 1,0,2,open\nop 1,2,4,cut",
+        "export.json": studio(ranges(9)),
+    }
+    assert phases(files) == WANTED
+    assert any("export.json" in problem.message for problem in read({}).problems)
+
+
 def test_any_column_can_be_the_phases_and_init_keeps_the_choice(op):
     table = "video,start,end,phase,step\nop 1,0,2,all,open\nop 1,2,4,all,cut"
     assert phases({"a.csv": table}) == ["all"] * 4

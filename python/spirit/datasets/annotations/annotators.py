@@ -14,6 +14,7 @@ from spirit.datasets.records import Dataset
 from spirit.errors import InputError, some
 
 KEY = "data.format_options.annotator"
+TEXT = (".csv", ".tsv", ".txt")
 
 
 def one_each(dataset: Dataset, tracks: Iterable[Track], annotator: str | None) -> list[Track]:
@@ -33,6 +34,14 @@ def one_each(dataset: Dataset, tracks: Iterable[Track], annotator: str | None) -
         chosen = chosen or candidates
         if all(_content(track) == _content(chosen[0]) for track in chosen[1:]):
             kept.append(chosen[0])
+        elif len(tables := [track for track in chosen if track.path.suffix.lower() in TEXT]) == 1:
+            # Such a table was usually converted from the exports, and then corrected.
+            kept.append(tables[0])
+            unread = some(_source(t, dataset.root) for t in chosen if t is not tables[0])
+            dataset.warn(
+                f"{tables[0].path}: gives the {kind}s of {video}, and {unread} gives others, which "
+                f"are not read. To choose those: --set {KEY}=NAME"
+            )
         else:
             names = some(repr(_source(track, dataset.root)) for track in chosen)
             dataset.error(

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from spirit.datasets import workbook
 from spirit.datasets.annotations import anvil, boris, cvat, elan, label_studio, sheets
+from spirit.datasets.annotations.annotators import TEXT
 from spirit.datasets.annotations.columns import Named
 from spirit.datasets.annotations.rows import LabelTable
 from spirit.datasets.annotations.videos import IMAGE, Videos
@@ -22,7 +23,6 @@ from spirit.datasets.records import Dataset
 from spirit.datasets.spreadsheet import Sheet
 from spirit.errors import InputError, first_line, some
 
-_TEXT = (".csv", ".tsv", ".txt")
 _XML = {".anvil": anvil.read, ".eaf": elan.read, ".xml": cvat.read}
 _OTHER_WORKBOOKS = (".xls", ".ods", ".numbers")
 _NOT_READ = dict.fromkeys(_OTHER_WORKBOOKS, "save it as .xlsx") | {
@@ -79,7 +79,7 @@ class LabelFiles:
         """Parse a file, and note its fault. Files that are of no kind that we read give nothing."""
         suffix, tables = path.suffix.lower(), []
         try:
-            if suffix in (*_TEXT, *workbook.SUFFIXES) and path.is_file():
+            if suffix in (*TEXT, *workbook.SUFFIXES) and path.is_file():
                 tables = self._sheets(path, wanted)
             elif wanted and path.is_file():
                 tables = self._export(path)
