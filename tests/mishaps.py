@@ -16,7 +16,7 @@ IDS = "abcde"
 LISTS = "data.train=[a,b]", "data.val=[c]", "data.test=[d,e]"
 SHORT = "data.clip_len=2", "train.batch_size=4", "train.epochs=2", "data.format=table"
 PHASES = ["train", "demo-phases", *sets(*BACKBONE, *SHORT, *LISTS, "sequence.epochs=3")]
-TRIPLETS = ["train", "demo", *sets(*BACKBONE, *HEAD, *SHORT, *LISTS)]
+TRIPLETS = ["train", "demo-plain", *sets(*BACKBONE, *HEAD, *SHORT, *LISTS)]
 COMMANDS = {"phases": PHASES, "triplets": TRIPLETS}
 HERE = sets("data.root=data")
 FROZEN = sets("model.frozen_blocks=all", "train.augment=none")

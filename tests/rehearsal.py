@@ -94,7 +94,10 @@ def configure(name, *settings):
 
 def build_model(config):
     """Make a config's model on the host, as a run does."""
-    return random_model(config, CLASSES)
+    model = random_model(config, CLASSES)
+    if config.fast.enabled:
+        model.head.reorder_for_speed()
+    return model
 
 
 def attach_sequence(model, config):
@@ -109,7 +112,7 @@ def build_stage(stage, config, machine):
     phases = seconds % len(CLASSES.phases)
     if stage == "sequence":
         attach_sequence(model, config).to(machine.device.place)
-        np.save("features.npy", rng.random((SECONDS, model.backbone.width), np.float32))
+        np.save("features.npy", rng.random((SECONDS, model.feature_width), np.float32))
         return WholeVideos(model, [Track("a", Path("features.npy"), phases)], [], 1, 0, machine)
     folder = write_folder(Path("frames"), range(SECONDS * config.data.fps))
     triplets = rng.random((SECONDS, len(CLASSES.ontology.triplets))) < 0.1
@@ -128,6 +131,11 @@ def build_stage(stage, config, machine):
         bank = rng.random((SECONDS, model.feature_width), np.float32)
         return Curriculum(model, videos, bank, CurriculumOptions(), config, machine)
     targets = [soft_labels(model, videos[0].video, [], 1)] if stage == "soft-labels" else []
+    if stage == "cached":
+        np.save("tokens.npy", rng.random((len(frames), *model.tokeniser.shape), np.float32))
+        with mock.patch("spirit.training.supervised.FeatureCache") as cache:
+            cache.return_value.tokens.return_value = [Path("tokens.npy")]
+            return Supervised(model, videos, [], config, machine)
     return Supervised(model, videos, [], config, machine, needs_frames=True, targets=targets)
 
 
@@ -193,7 +201,7 @@ def rehearse_inference(config):
     card = model.card
     with on_fake_cuda(model):
         pixels = torch.empty(card.clip_len, *card.size, 3, dtype=torch.uint8, device=CUDA.place)
-        index = torch.empty(2, card.clip_len, dtype=torch.int64, device=CUDA.place)
+        index = torch.empty(2, len(card.offsets), dtype=torch.int64, device=CUDA.place)
         with DeviceOnly():
             outputs = model.decide(model.encode(pixels), index)
     scores = outputs[model.task.level]
@@ -205,7 +213,7 @@ def rehearse_sequence(config):
     """Run a sequence model over a whole video and, if it is causal, for two steps of a stream."""
     model = build_model(config)
     sequence = attach_sequence(model, config).eval().to(META.place)
-    features = torch.empty(1, SECONDS, model.backbone.width, device=META.place)
+    features = torch.empty(1, SECONDS, model.feature_width, device=META.place)
     lengths = torch.empty(1, dtype=torch.int64, device=META.place)
     with torch.no_grad(), DeviceOnly():
         logits, state = sequence(features, lengths)[:, -1], None

@@ -32,6 +32,7 @@ SEQUENCE_MODELS = Registry(
         "hmm-offline": "spirit.models.sequence.hmm:OfflineHMM",
         "unigru": "spirit.models.sequence.gru:UniGRU",
         "bigru": "spirit.models.sequence.gru:BiGRU",
+        "blend": "spirit.models.sequence.blend:Blend",
         "tcn": "spirit.models.sequence.tcn:TCN",
         "transformer": "spirit.models.sequence.transformer:Transformer",
     },

@@ -56,6 +56,15 @@ def video(name):
     return phases(f"model.backbone={name}", f"model.backbone_options={options}")
 
 
+FAST_HEAD = triplets(
+    *DINOV3,
+    "fast.enabled=true",
+    "model.frozen_blocks=all",
+    "model.width=64",
+    "data.lookback=[5,60]",
+    "train.augment=none",
+    "train.ema_epochs=1",
+)
 # Each model that sees frames. The lists are the product's, so a new entry is rehearsed by itself.
 MODELS = {
     **{f"{head} head": with_head(head) for head in HEADS.built_in},
@@ -79,6 +88,7 @@ STEPS = {
     # The rehearsal finds the parameters that had a gradient by their momentum.
     "terl": ("terl", configure("terl", *SMALL, *DINOV3, "train.momentum=0.9")),
     "curriculum": ("curriculum", configure("curconmix", *SMALL, *DINOV3)),
+    "fast head": ("cached", FAST_HEAD),
     "self-training": ("self-training", phases(*DINOV3)),
     **{
         name: ("sequence", config)
@@ -97,6 +107,11 @@ def test_a_training_step_stays_on_the_device(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_inference_in_bf16_stays_on_the_device(name):
     rehearse_inference(MODELS[name])
+
+
+@needs_fake_cuda
+def test_the_fast_recipes_head_in_bf16_stays_on_the_device():
+    rehearse_inference(FAST_HEAD)
 
 
 @pytest.mark.parametrize("kind", ["dinov2", "dinov3_vit"])

@@ -132,7 +132,7 @@ def test_a_test_video_cut_during_training_costs_no_epoch():
 
 
 def test_dropping_a_video_leaves_the_others_in_their_parts():
-    command = ["train", "demo", *sets(*BACKBONE, *HEAD, *SHORT), *RUN]
+    command = ["train", "demo-plain", *sets(*BACKBONE, *HEAD, *SHORT), *RUN]
     stop(*command, at=1)
     before = json.loads(Path("run/run.json").read_text())["split"]["lists"]
     assert "has no labels" in refused(*RESUME, *sets("data.drop=[z]"))

@@ -84,7 +84,7 @@ class Extractor:
 
         model, card = self.model, self.model.card
         frames, seconds, numbers = open_input(path, card, folder_rate(path, card, folder_fps))
-        if model.gives_feature:
+        if model.gives_feature and not model.feature_is_logits:
             outputs = clip_outputs(model, frames, seconds, self.device, self.runtime)
             return Features(outputs["feature"], seconds, numbers)
         positions = np.searchsorted(frames.numbers, seconds * card.fps)

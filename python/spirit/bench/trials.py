@@ -42,7 +42,7 @@ from spirit.training.tuning import tune
 def gmacs(model: Recogniser, frames: int, place: torch.device) -> float:
     """Count one clip of `frames` distinct frames. As in Table 13, attention's products are not."""
     pixels = torch.zeros(frames, *model.card.size, 3, dtype=torch.uint8, device=place)
-    index = torch.arange(model.card.clip_len, device=place)[None] % frames
+    index = torch.arange(len(model.card.offsets), device=place)[None] % frames
     with FlopCounterMode(display=False) as counter:
         model.train()(model.frozen(pixels), index)
     counts = counter.get_flop_counts()["Global"]

@@ -32,6 +32,7 @@ Location = Annotated[
     BeforeValidator(lambda value: str(value) if type(value) is int else value),
     AfterValidator(lambda path: path.expanduser().absolute()),
 ]
+Lookback = Annotated[list[Annotated[int, Field(ge=1, le=1200)]], Field(max_length=64)]
 VideoIds = list[Annotated[str, Field(coerce_numbers_to_str=True)]]
 Crop = Annotated[
     Literal["none", "auto"] | tuple[Whole, Whole, Count, Count], BeforeValidator(_crop_form)
@@ -61,7 +62,7 @@ TaskName = Annotated[str, TASKS, AfterValidator(_known_task)]
 # The `data.split` that tests on each case in turn.
 LEAVE_ONE_OUT = "leave-one-out"
 # Settings that a trained model fixes.
-CLIP_KEYS = ("size", "fps", "clip_len", "stride", "crop")
+CLIP_KEYS = ("size", "fps", "clip_len", "stride", "lookback", "crop")
 DISTILLATION_WEIGHTS = {"i": 0.2, "v": 0.2, "t": 0.2, "iv": 0.4, "it": 0.4, "ivt": 1.6}
 
 
@@ -78,7 +79,7 @@ class Data(Section):
     """Its [layout](own-data.md#benchmark-layouts), or a reader such as `my_reader.py:Reader`."""
     format_options: dict[str, Any] = {}
     """The options that its reader declares."""
-    generate: Literal["triplets", "phases", "phases-shifted"] | None = None
+    generate: Literal["triplets", "triplets-hard", "phases", "phases-shifted"] | None = None
     """Draw this demo dataset into `root`, or into the cache, if it is not there yet."""
     classes: Location | None = None
     """A JSON file of class lists, in place of those that a table of labels implies."""
@@ -118,6 +119,8 @@ class Data(Section):
     """Samples per clip (T)."""
     stride: Count = 1
     """Step between the samples of a clip."""
+    lookback: Lookback = []
+    """A clip also has the frames [this many seconds back](fast.md#more-context-and-teachers)."""
 
 
 class Cache(Section):
@@ -244,8 +247,27 @@ class Train(Section):
     """Cap on a class's ratio of negative to positive frames, which weights its positives."""
     head_weights: dict[Level, Amount] = {}
     """Weights of the heads' losses (Eq. 31); 1 where not given."""
+    ema_epochs: Amount = 0
+    """Validate and keep a moving average of the weights over about this many epochs; 0 for none."""
     select: Selection = "val"
     """Keep the epoch with the best validation score, the lowest training loss, or the last."""
+
+
+class Fast(Section):
+    """[The fast recipe](fast.md): the backbone on single frames, then the head on cached tokens."""
+
+    enabled: bool = False
+    """Train by this recipe instead of end to end."""
+    backbone_share: Annotated[float, Field(gt=0, le=100)] = 0.67
+    """The backbone's epochs, as a share of `train.epochs`."""
+    head_share: Annotated[float, Field(gt=0, le=100)] = 1
+    """The head's epochs, as a share of `train.epochs`."""
+    teachers: list[Location] = []
+    """Runs whose mean scores the head also learns from. They are computed once."""
+    teacher_weight: Share = 0.5
+    """The teachers' share of each label."""
+    sequence: bool = False
+    """End with `blend`, a causal model over the whole operation."""
 
 
 class Distill(Section):
@@ -359,7 +381,7 @@ class Stage(Section):
     reuse: bool = False
     """Keep its weights in the cache, and take them from there if nothing has changed."""
     data: dict[str, Any] = {}
-    """Its own `size`, `fps`, `clip_len` or `stride`."""
+    """Its own `size`, `fps`, `clip_len`, `stride` or `lookback`."""
     model: dict[str, Any] = {}
     """Its own keys of `[model]`, such as `frozen_blocks`."""
     train: dict[str, Any] = {}
@@ -379,6 +401,7 @@ class Config(Section):
     cache: Cache = Cache()
     model: Model = Model()
     train: Train = Train()
+    fast: Fast = Fast()
     distill: Distill = Distill()
     sequence: Sequence = Sequence()
     adapt: Adapt = Adapt()

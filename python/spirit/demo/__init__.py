@@ -26,11 +26,13 @@ def ensure_dataset(kind: str, root: Path | None) -> Path:
         started.touch()
         with FileLock(root / ".lock"):
             if not done.exists():
-                from spirit.demo import datasets
+                from spirit.demo import datasets, hard
 
                 log.info("Drawing the demo's videos into %s", root)
                 if kind == "triplets":
                     datasets.write_triplets(root)
+                elif kind == "triplets-hard":
+                    hard.write_hard_triplets(root)
                 else:
                     datasets.write_phases(root, shifted=kind == "phases-shifted")
                 write_text(done, kind)

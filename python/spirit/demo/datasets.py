@@ -54,32 +54,39 @@ def _actions(rng: np.random.Generator) -> list[Action]:
     return actions
 
 
-def write_triplets(root: Path, videos: int = 20, episodes: int = 30) -> None:
-    """Write two centres' videos in the MultiBypass layout, with classes of their own."""
+def write_labels(
+    root: Path, id: str, plan: Sequence[Episode], triplets: Sequence[tuple[str, ...]], fps: int
+) -> None:
+    """Write a video's labels in the MultiBypass layout, with classes of their own."""
     lists = {
         "instrument": INSTRUMENTS,
         "verb": VERBS,
         "target": TARGETS,
-        "triplet": map(",".join, TRIPLETS),
+        "triplet": map(",".join, triplets),
     }
-    categories = {
-        kind: [{"id": k, "name": n} for k, n in enumerate(own)] for kind, own in lists.items()
+    timeline = [actions for actions, seconds in plan for _ in range(seconds)]
+    labels = {
+        "images": [{"id": s, "raw_id": s * fps, "fps": fps} for s in range(len(timeline))],
+        "annotations": [
+            {"image_id": s, "category_id": triplets.index((a.instrument, a.verb, a.target))}
+            for s, actions in enumerate(timeline)
+            for a in actions
+        ],
+        "categories": {
+            kind: [{"id": k, "name": name} for k, name in enumerate(names)]
+            for kind, names in lists.items()
+        },
     }
+    write_json(root / "label_files_challenge" / f"{id}.json", labels)
+
+
+def write_triplets(root: Path, videos: int = 20, episodes: int = 30) -> None:
+    """Write two centres' videos, C1V1 and so on."""
     for k in range(videos):
         rng, id = np.random.default_rng([0, k]), f"C{k % 2 + 1}V{k // 2 + 1}"
         plan = [(_actions(rng), int(rng.integers(8, 13))) for _ in range(episodes)]
         write_video(root / "videos" / f"{id}.mp4", _frames(Scene(rng), plan))
-        timeline = [actions for actions, seconds in plan for _ in range(seconds)]
-        labels = {
-            "images": [{"id": s, "raw_id": s * FPS, "fps": FPS} for s in range(len(timeline))],
-            "annotations": [
-                {"image_id": s, "category_id": TRIPLETS.index((a.instrument, a.verb, a.target))}
-                for s, actions in enumerate(timeline)
-                for a in actions
-            ],
-            "categories": categories,
-        }
-        write_json(root / "label_files_challenge" / f"{id}.json", labels)
+        write_labels(root, id, plan, TRIPLETS, FPS)
 
 
 def write_phases(root: Path, shifted: bool, videos: int = 30) -> None:

@@ -52,7 +52,7 @@ class Scene:
     def draw(self, actions: Sequence[Action], time: float) -> NDArray[np.uint8]:
         image = self.ground.copy()
         pen = ImageDraw.Draw(image)
-        places = {name: own + self.rng.normal(0, 0.7, 2) for name, own in self.places.items()}
+        places = {name: xy + self.rng.normal(0, 0.7, 2) for name, xy in self.places.items()}
         for name, (x, y) in places.items():
             pen.ellipse((x - 27, y - 24, x + 27, y + 24), TARGETS[name])
         for action in actions:

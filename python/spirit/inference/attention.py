@@ -15,7 +15,7 @@ from spirit.errors import InputError
 from spirit.evaluation.fonts import drawable, families_for
 from spirit.files import replacing
 from spirit.inference.inputs import open_input
-from spirit.loader import ClipLoader
+from spirit.inference.lookback import clip_positions
 from spirit.models.heads.spirit.head import SpiritHead
 from spirit.models.recogniser import Recogniser
 
@@ -34,27 +34,28 @@ def draw_attention(
     frames, seconds, numbers = open_input(source, card, folder_fps)
     if number not in numbers or not ontology:
         raise InputError(f"{source}: has no frame {number}; its last is {numbers[-1]}")
-    ends = [seconds[numbers == number] * card.fps]
-    batch = next(iter(ClipLoader([frames], card.clip_len, card.stride, ends=ends)))
-    tokens, index = model.encode(torch.from_numpy(batch.frames)), torch.from_numpy(batch.index)
+    (positions,) = clip_positions(
+        frames.numbers, seconds[numbers == number] * card.fps, card.offsets
+    )
+    pixels, samples = frames.read(positions), frames.numbers[positions]
+    tokens, index = model.encode(torch.from_numpy(pixels)), torch.arange(len(pixels))[None]
     scores = {level: logits[0].sigmoid() for level, logits in head(tokens, index).items()}
     maps = head.attention_maps(tokens, index)
     best = scores["ivt"].argsort(descending=True)
     shown = [ontology.triplets[k] for k in best[:TRIPLETS_SHOWN]]
     queries = list(dict.fromkeys(pair for ids in shown for pair in zip("ivt", ids, strict=True)))
 
-    figure = Figure(figsize=(1.6 * card.clip_len + 2, 1.6 * len(queries) + 2), layout="constrained")
-    grid = figure.subplots(len(queries) + 1, card.clip_len, squeeze=False)
+    figure = Figure(figsize=(1.6 * len(pixels) + 2, 1.6 * len(queries) + 2), layout="constrained")
+    grid = figure.subplots(len(queries) + 1, len(pixels), squeeze=False)
     names = {level: drawable(ontology.names(level)) for level in ("ivt", *COMPONENTS)}
     lettering: Any = {"parse_math": False, "family": families_for(itertools.chain(*names.values()))}
     title = "\n".join(f"{names['ivt'][k]}: {scores['ivt'][k]:.2f}" for k in best[:TRIPLETS_SHOWN])
     figure.suptitle(title, fontsize=10, **lettering)
     for (row, slot), axes in np.ndenumerate(grid):
-        frame = batch.index[0, slot]
-        axes.imshow(batch.frames[frame], extent=(0, 1, 0, 1))
+        axes.imshow(pixels[slot], extent=(0, 1, 0, 1))
         axes.set(xticks=[], yticks=[])
         if row == 0:
-            back = (frames.numbers[batch.origin[frame, 1]] - batch.frame[0]) / card.fps
+            back = (samples[slot] - samples[-1]) / card.fps
             axes.set_title(f"{back:g} s" if back else f"frame {number}", fontsize=9)
             continue
         level, id = queries[row - 1]

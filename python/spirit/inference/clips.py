@@ -14,7 +14,7 @@ from spirit.devices import Arrays, Device, Tensors
 from spirit.loader import Batch, ClipLoader, Frames
 from spirit.models.recogniser import Recogniser
 
-# Gives the stored tokens of frames [U, 2], each a source and a position in it.
+# Gives the stored tokens, or else the pixels, of frames [U, 2], each a source and a position in it.
 Lookup = Callable[[NDArray[np.int64]], NDArray[Any]]
 
 
@@ -41,8 +41,8 @@ def run_clips(
     for inputs, batch in device.feed(_new_frames(batches, lookup)):
         with torch.no_grad(), device.autocast():
             known = [] if tokens is None else [tokens]
-            if len(inputs["new"]):
-                known.append(inputs["new"].float() if lookup else model.encode(inputs["new"]))
+            if len(new := inputs["new"]):
+                known.append(new.float() if new.is_floating_point() else model.encode(new))
             tokens = torch.cat(known)[inputs["rows"]]
             outputs = model.decide(tokens, inputs["index"], model.gives_feature)
         yield batch, {name: outputs[name] for name in kept}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from spirit.datasets.records import Integers
 from spirit.devices import Device
 from spirit.errors import InputError
 from spirit.inference.clips import collect
-from spirit.loader import ClipLoader, Frames
+from spirit.inference.lookback import sliding_at_offsets
+from spirit.loader import Batch, ClipLoader, Frames
 from spirit.models.heads.clip import ClipHead
 from spirit.models.recogniser import Recogniser
 from spirit.processes import ALONE, Processes
@@ -34,22 +36,31 @@ def clip_outputs(
     tokens: NDArray[Any] | None = None,
 ) -> Levels:
     """Run the clips that end at `seconds`, each in one process. `tokens` stand in for frames."""
-    card = model.card
-    loader = ClipLoader(
+    card, ends = model.card, seconds * model.card.fps
+    batches: Iterable[Batch] = ClipLoader(
         [frames],
         card.clip_len,
         card.stride,
         _clips_per_batch(model, runtime),
-        ends=[seconds * card.fps],
+        ends=[ends],
         threads=runtime.threads,
         rank=processes.rank,
         world_size=processes.count,
-        decode=tokens is None,
+        decode=tokens is None and not card.lookback,
     )
-    lookup = None if tokens is None else lambda origin: tokens[origin[:, 1]]
+    if card.lookback:
+        batches = sliding_at_offsets(batches, frames.numbers, ends, card.offsets)
+
+    def find(origin: Integers) -> NDArray[Any]:
+        positions = origin[:, 1]
+        return (
+            frames.read(positions, threads=runtime.threads) if tokens is None else tokens[positions]
+        )
+
+    lookup = find if tokens is not None or card.lookback else None
     title = "Video" if frames.kind == "store" else frames.path.name
     with progress(title, len(seconds) // processes.count) as advance:
-        outputs = collect(model, loader, device, lookup, advance)
+        outputs = collect(model, batches, device, lookup, advance)
     shards = [shard for shard in processes.gather(outputs) if shard]
     return {name: np.concatenate([shard[name] for shard in shards]) for name in shards[0]}
 

@@ -61,7 +61,7 @@ class Stream:
         self.size: tuple[int, int] = card.size
         self.fps: int = card.fps
         self._level = model.task.level
-        index = torch.arange(card.clip_len, device=self._device.place)[None]
+        index = torch.arange(len(card.offsets), device=self._device.place)[None]
         output = "feature" if model.sequence else self._level
         self._encode = Replayed(model.encode, self._device)
         self._decide = Replayed(
@@ -91,7 +91,7 @@ class Stream:
         frame = self._cropper.apply(frame, number)
         if frame.shape[:2] != self.size:
             frame = _native.resize(frame.ravel(), (frame.shape[0], frame.shape[1]), self.size)
-        wanted = range(number - (card.clip_len - 1) * card.stride, number + 1, card.stride)
+        wanted = [number - offset for offset in card.offsets]
         self._tokens = {n: tokens for n, tokens in self._tokens.items() if n >= wanted[0]}
         self._tokens[number] = self._encode(
             torch.from_numpy(frame.reshape(1, *self.size, 3).copy())

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 
-from spirit.config.schema import Count, Crop, Side, TaskName, Whole
+from spirit.config.schema import Count, Crop, Lookback, Side, TaskName, Whole
 from spirit.datasets.classes import from_lists
 from spirit.datasets.records import Classes, Clock
 from spirit.errors import InputError, first_line
@@ -58,6 +58,7 @@ class Card(BaseModel):
     fps: Count
     clip_len: Count
     stride: Count
+    lookback: Lookback = []
     sequence: str | None = None
     sequence_options: dict[str, Any] = {}
     # Whether a prediction depends on earlier frames alone.
@@ -74,6 +75,12 @@ class Card(BaseModel):
     @property
     def clock(self) -> Clock:
         return Clock(Fraction(*self.numbering[:2]), self.numbering[2])
+
+    @property
+    def offsets(self) -> list[int]:
+        """How many samples before a clip's end each of its T frames lies, earliest first."""
+        even = range(0, self.clip_len * self.stride, self.stride)
+        return sorted([*even, *(seconds * self.fps for seconds in self.lookback)], reverse=True)
 
     def with_code(self, rename: Callable[[str], str]) -> Card:
         """Return a copy in which each name that could be a user's code is renamed."""

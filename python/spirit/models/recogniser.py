@@ -42,6 +42,10 @@ class Recogniser(nn.Module):
                 f"{card.model.backbone} gives no patch grid, which the head {card.model.head} needs"
             )
         class_token = getattr(options, "class_token", False)
+        if backbone.sees_clips and card.lookback:
+            raise InputError(
+                f"{card.model.backbone} takes evenly spaced frames, so no data.lookback"
+            )
         self.tokeniser = Tokeniser(backbone, card.size, head.stages, grid, class_token)
         context = HeadContext(
             classes=self.task.levels(card.classes, card.model.phase_head),
@@ -49,7 +53,7 @@ class Recogniser(nn.Module):
             ontology=card.classes.ontology,
             shapes=self.tokeniser.shapes,
             # A video backbone hands over one token for the whole clip.
-            clip_len=1 if backbone.sees_clips else card.clip_len,
+            clip_len=1 if backbone.sees_clips else len(card.offsets),
             text_width=card.text_width,
         )
         self.head: Head = head(context, options)
@@ -59,6 +63,7 @@ class Recogniser(nn.Module):
                 f"{', '.join(context.classes)}"
             )
         self.sequence: SequenceModel | None = None
+        self.feature_is_logits = False
         if card.sequence:
             self.attach_sequence(card.sequence, card.sequence_options)
 
@@ -67,6 +72,7 @@ class Recogniser(nn.Module):
         kind = SEQUENCE_MODELS.find(name)
         options = parse_options(kind.Options, given, "sequence.options")
         classes = len(self.task.class_names(self.card.classes))
+        self.feature_is_logits = kind.reads_logits
         self.sequence = sequence = kind(self.feature_width, classes, options)
         about = {"sequence_options": options.model_dump(mode="json"), "online": kind.causal}
         self.card = self.card.model_copy(update={"sequence": name} | about)
@@ -74,6 +80,8 @@ class Recogniser(nn.Module):
 
     @property
     def feature_width(self) -> int:
+        if self.feature_is_logits:
+            return len(self.task.class_names(self.card.classes))
         return self.head.feature_width or self.tokeniser.shape[1]
 
     @property
@@ -108,6 +116,8 @@ class Recogniser(nn.Module):
         self._check_logits(outputs, len(index))
         # Losses and scores are in fp32, whatever autocast made of the head's last layer.
         outputs = outputs | {level: outputs[level].float() for level in self.head.outputs}
+        if with_feature and self.feature_is_logits:
+            return outputs | {"feature": outputs[self.task.level]}
         if with_feature and not self.head.feature_width:
             return outputs | {"feature": mean_token(tokens, index)}
         return outputs

@@ -42,7 +42,7 @@ def predict_labelled(
 ) -> Iterator[Predicted]:
     """Predict a part of the split, from cached features or tokens where the model allows."""
     device = machine.device
-    if model.gives_feature and isinstance(model.head, ClipHead):
+    if model.gives_feature and isinstance(model.head, ClipHead) and not model.feature_is_logits:
         for video, seconds, path in extract(FeatureCache(model, machine), corpus, part):
             outputs = outputs_from_features(model, np.load(path), device)
             yield video, seconds, scores_of(model, outputs, device)

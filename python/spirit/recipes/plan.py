@@ -70,6 +70,13 @@ def _check_stage(stage: Stage, config: Config, earlier: list[Stage], is_last: bo
         raise InputError(f"stage {stage.name}: needs a sequence.model other than none")
     if stage.objective == "distillation" and task.is_exclusive:
         raise InputError("distill is for classes that may overlap, as with task = 'triplets'")
+    reads_frames = config.model.frozen_blocks != "all" or config.train.augment != "none"
+    learns_from_clips = stage.objective not in ("none", "sequence")
+    if config.data.lookback and learns_from_clips and (reads_frames or config.train.mixup):
+        raise InputError(
+            f"stage {stage.name}: data.lookback is trained on cached tokens. Set fast.enabled = "
+            "true; or model.frozen_blocks = 'all' and train.augment = 'none', without train.mixup"
+        )
     shares = int(os.environ.get("WORLD_SIZE", 1)) * config.runtime.accumulate
     if config.train.batch_size % shares:
         raise InputError(

@@ -19,6 +19,7 @@ from spirit.models.create import create_model
 from spirit.models.foreign import load_strictly
 from spirit.models.recogniser import Recogniser
 from spirit.models.weights import load_model, save_model, save_tensors
+from spirit.recipes.fast import is_fast
 from spirit.recipes.reuse import stage_key
 from spirit.recipes.usual import stages_of
 from spirit.registries import OBJECTIVES
@@ -84,6 +85,8 @@ class Stages:
         where = f"{self.machine.device.place.type} in {self.machine.device.precision}"
         log.info("%s: %.2f M trainable parameters, on %s", stage.name, trainable / 1e6, where)
         tune(model, self.machine)
+        if is_fast(self.config):
+            model.head.reorder_for_speed()
         rates = backbone_rates(model.backbone, config.train.backbone_lr)
         self._fit(
             objective, Recipe(stage.name, config.train, rates), lambda: save_model(model, path)

@@ -9,6 +9,7 @@ from spirit.config.stages import stage_config, stage_settings
 from spirit.errors import log
 from spirit.models.create import head_of
 from spirit.models.heads.spirit.options import SpiritOptions
+from spirit.recipes.fast import is_fast, obstacle
 from spirit.recipes.usual import stages_of
 from spirit.registries import LOSSES, OBJECTIVES, SEQUENCE_MODELS
 from spirit.tasks import task_named
@@ -32,7 +33,7 @@ def notice_unused_settings(config: Config) -> None:
 
 def _settings_made(config: Config) -> list[str]:
     """A config that was written out in full, as a run's is, lists defaults that nobody chose."""
-    is_full = config.model_fields_set >= set(Config.model_fields) - {"stages"}
+    is_full = config.model_fields_set >= set(Config.model_fields) - {"stages", "fast"}
     return [
         f"{name}.{key}"
         for name, section in config
@@ -58,6 +59,19 @@ def _unused_by(stage: Stage, run_config: Config) -> Iterator[tuple[str, str]]:
         fields = type(getattr(config, section)).model_fields
         return [(f"{section}.{key}", reason) for key in fields if key not in but]
 
+    if not config.fast.enabled:
+        yield from keys(
+            "fast", "fast.enabled is false", ("enabled", "backbone_share", "head_share")
+        )
+    elif reason := obstacle(run_config):
+        yield from keys("fast", reason)
+    elif run_config.model.frozen_blocks == "all":
+        for key in ("fast.backbone_share", "fast.head_share", "train.mixup"):
+            yield key, "the whole backbone is frozen"
+        if run_config.train.augment != "none":
+            yield "train.augment", "the fast recipe trains the head on cached tokens"
+    if not config.fast.teachers:
+        yield "fast.teacher_weight", "there are no fast.teachers"
     if "distill" not in sections:
         yield from keys("distill", "no stage distils", but=("enabled",))
     if "adapt" not in sections:
@@ -79,6 +93,9 @@ def _unused_by(stage: Stage, run_config: Config) -> Iterator[tuple[str, str]]:
     else:
         yield from _unused_by_model(config, is_fresh=not (stage.start or config.train.init))
     for key in stage_settings(stage):
+        if is_fast(run_config) and not key.startswith("sequence."):
+            # Either its other stage reads the key, or this one's value is made from it.
+            continue
         yield key, "the stages set their own (see --set stages.NAME.KEY=VALUE)"
 
 

@@ -1,8 +1,9 @@
-"""The four usual recipes, which a config without `[[stages]]` chooses among."""
+"""The usual recipes, which a config without `[[stages]]` chooses among."""
 
 from __future__ import annotations
 
 from spirit.config.schema import Config, Stage
+from spirit.recipes.fast import fast, is_fast
 from spirit.tasks import task_named
 
 
@@ -10,6 +11,8 @@ def stages_of(config: Config) -> list[Stage]:
     """Return a config's `[[stages]]`, or else the usual ones."""
     if config.stages:
         return config.stages
+    if is_fast(config):
+        return fast(config)
     if config.distill.enabled or config.distill.teacher:
         return distilled(config)
     if not task_named(config.task).two_stage:

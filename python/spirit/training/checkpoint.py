@@ -44,6 +44,8 @@ def save_state(path: Path, position: Position, updater: Updater) -> None:
         "module": updater.task.state.state_dict(),
         "optimiser": updater.optimiser.state_dict(),
     }
+    if updater.average:
+        content["average"] = updater.average.means
     with replacing(path) as partial, partial.open("wb") as file:
         try:
             torch.save(content, file)
@@ -72,4 +74,6 @@ def load_state(path: Path, updater: Updater) -> Position:
     check_format(path, content, FORMAT, VERSION)
     load_strictly(updater.task.state, migrate_tensors(content["module"], content["version"]), path)
     updater.optimiser.load_state_dict(content["optimiser"])
+    if updater.average:
+        updater.average.load(content["average"])
     return Position(**content["position"])

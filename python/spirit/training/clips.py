@@ -15,6 +15,7 @@ from spirit.datasets.records import Video
 from spirit.datasets.sampling import Recording
 from spirit.devices import Arrays
 from spirit.errors import InputError, log
+from spirit.inference.lookback import at_offsets
 from spirit.loader import Augment, ClipLoader, Labels
 from spirit.machine import Machine
 from spirit.models.recogniser import Recogniser
@@ -64,6 +65,10 @@ class Clips:
         self.ids = [recording.video.id for recording in recordings]
         self.tokens = tokens
         self.parts = machine.runtime.accumulate
+        self.offsets = model.card.offsets if model and data.lookback else []
+        self.numbers = [recording.frames.numbers for recording in recordings]
+        if data.lookback and not tokens:
+            raise InputError("data.lookback needs cached tokens, and this stage has to read frames")
         seconds = [model.task.labelled(r.video).seconds if model else r.seconds for r in recordings]
         count, shares = sum(map(len, seconds)), processes.count * self.parts
         if train.batch_size % shares or count < shares:
@@ -97,6 +102,8 @@ class Clips:
     def epoch(self, epoch: int, skip: int) -> Iterator[Part]:
         self.loader.load_state_dict({"epoch": epoch, "step": skip * self.parts})
         for batch in itertools.islice(self.loader, (self.steps - skip) * self.parts):
+            if self.offsets:
+                batch = at_offsets(batch, self.numbers, self.offsets)
             arrays = {"index": batch.index} | batch.labels
             if self.tokens:
                 arrays["tokens"] = self._stored(batch.origin)

@@ -58,9 +58,9 @@ class FeatureCache:
         )
         # What else the clips' features depend on, unless they are the backbone's mean token.
         self._head: list[object] = []
-        if model.head.feature_width:
+        if model.head.feature_width or model.feature_is_logits:
             parts = model.card.with_code(code_identity).model.model_dump()
-            self._head = [_checksum(model.head), parts]
+            self._head = [_checksum(model.head), parts, model.feature_is_logits]
         elif model.tokeniser.form != 1:
             self._head = [model.tokeniser.form]
         self.folder = cache_folder() / FEATURES / name
@@ -200,7 +200,8 @@ class FeatureCache:
 
     def _feature_paths(self, folder: Path, key: str) -> tuple[Path, Path]:
         card = self.model.card
-        name = digest(key, [card.size, card.fps, card.clip_len, card.stride], *self._head)
+        form = [card.size, card.fps, card.clip_len, card.stride, *card.lookback]
+        name = digest(key, form, *self._head)
         return folder / f"{name}.seconds.npy", folder / f"{name}.clips.npy"
 
     def _find_features(self, key: str) -> tuple[Path, Path] | None:

@@ -90,17 +90,29 @@ class Loop:
                 # kept weights are never ahead of a state that would not make them again.
                 self._train_epoch(title)
                 self._share_statistics()
-                loss, val = fmean(position.losses), self.task.validate()
-                score = {"val": val, "train-loss": -loss, "last": None}[train.select]
-                if kept := score is None or position.best is None or score >= position.best:
-                    position.best = score
-                    self.machine.processes.once(keep)
+                loss = fmean(position.losses)
+                with self._weights_to_keep():
+                    val = self.task.validate()
+                    score = {"val": val, "train-loss": -loss, "last": None}[train.select]
+                    if kept := score is None or position.best is None or score >= position.best:
+                        position.best = score
+                        self.machine.processes.once(keep)
                 self.journal.write(train_loss=loss, val=val, kept=kept)
                 scored = "" if val is None else f", validation {100 * val:.1f}"
                 log.info(
                     "%s: loss %.4f%s (%.0f s)", title, loss, scored, time.monotonic() - started
                 )
                 position.epoch, position.losses = position.epoch + 1, []
+
+    @contextmanager
+    def _weights_to_keep(self) -> Iterator[None]:
+        """Put the averaged weights in place of the latest, if there is an average."""
+        if not self.updater.average:
+            yield
+            return
+        with self.updater.average.applied():
+            self._share_statistics()
+            yield
 
     def _train_epoch(self, title: str) -> None:
         """Take the epoch's remaining steps. Save at its end, when due, and before any stop."""

@@ -17,6 +17,7 @@ from spirit.config.schema import Train
 from spirit.devices import Tensors
 from spirit.machine import Machine
 from spirit.models.backbones import Backbone
+from spirit.training.averaging import WeightAverage
 from spirit.training.objective import Objective
 from spirit.training.replicas import replicate
 from spirit.training.schedules import rate_share, schedule_of, scheduled_parts
@@ -73,6 +74,8 @@ class Updater:
         self.parameters = [parameter for group in grouped.values() for parameter in group]
         self.optimiser = create_optimiser(groups, self.train)
         self.net = replicate(task.module, machine)
+        horizon = self.train.ema_epochs * task.steps
+        self.average = WeightAverage(task.module, horizon) if horizon else None
 
     def step(self, parts: Sequence[Tensors], step: int) -> Tensor:
         """Return this process's loss, which is NaN too if the gradient is not finite."""
@@ -90,4 +93,6 @@ class Updater:
         )
         self.optimiser.step()
         self.optimiser.zero_grad()
+        if self.average:
+            self.average.update(step)
         return torch.stack(losses).sum() + 0 * norm

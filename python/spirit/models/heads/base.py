@@ -85,6 +85,9 @@ class Head(nn.Module):
         """Return scalar losses of the head's own, which are added to the stage's loss."""
         return {}
 
+    def reorder_for_speed(self) -> None:
+        """Compute the same function in a quicker order, which may round differently."""
+
     def per_class_parameters(self) -> Mapping[str, Sequence[str]]:
         """Name the layers or tensors whose rows belong to classes, each with its rows' classes.
 

@@ -31,12 +31,14 @@ class SequenceModel(nn.Module):
         causal: Whether each second's output depends on that second and earlier ones alone.
         needs_one_class: Whether it is only for tasks with one class a second, such as phases.
         takes_steps: False if `prepare` fits the whole model, and no gradient step follows.
+        reads_logits: Whether its features are the head's logits for the task's classes.
     """
 
     Options: ClassVar[type[declared.Options]] = declared.Options
     causal: ClassVar[bool] = True
     needs_one_class: ClassVar[bool] = False
     takes_steps: ClassVar[bool] = True
+    reads_logits: ClassVar[bool] = False
     mean: Tensor
     scale: Tensor
 

@@ -14,7 +14,7 @@ from spirit.models.heads.readout import make_readouts, readout_rows
 from spirit.models.heads.spirit.options import SpiritOptions
 from spirit.models.heads.spirit.pic import PairBranch, coupling_bytes
 from spirit.models.heads.spirit.tgr import TripletGraph
-from spirit.models.heads.spirit.tuf import UnaryBranch
+from spirit.models.heads.spirit.tuf import ResidualAttention, UnaryBranch
 from spirit.models.layers import grid_sinusoids, in_clips, sinusoids
 
 COMPONENTS = ("i", "v", "t")
@@ -96,6 +96,11 @@ class SpiritHead(Head):
         memory = in_clips(self.vision(tokens), index) + self.positions  # Eq. 2-3: [B, T, N, d]
         queries = self.text(self.prompts).expand(len(index), -1, -1)  # Eq. 5
         return memory, dict(zip(COMPONENTS, queries.split(self.counts, dim=1), strict=True))
+
+    def reorder_for_speed(self) -> None:
+        for module in self.modules():
+            if isinstance(module, ResidualAttention):
+                module.reordered = True
 
     def per_class_parameters(self) -> Mapping[str, Sequence[str]]:
         assert self.context.ontology

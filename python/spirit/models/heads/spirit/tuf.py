@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from torch import Tensor, nn
 
+from spirit.models.attention import attend, attend_with_shared_queries
 from spirit.models.layers import feed_forward
 
 
@@ -15,9 +16,16 @@ class ResidualAttention(nn.Module):
         self.attention = nn.MultiheadAttention(width, heads, batch_first=True)
         self.dropout = nn.Dropout(dropout)
         self.norm = nn.LayerNorm(width)
+        self.reordered = False
 
-    def forward(self, queries: Tensor, memory: Tensor) -> Tensor:
-        update, _ = self.attention(queries, memory, memory, need_weights=False)
+    def forward(self, queries: Tensor, memory: Tensor, shared: bool = False) -> Tensor:
+        """`shared` says that every clip has the same queries."""
+        if not self.reordered:
+            update, _ = self.attention(queries, memory, memory, need_weights=False)
+        elif shared:
+            update = attend_with_shared_queries(self.attention, queries[0], memory)
+        else:
+            update = attend(self.attention, queries, memory)
         return self.norm(queries + self.dropout(update))
 
 
@@ -33,8 +41,8 @@ class UnaryBranch(nn.Module):
         self.temporal_attention = ResidualAttention(width, heads, dropout) if temporal else None
 
     def forward(self, queries: Tensor, tokens: Tensor) -> Tensor:
-        """[B, C, d] and [B, T, N, d] -> [B, C, d]."""
-        queries = self.cross_attention(queries, tokens.flatten(1, 2))  # Eq. 6
+        """[B, C, d], alike for each clip, and [B, T, N, d] -> [B, C, d]."""
+        queries = self.cross_attention(queries, tokens.flatten(1, 2), shared=True)  # Eq. 6
         queries = self.self_attention(queries, queries)  # Eq. 7
         queries = self.norm(queries + self.feed_forward(queries))  # Eq. 8
         if self.temporal_attention:
