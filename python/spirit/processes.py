@@ -80,7 +80,7 @@ def joining(device: Device) -> Iterator[Processes]:
         distributed.init_process_group("nccl", timeout=NCCL_TIMEOUT)
     else:
         distributed.init_process_group("gloo", timeout=HOST_TIMEOUT)
-    host = distributed.new_group(backend="gloo", timeout=HOST_TIMEOUT)
+    host: Any = distributed.new_group(backend="gloo", timeout=HOST_TIMEOUT)
     yield Processes(distributed.get_rank(), distributed.get_world_size(), host)
     # torch 2.7 joins a gloo group's threads while it holds the GIL, which one of them needs to free
     # the last message: a finished job would hang. So let them drain, and free the group at exit.
