@@ -107,3 +107,35 @@ def five_videos(_five_videos, tmp_path, monkeypatch):
     """Videos a to e to spoil, in `data`, with phases and triplets; and an empty `cache`."""
     monkeypatch.setenv("SPIRIT_CACHE", str(tmp_path / "cache"))
     return Path(shutil.copytree(_five_videos, "data"))
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    # Playwright's own builds of Chromium cannot play H.264.
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium or Chrome: on Debian, apt-get install chromium")
+    with sync_playwright() as playwright:
+        # The flag lets a test read the pixels of a video on disk.
+        flags = ["--allow-file-access-from-files", "--disable-gpu"]
+        yield playwright.chromium.launch(executable_path=program, args=flags)
+
+
+@pytest.fixture
+def visit(chromium):
+    """Open a review folder. The page must raise no error, and ask for nothing outside it."""
+    from browsing import Visit
+
+    context = chromium.new_context(viewport={"width": 1280, "height": 800}, offline=True)
+    visits = {}
+
+    def open_folder(folder):
+        visits[opened := Visit(context, folder)] = Path(folder).resolve().as_uri()
+        return opened
+
+    yield open_folder
+    context.close()
+    for opened, address in visits.items():
+        assert not opened.faults
+        assert all(url.startswith((address, "blob:", "data:")) for url in opened.requests)

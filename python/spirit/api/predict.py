@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -55,10 +56,11 @@ def find_inputs(paths: Sequence[Path], join: bool = False) -> dict[str, Source]:
         join: The videos of a folder are one recording, unless videos.csv lists them.
     """
     found: dict[str, tuple[str, Source]] = {}
+    listed = _listed_among(paths)
     for given in paths:
         is_collection = given.is_dir() and not holds_frames(given)
         inside = _recordings_in(given, join) if is_collection else []
-        for id, source in inside or [(_name(given), given)]:
+        for id, source in inside or [listed.get(given, (_name(given), given))]:
             _, other = found.get(name_key(id), (id, source))
             if [p.resolve() for p in parts_of(other)] != [p.resolve() for p in parts_of(source)]:
                 raise InputError(
@@ -67,6 +69,19 @@ def find_inputs(paths: Sequence[Path], join: bool = False) -> dict[str, Source]:
                 )
             found[name_key(id)] = id, source
     return dict(found.values())
+
+
+def _listed_among(paths: Sequence[Path]) -> dict[Path, tuple[str, Source]]:
+    """Map files to the recording that the videos.csv beside them lists, if all of it is given."""
+    listed = {}
+    for folder in {path.parent for path in paths if path.is_file()}:
+        if (folder / "videos.csv").is_file():
+            # A fault in that list must not keep a single file from being predicted.
+            with suppress(InputError):
+                for id, source in listed_recordings(folder, list(recordings(folder))).items():
+                    if set(parts_of(source)) <= set(paths):
+                        listed |= dict.fromkeys(parts_of(source), (id, source))
+    return listed
 
 
 def _name(path: Path) -> str:

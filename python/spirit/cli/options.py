@@ -71,6 +71,12 @@ trust_code = click.option(
 join = click.option(
     "--join", is_flag=True, help="Take the videos of each folder as one recording, in name order."
 )
+threshold = click.option(
+    "--threshold",
+    type=Number(0, 1),
+    default=0.5,
+    help="The least score at which a triplet or an event counts as present.",
+)
 folder_fps = click.option(
     "--folder-fps",
     type=Number(0.001, 1000),

@@ -36,12 +36,7 @@ if TYPE_CHECKING:
     metavar="FRAME",
     help="The frame to map; by default the most confident.",
 )
-@click.option(
-    "--threshold",
-    type=options.Number(0, 1),
-    default=0.5,
-    help="The least score of a triplet or event in segments and overlays.",
-)
+@options.threshold
 @options.join
 @options.folder_fps
 @options.device

@@ -1,0 +1,52 @@
+"""`spirit review`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from spirit.cli import options
+from spirit.errors import InputError, log, some
+
+
+@click.command()
+@click.argument("run", type=options.PATH)
+@click.argument("inputs", metavar="VIDEO...", type=options.PATH, nargs=-1, required=True)
+@click.option("--out", type=options.PATH, required=True, help="A folder for the page.")
+@options.labels(required=False)
+@click.option("--no-labels", is_flag=True, help="Do not show the labels of the run's dataset.")
+@options.threshold
+@options.join
+@options.folder_fps
+@options.device
+@options.trust_code
+def review(run: Path, inputs: tuple[Path, ...], join: bool, **wanted: Any) -> None:
+    """Write a page on which a surgeon checks and corrects predictions.
+
+    It opens from disk, needs no network, and saves a CSV that trains as it is. The folder holds
+    patient images: a small copy of each VIDEO. Labels are shown if the run's dataset has them, or
+    if --data names some.
+
+    \b
+    Examples:
+      spirit review runs/phases case7.mp4 case8.mp4 --out review/
+      spirit review runs/phases case7.mp4 --out review/ --data labels.xlsx --format table
+    """
+    from spirit.api import review as api
+    from spirit.api.predict import find_inputs
+
+    request = api.Request(run, **wanted)
+    if request.no_labels and request.data.root:
+        raise click.UsageError("--no-labels and --data do not go together")
+    named = find_inputs(inputs, join)
+    if len(named) > len(inputs) and not join:
+        log.info("Each video is reviewed apart. If a folder's files are one operation, add --join")
+    failed = api.review(request, named)
+    if len(failed) < len(named):
+        log.warning("%s: holds patient images; keep it as you do the recordings", request.out)
+        log.info("Open this in a browser:")
+        click.echo(request.out / api.PAGE)
+    if failed:
+        raise InputError(f"failed, as described above: {some(failed, 20)}")

@@ -1,0 +1,79 @@
+"""A small copy of a recording, which browsers play and whose times are those of the labels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from spirit.datasets.records import Integers
+from spirit.files import replacing
+from spirit.loader import ClipLoader, Frames, open_frames
+from spirit.progress import progress
+
+MAX_HEIGHT = 480
+MAX_FPS = 10
+# Seeking decodes from the keyframe before, so they are close together.
+KEYFRAME_INTERVAL = 20
+
+
+def write_copy(samples: Frames, seconds: Integers, numbers: Integers, path: Path) -> None:
+    """Write H.264 of the picture that a model saw, without the source's sound or metadata.
+
+    Args:
+        samples: The recording as the model was given it.
+        seconds: The whole seconds that were predicted. A folder or store shows only those.
+        numbers: In a folder, their files' numbers.
+    """
+    if samples.video:
+        rate = min(max(round(samples.video.frames / len(seconds)), 1), MAX_FPS)
+        frames = _reopened(samples, rate)
+    else:
+        rate = 1
+        is_folder = samples.kind == "folder"
+        frames = _reopened(samples, None) if is_folder else samples
+        wanted = numbers if is_folder else seconds * int(samples.fps)
+        frames = frames.select(np.searchsorted(frames.numbers, wanted), seconds)
+    height, width = _copy_size(frames.size)
+    with (
+        replacing(path) as partial,
+        av.open(f"file:{partial}", "w", format="mp4", options={"movflags": "faststart"}) as file,
+        progress("Copying", len(frames)) as advance,
+    ):
+        options = {"preset": "veryfast", "crf": "27", "g": str(KEYFRAME_INTERVAL), "bf": "0"}
+        stream = file.add_stream("libx264", rate=rate, options=options)
+        stream.height, stream.width = height, width
+        # Browsers otherwise guess the colour matrix, each in its own way.
+        stream.codec_context.colorspace = 6  # BT.601, which PyAV converts with.
+        for number, pixels in _from_time_zero(frames):
+            frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+            frame.pts, frame.time_base = number, Fraction(1, rate)
+            file.mux(stream.encode(frame))
+            advance(1)
+        file.mux(stream.encode())
+
+
+def _reopened(samples: Frames, rate: int | None) -> Frames:
+    """Open a recording in its own shape, which a model's samples have lost."""
+    size = open_frames(samples.paths, size=None, crop=samples.crop).size
+    return open_frames(samples.paths, rate, _copy_size(size), crop=samples.crop)
+
+
+def _copy_size(size: tuple[int, int]) -> tuple[int, int]:
+    """H.264 needs even sides."""
+    scale = min(1, MAX_HEIGHT / size[0])
+    height, width = (max(2 * round(side * scale / 2), 2) for side in size)
+    return height, width
+
+
+def _from_time_zero(frames: Frames) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+    """Yield numbered frames, led by a black one if they start late, as players count from 0."""
+    if frames.numbers[0] > 0:
+        yield 0, np.zeros((*frames.size, 3), np.uint8)
+    for batch in ClipLoader([frames], clip_len=1, batch_size=64):
+        for number, row in zip(batch.frame.tolist(), batch.index[:, 0], strict=True):
+            yield number, batch.frames[row]

@@ -1,0 +1,202 @@
+// One video's labels, with the corrections made to them. Nothing here touches the page.
+"use strict";
+
+const NONE = -1;
+const NO_PREDICTION = 255;
+const STORED_VERSION = 1;
+
+/** Return the runs of equal `valueAt(second)`, as {start, end, value}. */
+function runsOf(seconds, valueAt) {
+  const runs = [];
+  let run = null;
+  for (let second = 0; second < seconds; second++) {
+    const value = valueAt(second);
+    if (run && run.value === value) run.end++;
+    else runs.push((run = { start: second, end: second + 1, value }));
+  }
+  return runs;
+}
+
+/**
+ * A class id or NONE for each second. Classes that exclude each other share one lane, and those
+ * that may overlap have one each.
+ *
+ * A video that has labels starts from them, so that an unchecked prediction never replaces one.
+ */
+class Lane {
+  constructor(seconds, predicted, labels) {
+    const filled = (stretches) => {
+      const ids = new Int16Array(seconds).fill(NONE);
+      for (const [start, end, id] of stretches) ids.fill(id, start, end);
+      return ids;
+    };
+    this.seconds = seconds;
+    this.predicted = filled(predicted);
+    this.labels = labels && filled(labels);
+    this.initial = this.labels || this.predicted;
+    this.reset();
+  }
+
+  reset() {
+    this.ids = this.initial.slice();
+    this.checked = new Uint8Array(this.seconds);
+    this.cachedStretches = null;
+  }
+
+  paint(start, end, id) {
+    this.ids.fill(id, start, end);
+    this.checked.fill(1, start, end);
+    this.cachedStretches = null;
+  }
+
+  get stretches() {
+    return (this.cachedStretches ||= runsOf(this.seconds, (second) => this.ids[second]));
+  }
+
+  stretchAt(second) {
+    return this.stretches.find((stretch) => second < stretch.end);
+  }
+
+  sourceAt(second) {
+    if (this.ids[second] !== this.initial[second]) return "corrected";
+    if (this.checked[second]) return "confirmed";
+    return this.labels ? "label" : "model";
+  }
+
+  /** Return the paint that moves the boundary at `from`, stopping at the boundaries beside it. */
+  moveBoundary(from, to) {
+    const before = this.stretchAt(from - 1);
+    const after = this.stretchAt(from);
+    const reached = Math.max(from > 0 ? before.start : 0, Math.min(to, after ? after.end : from));
+    if (reached < from) return [reached, from, after ? after.value : NONE];
+    return [from, reached, from > 0 ? before.value : NONE];
+  }
+}
+
+/** An edit is a list of paints [lane, start, end, id]. The first `done` edits are in force. */
+class Corrections {
+  constructor(review, video) {
+    this.review = review;
+    this.video = video;
+    this.storageKey = `spirit-review:${video.key}`;
+    this.lanes = new Map();
+    this.scores = new Map();
+    for (const [id, text] of Object.entries(video.scores)) {
+      const bytes = atob(text);
+      const percent = new Uint8Array(bytes.length);
+      for (let k = 0; k < bytes.length; k++) percent[k] = bytes.charCodeAt(k);
+      this.scores.set(Number(id), percent);
+    }
+    if (review.exclusive) this.lane(0);
+    for (const [, , id] of [...video.predicted, ...(video.labels || []), ...video.doubts]) {
+      this.lane(this.laneOf(id));
+    }
+    this.load();
+  }
+
+  laneOf(id) {
+    return this.review.exclusive ? 0 : id;
+  }
+
+  lane(key) {
+    if (!this.lanes.has(key)) {
+      const { seconds, predicted, labels } = this.video;
+      const inLane = (stretches) => stretches && stretches.filter((s) => this.laneOf(s[2]) === key);
+      this.lanes.set(key, new Lane(seconds, inLane(predicted), inLane(labels)));
+    }
+    return this.lanes.get(key);
+  }
+
+  /** Return the model's score for a class in percent, or null where it made no prediction. */
+  scoreAt(id, second) {
+    const score = this.scores.has(id) ? this.scores.get(id)[second] : 0;
+    return score === NO_PREDICTION ? null : score;
+  }
+
+  meanScore(id, start, end) {
+    let sum = 0;
+    let count = 0;
+    for (let second = start; second < end; second++) {
+      const score = this.scoreAt(id, second);
+      if (score === null) continue;
+      sum += score;
+      count++;
+    }
+    return count ? sum / count : null;
+  }
+
+  apply(paints) {
+    const edit = paints.filter(([, start, end]) => start < end);
+    if (!edit.length) return;
+    this.edits.splice(this.done, Infinity, edit);
+    this.goTo(this.done + 1);
+  }
+
+  /** Undo or redo until `done` edits are in force. */
+  goTo(done) {
+    if (done < 0 || done > this.edits.length) return;
+    this.done = done;
+    this.isSaved = false;
+    this.replay();
+    this.store();
+  }
+
+  replay() {
+    for (const lane of this.lanes.values()) lane.reset();
+    for (const [key, ...paint] of this.edits.slice(0, this.done).flat()) {
+      this.lane(key).paint(...paint);
+    }
+  }
+
+  load() {
+    let stored = { edits: [], done: 0, isSaved: false };
+    try {
+      stored = JSON.parse(localStorage.getItem(this.storageKey)) || stored;
+    } catch {
+      this.cannotStore = true;
+    }
+    ({ edits: this.edits, done: this.done, isSaved: this.isSaved } = stored);
+    this.replay();
+  }
+
+  store() {
+    const { edits, done, isSaved } = this;
+    try {
+      const stored = { version: STORED_VERSION, edits, done, isSaved };
+      localStorage.setItem(this.storageKey, JSON.stringify(stored));
+      this.cannotStore = false;
+    } catch {
+      this.cannotStore = true;
+    }
+  }
+
+  get hasUnsavedEdits() {
+    return this.edits.length > 0 && !this.isSaved;
+  }
+
+  /** Return the CSV's lines. A row without a label says that someone found none there. */
+  csvRows() {
+    const { cells, columns } = this.review;
+    const noLabel = columns.map(() => '""').join(",");
+    const rows = [];
+    for (const lane of this.lanes.values()) {
+      for (const { start: offset, end: stop, value: id } of lane.stretches) {
+        for (const run of runsOf(stop - offset, (second) => lane.sourceAt(offset + second))) {
+          if (id === NONE && !lane.checked[offset + run.start]) continue;
+          rows.push({ start: offset + run.start, end: offset + run.end, id, source: run.value });
+        }
+      }
+    }
+    if (!rows.length) {
+      const source = this.video.labels ? "label" : "model";
+      rows.push({ start: 0, end: this.video.seconds, id: NONE, source });
+    }
+    rows.sort((a, b) => a.start - b.start || a.id - b.id);
+    return rows.map(({ start, end, id, source }) => {
+      const score = source === "model" && id !== NONE ? this.meanScore(id, start, end) : null;
+      const label = id === NONE ? noLabel : cells[id];
+      const scoreCell = score === null ? "" : (score / 100).toFixed(2);
+      return [this.video.cell, start, end, label, source, scoreCell].join(",");
+    });
+  }
+}

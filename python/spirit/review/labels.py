@@ -1,0 +1,88 @@
+"""The labels that a reviewed recording has already."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spirit.cache.notes import fingerprint
+from spirit.config.schema import Data
+from spirit.datasets.corpus import require_classes, with_root
+from spirit.datasets.joined import Source, parts_of
+from spirit.datasets.layout import attach_recordings
+from spirit.datasets.recordings import open_labels
+from spirit.datasets.records import Classes, Video
+from spirit.datasets.splits import spelt
+from spirit.errors import InputError, first_line, log
+from spirit.loader import Frames
+from spirit.predictions.scores import Scores, durations
+from spirit.review.stretches import row_of_each_second
+from spirit.tasks import Task
+
+
+class KnownLabels:
+    """A dataset's labels, looked up by a recording's name.
+
+    Args:
+        same_file_only: The user has not named these labels, so they are used only for the
+            dataset's own recordings. Another hospital's case1.mp4 must not get them.
+    """
+
+    def __init__(self, data: Data, task: Task, classes: Classes, same_file_only: bool) -> None:
+        self.task = task
+        self.same_file_only = same_file_only
+        self.dataset = open_labels(with_root(data), classes)
+        self.dataset.sound([])
+        require_classes(self.dataset, classes, task.name)
+        if same_file_only:
+            attach_recordings(self.dataset)
+
+    def of(self, id: str, source: Source) -> Video | None:
+        """Return a recording's labels, if it has any."""
+        (id,) = spelt(self.dataset, [id])
+        if id not in self.dataset.ids:
+            if not self.same_file_only:
+                log.warning("%s: has no labels for %s", self.dataset.root, id)
+            return None
+        try:
+            (video,) = self.dataset.sound([id])
+        except InputError as error:
+            if not self.same_file_only:
+                raise
+            log.warning("The labels of %s are not shown. %s", id, first_line(error))
+            return None
+        if self.same_file_only and not _is_recording_of(video, source):
+            log.warning(
+                "%s: is not the %s that the run's dataset has, so those labels are not shown. If "
+                "they do apply, name them with --data and --format",
+                *(source, id),
+            )
+            return None
+        return video
+
+    def flags(self, video: Video, frames: Frames, scores: Scores) -> NDArray[np.bool_] | None:
+        """Return [seconds, C] for the time that `scores` cover, if any of it is labelled."""
+        video = self.task.labelled(video.per_second())
+        seconds = video.seconds
+        if not frames.video and not video.from_intervals:
+            # In a folder, a label belongs to the file with its number.
+            video = video.rows(np.isin(video.numbers, scores.numbers))
+            seconds = scores.seconds[np.searchsorted(scores.numbers, video.numbers)]
+        elif video.raw:
+            rate, raw_frames = video.raw
+            seconds = np.rint(raw_frames / float(rate)).astype(np.int64)
+        if not len(seconds):
+            return None
+        # Intervals label every second that they cover, so their gaps are meant.
+        lengths = np.ones_like(seconds) if video.from_intervals else durations(seconds)
+        total = int(scores.seconds[-1] + durations(scores.seconds)[-1])
+        rows = row_of_each_second(seconds, lengths, total)
+        flags = self.task.flags(video, self.dataset.classes, self.task.level)
+        return flags[rows] & (rows[:, None] >= 0)
+
+
+def _is_recording_of(video: Video, source: Source) -> bool:
+    def contents(recording: Source) -> list[str]:
+        return [fingerprint(part) for part in parts_of(recording)]
+
+    return any(contents(known) == contents(source) for known in (video.file, video.folder) if known)

@@ -1,0 +1,444 @@
+// The picture, the panel beside it, the buttons and the keys.
+
+const byId = (id) => document.getElementById(id);
+// How long a class that may overlap lasts when it is added with nothing selected.
+const NEW_STRETCH_SECONDS = 5;
+const SHORT_LIST = 12;
+const SOURCE_TEXTS = {
+  model: "The model's prediction",
+  label: "From the labels",
+  confirmed: "Confirmed by you",
+  corrected: "Corrected by you",
+};
+
+class Page {
+  constructor(review) {
+    this.review = review;
+    this.player = byId("video");
+    this.opened = new Map();
+    this.timeline = new Timeline(this, byId("timeline"));
+    document.body.classList.toggle("overlapping", !review.exclusive);
+    this.buildLists();
+    this.listen();
+    const [place, time] = location.hash.slice(1).split("/").map(Number);
+    this.open(review.videos[place] ? place : 0, time || 0);
+  }
+
+  correctionsOf(place) {
+    if (!this.opened.has(place)) this.opened.set(place, new Corrections(this.review, this.review.videos[place]));
+    return this.opened.get(place);
+  }
+
+  open(place, time = 0) {
+    this.place = place;
+    this.corrections = this.correctionsOf(place);
+    // {key, start, end}: seconds of one lane. Without one, edits go to the stretch on screen.
+    this.selection = null;
+    this.rank = -1;
+    this.time = 0;
+    this.cannotPlay = false;
+    this.player.src = this.corrections.video.copy;
+    document.title = `${this.corrections.video.id} - Review`;
+    byId("videos").value = place;
+    byId("rank").textContent = "";
+    this.timeline.build();
+    this.timeline.show(0, Infinity);
+    this.seek(time);
+    this.refresh();
+  }
+
+  // Moving about.
+
+  get second() {
+    return Math.min(Math.floor(this.time), this.corrections.video.seconds - 1);
+  }
+
+  seek(time) {
+    this.time = Math.max(0, Math.min(Math.floor(time), this.corrections.video.seconds - 1));
+    // Just after the second, so that rounding cannot show the frame before the one that is labelled.
+    this.player.currentTime = this.time + 0.01;
+    this.showMoment();
+    clearTimeout(this.bookmarkTimer);
+    this.bookmarkTimer = setTimeout(() => this.bookmark(), 200);
+  }
+
+  bookmark() {
+    history.replaceState(null, "", `#${this.place}/${this.second}`);
+  }
+
+  /** Go to a time, and select the stretch that the lane `key` has there. */
+  pick(key, time) {
+    this.seek(time);
+    if (key === null) return this.deselect();
+    const { start, end, value } = this.corrections.lane(key).stretchAt(this.second);
+    if (value !== NONE || this.review.exclusive) this.select(key, start, end);
+    else this.select(key, this.second, Math.min(this.second + NEW_STRETCH_SECONDS, end));
+  }
+
+  select(key, start, end) {
+    this.selection = start < end ? { key, start, end } : null;
+    this.refresh();
+  }
+
+  deselect() {
+    this.selection = null;
+    this.refresh();
+  }
+
+  /** What an edit applies to, if anything. */
+  get target() {
+    if (this.selection || !this.review.exclusive) return this.selection;
+    const { start, end } = this.corrections.lane(0).stretchAt(this.second);
+    return { key: 0, start, end };
+  }
+
+  step(seconds) {
+    this.seek(this.second + seconds);
+    const { selection } = this;
+    const hasLeft = selection && (this.second < selection.start || this.second >= selection.end);
+    // An overlapping class stays selected, so that its boundary can be moved to here.
+    if (hasLeft && this.review.exclusive) this.deselect();
+  }
+
+  goToBoundary(direction) {
+    const { corrections, selection, second } = this;
+    const lanes = selection ? [corrections.lane(selection.key)] : [...corrections.lanes.values()];
+    const starts = lanes.flatMap((lane) => lane.stretches.map((stretch) => stretch.start));
+    const ahead = starts.filter((start) => (start - second) * direction > 0);
+    if (!ahead.length) return;
+    this.pick(selection ? selection.key : null, ahead.reduce((a, b) => ((a - b) * direction < 0 ? a : b)));
+  }
+
+  goToDoubt(direction) {
+    const { corrections, timeline } = this;
+    const { doubts } = corrections.video;
+    const isChecked = ([start, end, id]) =>
+      !corrections.lane(corrections.laneOf(id)).checked.subarray(start, end).includes(0);
+    let rank = this.rank + direction;
+    while (direction > 0 && rank < doubts.length && isChecked(doubts[rank])) rank++;
+    if (!doubts[rank]) {
+      if (direction > 0) byId("rank").textContent = "That was the last.";
+      return;
+    }
+    const [start, end, id] = doubts[(this.rank = rank)];
+    const length = Math.max(120, 3 * (end - start));
+    timeline.show((start + end - length) / 2, length);
+    this.seek(start);
+    this.select(corrections.laneOf(id), start, end);
+    timeline.reveal(corrections.laneOf(id));
+    byId("rank").textContent = `${rank + 1} of ${doubts.length}`;
+  }
+
+  togglePlay() {
+    // A video that cannot be played is reported by its error event.
+    if (this.player.paused) this.player.play().catch(() => {});
+    else this.player.pause();
+  }
+
+  // Correcting.
+
+  edit(paints) {
+    this.corrections.apply(paints);
+    this.refresh();
+  }
+
+  /** Paint the target with what `idsOf(lane)` has for each of its seconds. */
+  paintFrom(idsOf) {
+    if (!this.target) return;
+    const { key, start, end } = this.target;
+    const ids = idsOf(this.corrections.lane(key));
+    const runs = runsOf(end - start, (second) => ids[start + second]);
+    this.edit(runs.map((run) => [key, start + run.start, start + run.end, run.value]));
+  }
+
+  clear() {
+    const { target } = this;
+    if (target) this.edit([[target.key, target.start, target.end, NONE]]);
+  }
+
+  /** Give the target a class. One that may overlap is switched on or off. */
+  choose(id) {
+    if (id >= this.review.names.length) return;
+    const key = this.corrections.laneOf(id);
+    if (!this.target) this.pick(key, this.time);
+    const { start, end } = this.target;
+    const isOff = !this.review.exclusive && this.covers(id, this.target);
+    this.selection &&= { key, start, end };
+    this.edit([[key, start, end, isOff ? NONE : id]]);
+    this.timeline.reveal(key);
+  }
+
+  covers(id, { start, end }) {
+    const lane = this.corrections.lanes.get(this.corrections.laneOf(id));
+    return Boolean(lane) && lane.ids.subarray(start, end).every((other) => other === id);
+  }
+
+  /** Put an overlapping class in the selected one's place. */
+  relabel(id) {
+    const { key, start, end } = this.selection;
+    this.selection = { key: id, start, end };
+    this.edit([[key, start, end, NONE], [id, start, end, id]]);
+    this.timeline.reveal(id);
+  }
+
+  moveBoundary(paint) {
+    const [key, start, end, id] = paint;
+    const lane = this.corrections.lane(key);
+    this.corrections.apply([paint]);
+    const beside = [start, start - 1, end].find((second) => lane.ids[second] >= 0);
+    const stretch = lane.stretchAt(id === NONE ? (beside ?? start) : start) || lane.stretches.at(-1);
+    this.select(key, stretch.start, stretch.end);
+  }
+
+  moveBoundaryHere() {
+    if (!this.target) return;
+    const { key } = this.target;
+    const lane = this.corrections.lane(key);
+    const { start, end } = lane.stretchAt(this.second);
+    const inner = [start, end].filter((boundary) => boundary > 0 && boundary < lane.seconds);
+    const [nearest] = inner.sort((a, b) => Math.abs(a - this.second) - Math.abs(b - this.second));
+    if (nearest) this.moveBoundary([key, ...lane.moveBoundary(nearest, this.second)]);
+  }
+
+  split() {
+    if (!this.target) return;
+    const { key } = this.target;
+    this.select(key, this.second, this.corrections.lane(key).stretchAt(this.second).end);
+  }
+
+  /** Undo (-1) or redo (1), and show where. */
+  retrace(direction) {
+    const { corrections } = this;
+    const edit = corrections.edits[direction < 0 ? corrections.done - 1 : corrections.done];
+    if (!edit) return;
+    corrections.goTo(corrections.done + direction);
+    const [key, start] = edit[0];
+    this.seek(start);
+    this.select(key, start, edit.at(-1)[2]);
+    this.timeline.reveal(key);
+  }
+
+  save(places, name) {
+    const saved = places.map((place) => this.correctionsOf(place));
+    const header = ["video", "start", "end", ...this.review.columns, "source", "score"].join(",");
+    const lines = [header, ...saved.flatMap((corrections) => corrections.csvRows())];
+    const link = document.createElement("a");
+    // Without the byte-order mark, Excel takes UTF-8 for the local code page.
+    link.href = URL.createObjectURL(new Blob(["\ufeff", lines.join("\n"), "\n"], { type: "text/csv" }));
+    link.download = name;
+    link.click();
+    for (const corrections of saved) {
+      corrections.isSaved = true;
+      corrections.store();
+    }
+    this.refresh();
+  }
+
+  // What is shown.
+
+  buildLists() {
+    const { names, videos, exclusive } = this.review;
+    byId("videos").append(...videos.map((video, place) => new Option(video.id, place)));
+    byId("save-all").hidden = videos.length < 2;
+    byId("search").hidden = names.length <= SHORT_LIST;
+    byId("classes-title").textContent = exclusive ? "Change the label to" : "Add or remove a label";
+    byId("relabel").hidden = exclusive;
+    byId("relabel").append(new Option("Change the label to…", ""), ...names.map((name, id) => new Option(name, id)));
+    this.classButtons = names.map((name, id) => {
+      const button = element("button", "");
+      const swatch = element("span", "swatch", id < 9 ? id + 1 : "");
+      swatch.style.background = colourOf(id);
+      button.title = name;
+      button.append(swatch, element("span", "name", name), element("span", "score"));
+      button.onclick = () => this.choose(id);
+      byId("classes").append(button);
+      return button;
+    });
+  }
+
+  refresh() {
+    const { corrections } = this;
+    const { done, edits } = corrections;
+    byId("undo").disabled = done === 0;
+    byId("redo").disabled = done === edits.length;
+    const start = corrections.video.labels ? "Starting from this video's labels" : "Starting from the model's predictions";
+    const count = `${done} ${done === 1 ? "edit" : "edits"}`;
+    const place = corrections.isSaved ? "saved as CSV" : "kept in this browser, not yet saved as CSV";
+    byId("state").textContent = edits.length ? `${count}, ${place}` : start;
+    byId("videos").options[this.place].text = corrections.video.id + (corrections.hasUnsavedEdits ? " •" : "");
+    let warning = "";
+    if (this.cannotPlay) warning = "The video cannot be played. Keep index.html in its folder, beside the folder videos.";
+    if (corrections.cannotStore) warning = "This browser cannot keep your work. Press Save CSV before you leave.";
+    byId("warning").textContent = warning;
+    byId("warning").hidden = !warning;
+    this.timeline.draw();
+    this.showSecond();
+  }
+
+  showMoment() {
+    this.timeline.follow(this.time);
+    if (this.shownSecond !== this.second) this.showSecond();
+  }
+
+  showSecond() {
+    const { corrections, review, second, target } = this;
+    this.shownSecond = second;
+    byId("clock").textContent = `${clockText(second)} / ${clockText(corrections.video.seconds)}`;
+    const present = [...corrections.lanes.values()].map((lane) => lane.ids[second]).filter((id) => id !== NONE);
+    const captions = present.slice(0, 8).map((id) => {
+      const caption = element("div", "", review.names[id]);
+      caption.style.borderColor = colourOf(id);
+      return caption;
+    });
+    byId("caption").replaceChildren(...captions);
+    this.classButtons.forEach((button, id) => {
+      const score = corrections.scoreAt(id, second);
+      button.style.setProperty("--score", `${score || 0}%`);
+      // A long list is in order of likelihood, with the labels on screen first.
+      if (review.names.length > SHORT_LIST) button.style.order = -(score || 0) - (present.includes(id) ? 101 : 0);
+      button.lastChild.textContent = score >= 5 ? `${score}%` : "";
+      button.setAttribute("aria-pressed", target ? this.covers(id, target) : present.includes(id));
+    });
+    for (const id of ["confirm", "clear", "take-model", "boundary", "split", "relabel"]) byId(id).disabled = !target;
+    const [title, about] = target ? this.describe(target) : ["Nothing selected", this.legend()];
+    byId("stretch-name").textContent = byId("stretch-name").title = title;
+    byId("stretch-about").textContent = about;
+  }
+
+  legend() {
+    const labels = this.corrections.video.labels ? ", the labels as a thin line" : "";
+    return `Click a row to select. Each has your version on top${labels}, and the model's score below.`;
+  }
+
+  describe({ key, start, end }) {
+    const { names, exclusive } = this.review;
+    const lane = this.corrections.lane(key);
+    const ids = [...new Set(lane.ids.subarray(start, end))];
+    const absent = exclusive ? "No label" : `Absent: ${names[key]}`;
+    const title = ids.map((id) => (id === NONE ? absent : names[id])).join(" / ");
+    const sources = new Set(runsOf(end - start, (second) => lane.sourceAt(start + second)).map((run) => run.value));
+    const checked = ["corrected", "confirmed"].find((source) => sources.has(source));
+    const [first] = sources;
+    const source = sources.size > 1 ? `Partly ${checked} by you` : SOURCE_TEXTS[first];
+    const id = exclusive ? ids[0] : key;
+    const score = ids.length === 1 && id !== NONE ? this.corrections.meanScore(id, start, end) : null;
+    const scoreText = score === null ? "" : `; the model gives it ${Math.round(score)}%`;
+    return [title, `${clockText(start)} to ${clockText(end)} (${end - start} s)\n${source}${scoreText}`];
+  }
+
+  // Events.
+
+  listen() {
+    const { player, timeline, review } = this;
+    const actions = {
+      play: () => this.togglePlay(),
+      next: () => this.goToDoubt(1),
+      previous: () => this.goToDoubt(-1),
+      confirm: () => this.paintFrom((lane) => lane.ids),
+      "take-model": () => this.paintFrom((lane) => lane.predicted),
+      clear: () => this.clear(),
+      boundary: () => this.moveBoundaryHere(),
+      split: () => this.split(),
+      undo: () => this.retrace(-1),
+      redo: () => this.retrace(1),
+      save: () => this.save([this.place], `${this.corrections.video.id}-reviewed.csv`),
+      "save-all": () => this.save([...review.videos.keys()], "all-reviewed.csv"),
+      "zoom-in": () => timeline.zoom(0.5, this.time),
+      "zoom-out": () => timeline.zoom(2, this.time),
+      "zoom-all": () => timeline.show(0, Infinity),
+      help: () => byId("keys").showModal(),
+    };
+    for (const [id, action] of Object.entries(actions)) byId(id).onclick = action;
+    // A clicked button gives up the focus, or Space and Enter would press it again.
+    addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
+    const onChoice = (id, action) => {
+      byId(id).onchange = ({ target }) => {
+        action(Number(target.value));
+        target.blur();
+      };
+    };
+    onChoice("videos", (place) => this.open(place));
+    onChoice("speed", (speed) => (player.playbackRate = player.defaultPlaybackRate = speed));
+    onChoice("relabel", (id) => {
+      this.relabel(id);
+      byId("relabel").value = "";
+    });
+    byId("search").oninput = ({ target }) => {
+      const words = target.value.toLowerCase().split(/[\s,]+/);
+      this.classButtons.forEach((button, id) => {
+        button.hidden = !words.every((word) => review.names[id].toLowerCase().includes(word));
+      });
+    };
+    addEventListener("keydown", (event) => this.pressKey(event, actions));
+    this.listenToPlayer();
+    // Another tab has this page open too.
+    addEventListener("storage", () => {
+      for (const corrections of this.opened.values()) corrections.load();
+      this.refresh();
+    });
+    addEventListener("beforeunload", (event) => {
+      if ([...this.opened.values()].some((c) => c.cannotStore && c.hasUnsavedEdits)) event.preventDefault();
+    });
+  }
+
+  listenToPlayer() {
+    const { player } = this;
+    const follow = () => {
+      if (player.paused) return;
+      this.time = player.currentTime;
+      // An edit made while watching should not go to a stretch that has long passed.
+      if (this.review.exclusive && this.selection && this.time >= this.selection.end + 2) this.deselect();
+      this.showMoment();
+      requestAnimationFrame(follow);
+    };
+    player.onclick = () => this.togglePlay();
+    player.onplay = () => {
+      byId("play").textContent = "Pause";
+      follow();
+    };
+    player.onpause = player.onemptied = () => {
+      byId("play").textContent = "Play";
+      this.bookmark();
+    };
+    player.onerror = () => {
+      this.cannotPlay = true;
+      this.refresh();
+    };
+  }
+
+  pressKey(event, actions) {
+    const key = event.key.toLowerCase();
+    const pressesButton = event.target.matches("button") && [" ", "enter"].includes(key);
+    if (event.target.matches("input, select") || pressesButton || byId("keys").open || event.altKey) return;
+    const seconds = event.shiftKey ? 10 : 1;
+    const withControl = { z: event.shiftKey ? actions.redo : actions.undo, y: actions.redo, s: actions.save };
+    const plain = {
+      " ": actions.play,
+      n: actions.next,
+      p: actions.previous,
+      enter: actions.confirm,
+      m: actions["take-model"],
+      delete: actions.clear,
+      backspace: actions.clear,
+      b: actions.boundary,
+      s: actions.split,
+      "+": actions["zoom-in"],
+      "=": actions["zoom-in"],
+      "-": actions["zoom-out"],
+      0: actions["zoom-all"],
+      "?": actions.help,
+      escape: () => this.deselect(),
+      arrowleft: () => this.step(-seconds),
+      arrowright: () => this.step(seconds),
+      ",": () => this.goToBoundary(-1),
+      ".": () => this.goToBoundary(1),
+    };
+    for (let id = 0; id < 9; id++) plain[id + 1] = () => this.choose(id);
+    const action = (event.ctrlKey || event.metaKey ? withControl : plain)[key];
+    if (!action) return;
+    event.preventDefault();
+    action();
+  }
+}
+
+new Page(JSON.parse(byId("data").textContent));
