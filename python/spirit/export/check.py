@@ -1,0 +1,33 @@
+"""Comparing an exported file with `Stream`, on made-up frames."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from PIL import Image
+
+from spirit.inference import Stream
+from spirit.models.card import Card
+
+MAX_FRAMES = 20
+
+
+def largest_difference(path: Path, stream: Stream, card: Card) -> float:
+    """Run both for a clip and two seconds more, or for `MAX_FRAMES`."""
+    session = onnxruntime.InferenceSession(str(path), providers=["CPUExecutionProvider"])
+    shapes = {given.name: given.shape for given in session.get_inputs()}
+    top, left, height, width = (0, 0, *card.size) if isinstance(card.crop, str) else card.crop
+    inputs = {"state": np.zeros(shapes["state"], np.float32)}
+    if "crop" in shapes:
+        inputs["crop"] = np.array([top, left, height, width])
+    random = np.random.default_rng(0)
+    differences = []
+    for number in range(min(card.offsets[0] + 1 + 2 * card.fps, MAX_FRAMES)):
+        # Bright to its edges, so that `Stream` finds no border to crop.
+        patches = Image.fromarray(random.integers(80, 256, (6, 6, 3), np.uint8))
+        frame = np.asarray(patches.resize((left + width, top + height)))
+        scores, inputs["state"] = session.run(None, inputs | {"frame": frame})
+        differences.append(np.abs(scores - stream.push(frame, number)).max())
+    return float(np.max(differences))
