@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import os
 from bisect import bisect_left
@@ -18,7 +19,9 @@ from spirit.cuda_graphs import Replayed
 from spirit.devices import Device, runtime_of
 from spirit.errors import InputError
 from spirit.inference.cropping import Cropper
+from spirit.live.timing import SampleClock
 from spirit.models.weights import load_model
+from spirit.predictions.scores import MAX_GAP_SECONDS
 from spirit.runs.folder import weights_of
 from spirit.runs.trained import trust_for
 
@@ -36,6 +39,7 @@ class Stream:
         classes: The name of each score.
         size: The (height, width) that frames are resized to, after the model's crop.
         fps: Frame numbers per second that the model was trained on.
+        seconds: The time of the latest scores. Timed frames count from the first of them.
 
     Raises:
         InputError: The run cannot be opened, or its model needs the whole video.
@@ -71,38 +75,105 @@ class Stream:
 
     def reset(self) -> None:
         """Forget the frames so far, to start on another video."""
+        self.seconds: float | None = None
         self._tokens: dict[int, Tensor] = {}
         self._cropper = Cropper(self._model.card.crop, self.fps)
         self._state: Any = None
-        self._scores: NDArray[np.float32] | None = None
+        self._scores = np.empty(0, np.float32)
+        self._clock = SampleClock(self.fps)
+        self._last_time: float | None = None
+        # The last frame that came with a time, until it is encoded or the next one comes.
+        self._on_screen: NDArray[np.uint8] | None = None
 
-    def push(self, frame: NDArray[np.uint8], number: int) -> NDArray[np.float32]:
+    def push(
+        self, frame: NDArray[np.uint8], number: int | None = None, *, seconds: float | None = None
+    ) -> NDArray[np.float32]:
         """Take an RGB frame [H, W, 3] of any size, and return a score from 0 to 1 per class.
 
-        Numbers must rise, and may leave gaps. A sequence model steps once a second, at multiples
-        of `fps`; in between, its last scores are returned. Push whole frames: the model's crop is
-        applied here, and "auto" finds the picture in the first 12 seconds that show one.
+        A sequence model steps once a second; in between, its last scores are returned. Push whole
+        frames: the model's crop is applied here, and "auto" finds the picture in the first 12
+        seconds that show one.
+
+        Args:
+            frame: The picture. Give one of `number` and `seconds` with it, the same for a video.
+            number: Which sample it is, at `fps` to the second. Numbers rise, and may leave gaps.
+            seconds: Its time by any clock, for a source of any frame rate. Samples are then chosen
+                as from a video file, and other frames return the latest scores at once.
         """
-        frame, number, card = np.asarray(frame), operator.index(number), self._model.card
+        frame = np.asarray(frame)
         if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3 or not frame.size:
             raise InputError(f"a frame must be uint8 [H, W, 3], not {frame.dtype} {frame.shape}")
+        if self._tokens and (seconds is None) != (self._last_time is None):
+            raise InputError(
+                "give all frames a number, or all their seconds; or call reset() first"
+            )
+        if number is not None and seconds is None:
+            self._push_numbered(frame, operator.index(number))
+        elif seconds is not None and number is None:
+            self._push_timed(frame, float(seconds))
+        else:
+            raise InputError("a frame needs either its number or its seconds")
+        return self._scores.copy()
+
+    def _push_numbered(self, frame: NDArray[np.uint8], number: int) -> None:
         if self._tokens and number <= max(self._tokens):
             raise InputError(f"frame {number} came after {max(self._tokens)}; call reset() first")
+        self._keep(self._tokens_of(frame, number), number)
+        if self.seconds is None or not self._model.sequence or number % self.fps == 0:
+            self._score(number)
+
+    def _push_timed(self, frame: NDArray[np.uint8], seconds: float) -> None:
+        if not math.isfinite(seconds):
+            raise InputError(f"a frame's seconds must be a number, not {seconds}")
+        if self._last_time is not None and seconds < self._last_time:
+            raise InputError(f"{seconds} s came after {self._last_time} s; call reset() first")
+        if not self._tokens:
+            # A first frame that is refused must not start the clock.
+            self._cropper.apply(frame, 0)
+        self._last_time = seconds
+        passed, number = self._clock.advance(seconds)
+        if passed:
+            self._repeat_last_frame(passed[-MAX_GAP_SECONDS * self.fps :], is_latest=number is None)
+        self._on_screen = frame.copy() if number is None else None
+        if number is not None:
+            self._push_numbered(frame, number)
+
+    def _repeat_last_frame(self, numbers: range, is_latest: bool) -> None:
+        """Give samples the frame that stayed on screen. Only a sequence model needs each scored."""
+        if self._on_screen is None:
+            tokens = self._tokens[max(self._tokens)]
+        else:
+            tokens = self._tokens_of(self._on_screen, numbers[0])
+        for number in numbers:
+            self._keep(tokens, number)
+            if not self._model.sequence:
+                if is_latest and number == numbers[-1]:
+                    self._score(number)
+            elif number % self.fps == 0:
+                # A video backbone that ran for each second that it missed would never catch up.
+                is_missed = not is_latest or number + self.fps <= numbers[-1]
+                self._score(number, reuse=is_missed and self._model.backbone.sees_clips)
+
+    def _tokens_of(self, frame: NDArray[np.uint8], number: int) -> Tensor:
         frame = self._cropper.apply(frame, number)
         if frame.shape[:2] != self.size:
             frame = _native.resize(frame.ravel(), (frame.shape[0], frame.shape[1]), self.size)
-        wanted = [number - offset for offset in card.offsets]
-        self._tokens = {n: tokens for n, tokens in self._tokens.items() if n >= wanted[0]}
-        self._tokens[number] = self._encode(
-            torch.from_numpy(frame.reshape(1, *self.size, 3).copy())
-        )
-        if self._scores is None or not self._model.sequence or number % self.fps == 0:
+        return self._encode(torch.from_numpy(frame.reshape(1, *self.size, 3).copy()))
+
+    def _keep(self, tokens: Tensor, number: int) -> None:
+        earliest = number - self._model.card.offsets[0]
+        self._tokens = {n: kept for n, kept in self._tokens.items() if n >= earliest}
+        self._tokens[number] = tokens
+
+    def _score(self, number: int, reuse: bool = False) -> None:
+        """Score the clip that ends at a sample. With `reuse`, the last clip stands for it."""
+        if not reuse:
             held = list(self._tokens)
-            output = self._decide(
-                torch.cat([self._tokens[held[bisect_left(held, n)]] for n in wanted])
-            )
-            if self._model.sequence:
-                with torch.no_grad():
-                    output, self._state = self._model.sequence.step(output.float(), self._state)
-            self._scores = self._model.task.activate(output[0], self._level).cpu().numpy()
-        return self._scores.copy()
+            places = [bisect_left(held, number - offset) for offset in self._model.card.offsets]
+            self._output = self._decide(torch.cat([self._tokens[held[k]] for k in places]))
+        logits = self._output
+        if self._model.sequence:
+            with torch.no_grad():
+                logits, self._state = self._model.sequence.step(logits.float(), self._state)
+        self._scores = self._model.task.activate(logits[0], self._level).cpu().numpy()
+        self.seconds = number / self.fps

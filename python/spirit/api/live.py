@@ -1,0 +1,80 @@
+"""`spirit live`: predictions for a source as it plays."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Generator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import av
+import numpy as np
+
+from spirit.errors import InputError, counted, log
+from spirit.live.feed import Feed
+from spirit.live.source import LiveSource, upright_rgb
+from spirit.models.card import open_card
+from spirit.runs.folder import weights_of
+from spirit.tasks import task_named
+from spirit.trust import Trust
+
+
+@dataclass(frozen=True)
+class Request:
+    run: Path
+    threshold: float = 0.5
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    trust_code: bool = False
+
+
+def live(request: Request, source: LiveSource) -> Generator[dict[str, Any], None, None]:
+    """Yield each prediction as soon as it is made, and log the latency at the end."""
+    card = open_card(weights_of(request.run), Trust(request.trust_code))
+    if not card.online:
+        raise InputError(
+            f"{request.run}: a {card.sequence} needs the whole video; train with a causal "
+            "sequence.model"
+        )
+    # Reading starts first, or what a camera sends while the model loads would queue up.
+    feed: Feed[av.VideoFrame] = Feed(card.fps, source.is_file)
+    feed.start(source.frames())
+
+    from spirit.inference import Stream
+
+    stream = Stream(request.run, device=request.device, trust_code=request.trust_code)
+    is_exclusive = task_named(card.task).is_exclusive
+    latencies: list[float] = []
+    start: float | None = None
+    reported = None
+    log.info("Reading %s", source.name)
+    try:
+        while taken := feed.take():
+            sample, waiting_since = taken
+            if start is None and card.sequence and sample.seconds % 1:
+                continue  # A sequence model steps on whole seconds.
+            start = sample.seconds if start is None else start
+            scores = stream.push(upright_rgb(sample.frame), seconds=sample.seconds)
+            if stream.seconds == reported:
+                continue
+            reported = stream.seconds
+            order = np.argsort(-scores, kind="stable")
+            shown = order[:1] if is_exclusive else order[scores[order] >= request.threshold]
+            latencies.append(time.monotonic() - waiting_since)
+            yield {
+                "time": round(start + reported, 6),
+                "labels": [stream.classes[id] for id in shown],
+                "scores": {
+                    n: round(s, 6) for n, s in zip(stream.classes, scores.tolist(), strict=True)
+                },
+                "latency": round(latencies[-1], 4),
+                "dropped": feed.dropped,
+            }
+    finally:
+        if latencies:
+            log.info(
+                "%s, %s dropped. Latency: median %.0f ms, 95th percentile %.0f ms, most %.0f ms",
+                counted(len(latencies), "prediction"),
+                counted(feed.dropped, "sample"),
+                *1000 * np.percentile(latencies, [50, 95, 100]),
+            )
