@@ -50,14 +50,14 @@ def source_from(files: Iterable[Path]) -> Source:
     return parts[0] if len(parts) == 1 else parts
 
 
+def natural_key(name: str) -> list[str | int]:
+    """Sort `op` before `op_2` before `op_10`."""
+    pieces = re.split(r"([0-9]+)", name.casefold())
+    return [int(piece) if k % 2 else piece for k, piece in enumerate(pieces)]
+
+
 def in_natural_order(files: Iterable[Path]) -> list[Path]:
-    """Sort by name, with `op` before `op_2` before `op_10`."""
-
-    def key(path: Path) -> list[str | int]:
-        pieces = re.split(r"([0-9]+)", path.stem.casefold())
-        return [int(piece) if k % 2 else piece for k, piece in enumerate(pieces)]
-
-    return sorted(files, key=key)
+    return sorted(files, key=lambda path: natural_key(path.stem))
 
 
 def by_folder(files: Iterable[Path]) -> dict[Path, Source]:

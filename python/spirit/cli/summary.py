@@ -1,0 +1,55 @@
+"""`spirit summary`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from spirit.cli import options
+from spirit.errors import log
+from spirit.registries import TASKS
+
+
+@click.command()
+@click.argument("source", type=options.PATH)
+@click.option("--out", type=options.PATH, required=True, help="A folder for two CSVs and a figure.")
+@click.option(
+    "--by",
+    type=click.Choice(["surgeon", "centre", "room", "procedure", "date"]),
+    help="Group the cases. Dates go by month, or over a long time by year.",
+)
+@click.option(
+    "--videos", type=options.PATH, help="A table of each video's surgeon, centre or date."
+)
+@click.option("--format", type=options.FORMAT, default="table", help="The layout of labels.")
+@click.option(
+    "--task", type=click.Choice(list(TASKS.built_in)), help="By default phases, if there are any."
+)
+@options.overrides
+def summary(
+    source: Path,
+    out: Path,
+    by: str | None,
+    videos: Path | None,
+    format: str,
+    task: str | None,
+    overrides: tuple[str, ...],
+) -> None:
+    """Give each phase's duration in each case, with its median and spread.
+
+    SOURCE is a dataset, a label file, or what `spirit predict` wrote: its --segments file, or its
+    folder of phases.
+
+    \b
+    Examples:
+      spirit summary ~/recordings --by surgeon --out summary/
+      spirit summary phases/ --videos videos.csv --by date --out summary/
+    """
+    from spirit.api import summary as api
+    from spirit.config.settings import for_dataset
+
+    options.notice_unused(overrides, ("data.",))
+    result = api.summary(for_dataset(source, format, overrides).data, task, by, videos, out)
+    click.echo("\n\n".join(table.text() for table in result.tables()))
+    log.info("Wrote %s into %s", ", ".join(api.FILES), out)

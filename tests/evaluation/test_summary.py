@@ -1,0 +1,91 @@
+import csv
+import statistics
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+from command import refused, spirit
+from PIL import Image
+from spirit.predictions.phases import write_phases
+from spirit.predictions.scores import Scores
+
+LABELS = """video,start,end,phase
+a1,0,60,cut
+a2,0,30,cut
+a2,40,50,=sew
+b,0,1:40,cut
+b,1:40,2:00,=sew
+b,2:00,2:20,cut
+c,0,600,cut
+d,0,45,cut
+"""
+VIDEOS = """video,case,surgeon,date
+a1,17,Müller,4 Mar 2024
+a2,17,Müller,4 Mar 2024
+b,18,müller,2024-03-30
+c,19,Ng,2024-11-02
+"""
+
+
+def table(name):
+    with Path("out", name).open(encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture
+def labelled():
+    Path("data").mkdir()
+    Path("data/labels.csv").write_text(LABELS)
+    Path("data/videos.csv").write_text(VIDEOS)
+
+
+def test_durations_add_up_within_a_case_and_are_grouped(labelled):
+    result = spirit("summary", "data", "--by", "surgeon", "--out", "out")
+    cases = [(row["case"], row["cut"], row["'=sew"], row["(total)"]) for row in table("cases.csv")]
+    assert cases == [
+        ("17", "90", "10", "100"),
+        ("18", "120", "20", "140"),
+        ("19", "600", "0", "600"),
+        ("d", "45", "0", "45"),
+    ]
+    rows = {(row["surgeon"], row["class"]): row for row in table("summary.csv")}
+    assert rows["Müller", "cut"]["median_s"] == "105.0"
+    assert rows["unknown", "cut"]["sd_s"] == rows["Ng", "'=sew"]["median_s"] == ""
+    # A phase that a case lacks is not counted as one of no length.
+    sew = rows["all cases", "'=sew"]
+    assert (sew["cases"], sew["cases_with_it"], sew["median_s"]) == ("4", "2", "15.0")
+    cut = [float(rows["all cases", "cut"][key]) for key in ("q1_s", "median_s", "q3_s", "sd_s")]
+    quartiles = statistics.quantiles([90, 120, 600, 45], method="inclusive")
+    assert cut == pytest.approx([*quartiles, statistics.stdev([90, 120, 600, 45])], abs=0.01)
+    assert "No surgeon is known for d" in result.stderr
+    assert Image.open("out/durations.png").width > 800
+
+
+def test_predictions_numbered_in_frames_are_grouped_by_month(labelled):
+    seconds = np.arange(100)
+    for id, change in (("B", 30), ("c", 80)):
+        scores = Scores(25 * seconds, seconds, np.eye(2)[(seconds >= change).astype(int)])
+        write_phases(Path("predicted"), id, scores, ["cut", "sew"], online=True)
+    spirit("summary", "predicted", "--videos", "data/videos.csv", "--by", "date", "--out", "out")
+    medians = [(row["date"], row["median_s"]) for row in table("summary.csv")[::3]]
+    assert medians == [("2024-03", "30.0"), ("2024-11", "80.0"), ("all cases", "55.0")]
+
+
+def test_mistakes_are_explained(labelled):
+    assert "--videos" in refused("summary", "data", "--by", "centre", "--out", "out")
+    assert "names a folder" in refused("summary", "data", "--out", "out.csv")
+    assert "taken for labels" in refused("summary", "data/labels.csv", "--out", "data")
+    assert "no labels for events" in refused("summary", "data", "--task", "events", "--out", "out")
+    Path("scores.csv").write_text('"video","frame","second","cut"\n"a",0,0,1\n')
+    assert "--segments" in refused("summary", "scores.csv", "--out", "out")
+
+
+def test_real_phases_last_as_their_rows_say(real_data):
+    spirit("summary", real_data / "cholec80-timelapse", "--out", "out")
+    wanted = defaultdict(int)
+    with (real_data / "cholec80-timelapse/phases.csv").open() as file:
+        for row in csv.DictReader(file):
+            wanted[Path(row["video"]).stem, row["phase"]] += int(row["end"]) - int(row["start"])
+    cases = {row["case"]: row for row in table("cases.csv")}
+    assert {(id, phase): int(cases[id][phase]) for id, phase in wanted} == wanted
