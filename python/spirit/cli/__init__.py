@@ -11,7 +11,20 @@ from typing import Any
 
 import click
 
-from spirit.cli import bench, cache, data, features, install, predict, results, train
+from spirit.cli import (
+    bench,
+    cache,
+    data,
+    export,
+    features,
+    install,
+    live,
+    predict,
+    results,
+    review,
+    summary,
+    train,
+)
 from spirit.errors import InputError, Notices, Stopped, first_line, is_first_process, log
 
 
@@ -83,6 +96,10 @@ for _command in (
     train.evaluate,
     predict.predict,
     predict.challenge,
+    review.review,
+    summary.summary,
+    live.live,
+    export.export,
     features.features,
     results.score,
     results.compare,
