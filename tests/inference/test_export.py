@@ -8,6 +8,9 @@ import onnxruntime
 import pytest
 from command import REPOSITORY, python, refused, spirit
 from footage import picture, write
+from onnx import TensorProto, helper
+from spirit import _native
+from spirit.export.frames import take_whole_frames
 from spirit.inference import Stream
 from spirit.registries import SEQUENCE_MODELS
 from untrained import untrained
@@ -94,6 +97,18 @@ def test_events_take_the_box_of_an_automatic_crop():
     weights = untrained("events", *SMALL, "data.crop=auto", "data.clip_len=1")
     frames = [np.pad(np.maximum(f, 80), ((0, 0), (48, 48), (0, 0))) for f in changing(5)]
     compare(exported(weights), weights, frames, crop=np.array([0, 48, 128, 192]))
+
+
+@pytest.mark.parametrize("shape", [(1080, 1920), (480, 854), (576, 720), (100, 333), (224, 256)])
+def test_the_graph_scales_frames_as_the_loader_does(shape):
+    small = [helper.make_tensor_value_info(n, TensorProto.UINT8, [224, 256, 3]) for n in "ab"]
+    graph = helper.make_graph([helper.make_node("Identity", "a", "b")], "g", small[:1], small[1:])
+    take_whole_frames(graph, (224, 256), "none")
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
+    frame = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
+    (scaled,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"frame": frame})
+    # Sums in float32 may round a byte in 10,000 the other way.
+    assert np.mean(scaled.ravel() != _native.resize(frame.ravel(), shape, (224, 256))) < 1e-4
 
 
 def test_a_file_that_would_give_other_scores_is_not_written():

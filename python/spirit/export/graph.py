@@ -6,18 +6,16 @@ import json
 import logging
 import warnings
 
-import numpy as np
 import onnx
 import torch
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper
 
 from spirit.errors import InputError, first_line
+from spirit.export.frames import take_whole_frames
 from spirit.export.step import Step
-from spirit.models.card import Card
 from spirit.models.recogniser import Recogniser
 
 FORMAT, VERSION = "spirit-onnx", 1
-# The first that resizes with antialiasing.
 OPSET = 18
 MAX_BYTES = 2_000_000_000
 
@@ -27,7 +25,7 @@ def build_graph(model: Recogniser) -> onnx.ModelProto:
     if size > MAX_BYTES:
         raise InputError(f"its weights take {size / 1e9:.1f} GB, and one ONNX file holds 2 GB")
     exported = _trace(Step(model))
-    _take_whole_frames(exported.graph, model.card)
+    take_whole_frames(exported.graph, model.card.size, model.card.crop)
     _drop_notes(exported.graph)
     about = {
         "format": FORMAT,
@@ -74,48 +72,6 @@ def _trace(step: Step) -> onnx.ModelProto:
             logger.setLevel(level)
     assert program
     return program.model_proto
-
-
-def _take_whole_frames(graph: onnx.GraphProto, card: Card) -> None:
-    """Compute the input `pixels` from a new input `frame`, of any size."""
-    nodes = []
-
-    def constant(name: str, values: object) -> str:
-        graph.initializer.append(numpy_helper.from_array(np.array(values, np.int64), name))
-        return name
-
-    def add(operation: str, inputs: list[str], output: str, **attributes: object) -> str:
-        nodes.append(helper.make_node(operation, inputs, [output], name=output, **attributes))
-        return output
-
-    picture = "frame"
-    if card.crop != "none":
-        if card.crop == "auto":
-            graph.input.append(helper.make_tensor_value_info("crop", TensorProto.INT64, [4]))
-        else:
-            constant("crop", card.crop)
-        first_two = constant("frame/axes", [0, 1])
-        corner = add("Gather", ["crop", first_two], "frame/corner")
-        sides = add("Gather", ["crop", constant("frame/last_two", [2, 3])], "frame/sides")
-        ends = add("Add", [corner, sides], "frame/ends")
-        picture = add("Slice", [picture, corner, ends, first_two], "frame/cropped")
-    # As in the loader, the height is scaled first, and each pass is rounded to bytes. For that
-    # pass a row's pixels and channels are one axis, which is several times faster.
-    filtering = {"mode": "linear", "antialias": 1, "exclude_outside": 1}
-    rows = add("Flatten", [picture], "frame/rows", axis=1)
-    length = add("Shape", [rows], "frame/row_length", start=1)
-    sizes = add("Concat", [constant("frame/height", card.size[:1]), length], "frame/sizes", axis=0)
-    rows = add("Resize", [rows, "", "", sizes], "frame/fewer_rows", **filtering)
-    layout = constant("frame/layout", [1, card.size[0], -1, 3])
-    picture = add("Reshape", [rows, layout], "frame/low")
-    sizes = constant("frame/size", [1, *card.size, 3])
-    picture = add("Resize", [picture, "", "", sizes], "frame/small", **filtering)
-    add("Squeeze", [picture, constant("frame/batch", [0])], "pixels")
-
-    shape = ["height", "width", 3]
-    graph.input[0].CopyFrom(helper.make_tensor_value_info("frame", TensorProto.UINT8, shape))
-    for node in reversed(nodes):
-        graph.node.insert(0, node)
 
 
 def _drop_notes(graph: onnx.GraphProto) -> None:
