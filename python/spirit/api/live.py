@@ -46,7 +46,7 @@ def live(request: Request, source: LiveSource) -> Generator[dict[str, Any], None
     is_exclusive = task_named(card.task).is_exclusive
     latencies: list[float] = []
     start: float | None = None
-    reported = None
+    reported = -1.0
     log.info("Reading %s", source.name)
     try:
         while taken := feed.take():
@@ -55,7 +55,7 @@ def live(request: Request, source: LiveSource) -> Generator[dict[str, Any], None
                 continue  # A sequence model steps on whole seconds.
             start = sample.seconds if start is None else start
             scores = stream.push(upright_rgb(sample.frame), seconds=sample.seconds)
-            if stream.seconds == reported:
+            if stream.seconds is None or stream.seconds == reported:
                 continue
             reported = stream.seconds
             order = np.argsort(-scores, kind="stable")

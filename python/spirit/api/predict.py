@@ -73,7 +73,7 @@ def find_inputs(paths: Sequence[Path], join: bool = False) -> dict[str, Source]:
 
 def _listed_among(paths: Sequence[Path]) -> dict[Path, tuple[str, Source]]:
     """Map files to the recording that the videos.csv beside them lists, if all of it is given."""
-    listed = {}
+    listed: dict[Path, tuple[str, Source]] = {}
     for folder in {path.parent for path in paths if path.is_file()}:
         if (folder / "videos.csv").is_file():
             # A fault in that list must not keep a single file from being predicted.

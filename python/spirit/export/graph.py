@@ -57,6 +57,8 @@ def _trace(step: Step) -> onnx.ModelProto:
                 output_names=["scores", "next_state"],
                 opset_version=OPSET,
                 dynamo=True,
+                # ONNX Runtime optimises a graph as it loads it, and this pass fails on Swin.
+                optimize=False,
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
