@@ -70,6 +70,26 @@ def python(code, *arguments, **options):
     return done.stdout
 
 
+def torchrun(*arguments):
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+    command += [
+        "--rdzv-backend",
+        "c10d",
+        "--rdzv-endpoint",
+        "127.0.0.1:0",
+        "--local-addr",
+        "127.0.0.1",
+    ]
+    done = subprocess.run(
+        [*command, "-m", "spirit", *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=400,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 def fake_program(name, script):
     """Write a shell script into ./bin, which a test then puts on its PATH."""
     Path("bin").mkdir(exist_ok=True)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from command import BACKBONE, HEAD, REPOSITORY, SMALL_RDV, sets, spirit
-from spirit.config.experiments import load, load_single
+from spirit.config.experiments import load, load_experiment, load_single
 from spirit.config.reference import reference
 from spirit.config.settings import parse_overrides, shipped_names
 from spirit.errors import InputError
@@ -15,7 +15,13 @@ SMALL_VIDEO = {
 }
 
 
-@pytest.mark.parametrize("name", shipped_names())
+# These only list other configs, each of which is trained here by itself.
+LISTS = [name for name in shipped_names() if name.startswith("table-") or "ensemble" in name]
+
+
+@pytest.mark.parametrize(
+    "name", [n for n in shipped_names() if n not in [*LISTS, "demo-baselines"]]
+)
 def test_every_shipped_config_trains_when_shrunk(name, request):
     config = load(name)[-1].config
     is_phases = config.task == "phases"
@@ -42,6 +48,24 @@ def test_every_shipped_config_trains_when_shrunk(name, request):
     assert run.weights.exists()
     assert bool(losses) == (name != "adapt-none")
     assert all(math.isfinite(loss) and loss > 0 for loss in losses)
+
+
+def test_the_papers_tables_train_each_member_once():
+    assert len(LISTS) == 5
+    for name, folds in (("table-6", 1), ("table-5", 3)):
+        table = load_experiment(name)
+        # SelfD's ensemble adds a second seed at 384, and Swin-L, to the 15 single models.
+        assert (len(table.rows), len(table.variants)) == (18 * folds, 17 * folds)
+        assert [len(e["members"]) for e in table.ensembles.values()][::folds] == [3, 2, 2]
+
+
+def test_the_demo_of_the_baselines_ends_in_one_table(triplet_data):
+    data = f"data.root={triplet_data}", "data.train=[C1V1]", "data.val=[]", "data.test=[C2V1]"
+    short = "train.epochs=1", "table.curconmix.stages.teacher.train.epochs=1"
+    done = spirit("train", "demo-baselines", *sets(*data, *short))
+    assert "No effect" not in done.stderr
+    titles = [line.split()[0] for line in done.stdout.splitlines()[:7]]
+    assert titles == ["Run", "RDV", "RiT", "SelfD", "TERL", "CurConMix", "SPIRIT"]
 
 
 def test_the_grid_gives_each_backbone_its_recipe():

@@ -2,13 +2,11 @@ import errno
 import json
 import os
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import torch
-from command import invoke, refused, results, sets, spirit
+from command import invoke, refused, results, sets, spirit, torchrun
 from filelock import FileLock
 from safetensors.torch import load_file
 from spirit.losses.cross_entropy import CrossEntropy
@@ -172,26 +170,6 @@ def test_accumulation_and_checkpointing_change_no_update(triplets):
         "small",
     )
     assert_same("plain", "small", 1e-5)
-
-
-def torchrun(*arguments):
-    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
-    command += [
-        "--rdzv-backend",
-        "c10d",
-        "--rdzv-endpoint",
-        "127.0.0.1:0",
-        "--local-addr",
-        "127.0.0.1",
-    ]
-    done = subprocess.run(
-        [*command, "-m", "spirit", *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        timeout=400,
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 @pytest.mark.parametrize("task", ["triplets", "phases"])

@@ -2,15 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from spirit.config.experiments import load_experiment
 from spirit.config.schema import Config
+from spirit.config.stages import stage_config
 from spirit.datasets.classes import published
 from spirit.datasets.records import Classes
+from spirit.evaluation.tables import Table
 from spirit.models.create import random_model
 from spirit.models.recogniser import Recogniser
+
+COLUMNS = {
+    "trainable_m": "Trainable parameters, M",
+    "gmacs_per_clip": "GMACs per clip",
+    "gmacs_with_attention": "With attention's products",
+    "gmacs_per_prediction": "GMACs per evaluated frame",
+}
+
+
+def models_of(name: str, overrides: Sequence[str]) -> dict[str, list[Config]]:
+    """Return a config's one model, or each of a table's: its title, and its members' settings.
+
+    Of a sweep this is the first run, and of a recipe with `[[stages]]` the last stage.
+    """
+    experiment = load_experiment(name, overrides)
+    configs = {variant.folder: _of_last_stage(variant.config) for variant in experiment.variants}
+    first = next(iter(experiment.ensembles or configs))
+    models: dict[str, list[Config]] = {}
+    for row in experiment.rows or [{"folder": first, "choices": {}}]:
+        folders = experiment.ensembles.get(row["folder"], {"members": [row["folder"]]})["members"]
+        models.setdefault(row["choices"].get("with", name), [configs[f] for f in folders])
+    return models
+
+
+def _of_last_stage(config: Config) -> Config:
+    return stage_config(config, config.stages[-1]) if config.stages else config
 
 
 def benchmark_classes(config: Config) -> Classes:
@@ -35,7 +66,7 @@ def gmacs(model: Recogniser, frames: int) -> tuple[float, float]:
     return (total - products) / 2e9, total / 2e9
 
 
-def count(model: Recogniser, shares_frames: bool = True) -> dict[str, float]:
+def costs_of(model: Recogniser, shares_frames: bool = True) -> dict[str, float]:
     """`shares_frames`: evaluation encodes each frame once, and not once for each of its clips."""
     card = model.card
     reruns = model.backbone.sees_clips or not shares_frames
@@ -53,3 +84,21 @@ def model_without_values(config: Config) -> Recogniser:
     """Make a config's model on the meta device, which takes no memory and no arithmetic."""
     with torch.device("meta"):
         return random_model(config, benchmark_classes(config))
+
+
+def count(name: str, overrides: Sequence[str]) -> dict[str, dict[str, float]]:
+    """Return the columns for each of a config's models. An ensemble's are its members' sums."""
+    counted: dict[str, dict[str, float]] = {}
+    results = {}
+    for title, configs in models_of(name, overrides).items():
+        keys = [config.model_dump_json(include={"task", "data", "model"}) for config in configs]
+        for key, config in zip(keys, configs, strict=True):
+            if key not in counted:
+                counted[key] = costs_of(model_without_values(config))
+        results[title] = {column: sum(counted[key][column] for key in keys) for column in COLUMNS}
+    return results
+
+
+def as_text(results: Mapping[str, Mapping[str, float]]) -> str:
+    rows = [[title, *(f"{row[key]:,.2f}" for key in COLUMNS)] for title, row in results.items()]
+    return Table("Size and arithmetic", ["Model", *COLUMNS.values()], rows).text()

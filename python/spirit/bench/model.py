@@ -5,17 +5,18 @@ from __future__ import annotations
 import json
 import multiprocessing
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
 
+from spirit.bench.counts import COLUMNS, models_of
 from spirit.bench.samples import sample_folder
 from spirit.bench.trials import run_trial
-from spirit.config.experiments import load_single
 from spirit.config.schema import Config
 from spirit.devices import Device
 from spirit.errors import InputError, log
@@ -25,9 +26,10 @@ FRAMES = 20_000
 SMALL = ("model.backbone=vit_small_patch16_dinov3_qkvb", "model.frozen_blocks=8")
 # Each row's title, and whether more is better, if either is.
 ROWS = {
-    "trainable_m": ("Trainable parameters, M", None),
-    "gmacs_per_clip": ("GMACs per clip", None),
-    "gmacs_per_prediction": ("GMACs per evaluated frame", False),
+    "trainable_m": (COLUMNS["trainable_m"], None),
+    "gmacs_per_clip": (COLUMNS["gmacs_per_clip"], None),
+    "gmacs_with_attention": (COLUMNS["gmacs_with_attention"], None),
+    "gmacs_per_prediction": (COLUMNS["gmacs_per_prediction"], False),
     "step_ms": ("Training step, ms", False),
     "data_wait": ("Waiting for data, %", None),
     "peak_gb": ("Peak memory in training, GB", False),
@@ -38,37 +40,63 @@ ROWS = {
 
 def measure(name: str | None, overrides: Sequence[str], steps: int | None) -> dict[str, Any]:
     """Return both sides' figures. One that could not be measured is None."""
-    config = load_single(name or "allcenters", overrides)
+    configs = _members(name or "allcenters", overrides)
+    config = configs[0]
     on_cpu = config.runtime.device == "cpu" or not torch.cuda.is_available()
     if on_cpu:
         Device.choose(config.runtime)  # Stops if a card is present and unusable.
     if on_cpu and min(config.data.size) > 128:
         smaller = () if name else SMALL
-        config = load_single(name or "allcenters", [*smaller, "train.batch_size=4", *overrides])
+        configs = _members(name or "allcenters", [*smaller, "train.batch_size=4", *overrides])
     steps = steps or (2 if on_cpu else 20)
     with tempfile.TemporaryDirectory() as scratch:
         folder = sample_folder(Path(scratch, "frames"), FRAMES)
-        ours = _measure_side("ours", config, folder, steps)
+        ours = _total([_measure_side("ours", member, folder, steps) for member in configs])
         if not ours:
             raise InputError("it ran out of memory; lower train.batch_size")
-        baseline = _measure_side("baseline", config, folder, steps)
+        baseline = _total([_measure_side("baseline", member, folder, steps) for member in configs])
     gains = {
         key: (ours[key] / baseline[key]) ** (1 if more else -1)
         for key, (_, more) in ROWS.items()
         if baseline and more is not None and ours[key] and baseline[key]
     }
     setting = {
-        "backbone": config.model.backbone,
-        "batch_size": config.train.batch_size,
+        "backbone": " + ".join(member.model.backbone for member in configs),
+        "batch_size": configs[0].train.batch_size,
         "clip_len": config.data.clip_len,
         "steps": steps,
     }
     return setting | {"ours": ours, "baseline": baseline, "gain": gains}
 
 
+def _members(name: str, overrides: Sequence[str]) -> list[Config]:
+    members, *others = models_of(name, overrides).values()
+    if others:
+        raise InputError(f"{name}: is a table; time one of its rows, or add --counts")
+    return members
+
+
+def _total(measured: Sequence[dict[str, Any] | None]) -> dict[str, Any] | None:
+    """Return the figures of an ensemble whose members run in turn: as in Table 13, their sums."""
+    members = [member for member in measured if member]
+    if len(members) < len(measured):
+        return None
+    total = members[0] | {"failed": {k: v for m in members for k, v in m["failed"].items()}}
+    combine: dict[str, Callable[[list[float]], float]] = {
+        "data_wait": fmean,
+        "peak_gb": max,
+        "eval_per_second": lambda rates: 1 / sum(1 / rate for rate in rates),
+    }
+    for key in ROWS:
+        values = [member[key] for member in members]
+        total[key] = None if None in values else combine.get(key, sum)(values)
+    return total
+
+
 def _measure_side(side: str, config: Config, folder: Path, steps: int) -> dict[str, Any] | None:
     log.info("Timing %s", side)
     path = folder.with_name(f"{side}.json")
+    path.unlink(missing_ok=True)
     failed = {}
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         try:

@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from spirit import fallbacks
 from spirit.bench import baseline
+from spirit.bench.counts import benchmark_classes, costs_of
+from spirit.config.options import parse_options
 from spirit.config.schema import Config
-from spirit.datasets.classes import published
 from spirit.datasets.records import Video
 from spirit.datasets.sampling import Recording
 from spirit.devices import Device, allow_tf32
@@ -30,26 +30,14 @@ from spirit.inference.recordings import clip_outputs
 from spirit.loader import ClipLoader, open_frames
 from spirit.machine import Machine
 from spirit.models.create import random_model
-from spirit.models.recogniser import Recogniser
 from spirit.models.weights import save_model
 from spirit.processes import ALONE
 from spirit.training.loop import updates
+from spirit.training.objective import Objective
 from spirit.training.optimiser import Recipe, Updater, backbone_rates
 from spirit.training.supervised import Supervised
+from spirit.training.terl import TailEnhanced, TerlOptions
 from spirit.training.tuning import tune
-
-
-def gmacs(model: Recogniser, frames: int, place: torch.device) -> float:
-    """Count one clip of `frames` distinct frames. As in Table 13, attention's products are not."""
-    pixels = torch.zeros(frames, *model.card.size, 3, dtype=torch.uint8, device=place)
-    index = torch.arange(len(model.card.offsets), device=place)[None] % frames
-    with FlopCounterMode(display=False) as counter:
-        model.train()(model.frozen(pixels), index)
-    counts = counter.get_flop_counts()["Global"]
-    return (
-        sum(n for op, n in counts.items() if "attention" not in str(op) and "bmm" not in str(op))
-        / 2e9
-    )
 
 
 class Trial:
@@ -69,9 +57,7 @@ class Trial:
         self.machine = Machine(config.runtime, self.device, ALONE)
         if plain and self.device.is_cuda:
             allow_tf32(True)
-        classes = published(
-            "cholect50" if config.data.format.startswith("cholec") else "multibypass"
-        )
+        classes = benchmark_classes(config)
         assert classes.ontology
         self.classes = classes
         self.model = random_model(config, classes).to(self.device.place)
@@ -89,14 +75,7 @@ class Trial:
         self.model = random_model(self.config, self.classes).to(self.device.place)
 
     def counts(self) -> dict[str, float]:
-        model, data, place = self.model, self.config.data, self.device.place
-        reruns = self.plain or model.backbone.sees_clips
-        fresh = data.clip_len if reruns else min(data.fps, data.clip_len)
-        return {
-            "trainable_m": sum(p.numel() for p in model.parameters() if p.requires_grad) / 1e6,
-            "gmacs_per_clip": gmacs(model, data.clip_len, place),
-            "gmacs_per_prediction": gmacs(model, fresh, place),
-        }
+        return costs_of(self.model, shares_frames=not self.plain)
 
     def _mark(self) -> Any:
         """Note the time at which the device gets here, without waiting for it."""
@@ -110,14 +89,20 @@ class Trial:
         self.device.wait()
         return first.elapsed_time(second) / 1e3 if self.device.is_cuda else second - first
 
+    def objective(self) -> Objective:
+        """Return the labels' objective, which a student's step costs too. TERL's costs more."""
+        model, config, videos = self.model.train(), self.config, [self.recording]
+        if config.stages and config.stages[-1].objective == "terl":
+            options = parse_options(TerlOptions, config.stages[-1].options, "options")
+            return TailEnhanced(model, videos, [], options, config, self.machine)
+        return Supervised(model, videos, [], config, self.machine, needs_frames=True)
+
     def training(self, steps: int) -> dict[str, float]:
         model, train, place = self.model, self.config.train, self.device.place
-        task = Supervised(
-            model.train(), [self.recording], [], self.config, self.machine, needs_frames=True
-        )
+        task = self.objective()
         batches: Iterator[Any]
         step: Callable[[Any], object]
-        if self.plain:
+        if self.plain and isinstance(task, Supervised):
             batches = (baseline.to_device(arrays, place) for arrays, _ in task.clips.endless(0))
             step = baseline.Trainer(task, train).step
         else:

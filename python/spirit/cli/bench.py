@@ -48,22 +48,30 @@ def loader(path: Path | None, threads: int | None, seconds: float, as_json: bool
 @click.option(
     "--steps", type=click.IntRange(1), help="Timed steps; by default 20 on a GPU, else 2."
 )
+@click.option("--counts", is_flag=True, help="Only count parameters and GMACs; also for a table.")
 @options.as_json
-def model(config: str | None, overrides: tuple[str, ...], steps: int | None, as_json: bool) -> None:
+def model(
+    config: str | None, overrides: tuple[str, ...], steps: int | None, counts: bool, as_json: bool
+) -> None:
     """Time a config's model beside a plain baseline, with random weights and generated frames.
 
     CONFIG is by default allcenters. Without a GPU, that gets a ViT-S, and any config with large
-    frames gets batches of 4, unless --set says otherwise.
+    frames gets batches of 4, unless --set says otherwise. An ensemble costs its members' sum.
 
     \b
     Examples:
       spirit bench model
       spirit bench model allcenters --set train.run_len=4
+      spirit bench model table-6 --counts
     """
+    from spirit.bench import counts as counting
     from spirit.bench import model as measuring
 
-    results = measuring.measure(config, overrides, steps)
+    if counts:
+        results = counting.count(config or "allcenters", overrides)
+    else:
+        results = measuring.measure(config, overrides, steps)
     if as_json:
         options.print_json(results)
     else:
-        click.echo(measuring.as_text(results))
+        click.echo(counting.as_text(results) if counts else measuring.as_text(results))

@@ -113,6 +113,8 @@ class _Parts:
         self.given = _without(given, "table.", "ensemble.")
         self.experiment = Experiment()
         self.loaded: list[str] = []
+        listed = read_settings(path).get("table.rows")
+        self.left_out = [Path(str(row)).stem for row in listed] if isinstance(listed, list) else []
 
     def add_row(self, name: str) -> None:
         stem = locate(name).stem
@@ -182,8 +184,8 @@ class _Parts:
     def check_named(self) -> None:
         for key in self.settings:
             name = key.split(".")[1] if key.startswith("table.") and key != "table.rows" else None
-            # A title may stay behind when `--set table.rows` leaves its row out.
-            if name and name not in self.loaded and not key.endswith(".title"):
+            # A row's settings may stay behind when `--set table.rows` leaves it out.
+            if name and name not in self.loaded and name not in self.left_out:
                 raise InputError(f"{self.path}: {key} names no row{suggestion(name, self.loaded)}")
 
 

@@ -28,7 +28,7 @@ SHIPPED = Path(__file__).parent.parent / "configs"
 # The keys that belong to the part which another key names.
 _OPTIONS_OF = {
     "model.backbone": ("model.backbone_options.", "model.backbone_weights"),
-    "model.head": ("model.head_options.",),
+    "model.head": ("model.head_options.", "train.schedules."),
     "train.loss": ("train.loss_options.",),
     "sequence.model": ("sequence.options.",),
     "sequence.loss": ("sequence.loss_options.",),

@@ -96,7 +96,7 @@ def _load_file(net: nn.Module, name: str, path: Path) -> None:
     """Load the teacher's backbone, from a whole checkpoint or from a file of that alone."""
     with torch.serialization.safe_globals(_PLAIN_DATA):
         content = read_tensors(path)
-    teacher = content.get("teacher", content)
+    teacher = content["teacher"] if isinstance(content.get("teacher"), dict) else content
     state = {re.sub(r"^(module\.)?(backbone\.)?", "", key): value for key, value in teacher.items()}
     state = {key: value for key, value in state.items() if not key.startswith("head.")}
     if name == "lemonfm":
