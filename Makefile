@@ -9,7 +9,7 @@ CARGO_FLAGS := --release --locked
 OURS := --config profile.release.package.spirit-loader
 CHECKED := $(CARGO_FLAGS) -p spirit-loader $(OURS).overflow-checks=true $(OURS).opt-level=0
 
-.PHONY: install demo test lint format docs wheel check-wheel
+.PHONY: install demo test lint format docs wheel loader-wheel check-wheel
 
 install:
 	scripts/install-packages
@@ -42,6 +42,11 @@ docs: install
 wheel: install
 	rm -rf target/check-wheel
 	maturin build --locked --out target/check-wheel
+	cd packaging/loader && maturin build --locked --out ../../target/check-wheel
+
+# The loader alone. It does not depend on `install`, which would download torch.
+loader-wheel:
+	cd packaging/loader && $$(command -v maturin || echo uvx maturin) build --locked --out ../../dist
 
 check-wheel: wheel
-	scripts/check-install target/check-wheel/*.whl
+	scripts/check-install target/check-wheel/spirit_{surgical,loader}-*.whl

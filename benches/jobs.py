@@ -1,21 +1,29 @@
-"""One timed job, for one loader: `python benches/jobs.py JOB PATH THREADS`. It prints a rate.
+"""Timed jobs, named WORK_LOADER. Each takes a path and a thread count, and returns a rate.
 
-Imports are not timed. Every job ends with uint8 RGB at 224x224 in the calling process.
+Imports are not timed. Every job ends with uint8 RGB at 224x224 in the calling process. A `_limit`
+job is the bare codec: it decodes what the work needs, on every core, and keeps nothing.
 """
 
 import functools
 import itertools
 import os
-import sys
+import re
+import subprocess
+import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-SIDE, CLIP, BATCH, SOURCE_FPS = 224, 8, 16, 25
-SECONDS = float(os.environ.get("BENCH_SECONDS", 4))
+SIDE, CLIP, BATCH, SOURCE_FPS, GOP, EPOCHS = 224, 8, 16, 25, 250, 5
+SECONDS = float(os.environ.get("BENCH_SECONDS", 1.5))
+RANDOM_FRAMES = 12
+
+# How many frames a video has, and a function that decodes some of them, by their indices.
+Reader = tuple[int, Callable[[Sequence[int]], Any]]
 
 
 def once(read: Callable[[], int]) -> float:
@@ -39,52 +47,144 @@ def steady(epoch: Callable[[], Iterable[int]], workers: int = 2) -> float:
     return count / (time.perf_counter() - started)
 
 
-def samples_ours(path: Path, threads: int) -> float:
+# Each library's way to open a video. The outer function imports, and the inner one opens.
+
+
+def _ours() -> Callable[[Path, int], Reader]:
     from spirit.loader import open_frames
 
-    return once(
-        lambda: len((frames := open_frames(path)).read(range(len(frames)), threads=threads))
-    )
+    def open_video(path: Path, threads: int) -> Reader:
+        frames = open_frames(path, SOURCE_FPS)
+        return len(frames), lambda indices: frames.read(indices, threads=threads)
+
+    return open_video
 
 
-def samples_decord(path: Path, threads: int) -> float:
+def _decord() -> Callable[[Path, int], Reader]:
     import decord
 
-    def read() -> int:
+    def open_video(path: Path, threads: int) -> Reader:
         video = decord.VideoReader(str(path), width=SIDE, height=SIDE, num_threads=threads)
-        return len(video.get_batch(range(0, len(video), SOURCE_FPS)).asnumpy())
+        return len(video), lambda indices: video.get_batch(indices).asnumpy()
 
-    return once(read)
-
-
-def samples_pyav(path: Path, threads: int) -> float:
-    import av
-
-    def read() -> int:
-        with av.open(str(path)) as container:
-            stream = container.streams.video[0]
-            stream.thread_type, stream.thread_count = "AUTO", threads
-            wanted = (f for k, f in enumerate(container.decode(stream)) if k % SOURCE_FPS == 0)
-            return len([f.to_ndarray(width=SIDE, height=SIDE, format="rgb24") for f in wanted])
-
-    return once(read)
+    return open_video
 
 
-def _torchcodec(path: Path, threads: int) -> Any:
+def _torchcodec() -> Callable[[Path, int], Reader]:
     from torchcodec.decoders import VideoDecoder
     from torchcodec.transforms import Resize
 
-    return VideoDecoder(path, num_ffmpeg_threads=threads, transforms=[Resize((SIDE, SIDE))])
+    resize = Resize((SIDE, SIDE))
+
+    def open_video(path: Path, threads: int) -> Reader:
+        video = VideoDecoder(path, num_ffmpeg_threads=threads, transforms=[resize])
+        return len(video), lambda indices: video.get_frames_at(list(indices)).data
+
+    return open_video
 
 
-def samples_torchcodec(path: Path, threads: int) -> float:
-    _torchcodec(path, threads)  # Imports on first use.
+def _pyav() -> Callable[[Path, int], Reader]:
+    import av
+
+    def open_video(path: Path, threads: int) -> Reader:
+        container = av.open(str(path))
+        stream = container.streams.video[0]
+        stream.thread_type, stream.thread_count = "AUTO", threads
+
+        def read(indices: Sequence[int]) -> list[np.ndarray]:
+            times = {round(index / SOURCE_FPS / stream.time_base) for index in indices}
+            container.seek(min(times), stream=stream)
+            wanted = (frame for frame in container.decode(stream) if frame.pts in times)
+            return [
+                frame.to_ndarray(width=SIDE, height=SIDE, format="rgb24")
+                for frame in itertools.islice(wanted, len(times))
+            ]
+
+        return stream.frames, read
+
+    return open_video
+
+
+def _spdl() -> Callable[[Path, int], Reader]:
+    import spdl.io
+
+    scale = spdl.io.get_video_filter_desc(
+        scale_width=SIDE, scale_height=SIDE, scale_mode=None, scale_algo="bilinear"
+    )
+
+    def open_video(path: Path, threads: int) -> Reader:
+        packets = spdl.io.demux_video(str(path))
+        config = spdl.io.decode_config(decoder_options={"threads": str(threads)})
+
+        def read(indices: Sequence[int]) -> np.ndarray:
+            frames = spdl.io.sample_decode_video(
+                packets.clone(), list(indices), decode_config=config, filter_desc=scale
+            )
+            return spdl.io.to_numpy(spdl.io.convert_frames(frames))
+
+        return len(packets), read
+
+    return open_video
+
+
+def _video_reader() -> Callable[[Path, int], Reader]:
+    from video_reader import PyVideoReader
+
+    def open_video(path: Path, threads: int) -> Reader:
+        video = PyVideoReader(str(path), threads=threads, target_width=SIDE, target_height=SIDE)
+        return len(video), lambda indices: video.get_batch(list(indices))
+
+    return open_video
+
+
+def _samples(
+    library: Callable[[], Callable[[Path, int], Reader]], path: Path, threads: int
+) -> float:
+    """A frame a second, opening included."""
+    open_video = library()
 
     def read() -> int:
-        video = _torchcodec(path, threads)
-        return len(video.get_frames_at(list(range(0, len(video), SOURCE_FPS))).data)
+        count, frames_at = open_video(path, threads)
+        return len(frames_at(range(0, count, SOURCE_FPS)))
 
     return once(read)
+
+
+def _at_random(count: int) -> list[int]:
+    """Frames of random GOPs, at places that are spread evenly over a GOP."""
+    rng = np.random.default_rng(0)
+    places = (2 * rng.permutation(RANDOM_FRAMES) + 1) * GOP // (2 * RANDOM_FRAMES)
+    return (rng.integers(count // GOP, size=RANDOM_FRAMES) * GOP + places).tolist()
+
+
+def _random(
+    library: Callable[[], Callable[[Path, int], Reader]], path: Path, threads: int
+) -> float:
+    """Single frames from an open file."""
+    count, frames_at = library()(path, threads)
+    return once(lambda: sum(len(frames_at([index])) for index in _at_random(count)))
+
+
+def _decoded_per_second(path: Path, threads: int) -> float:
+    """Seconds of video that libavcodec gets through, without the frames that nothing refers to."""
+    command = ["ffmpeg", "-benchmark", "-threads", "1", "-skip_frame", "noref", "-t", "20"]
+    command += ["-i", str(path), "-an", "-f", "null", "-"]
+
+    def one_core(_: int) -> float:
+        log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        return 20 / float(re.findall(r"rtime=([\d.]+)", log)[0])
+
+    with ThreadPoolExecutor(threads) as pool:
+        return sum(pool.map(one_core, range(threads)))
+
+
+def samples_limit(path: Path, threads: int) -> float:
+    return _decoded_per_second(path, threads)
+
+
+def random_limit(path: Path, threads: int) -> float:
+    """A frame needs half a GOP on average."""
+    return _decoded_per_second(path, threads) / (GOP / 2 / SOURCE_FPS)
 
 
 def clips_ours(path: Path, threads: int) -> float:
@@ -93,6 +193,40 @@ def clips_ours(path: Path, threads: int) -> float:
 
     loader = ClipLoader([open_frames(path)] * 50, CLIP, 1, BATCH, True, True, threads=threads)
     return steady(lambda: (len(batch.frame) for batch in loader))
+
+
+def short_ours(path: Path, threads: int) -> float:
+    """Whole epochs of four batches, each with its start."""
+    from spirit.loader import ClipLoader, open_frames
+
+    frames = open_frames(path)
+    ends = [frames.numbers[CLIP - 1 :: CLIP][: 4 * BATCH]]
+    loader = ClipLoader([frames], CLIP, 1, BATCH, True, True, ends=ends, threads=threads)
+    assert len(loader) == 4
+    return steady(lambda: [sum(len(batch.frame) for batch in loader)], workers=1)
+
+
+def training_ours(path: Path, threads: int) -> float:
+    """What `spirit train` does with a folder: hash it, pack it, and run its epochs."""
+    from spirit.config.settings import for_dataset
+    from spirit.datasets.recordings import open_dataset, open_recordings
+    from spirit.loader import ClipLoader
+
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        os.environ["SPIRIT_CACHE"] = f"{scratch}/cache"
+        (root := Path(scratch, "data")).mkdir()
+        (root / "case").symlink_to(path.absolute())
+        seconds = len(list(path.iterdir()))
+        (root / "phases.csv").write_text(f"video,start,end,phase\ncase,0,{seconds},a\n")
+        config = for_dataset(root, "table", [f"runtime.threads={threads}"])
+        dataset = open_dataset(config.data)
+
+        def train() -> int:
+            (recording,) = open_recordings(dataset, dataset.ids, config, training=True)
+            loader = ClipLoader([recording.frames], CLIP, 1, BATCH, True, True, threads=threads)
+            return sum(len(batch.frame) for _ in range(EPOCHS) for batch in loader)
+
+        return once(train)
 
 
 def cold_ours(path: Path, threads: int) -> float:
@@ -120,6 +254,10 @@ def pack_ours(path: Path, threads: int) -> float:
     return once(lambda: len(open_frames(path).pack(store, threads=threads)))
 
 
+def _clip(end: int, count: int) -> list[int]:
+    return [max(end % count - back, 0) for back in reversed(range(CLIP))]
+
+
 def _in_dataloader(read: Callable[[list[int]], Any], count: int, batch: int, workers: int) -> float:
     import torch
 
@@ -128,7 +266,7 @@ def _in_dataloader(read: Callable[[list[int]], Any], count: int, batch: int, wor
             return 50 * count
 
         def __getitem__(self, k: int) -> Any:
-            return read([max(k % count - back, 0) for back in range(CLIP)][::-1])
+            return read(_clip(k, count))
 
     loader = torch.utils.data.DataLoader(Clips(), batch, shuffle=True, num_workers=workers)
     return steady(lambda: map(len, loader), workers)
@@ -142,49 +280,111 @@ def _pillow(path: Path) -> Any:
         return image.resize((SIDE, SIDE), Image.Resampling.BILINEAR)
 
 
-def clips_pillow(path: Path, threads: int) -> float:
+def _augmented(images: Iterable[Any]) -> np.ndarray:
     """RandAugment is faster on Pillow's images than on tensors. A clip's frames share its draw."""
     import torch
     from torchvision.transforms import v2
 
-    files, augment = sorted(path.iterdir()), v2.RandAugment(2, 9)
-
-    def frame(k: int, draw: torch.Tensor) -> np.ndarray:
+    augment, draw, frames = v2.RandAugment(2, 9), torch.get_rng_state(), []
+    for image in images:
         torch.set_rng_state(draw)
-        return np.asarray(augment(_pillow(files[k])))
+        frames.append(np.asarray(augment(image)))
+    return np.stack(frames)
+
+
+def clips_pillow(path: Path, threads: int) -> float:
+    files = sorted(path.iterdir())
 
     def read(clip: list[int]) -> np.ndarray:
-        draw = torch.get_rng_state()
-        return np.stack([frame(k, draw) for k in clip])
+        return _augmented(_pillow(files[k]) for k in clip)
 
     return _in_dataloader(read, len(files), BATCH, threads)
 
 
-def clips_tensors(path: Path, threads: int) -> float:
-    """Pillow again, with the more usual RandAugment of a whole clip's tensor."""
-    import torch
-    from torchvision.transforms import v2
+def clips_spdl(path: Path, threads: int) -> float:
+    """SPDL decodes and scales. It has no augmentation, so that is torchvision's."""
+    import spdl.io
+    from PIL import Image
 
-    files, augment = sorted(path.iterdir()), v2.RandAugment(2, 9)
+    files = sorted(map(str, path.iterdir()))
+    scale = spdl.io.get_video_filter_desc(
+        scale_width=SIDE, scale_height=SIDE, scale_mode=None, scale_algo="bilinear"
+    )
 
-    def read(clip: list[int]) -> Any:
-        frames = np.stack([np.asarray(_pillow(files[k])) for k in clip])
-        return augment(torch.from_numpy(frames).permute(0, 3, 1, 2))
+    def read(clip: list[int]) -> np.ndarray:
+        paths = [files[k] for k in clip]
+        frames = spdl.io.load_image_batch(paths, width=None, height=None, filter_desc=scale)
+        return _augmented(map(Image.fromarray, spdl.io.to_numpy(frames)))
 
     return _in_dataloader(read, len(files), BATCH, threads)
+
+
+def clips_dali(path: Path, threads: int) -> float:
+    """DALI's own RandAugment, which draws for each frame."""
+    from nvidia.dali import fn, pipeline_def
+    from nvidia.dali.auto_aug import rand_augment
+
+    @pipeline_def(
+        batch_size=BATCH * CLIP, num_threads=threads, device_id=None, enable_conditionals=True
+    )
+    def pipeline() -> Any:
+        encoded, _ = fn.readers.file(files=sorted(map(str, path.iterdir())), random_shuffle=True)
+        frames = fn.resize(fn.decoders.image(encoded, device="cpu"), size=(SIDE, SIDE))
+        return rand_augment.rand_augment(frames, n=2, m=9, shape=(SIDE, SIDE))
+
+    running = pipeline()
+    return steady(lambda: [len(running.run()[0].as_array()) // CLIP])
 
 
 def clips_torchcodec(path: Path, threads: int) -> float:
     """Small batches, since a large one would take longer than the whole trial."""
     from torchvision.transforms import v2
 
-    video, augment = functools.cache(lambda: _torchcodec(path, 1)), v2.RandAugment(2, 9)
+    open_video, augment = _torchcodec(), v2.RandAugment(2, 9)
+    frames_at = functools.cache(lambda: open_video(path, 1)[1])
 
     def read(clip: list[int]) -> Any:
-        return augment(video().get_frames_at([SOURCE_FPS * k for k in clip]).data)
+        return augment(frames_at()([SOURCE_FPS * k for k in clip]))
 
-    return _in_dataloader(read, len(_torchcodec(path, 1)) // SOURCE_FPS, 2, threads)
+    return _in_dataloader(read, open_video(path, 1)[0] // SOURCE_FPS, 2, threads)
 
 
-if __name__ == "__main__":
-    print(globals()[sys.argv[1]](Path(sys.argv[2]), int(sys.argv[3])))
+def _on_every_core(work: Callable[[Any], object], items: Sequence[Any], threads: int) -> float:
+    with ThreadPoolExecutor(threads) as pool:
+        shares = [items[k::threads] for k in range(threads)]
+        return once(lambda: sum(pool.map(lambda share: len(list(map(work, share))), shares)))
+
+
+def clips_limit(path: Path, threads: int) -> float:
+    """libjpeg-turbo, scaling in the DCT, or libpng."""
+    from PIL import Image
+
+    def decode(file: Path) -> None:
+        with Image.open(file) as image:
+            image.draft("RGB", (SIDE, SIDE))
+            # In one call, during which Pillow lets other threads run.
+            image.decodermaxblock = 1 << 24
+            image.load()
+
+    return _on_every_core(decode, sorted(path.iterdir()), threads) / CLIP
+
+
+def training_limit(path: Path, threads: int) -> float:
+    """Each file is decoded once, and ends a clip in each epoch."""
+    return clips_limit(path, threads) * CLIP * EPOCHS
+
+
+def short_limit(path: Path, threads: int) -> float:
+    """A store has no codec, so this is copying its bytes."""
+    stored, length = np.fromfile(path, np.uint8), CLIP * SIDE * SIDE * 3
+    copies = np.ones_like(stored)
+
+    def copy(start: int) -> None:
+        copies[start : start + length] = stored[start : start + length]
+
+    return _on_every_core(copy, list(range(0, len(stored) - length, length)) * 10, threads)
+
+
+def find(name: str) -> Callable[[Path, int], float]:
+    work, _, loader = name.partition("_")
+    return globals().get(name) or functools.partial(globals()[f"_{work}"], globals()[f"_{loader}"])

@@ -1,81 +1,116 @@
 """The loader beside its peers: `python benches/peers.py VIDEO WORK_FOLDER [ROW...]`.
 
-It needs the ffmpeg command and `uv sync --group bench`. VIDEO is looped and encoded with x264's
-defaults. Each timing has a process of its own. A loader's figure is its best median over the
-thread counts tried, and repeats are interleaved, so that drift hits all alike.
+It needs the ffmpeg command and `uv sync --group bench`; a peer that is missing or fails is named
+and left out. VIDEO's first ten seconds are looped. Each timing has a process of its own. Every
+loader is tried at each thread count; then ours and the two fastest peers are repeated in turn, so
+that drift hits all alike, and their medians are compared.
 """
 
+import multiprocessing
 import os
 import statistics
 import subprocess
 import sys
-from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
+import jobs
+import torchvision.transforms.v2  # noqa: F401 - once here, and not in each timing's process
 from spirit.loader import open_frames
 
 CORES, REPEATS = os.cpu_count() or 1, 3
-SAMPLERS = ["samples_decord", "samples_pyav", "samples_torchcodec"]
-# Our job, its input, the peers' jobs, and theirs.
-ROWS = {
-    "video": ("samples_ours", "480p.mp4", SAMPLERS, "480p.mp4"),
-    "jpeg": ("clips_ours", "480p-jpg", ["clips_pillow", "clips_tensors"], "480p-jpg"),
-    "store": ("clips_ours", "raw.frames", ["clips_torchcodec"], "480p.mp4"),
-    "store-cold": ("cold_ours", "long.frames", [], ""),
-    "store-jpeg": ("clips_ours", "jpeg.frames", [], ""),
-    "unpacked": ("clips_ours", "480p.mp4", [], ""),
-    "png": ("clips_ours", "480p-png", ["clips_pillow"], "480p-png"),
-    "video-1080p": ("samples_ours", "1080p.mp4", SAMPLERS, "1080p.mp4"),
-    "jpeg-1080p": ("clips_ours", "1080p-jpg", ["clips_pillow"], "1080p-jpg"),
-    "evaluation-video": ("evaluation_ours", "480p.mp4", [], ""),
-    "evaluation-jpeg": ("evaluation_ours", "480p-jpg", [], ""),
-    "pack": ("pack_ours", "480p.mp4", [], ""),
-}
+# DALI is not among them: on the CPU it does not decode H.264.
+READERS = ("decord", "pyav", "torchcodec", "spdl", "video_reader")
+SAMPLERS = tuple(f"samples_{peer}" for peer in READERS)
+DECODERS = ("clips_pillow", "clips_spdl", "clips_dali")
 
-# In these rows, the peers also try one thread more than there are cores.
-HEADLINE = ("video", "jpeg", "store")
+
+@dataclass(frozen=True)
+class Row:
+    """Our job and its input; the peers' jobs, and their input if it is another."""
+
+    ours: str
+    input: str
+    peers: tuple[str, ...] = ()
+    peer_input: str | None = None
+
+
+ROWS = {
+    "video": Row("samples_ours", "480p.mp4", SAMPLERS),
+    "one-keyframe": Row("samples_ours", "one-keyframe.mp4", SAMPLERS),
+    "random": Row("random_ours", "480p.mp4", tuple(f"random_{peer}" for peer in READERS)),
+    "jpeg": Row("clips_ours", "480p-jpg", DECODERS),
+    "jpeg-training": Row("training_ours", "480p-jpg", DECODERS),
+    "store": Row("short_ours", "raw.frames", ("clips_torchcodec",), "480p.mp4"),
+    "store-long": Row("clips_ours", "raw.frames"),
+    "store-cold": Row("cold_ours", "raw.frames"),
+    "store-jpeg": Row("clips_ours", "jpeg.frames"),
+    "evaluation-video": Row("evaluation_ours", "480p.mp4"),
+    "evaluation-jpeg": Row("evaluation_ours", "480p-jpg"),
+    "pack": Row("pack_ours", "480p.mp4"),
+}
+# A job, its input and a thread count.
+Trial = tuple[str, str, int]
 
 
 def prepare(source: Path, work: Path) -> None:
     def ffmpeg(*arguments: object) -> None:
         subprocess.run(["ffmpeg", "-v", "error", "-y", *map(str, arguments)], check=True)
 
-    for name, scale, seconds in (("480p", "854:480", 120), ("1080p", "1920:1080", 40)):
-        video = work / f"{name}.mp4"
-        ffmpeg(
-            "-stream_loop", -1, "-i", source, "-t", seconds, "-an", "-vf", f"scale={scale}", video
-        )
-        for suffix in ("jpg", "png") if name == "480p" else ("jpg",):
-            (folder := work / f"{name}-{suffix}").mkdir(exist_ok=True)
-            ffmpeg("-i", video, "-vf", "fps=5", "-q:v", 2, folder / f"%06d.{suffix}")
-    open_frames(work / "480p.mp4", fps=25).pack(work / "long.frames")
-    open_frames(work / "480p.mp4", fps=5).pack(work / "jpeg.frames", quality=90)
-    open_frames(work / "480p.mp4").pack(work / "raw.frames")
+    # Ten seconds are one GOP at x264's defaults, so copies of them are what it would write.
+    gop, video = work / "gop.mp4", work / "480p.mp4"
+    ffmpeg("-i", source, "-t", 10, "-an", "-vf", "scale=854:480,fps=25", gop)
+    ffmpeg("-stream_loop", 5, "-i", gop, "-c", "copy", video)
+    plain = "bframes=0:keyint=infinite:scenecut=0"
+    ffmpeg("-i", video, "-t", 30, "-x264-params", plain, work / "one-keyframe.mp4")
+    (folder := work / "480p-jpg").mkdir(exist_ok=True)
+    ffmpeg("-i", video, "-vf", "fps=10", "-q:v", 2, "-start_number", 0, folder / "%06d.jpg")
+    open_frames(folder).pack(work / "jpeg.frames", quality=90)
+    open_frames(folder).pack(work / "raw.frames")
 
 
-def rate(job: str, path: Path, threads: int) -> float:
-    command = [sys.executable, "-W", "ignore", Path(__file__).with_name("jobs.py"), job, path]
-    return float(subprocess.check_output([*command, str(threads)], text=True).split()[-1])
+def run_job(job: str, path: Path, threads: int) -> float:
+    return jobs.find(job)(path, threads)
 
 
-def measure(row: str, work: Path) -> None:
-    ours, own_input, peers, peer_input = ROWS[row]
-    trials = [(ours, own_input, threads) for threads in sorted({1, CORES})]
-    trials += [
-        (peer, peer_input, n) for peer in peers for n in (CORES, CORES + 1)[: 1 + (row in HEADLINE)]
-    ]
-    rates: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for job, name, threads in trials * REPEATS:
-        rates[job][threads].append(rate(job, work / name, threads))
-    best = {job: max(map(statistics.median, own.values())) for job, own in rates.items()}
-    line = f"{row}: ours {best[ours]:.1f}/s ({statistics.median(rates[ours][1]):.1f} on one thread)"
-    line += "".join(f", {peer.partition('_')[2]} {best[peer]:.1f}" for peer in peers)
-    print(line + (f": {best[ours] / max(map(best.get, peers)):.2f}x" if peers else ""), flush=True)
+def rate(trial: Trial, work: Path) -> float:
+    job, name, threads = trial
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
+        return process.submit(run_job, job, work / name, threads).result()
+
+
+def measure(name: str, work: Path, rates: dict[Trial, list[float]]) -> None:
+    """Print a row. `rates` holds all timings so far, since two rows have the same peers."""
+    row = ROWS[name]
+    best_trials = []
+    for peer in row.peers:
+        trials = [(peer, row.peer_input or row.input, threads) for threads in (CORES, CORES + 1)]
+        try:
+            rates |= {trial: [rate(trial, work)] for trial in trials if trial not in rates}
+        except Exception as error:
+            print(f"{peer} does not run: {error!r:.200}", file=sys.stderr)
+            continue
+        best_trials.append(max(trials, key=lambda trial: rates[trial][0]))
+    best_trials.sort(key=lambda trial: rates[trial][0], reverse=True)
+    ours = (row.ours, row.input, CORES)
+    for trial in [ours, *best_trials[:2]] * REPEATS:
+        if len(rates.setdefault(trial, [])) < REPEATS:
+            rates[trial].append(rate(trial, work))
+    median = {trial: statistics.median(rates[trial]) for trial in (ours, *best_trials)}
+    line = f"{name}: ours {median[ours]:.1f}/s"
+    line += "".join(f", {trial[0].partition('_')[2]} {median[trial]:.1f}" for trial in best_trials)
+    if best_trials:
+        limit = rate((row.ours.replace("_ours", "_limit"), row.input, CORES), work)
+        ratio = median[ours] / max(median[trial] for trial in best_trials)
+        line += f"; {ratio:.2f}x; limit {limit:.1f}"
+    print(line, flush=True)
 
 
 if __name__ == "__main__":
-    (folder := Path(sys.argv[2])).mkdir(parents=True, exist_ok=True)
-    if not (folder / "raw.frames").exists():
-        prepare(Path(sys.argv[1]), folder)
+    (work_folder := Path(sys.argv[2])).mkdir(parents=True, exist_ok=True)
+    if not (work_folder / "raw.frames").exists():
+        prepare(Path(sys.argv[1]), work_folder)
+    timings: dict[Trial, list[float]] = {}
     for wanted in sys.argv[3:] or ROWS:
-        measure(wanted, folder)
+        measure(wanted, work_folder, timings)

@@ -28,12 +28,13 @@ jobs:
       # This job also tries the choice of torch's build: a runner has no GPU.
       - run: ./bootstrap install && .venv/bin/python -c 'import torch; assert not torch.version.cuda'
       - run: curl -fsSLo "$RUNNER_TEMP/ffmpeg-5.1.9.tar.xz" https://ffmpeg.org/releases/ffmpeg-5.1.9.tar.xz
+      - run: sudo apt-get install -qq libdav1d-dev
       - run: scripts/release-wheel "$RUNNER_TEMP/ffmpeg-5.1.9.tar.xz"
       - run: PATH="$PWD/.tools/bin:$PATH" scripts/check-install dist/*.tar.gz
-      - name: Use the wheel where no FFmpeg is installed
+      - name: Use the wheels where no FFmpeg is installed
         run: |
-          sudo apt-get remove -qq 'libavutil*'
-          PATH="$PWD/.tools/bin:$PATH" scripts/check-install dist/*.whl
+          sudo apt-get remove -qq 'libavutil*' 'libdav1d*'
+          PATH="$PWD/.tools/bin:$PATH" scripts/check-install dist/spirit_{surgical,loader}-*.whl
       - uses: actions/upload-artifact@v4
         with:
           name: dist

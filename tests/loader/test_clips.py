@@ -35,8 +35,10 @@ def test_each_slot_takes_the_first_frame_at_or_after_the_one_it_wants(
     for batch in ClipLoader(sources, length, stride, batch_size=5, shuffle=shuffle):
         assert len(batch.frames) == len(np.unique(batch.origin, axis=0))
         for video, end, index in zip(batch.video, batch.frame, batch.index, strict=True):
-            own = sources[video].numbers
-            wanted = [min(n for n in own if n >= end - k * stride) for k in range(length)][::-1]
+            existing = sources[video].numbers
+            wanted = [min(n for n in existing if n >= end - k * stride) for k in range(length)][
+                ::-1
+            ]
             assert [index_of(frame) for frame in batch.frames[index]] == wanted
             seen.append((video, end))
     assert sorted(seen) == [(0, number) for number in numbers] + [(1, 39)]
@@ -138,7 +140,7 @@ def test_operations_equal_torchvisions_and_are_the_same_over_a_clip(tmp_path, na
     for clip in batch.frames[batch.index]:
         assert (clip == clip[0]).all()
         # A pixel on the border between two may be taken from either.
-        wrong = [(np.abs(clip[0] - own) > 1).mean() for own in expected]
+        wrong = [(np.abs(clip[0] - image) > 1).mean() for image in expected]
         assert min(wrong) < 0.005
         signs.add(np.argmin(wrong))
     assert len(signs) == len(expected)

@@ -79,8 +79,8 @@ def test_workers_read_after_use_in_the_parent(paths, method):
     workers = torch.utils.data.DataLoader(
         dataset, None, num_workers=1, multiprocessing_context=method, timeout=120
     )
-    for theirs, own in zip(workers, [dataset[k] for k in range(3)], strict=True):
-        assert all(map(np.array_equal, theirs, own))
+    for theirs, ours in zip(workers, [dataset[k] for k in range(3)], strict=True):
+        assert all(map(np.array_equal, theirs, ours))
 
 
 @linux

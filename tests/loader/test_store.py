@@ -91,6 +91,16 @@ def test_the_command_says_what_it_needs_and_replaces_no_other_file(video, tmp_pa
     assert (tmp_path / "b.mp4").read_bytes() == video.path.read_bytes()
 
 
+def test_version_2_still_opens():
+    store = open_frames(REPOSITORY / "tests/stored/v2/joined.frames", check_source=False)
+    assert [index_of(frame) for frame in everything(store)] == [3, 8]
+    assert store.crop == (2, 0, 124, 192)
+
+
+def test_a_store_without_a_crop_or_several_files_is_version_1(video):
+    assert video.pack("a.frames").path.read_bytes()[:12] == b"SPIRITFS\1\0\0\0"
+
+
 def test_version_1_still_opens():
     store = open_frames(REPOSITORY / "tests/stored/v1/pictures.frames", check_source=False)
     assert [index_of(frame) for frame in everything(store)] == store.numbers.tolist() == [2, 3, 7]

@@ -27,7 +27,9 @@ def _timed(action: Callable[[], object]) -> float:
 
 def _clip_rate(frames: Frames, threads: int, seconds: float, training: bool) -> float:
     """Time whole epochs, so that nothing that was read ahead goes uncounted."""
-    count, step, started = 0, 16, time.perf_counter()
+    count = 0
+    step = 16
+    started = time.perf_counter()
     while not count or time.perf_counter() - started < seconds:
         ends = np.random.default_rng(count).permutation(frames.numbers)[:step] if training else None
         loader = ClipLoader(
@@ -52,10 +54,8 @@ def measure(path: Path | None, threads: int | None, seconds: float) -> dict[str,
             path = first
         started = time.perf_counter()
         whole = open_frames(path)
-        opening, frames = (
-            time.perf_counter() - started,
-            whole.select(range(min(len(whole), MAX_SAMPLES))),
-        )
+        opening = time.perf_counter() - started
+        frames = whole.select(range(min(len(whole), MAX_SAMPLES)))
         reading = _timed(lambda: frames.read(range(len(frames)), threads=threads))
         rates = {
             "samples in order, opening included": 1

@@ -83,14 +83,15 @@ class Batch:
 class ClipLoader:
     """Batches of causal clips, decoded in background threads without the GIL.
 
-    The clip that ends at frame number t wants t - (clip_len - 1) * stride, ..., t, and each slot
-    takes the first existing frame at or after the one it wants. Order and augmentation depend on
-    the seed and the epoch alone. Finishing a pass moves on to the next epoch.
+    A clip is a frame and those before it: with `clip_len=4, stride=2`, the clip of frame 10 is
+    4, 6, 8, 10. A frame that does not exist is replaced by the next that does, so the clip of
+    frame 3 is 0, 0, 1, 3. Order and augmentation depend on the seed and the epoch alone.
+    Finishing a pass moves on to the next epoch.
 
     Args:
         sources: Frames of one size.
         clip_len: Frames per clip.
-        stride: Step between the frame numbers that a clip wants.
+        stride: Step between the numbers of a clip's frames.
         batch_size: Clips per batch on this rank.
         shuffle: Shuffled ranks slice one global order and take equally many steps. Unshuffled
             ones hold each clip exactly once, and may differ by a step.

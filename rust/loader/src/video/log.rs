@@ -84,12 +84,12 @@ pub(super) struct Quiet(bool);
 impl Quiet {
     #[allow(clippy::missing_transmute_annotations)] // The target type depends on the platform.
     pub(super) fn new() -> Self {
-        static INSTALL: Once = Once::new();
-        INSTALL.call_once(|| {
-            ffmpeg_next::init().expect("initialisation only fills in error texts");
-            // SAFETY: the two function types differ only in how they name `va_list`.
-            unsafe { ffi::av_log_set_callback(Some(std::mem::transmute(callback as Callback))) };
-        });
+        static INIT: Once = Once::new();
+        INIT.call_once(|| ffmpeg_next::init().expect("initialisation only fills in error texts"));
+        // Each time, since another user of this FFmpeg, or a second copy of this crate, may have
+        // taken the callback meanwhile.
+        // SAFETY: the two function types differ only in how they name `va_list`.
+        unsafe { ffi::av_log_set_callback(Some(std::mem::transmute(callback as Callback))) };
         Self(QUIET.replace(true))
     }
 }
