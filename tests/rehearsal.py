@@ -24,7 +24,7 @@ from spirit.processes import ALONE, Processes
 from spirit.training import replicas
 from spirit.training.curriculum import Curriculum, CurriculumOptions
 from spirit.training.distillation import Distillation
-from spirit.training.optimiser import Recipe, Updater
+from spirit.training.optimiser import Optimisation, Updater
 from spirit.training.self_training import SelfTraining
 from spirit.training.sequence import Track, WholeVideos
 from spirit.training.soft_labels import soft_labels
@@ -142,24 +142,24 @@ def build_stage(stage, config, machine):
 def rehearse_step(stage, config):
     """Take one update on the meta device: forward, loss, backward and the optimiser."""
     machine = Machine(config.runtime, META, ALONE)
-    task = build_stage(stage, config, machine)
-    batches = task.batches(0, 0)
+    objective = build_stage(stage, config, machine)
+    batches = objective.batches(0, 0)
     parts = [
         {name: torch.from_numpy(array).to(META.place) for name, array in next(batches)[0].items()}
-        for _ in range(task.parts)
+        for _ in range(objective.parts)
     ]
     # torch does not list the meta device among those that have fused kernels.
     with (
         mock.patch.object(import_module("torch.optim.adam"), "_device_dtype_check_for_fused"),
         mock.patch("torch.nn.utils.clip_grad._device_has_foreach_support", return_value=True),
     ):
-        updater = Updater(task, Recipe(stage, config.train), machine)
-        task.module.train()
+        updater = Updater(objective, Optimisation(stage, config.train), machine)
+        objective.module.train()
         with DeviceOnly():
             loss = updater.step(parts, 0)
     assert loss.is_meta
     # DDP stops at a trainable parameter that gets no gradient.
-    trained = [parameter for parameter in task.module.parameters() if parameter.requires_grad]
+    trained = [parameter for parameter in objective.module.parameters() if parameter.requires_grad]
     assert len(updater.optimiser.state) == len(trained) > 0
 
 

@@ -118,7 +118,7 @@ def test_a_phase_file_may_be_quoted_and_its_first_row_is_never_taken_for_a_heade
     for first in ("NaN\tPreparation", "\tPreparation", "n/a 0"):
         save("video01-phase.txt", f"Frame\tPhase\n{first}\n25\t3\n")
         with pytest.raises(InputError, match="row 2 is not a frame number"):
-            read_labels(Path(), "cholec80").sound(["video01"])
+            read_labels(Path(), "cholec80").require_videos(["video01"])
 
 
 def test_cataract101():
@@ -171,7 +171,12 @@ def test_faults_name_the_file_and_frame(annotations, cause):
 
 def test_the_real_cholect50_sample(real_data):
     dataset = read_labels(real_data / "cholect50-sample", "cholect50")
-    assert [len(video.numbers) for video in dataset.sound(dataset.ids)] == [243, 164, 160, 441]
+    assert [len(video.numbers) for video in dataset.require_videos(dataset.ids)] == [
+        243,
+        164,
+        160,
+        441,
+    ]
     assert dataset.classes.ontology == published("cholect50").ontology
 
 
@@ -180,7 +185,10 @@ def test_the_real_multibypass140_labels(real_data, kind):
     dataset = read_labels(
         real_data / "multibypass140-labels", "multibypass140", {"steps": kind == "steps"}
     )
-    assert {video.facts["centre"] for video in dataset.sound(dataset.ids)} == {"bern", "strasbourg"}
+    assert {video.facts["centre"] for video in dataset.require_videos(dataset.ids)} == {
+        "bern",
+        "strasbourg",
+    }
     for video in dataset.videos.values():
         spans = [
             s
@@ -198,7 +206,7 @@ def test_the_real_cataract101_labels(real_data):
         return list(csv.DictReader((root / name).read_text().splitlines(), delimiter=";"))
 
     dataset = read_labels(root, "cataract101")
-    assert len(dataset.sound(dataset.ids)) == 101 and not dataset.problems
+    assert len(dataset.require_videos(dataset.ids)) == 101 and not dataset.problems
     assert dataset.classes.phases == tuple(row["Meaning"] for row in table("phases.csv"))
     for row in table("videos.csv"):
         video = dataset.videos[f"case_{row['VideoID']}"]
@@ -211,7 +219,7 @@ def test_the_real_cataract101_labels(real_data):
 
 def test_the_real_cholect45_labels(real_data):
     dataset = read_labels(real_data / "cholect45-labels", "cholect45")
-    assert len(dataset.sound(dataset.ids)) == 6
+    assert len(dataset.require_videos(dataset.ids)) == 6
     for video in dataset.videos.values():
         rows = np.loadtxt(video.label_file, int, delimiter=",")
         assert np.array_equal(video.numbers, rows[:, 0])

@@ -35,7 +35,7 @@ def test_each_form(form):
     name, text, options = FORMS[form]
     Path(name).write_text(text)
     dataset = read_labels(Path(), "table", options)
-    (video,) = dataset.sound(dataset.ids)
+    (video,) = dataset.require_videos(dataset.ids)
     assert dict(zip(dataset.classes.events, video.events.T.tolist(), strict=True)) == WANTED
 
 
@@ -78,7 +78,7 @@ def test_map_of_cholec80s_tools_is_scikit_learns():
         assert scored["by_class"][6] == {"name": "SpecimenBag", "ap": None, "frames": 0}
 
     Path("tool_annotations/v0-tool.txt").write_text("cut off")
-    video = read_labels(Path(), "cholec80").sound(["v0"])[0]
+    video = read_labels(Path(), "cholec80").require_videos(["v0"])[0]
     assert len(video.phases) == 1001 and not len(task_named("events").labelled(video).numbers)
 
 

@@ -36,7 +36,7 @@ def read(files, **options):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
     dataset = read_labels(Path(), "table", options)
-    dataset.sound(dataset.ids)
+    dataset.require_videos(dataset.ids)
     return dataset
 
 

@@ -23,7 +23,10 @@ def read(files, **options):
 
 
 def phases(dataset):
-    return {v.id: [dataset.classes.phases[k] for k in v.phases] for v in dataset.sound(dataset.ids)}
+    return {
+        v.id: [dataset.classes.phases[k] for k in v.phases]
+        for v in dataset.require_videos(dataset.ids)
+    }
 
 
 @pytest.mark.parametrize("name", ["labels.csv", "below/labels.csv"])

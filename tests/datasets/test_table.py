@@ -24,7 +24,7 @@ TIMES = {
 def read(folder, content):
     (folder / "labels.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
     dataset = read_labels(folder, "table")
-    return dataset.classes, dataset.sound(dataset.ids)
+    return dataset.classes, dataset.require_videos(dataset.ids)
 
 
 @given(
@@ -111,7 +111,7 @@ def test_limits_on_size_and_classes(tmp_path):
     with Path("labels.csv").open("wb") as file:
         file.truncate(65 << 20)
     with pytest.raises(InputError, match="limit of 64 MiB"):
-        read_labels(tmp_path, "table").sound([])
+        read_labels(tmp_path, "table").raise_errors()
 
 
 def test_the_apostrophe_that_guards_against_formulas_is_dropped(tmp_path):

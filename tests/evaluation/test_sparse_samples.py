@@ -59,7 +59,7 @@ def test_segments_read_back_whatever_the_names(video):
     cells = [cell for row in csv.reader(Path("s.csv").read_text().splitlines()) for cell in row]
     assert not any(cell.startswith(("=", "+", "-", "@")) for cell in cells)
     dataset = read_labels(Path(), "table")
-    (labels,) = dataset.sound([video])
+    (labels,) = dataset.require_videos([video])
     assert [dataset.classes.phases[id] for id in labels.phases] == ["+cut"] * 2 + ["'@seal"] * 2
 
 

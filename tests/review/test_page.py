@@ -116,7 +116,7 @@ def test_keys_and_selections_edit_phases_and_the_file_reads_back(page_of):
         (90, 100, "access", "corrected"),
     ]
     dataset = read_labels(Path("downloads"), "table")
-    (video,) = dataset.sound(["case1"])
+    (video,) = dataset.require_videos(["case1"])
     assert video.numbers.tolist() == [*range(10), *range(20, 100)]
     names = np.repeat(["access", "cut", "close", "access"], [20, 35, 25, 10])
     assert [dataset.classes.phases[id] for id in video.phases] == names.tolist()

@@ -21,7 +21,7 @@ from spirit.models.create import create_model
 from spirit.processes import ALONE
 from spirit.registries import OBJECTIVES
 from spirit.training.objective import StageContext
-from spirit.training.optimiser import Recipe, Updater
+from spirit.training.optimiser import Optimisation, Updater
 from spirit.trust import NO_CODE
 from torch.nn.functional import cosine_similarity, normalize
 
@@ -58,7 +58,7 @@ def first_part(objective, epoch=0):
 
 def test_rdvs_three_groups_follow_their_own_schedules(triplet_data):
     objective, config = first_objective("rit", triplet_data)
-    updater = Updater(objective, Recipe("train", config.train), objective.machine)
+    updater = Updater(objective, Optimisation("train", config.train), objective.machine)
     updater.step([first_part(objective)], step := 41 * objective.steps)
     rates = {p: group["lr"] for group in updater.optimiser.param_groups for p in group["params"]}
     model = objective.module

@@ -137,7 +137,7 @@ def test_the_kept_weights_are_the_moving_average(five_videos, monkeypatch):
 
     def step(updater, *arguments):
         loss = real(updater, *arguments)
-        history.append({k: v.double() for k, v in updater.task.module.state_dict().items()})
+        history.append({k: v.double() for k, v in updater.objective.module.state_dict().items()})
         return loss
 
     monkeypatch.setattr(Updater, "step", step)

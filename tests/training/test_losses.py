@@ -18,7 +18,7 @@ from spirit.models.create import create_model
 from spirit.processes import ALONE
 from spirit.training.distillation import Distillation
 from spirit.training.loop import updates
-from spirit.training.optimiser import Recipe, Updater, backbone_rates
+from spirit.training.optimiser import Optimisation, Updater, backbone_rates
 from spirit.training.schedules import schedule
 from spirit.training.self_training import PseudoLabeller
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -106,7 +106,7 @@ def test_teacher_and_student_share_the_frozen_pass(triplet_data):
 @pytest.mark.parametrize("parts", [1, 2])
 def test_a_step_reads_no_value_back_from_the_device(triplet_data, parts):
     task, batch = prepared(triplet_data, f"runtime.accumulate={parts}")
-    updater, seen = Updater(task, Recipe("student", task.config.train), task.machine), set()
+    updater, seen = Updater(task, Optimisation("student", task.config.train), task.machine), set()
 
     class Recording(TorchDispatchMode):
         def __torch_dispatch__(self, operation, types, args=(), kwargs=None):

@@ -108,7 +108,7 @@ def _evaluate_models(
     task_named(card.task).check_rules(rules)
     config = _config(card, run, given, trust)
     dataset = open_dataset(with_root(config.data), card.classes)
-    dataset.sound([])
+    dataset.raise_errors()
     require_classes(dataset, card.classes, card.task)
     if card.model.phase_head and dataset.classes.phases:
         require_classes(dataset, card.classes, "phases")

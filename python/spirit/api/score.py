@@ -109,13 +109,13 @@ def score_files(path: Path, data: Data, rules: Rules, reading: Reading = STRICT)
     named = from_lists(about, path) if about else None
     dataset = open_labels(data, named)
     announce(dataset)
-    dataset.sound([])
+    dataset.raise_errors()
     task = task_of_predictions(path, dataset.classes)
     task.check_rules(rules)
     task.require(dataset)
     source = task.open_predictions(path, dataset.classes, reading.phases_as)
     chosen = _choose_videos(path, source.videos, dataset, data.test)
-    videos = dataset.sound(sorted(chosen))
+    videos = dataset.require_videos(sorted(chosen))
     pairs = [join(video, task, source.read(chosen[video.id]), reading.overlap) for video in videos]
 
     rest = [id for id in dataset.ids if id not in chosen]
@@ -134,7 +134,7 @@ def score_files(path: Path, data: Data, rules: Rules, reading: Reading = STRICT)
         # Only relaxed scores depend on the rate.
         doubts=list(doubts) if rules.tolerance else [],
     )
-    train = dataset.sound(spelt(dataset, data.train or []))
+    train = dataset.require_videos(spelt(dataset, data.train or []))
     counts = task.counts(train, dataset.classes).tolist() if train else []
     results = evaluate(pairs, dataset.classes, task.name, rules, origin, counts)
     return Scored(results, pairs, task.class_names(dataset.classes))
@@ -155,7 +155,7 @@ def _choose_videos(
                 f"the videos to score with --set data.test=[...]{hint}"
             )
         return names
-    wanted = [video.id for video in dataset.sound(spelt(dataset, test))]
+    wanted = [video.id for video in dataset.require_videos(spelt(dataset, test))]
     if not wanted:
         raise InputError("data.test is empty; list the videos to score, or leave it out")
     if absent := [id for id in wanted if id not in names]:

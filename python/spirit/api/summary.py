@@ -69,7 +69,7 @@ def _holds_scores(path: Path) -> bool:
 def _labelled(data: Data, name: str | None) -> tuple[list[str], list[Case]]:
     dataset = open_labels(data)
     announce(dataset)
-    videos = dataset.sound(dataset.ids)
+    videos = dataset.require_videos(dataset.ids)
     task = (
         task_named(name) if name else max(tasks_of(dataset.classes), key=lambda t: t.is_exclusive)
     )
@@ -127,7 +127,7 @@ def _with_facts(cases: Sequence[Case], table: Path) -> list[Case]:
     for fault in sheet.faults:
         collected.error(fault)
     facts = read_facts(collected, [sheet], Videos(table.parent))
-    collected.sound([])
+    collected.raise_errors()
     by_key = {name_key(id): known for id, known in facts.items()}
     return [
         replace(case, facts={**case.facts, **by_key.get(name_key(case.name), {})}) for case in cases

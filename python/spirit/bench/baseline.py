@@ -23,15 +23,15 @@ def to_device(arrays: Arrays, place: torch.device) -> Tensors:
 
 
 class Trainer:
-    def __init__(self, task: Supervised, train: Train) -> None:
-        self.task, self.train = task, train
-        self.parameters = [p for p in task.module.parameters() if p.requires_grad]
+    def __init__(self, objective: Supervised, train: Train) -> None:
+        self.objective, self.train = objective, train
+        self.parameters = [p for p in objective.module.parameters() if p.requires_grad]
         self.optimiser = torch.optim.AdamW(
             self.parameters, train.lr, weight_decay=train.weight_decay
         )
 
     def step(self, batch: Tensors) -> float:
-        loss = self.task.loss(forward(self.task.module, batch["frames"]), batch)
+        loss = self.objective.loss(forward(self.objective.module, batch["frames"]), batch)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.parameters, self.train.clip_norm or torch.inf)
         self.optimiser.step()

@@ -34,7 +34,7 @@ from spirit.models.weights import save_model
 from spirit.processes import ALONE
 from spirit.training.loop import updates
 from spirit.training.objective import Objective
-from spirit.training.optimiser import Recipe, Updater, backbone_rates
+from spirit.training.optimiser import Optimisation, Updater, backbone_rates
 from spirit.training.supervised import Supervised
 from spirit.training.terl import TailEnhanced, TerlOptions
 from spirit.training.tuning import tune
@@ -99,18 +99,22 @@ class Trial:
 
     def training(self, steps: int) -> dict[str, float]:
         model, train, place = self.model, self.config.train, self.device.place
-        task = self.objective()
+        objective = self.objective()
         batches: Iterator[Any]
         step: Callable[[Any], object]
-        if self.plain and isinstance(task, Supervised):
-            batches = (baseline.to_device(arrays, place) for arrays, _ in task.clips.endless(0))
-            step = baseline.Trainer(task, train).step
+        if self.plain and isinstance(objective, Supervised):
+            batches = (
+                baseline.to_device(arrays, place) for arrays, _ in objective.clips.endless(0)
+            )
+            step = baseline.Trainer(objective, train).step
         else:
             tune(model, self.machine)
             rates = backbone_rates(model.backbone, train.backbone_lr)
-            updater = Updater(task, Recipe("bench", train, rates), self.machine)
+            updater = Updater(objective, Optimisation("bench", train, rates), self.machine)
             batches = (
-                parts for k in itertools.count() for parts, _ in updates(task, self.machine, k, 0)
+                parts
+                for k in itertools.count()
+                for parts, _ in updates(objective, self.machine, k, 0)
             )
             step = lambda parts: updater.step(parts, 0)  # noqa: E731
         for _ in range(10 if self.device.is_cuda else 1):

@@ -70,7 +70,7 @@ class Corpus:
         return replace(self, config=config, _sources={}, _opened={})
 
     def videos(self, part: str) -> list[Video]:
-        return self.dataset.sound(self.split.lists[part])
+        return self.dataset.require_videos(self.split.lists[part])
 
     def quality(self, part: str) -> int | None:
         return self.config.cache.quality if self._is_packed(part) else None
@@ -105,7 +105,9 @@ class Corpus:
         sampling = sampling_of(self.config.data)
         for part in parts:
             bad = {problem.video for problem in self._errors(parts)}
-            videos = self.dataset.sound(id for id in self.split.lists[part] if id not in bad)
+            videos = self.dataset.require_videos(
+                id for id in self.split.lists[part] if id not in bad
+            )
             self._sources |= check_recordings(
                 self.dataset, videos, sampling, self.quality(part), part in decode
             )
@@ -132,7 +134,7 @@ class Corpus:
 def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
     """Read labels and make the split. With `classes`, the dataset must have those."""
     dataset = open_dataset(with_root(config.data), classes)
-    dataset.sound([])
+    dataset.raise_errors()
     task = task_named(config.task)
     task.require(dataset)
     if config.model.phase_head:
@@ -157,15 +159,15 @@ def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
             f"split ({split.name}), such as {min(absent)}. Add them, or list your own in "
             "data.train, data.val and data.test, or set data.split = 'random'"
         )
-    dataset.sound(listed)
+    dataset.require_videos(listed)
     if not split.lists["train"] and config.adapt.method != "none":
         raise InputError(f"{dataset.root}: the split ({split.name}) leaves no video to train on")
-    train = dataset.sound(split.lists["train"])
+    train = dataset.require_videos(split.lists["train"])
     if train and not any(len(task.labelled(video).numbers) for video in train):
         raise InputError(
             f"{dataset.root}: none of the training videos has labels for {config.task}"
         )
-    for video in dataset.sound(split.lists["test"] or split.lists["val"]):
+    for video in dataset.require_videos(split.lists["test"] or split.lists["val"]):
         if not len(task.labelled(video.per_second()).numbers):
             raise InputError(
                 f"{video.label_file}: has no label to score {video.id} against. Label it, or go "
@@ -185,7 +187,7 @@ def _notice_newcomers(dataset: Dataset, split: Split, dropped: Sequence[str]) ->
             "to data.train",
             some(unused),
         )
-    held_out = dataset.sound(split.lists["val"] + split.lists["test"])
+    held_out = dataset.require_videos(split.lists["val"] + split.lists["test"])
     if predicted := [video.id for video in held_out if video.has_predictions]:
         log.warning(
             "Labels of %s are partly a model's unchecked predictions, so scores on them flatter "

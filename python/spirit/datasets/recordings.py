@@ -147,7 +147,7 @@ def open_recordings(
     Args:
         opened: Sources that are open already.
     """
-    videos = dataset.sound(ids)
+    videos = dataset.require_videos(ids)
     sampling = sampling_of(config.data)
     quality = config.cache.quality if training else None
     sources = {video.id: opened[video.id] for video in videos if opened and video.id in opened}
@@ -157,7 +157,7 @@ def open_recordings(
         with dataset.collecting(video.id):
             if video.id in sources:
                 notices += join(video, sources[video.id], sampling.fps)[1]
-    dataset.sound(video.id for video in videos)
+    dataset.require_videos(video.id for video in videos)
     if len(notices) > 5:
         notices[5:] = [f"{len(notices) - 5} more notices; `spirit data check` lists them all"]
     for notice in notices:
@@ -240,11 +240,11 @@ def pack_dataset(config: Config) -> list[Frames]:
     They stand outside the budget, so that no run removes them.
     """
     dataset = open_dataset(config.data)
-    videos = dataset.sound(dataset.ids)
+    videos = dataset.require_videos(dataset.ids)
     sampling = sampling_of(config.data)
     quality = config.cache.quality
     sources = open_sources(dataset, videos, sampling, quality)
-    dataset.sound(dataset.ids)
+    dataset.require_videos(dataset.ids)
     jobs = [stores.cache_job(video, sources[video.id], sampling, quality) for video in videos]
     packed = [job.frames for job in jobs if job.frames.kind == "store"]
     todo = [job for job in jobs if job.frames.kind != "store"]

@@ -182,8 +182,12 @@ class Dataset:
         broken = {p.video for p in self.problems if p.video and p.is_error}
         return sorted({*self.videos, *broken})
 
-    def sound(self, ids: Iterable[str]) -> list[Video]:
-        """Return these videos, or raise all the errors that concern them."""
+    def raise_errors(self) -> None:
+        """Raise the errors that concern the whole dataset, and no video in particular."""
+        self.require_videos([])
+
+    def require_videos(self, ids: Iterable[str]) -> list[Video]:
+        """Return these videos, or raise all the errors that concern them or the whole dataset."""
         wanted = dict.fromkeys(ids)
         concerning = (p for p in self.problems if p.is_error and (not p.video or p.video in wanted))
         errors = [problem.message for problem in distinct(concerning)]

@@ -257,7 +257,7 @@ def _groups(dataset: Dataset, scheme: str, seed: int) -> list[list[str]]:
         ]
         return [group for *_, group in sorted(places)]
     fact = "date" if scheme == "chronological" else scheme
-    dataset.sound(id for id in dataset.ids if id not in dataset.videos)
+    dataset.require_videos(id for id in dataset.ids if id not in dataset.videos)
     if lacking := [id for id in facts if fact not in facts[id]]:
         raise InputError(f"{dataset.root}: this split needs the {fact} of {some(lacking)}")
     if scheme == "chronological":

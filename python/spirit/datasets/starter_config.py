@@ -52,13 +52,13 @@ _NO_CASES = """\
 
 def starter_config(data: Data, name: str | None) -> str:
     dataset = open_dataset(data)
-    dataset.sound(dataset.ids)
+    dataset.require_videos(dataset.ids)
     task = task_named(name) if name else tasks_of(dataset.classes)[0]
     task.require(dataset)
     split = make_split(dataset, data)
     listed = [id for ids in split.lists.values() for id in ids]
     if data.model_fields_set & {*PARTS, "split", "split_file"}:
-        dataset.sound(listed)
+        dataset.require_videos(listed)
     elif not set(listed) <= set(dataset.ids):
         # Part of a benchmark cannot have its official split.
         split = make_split(dataset, data.model_copy(update={"split": "random"}))

@@ -37,6 +37,6 @@ def _folds(data: Data) -> list[int]:
     if data.split != LEAVE_ONE_OUT or is_one_run:
         return []
     dataset = open_dataset(with_root(data))
-    dataset.sound([])
+    dataset.raise_errors()
     dropped = set(spelt(dataset, data.drop))
     return [fold for fold, case in enumerate(cases_in_turn(dataset, data), 1) if {*case} - dropped]

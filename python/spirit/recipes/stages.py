@@ -27,7 +27,7 @@ from spirit.runs.classifiers import keep_classifier, reuse_classifier
 from spirit.runs.folder import Run, weights_of
 from spirit.training.loop import Loop
 from spirit.training.objective import Objective, StageContext
-from spirit.training.optimiser import Recipe, backbone_rates
+from spirit.training.optimiser import Optimisation, backbone_rates
 from spirit.training.tuning import tune
 from spirit.trust import Trust
 
@@ -89,7 +89,9 @@ class Stages:
             model.head.reorder_for_speed()
         rates = backbone_rates(model.backbone, config.train.backbone_lr)
         self._fit(
-            objective, Recipe(stage.name, config.train, rates), lambda: save_model(model, path)
+            objective,
+            Optimisation(stage.name, config.train, rates),
+            lambda: save_model(model, path),
         )
         # Videos that were not packed after all gave other frames than the key says.
         if key and all(r.quality == config.cache.quality for r in corpus.recordings("train")):
@@ -119,7 +121,7 @@ class Stages:
                 )
                 self._fit(
                     self._objective(stage, corpus, model, []),
-                    Recipe(stage.name, train),
+                    Optimisation(stage.name, train),
                     lambda: save_tensors(sequence, model.card, selected),
                 )
                 self._finish(stage.name)
@@ -173,9 +175,11 @@ class Stages:
             StageContext(model, teachers, options, corpus, self.machine, self.trust)
         )
 
-    def _fit(self, objective: Objective, recipe: Recipe, keep: Callable[[], None]) -> None:
+    def _fit(
+        self, objective: Objective, optimisation: Optimisation, keep: Callable[[], None]
+    ) -> None:
         if any(parameter.requires_grad for parameter in objective.module.parameters()):
-            Loop(objective, recipe, self.run, self.machine).fit(keep)
+            Loop(objective, optimisation, self.run, self.machine).fit(keep)
         else:
             self.machine.processes.once(keep)
 

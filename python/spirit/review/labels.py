@@ -32,7 +32,7 @@ class KnownLabels:
         self.task = task
         self.same_file_only = same_file_only
         self.dataset = open_labels(with_root(data), classes)
-        self.dataset.sound([])
+        self.dataset.raise_errors()
         require_classes(self.dataset, classes, task.name)
         if same_file_only:
             attach_recordings(self.dataset)
@@ -45,7 +45,7 @@ class KnownLabels:
                 log.warning("%s: has no labels for %s", self.dataset.root, id)
             return None
         try:
-            (video,) = self.dataset.sound([id])
+            (video,) = self.dataset.require_videos([id])
         except InputError as error:
             if not self.same_file_only:
                 raise

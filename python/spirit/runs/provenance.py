@@ -42,7 +42,7 @@ def describe_dataset(corpus: Corpus) -> dict[str, Any]:
     recordings = for_each_video(
         corpus.dataset, videos, "Reading", lambda video: recording_fingerprint(video, fps)
     )
-    corpus.dataset.sound(video.id for video in videos)
+    corpus.dataset.require_videos(video.id for video in videos)
     return {
         "classes": to_lists(corpus.dataset.classes),
         "split": asdict(corpus.split),

@@ -73,7 +73,7 @@ class Task(ABC):
     def require(self, dataset: Dataset) -> None:
         """Raise unless a dataset has labels for this task."""
         if not self.class_names(dataset.classes):
-            dataset.sound(dataset.ids)
+            dataset.require_videos(dataset.ids)
             raise InputError(f"{dataset.root}: holds no labels for {self.name}")
 
     def difference(self, a: Classes, b: Classes) -> str | None:

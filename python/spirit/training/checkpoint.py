@@ -41,7 +41,7 @@ def save_state(path: Path, position: Position, updater: Updater) -> None:
         "format": FORMAT,
         "version": VERSION,
         "position": asdict(position),
-        "module": updater.task.state.state_dict(),
+        "module": updater.objective.state.state_dict(),
         "optimiser": updater.optimiser.state_dict(),
     }
     if updater.average:
@@ -72,7 +72,9 @@ def load_state(path: Path, updater: Updater) -> Position:
         )
     content = read_tensors(path)
     check_format(path, content, FORMAT, VERSION)
-    load_strictly(updater.task.state, migrate_tensors(content["module"], content["version"]), path)
+    load_strictly(
+        updater.objective.state, migrate_tensors(content["module"], content["version"]), path
+    )
     updater.optimiser.load_state_dict(content["optimiser"])
     if updater.average:
         updater.average.load(content["average"])

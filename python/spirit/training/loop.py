@@ -22,16 +22,16 @@ from spirit.runs.folder import Run
 from spirit.training.checkpoint import Position, load_state, save_state
 from spirit.training.journal import Journal
 from spirit.training.objective import Objective
-from spirit.training.optimiser import Recipe, Updater
+from spirit.training.optimiser import Optimisation, Updater
 
 # The parts of one update, and the ids of their videos.
 Update = tuple[list[Tensors], list[str]]
 
 
-def updates(task: Objective, machine: Machine, epoch: int, skip: int) -> Iterator[Update]:
+def updates(objective: Objective, machine: Machine, epoch: int, skip: int) -> Iterator[Update]:
     """Yield the parts of each update on the device, and the ids of their videos."""
-    fed = machine.device.feed(task.batches(epoch, skip))
-    while group := list(itertools.islice(fed, task.parts)):
+    fed = machine.device.feed(objective.batches(epoch, skip))
+    while group := list(itertools.islice(fed, objective.parts)):
         yield [tensors for tensors, _ in group], [id for _, videos in group for id in videos]
 
 
@@ -69,30 +69,32 @@ def _deferring_signals() -> Iterator[list[int]]:
 class Loop:
     """Trains one stage of a run, from its saved state if it has one."""
 
-    def __init__(self, task: Objective, recipe: Recipe, run: Run, machine: Machine) -> None:
-        self.task = task
-        self.recipe = recipe
+    def __init__(
+        self, objective: Objective, optimisation: Optimisation, run: Run, machine: Machine
+    ) -> None:
+        self.objective = objective
+        self.optimisation = optimisation
         self.machine = machine
-        self.updater = Updater(task, recipe, machine)
-        self.path = run.state(recipe.stage)
+        self.updater = Updater(objective, optimisation, machine)
+        self.path = run.state(optimisation.stage)
         self.position = self._resume() if self.path.exists() else Position()
         self._note_validation_videos(run)
-        self.journal = Journal(run, recipe.stage, task.steps, self.position, machine)
+        self.journal = Journal(run, optimisation.stage, objective.steps, self.position, machine)
 
     def fit(self, keep: Callable[[], None]) -> None:
         """Train to the end. The writer calls `keep` whenever the weights are the best so far."""
-        position, train = self.position, self.recipe.train
+        position, train = self.position, self.optimisation.train
         with closing(self.journal):
             while position.epoch < train.epochs:
                 started = time.monotonic()
-                title = f"{self.recipe.stage} {position.epoch + 1}/{train.epochs}"
+                title = f"{self.optimisation.stage} {position.epoch + 1}/{train.epochs}"
                 # The state is saved before validation, which a resumed run then repeats. So the
                 # kept weights are never ahead of a state that would not make them again.
                 self._train_epoch(title)
                 self._share_statistics()
                 loss = fmean(position.losses)
                 with self._weights_to_keep():
-                    val = self.task.validate()
+                    val = self.objective.validate()
                     score = {"val": val, "train-loss": -loss, "last": None}[train.select]
                     if kept := score is None or position.best is None or score >= position.best:
                         position.best = score
@@ -116,12 +118,12 @@ class Loop:
 
     def _train_epoch(self, title: str) -> None:
         """Take the epoch's remaining steps. Save at its end, when due, and before any stop."""
-        position, machine, steps = self.position, self.machine, self.task.steps
+        position, machine, steps = self.position, self.machine, self.objective.steps
         skip = len(position.losses)
         saved = time.monotonic()
-        self.task.module.train()
+        self.objective.module.train()
         with _deferring_signals() as received, progress(title, steps, skip) as advance:
-            batches = updates(self.task, machine, position.epoch, skip)
+            batches = updates(self.objective, machine, position.epoch, skip)
             for done in range(skip, steps + 1):
                 # The batch comes first, so that all processes hear of an error before any steps.
                 update, error = _next_update(batches)
@@ -151,9 +153,9 @@ class Loop:
     def _resume(self) -> Position:
         position = load_state(self.path, self.updater)
         # An epoch is shorter once a training video has been dropped.
-        del position.losses[self.task.steps :]
+        del position.losses[self.objective.steps :]
         where = position.epoch + 1, len(position.losses)
-        log.info("%s: resuming epoch %d after step %d", self.recipe.stage, *where)
+        log.info("%s: resuming epoch %d after step %d", self.optimisation.stage, *where)
         return position
 
     def _note_validation_videos(self, run: Run) -> None:
@@ -161,13 +163,18 @@ class Loop:
         position = self.position
         videos = run.about["split"]["lists"]["val"] if run.exists else []
         changed = position.val_videos not in (None, videos)
-        if changed and position.best is not None and self.recipe.train.select == "val":
+        if changed and position.best is not None and self.optimisation.train.select == "val":
             log.warning("The validation videos are others, so the best epoch is chosen afresh")
             position.best = None
         position.val_videos = videos
 
     def _seed(self, step: int) -> None:
-        parts = self.recipe.train.seed, self.recipe.stage, step, self.machine.processes.rank
+        parts = (
+            self.optimisation.train.seed,
+            self.optimisation.stage,
+            step,
+            self.machine.processes.rank,
+        )
         seed = int(digest(*parts)[:15], 16)
         torch.default_generator.manual_seed(seed)
         if self.machine.device.is_cuda:
@@ -176,6 +183,6 @@ class Loop:
     def _share_statistics(self) -> None:
         """Give every process the writer's BatchNorm statistics, which are the ones kept."""
         if self.machine.processes.count > 1:
-            for name, buffer in self.task.module.named_buffers():
+            for name, buffer in self.objective.module.named_buffers():
                 if "running_" in name:
                     torch.distributed.broadcast(buffer, 0)

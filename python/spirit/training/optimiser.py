@@ -24,7 +24,7 @@ from spirit.training.schedules import rate_share, schedule_of, scheduled_parts
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Optimisation:
     """How one stage is trained. `rates` holds the parameters that do not take `train.lr`."""
 
     stage: str
@@ -54,13 +54,13 @@ def create_optimiser(groups: list[dict[str, Any]], train: Train) -> torch.optim.
 class Updater:
     """Takes steps without waiting for the device."""
 
-    def __init__(self, task: Objective, recipe: Recipe, machine: Machine) -> None:
-        self.task = task
-        self.train = recipe.train
-        scheduled = scheduled_parts(task.module, self.train)
+    def __init__(self, objective: Objective, optimisation: Optimisation, machine: Machine) -> None:
+        self.objective = objective
+        self.train = optimisation.train
+        scheduled = scheduled_parts(objective.module, self.train)
         grouped = defaultdict(list)
-        for parameter in task.module.parameters():
-            rate = recipe.rates.get(parameter, self.train.lr)
+        for parameter in objective.module.parameters():
+            rate = optimisation.rates.get(parameter, self.train.lr)
             if rate == 0:
                 parameter.requires_grad_(False)
             elif parameter.requires_grad:
@@ -73,15 +73,15 @@ class Updater:
         self.schedules = [schedule_of(self.train, part) for _, _, part in grouped]
         self.parameters = [parameter for group in grouped.values() for parameter in group]
         self.optimiser = create_optimiser(groups, self.train)
-        self.net = replicate(task.module, machine)
-        horizon = self.train.ema_epochs * task.steps
-        self.average = WeightAverage(task.module, horizon) if horizon else None
+        self.net = replicate(objective.module, machine)
+        horizon = self.train.ema_epochs * objective.steps
+        self.average = WeightAverage(objective.module, horizon) if horizon else None
 
     def step(self, parts: Sequence[Tensors], step: int) -> Tensor:
         """Return this process's loss, which is NaN too if the gradient is not finite."""
         for group, schedule in zip(self.optimiser.param_groups, self.schedules, strict=True):
-            group["lr"] = rate_share(schedule, step, self.task.steps) * group["peak"]
-        losses, passes = [], self.task.passes(self.net, parts)
+            group["lr"] = rate_share(schedule, step, self.objective.steps) * group["peak"]
+        losses, passes = [], self.objective.passes(self.net, parts)
         for run in passes:
             waits = isinstance(self.net, DistributedDataParallel) and run is not passes[-1]
             with self.net.no_sync() if waits else nullcontext():  # type: ignore[operator]
