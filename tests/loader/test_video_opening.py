@@ -70,6 +70,34 @@ def test_other_containers_are_scanned_once(gop, tmp_path, name):
     assert read < 0.4 * size
 
 
+@pytest.mark.parametrize("codec", [footage.H264_OPEN, footage.HEVC, footage.VP9, footage.MPEG4])
+def test_an_mp4_of_any_codec_is_opened_from_its_own_index(tmp_path, monkeypatch, codec):
+    monkeypatch.setenv("SPIRIT_CACHE", str(tmp_path / "cache"))
+    assert indices(open_frames(write(tmp_path / "a.mp4", 60, codec))) == [0, 25, 50]
+    assert not (tmp_path / "cache").exists()
+
+
+@pytest.mark.parametrize("false_keys", [range(60), [0, 24, 30, 41, 48]])
+def test_frames_that_an_mp4_wrongly_lists_as_keyframes_are_not_started_from(tmp_path, false_keys):
+    def mark(k, packet):
+        packet.is_keyframe = k in false_keys
+        return True
+
+    path = footage.remux(write(tmp_path / "a.mp4", 60), tmp_path / "b.mp4", mark)
+    frames = open_frames(path, 25, (32, 48))
+    assert [index_of(frames.read([k])[0]) for k in range(0, 60, 4)] == list(range(0, 60, 4))
+
+
+def test_the_last_frame_of_a_variable_rate_mp4_lasts_as_long_as_ffmpeg_says(tmp_path):
+    times = np.cumsum([0] + [33] * 9 + [50] * 30 + [21] * 5).tolist()
+    path = write(tmp_path / "a.mp4", times=times)
+    listed = len(open_frames(path, 1000))
+    # Without true keyframes in its index, the file is read through instead.
+    data = path.read_bytes()
+    path.write_bytes(data[: data.rindex(b"stss")] + b"free" + data[data.rindex(b"stss") + 4 :])
+    assert listed == len(open_frames(path, 1000)) > times[-1] + 1
+
+
 def test_unpickling_reads_nothing_even_without_a_cache(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("SPIRIT_CACHE", str(tmp_path / "file" / "cache"))

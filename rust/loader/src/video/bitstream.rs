@@ -28,6 +28,9 @@ pub(super) struct Summary {
     /// Its picture is predicted from others. Containers still call it a keyframe if it starts a
     /// gradual refresh, and decoding from there gives a half-finished picture without an error.
     pub(super) predicted: bool,
+    /// It is H.264, and neither a refresh nor a stated recovery point, so that even after an
+    /// intra picture later ones may refer to earlier ones.
+    unannounced: bool,
     /// It is well formed, and holds only parameters or metadata.
     pub(super) pictureless: bool,
     /// It holds this field and not the other.
@@ -39,10 +42,15 @@ impl Summary {
         role: Role::Needed,
         layer: 0,
         predicted: false,
+        unannounced: false,
         pictureless: false,
         lone_field: None,
     };
     const MALFORMED: Self = Self { role: Role::Malformed, ..Self::UNKNOWN };
+
+    pub(super) fn is_entry_point(&self) -> bool {
+        !self.predicted && !self.unannounced
+    }
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
@@ -137,6 +145,7 @@ impl Syntax {
     fn read<'a>(&mut self, units: impl Iterator<Item = &'a [u8]>) -> Summary {
         let mut summary = Summary { pictureless: true, ..Summary::UNKNOWN };
         let mut needed = false;
+        let mut recovers = false;
         for unit in units {
             let byte = |k: usize| unit.get(k).copied().unwrap_or(0);
             let first_picture = summary.pictureless;
@@ -147,16 +156,21 @@ impl Syntax {
                         // The picture's first slice, of type 2 or 7 in Exp-Golomb code.
                         let intra = kind == 5 || byte(1) >> 4 == 0b1011 || byte(1) == 0b1000_1000;
                         summary.predicted |= first_picture && !intra;
+                        summary.unannounced |= first_picture && kind != 5 && !recovers;
                         let field = self.sequence.and_then(|sequence| sequence.field(unit));
                         let alone = first_picture || summary.lone_field == field;
                         summary.lone_field = field.filter(|_| alone);
                         (true, kind == 1 && header >> 5 == 0)
                     }
+                    6 => {
+                        recovers |= states_recovery_point(unit);
+                        (false, true)
+                    }
                     7 => {
                         self.sequence = Sequence::parse(unit);
                         (false, false)
                     }
-                    kind => (matches!(kind, 2..=4), matches!(kind, 6 | 9 | 12)),
+                    kind => (matches!(kind, 2..=4), matches!(kind, 9 | 12)),
                 },
                 (Family::Hevc, header) => match header >> 1 {
                     kind @ 0..=31 => {
@@ -220,6 +234,20 @@ impl Syntax {
 pub(super) fn damage_reaches_back(packet: &[u8], byte_before: Option<u8>) -> bool {
     let fill = packet.first().filter(|&first| packet.iter().take(4).all(|byte| byte == first));
     fill.is_none_or(|&fill| Some(fill) == byte_before)
+}
+
+/// Whether one of the first messages of an H.264 metadata unit is of type 6.
+fn states_recovery_point(unit: &[u8]) -> bool {
+    let unescaped = (1..unit.len().min(256)).filter(|&k| !unit[..=k].ends_with(&[0, 0, 3]));
+    let mut bytes = unescaped.map(|k| unit[k]);
+    // Each is a type, a length and that many bytes. A type of 128 ends them.
+    while let (Some(kind @ ..128), Some(length)) = (bytes.next(), bytes.next()) {
+        if kind == 6 {
+            return true;
+        }
+        bytes.by_ref().take(length.into()).for_each(drop);
+    }
+    false
 }
 
 /// MPEG-4 marks a dropped frame with a packet of one byte.

@@ -125,13 +125,6 @@ impl Demuxer {
         Ok(demuxer)
     }
 
-    /// Keep codecs' parsers from looking at packets, as [`Demuxer::blank`] needs.
-    pub(super) fn without_parsers(mut self) -> Self {
-        // SAFETY: the context is open, and this is a public field.
-        unsafe { (*self.input.as_mut_ptr()).flags |= ffi::AVFMT_FLAG_NOPARSE };
-        self
-    }
-
     /// Probe the streams, and take the video track at `place`, or else the main one.
     pub(super) fn choose(mut self, place: Option<usize>) -> Result<Self> {
         // SAFETY: the context is open, and there is one dictionary per stream, as FFmpeg asks.

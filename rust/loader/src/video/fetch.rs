@@ -21,7 +21,7 @@ const HEAD: u32 = 32;
 /// A packet, or why it is not to be decoded.
 pub(super) enum Fetched {
     Picture(Packet),
-    /// Known not to be a keyframe.
+    /// Decoding cannot start here.
     Predicted(Packet),
     /// Holds only parameters or metadata.
     Pictureless(Packet),
@@ -122,7 +122,7 @@ impl Fetcher {
             Role::Malformed => Fetched::Malformed,
             Role::Disposable if !needed && summary.layer == syntax.top_layer => Fetched::Disposable,
             _ if summary.pictureless => Fetched::Pictureless(packet),
-            _ if summary.predicted && !first => Fetched::Predicted(packet),
+            _ if !summary.is_entry_point() && !first => Fetched::Predicted(packet),
             _ => Fetched::Picture(packet),
         })
     }

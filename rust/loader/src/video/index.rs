@@ -48,7 +48,7 @@ impl Index {
     pub(super) fn build(path: &Path, asked: Option<usize>, cancel: &Cancel) -> Result<Self> {
         let mut demuxer = Demuxer::open(path)?;
         if demuxer.container == Container::Mp4 {
-            let listed = Self::from_scan(demuxer.without_parsers(), asked, scan::list, cancel)?;
+            let listed = Self::from_scan(demuxer, asked, scan::list, cancel)?;
             if let Some(index) = listed {
                 return Ok(index);
             }

@@ -92,7 +92,8 @@ pub(super) fn scan(demuxer: &mut Demuxer, codec: &Codec, cancel: &Cancel) -> Res
     while let Some(packet) = demuxer.next()? {
         cancel.check()?;
         let bytes = packet.data().unwrap_or_default();
-        let Summary { role, layer, predicted, pictureless, lone_field } = syntax.summarise(bytes);
+        let Summary { role, layer, predicted, pictureless, lone_field, .. } =
+            syntax.summarise(bytes);
         if role == Role::Malformed
             && damage_reaches_back(bytes, last_byte)
             && let Some(before) = scan.packets.last_mut()
@@ -145,10 +146,11 @@ pub(super) fn list(demuxer: &mut Demuxer, codec: &Codec, cancel: &Cancel) -> Res
     let plain_start = listed.first().and_then(&mut summarise).is_some_and(|first| {
         first.role != Role::Malformed && !first.pictureless && first.lone_field.is_none()
     });
-    // The starts of a gradual refresh are listed as keyframes, and so is all if none is marked.
+    // Some muxers list any intra frame, or the start of a gradual refresh, as a keyframe. Where
+    // none is marked, all count as such.
     let true_keys = match listed.iter().filter(|entry| entry.key).nth(1) {
         Some(second) if codec.syntax.knows_prediction() => {
-            summarise(second).is_none_or(|second| !second.predicted)
+            summarise(second).is_none_or(|second| second.is_entry_point())
         }
         Some(_) => codec.is_intra_only() || listed.iter().any(|entry| !entry.key),
         None => true,
@@ -172,7 +174,8 @@ pub(super) fn list(demuxer: &mut Demuxer, codec: &Codec, cancel: &Cancel) -> Res
         else {
             return Ok(None);
         };
-        let (stored, _) = scan.push(demuxer, &packet, Role::Unread)?;
+        let (stored, timing) = scan.push(demuxer, &packet, Role::Unread)?;
+        timing.key = entry.key;
         if (offset, packet.size()) == (k, 1) {
             stored.offset = entry.offset;
             stored.size = entry.size;
