@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from command import python, refused, results, spirit
+from spirit.models.weights import load_model, save_model
 
 
 @pytest.fixture
@@ -111,5 +112,11 @@ def test_a_report_is_self_contained_and_shows_frames_only_on_request(run, reques
     assert {link[:15] for link in re.findall(r'(?:src|href)="([^"]*)', plain)} == {
         "data:image/png;"
     }
-    spirit("eval", run, "--mistakes", 2, "--out", "shown")
+    # So short a training may leave no triplet's score over a half, and thus no mistake.
+    model = load_model(weights := Path(shutil.copytree(run, "bold"), "weights.safetensors"))
+    for name, parameter in model.head.readouts.named_parameters():
+        if name.startswith("ivt") and name.endswith("bias"):
+            parameter.data += 5
+    save_model(model, weights)
+    spirit("eval", "bold", "--mistakes", 2, "--out", "shown")
     assert Path("shown/report.html").read_text().count("data:image/jpeg") == 2

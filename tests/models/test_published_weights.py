@@ -10,8 +10,8 @@ from spirit.datasets.classes import published
 from spirit.errors import InputError
 from spirit.models import text
 from spirit.models.backbones import create_backbone
-from spirit.models.create import random_model
-from spirit.models.weights import create_model, load_model, save_model
+from spirit.models.create import create_model, random_model
+from spirit.models.weights import load_model, save_model
 from torch.nn import functional
 
 PIXELS = torch.randint(
@@ -163,6 +163,7 @@ def test_downloaded_backbone_and_text_model_end_up_in_the_weights_file(tmp_path)
 
     names = (
         "model.backbone=facebook/dinov2-small",
+        "model.frozen_blocks=8",
         "model.text=sentence-transformers/all-MiniLM-L6-v2",
     )
     config = load_single("allcenters", [*HEAD, *names, "data.size=[70,70]", "model.grid=5"])

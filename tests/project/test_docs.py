@@ -28,10 +28,6 @@ def pages_with(*languages):
 
 @pages_with("sh", "python")
 def test_examples_run(page, triplet_run, phase_run, triplet_data, monkeypatch):
-    shrunk = parse_overrides([*BACKBONE, *HEAD, f"data.root={triplet_data}"])
-    monkeypatch.setattr(
-        "spirit.train", lambda name, given, **rest: train(name, given | shrunk, **rest)
-    )
     for source, name in ((triplet_run, "demo"), (triplet_run, "other"), (phase_run, "phases")):
         shutil.copytree(source, f"runs/{name}")
     Path("demo-data").symlink_to(triplet_data)
@@ -45,6 +41,10 @@ def test_examples_run(page, triplet_run, phase_run, triplet_data, monkeypatch):
         assert program == "spirit"
         small = sets(*BACKBONE, *HEAD, *[f"data.root={triplet_data}"] * ("demo" in words))
         spirit(*words, *small * (words[0] == "train" and "--resume" not in words))
+    shrunk = parse_overrides([*BACKBONE, *HEAD, f"data.root={triplet_data}"])
+    monkeypatch.setattr(
+        "spirit.train", lambda name, given, **rest: train(name, given | shrunk, **rest)
+    )
     for code in blocks(page, "python"):
         exec(code, {})
 

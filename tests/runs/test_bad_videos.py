@@ -28,6 +28,8 @@ from PIL import Image
 pytestmark = pytest.mark.usefixtures("five_videos")
 RUN = [*HERE, "--out", "run"]
 RESUME = ["train", "run", "--resume"]
+# Without stores, training reads each file when it needs it.
+UNPACKED = sets("cache.budget_gb=0")
 
 
 def offered_option(message):
@@ -84,9 +86,17 @@ def test_eval_lists_every_bad_video_and_can_leave_one_out():
         assert "d.mp4: frame" in message and "e.mp4: frame" in message
 
 
+def test_a_damaged_frame_in_a_training_folder_is_found_by_packing():
+    cut(as_folder("b") / "000004.png")
+    with before_update(0, lambda: pytest.fail("trained")):
+        message = refused(*TRIPLETS, *RUN)
+    assert "000004.png" in message
+    assert offered_option(message) == sets('data.drop=["b"]')
+
+
 def test_a_loader_error_saves_and_the_mended_run_ends_as_an_unbroken_one():
     frame = as_folder("b") / "000008.png"
-    command = [*TRIPLETS, *sets("train.batch_size=2"), *HERE]
+    command = [*TRIPLETS, *sets("train.batch_size=2"), *HERE, *UNPACKED]
     spirit(*command, "--out", "whole")
     cut(frame)
     message = refused(*command, "--out", "run")
@@ -107,7 +117,7 @@ def test_a_run_goes_on_without_the_video_that_stopped_it(part):
     id = {"train": "b", "val": "c"}[part]
     frame = as_folder(id) / "000004.png"
     with before_update(4 if part == "train" else 6, lambda: cut(frame)):
-        message = refused(*PHASES, *RUN)
+        message = refused(*PHASES, *RUN, *UNPACKED)
     resumed = spirit(*RESUME, *offered_option(message), "--json")
     protocol = json.loads(resumed.stdout)["protocol"]
     assert (protocol["dropped"], protocol["mended"]) == ([id], [])

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import json
-import re
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from spirit._native import frame_files
 from spirit.cache import NOTES, cache_folder, digest
 from spirit.cache.entries import file_state, hash_file, locked
 from spirit.errors import InputError
 from spirit.files import WriteError, write_text
 
 FORMAT, VERSION = "spirit-cache-note", 1
-_FRAME = re.compile(r"(?!\.).*\d.*\.(jpe?g|png|bmp|tiff?)", re.IGNORECASE)
 
 
 def note_path(key: str) -> Path:
@@ -45,15 +44,11 @@ def fingerprint(path: Path) -> str:
     the file system says that they have been written to or moved.
     """
     try:
-        files = _frame_files(path) if path.is_dir() else [path]
+        files = frame_files(path) if path.is_dir() else [path]
         states = [(file.name, file_state(file)) for file in files]
         return _fingerprint(path, digest("fingerprint", path.resolve(), states))
     except OSError as error:
         raise InputError(f"{error.filename or path}: cannot be read: {error.strerror}") from None
-
-
-def _frame_files(folder: Path) -> list[Path]:
-    return sorted(file for file in folder.iterdir() if _FRAME.fullmatch(file.name))
 
 
 @lru_cache(maxsize=1 << 16)
@@ -65,7 +60,7 @@ def _fingerprint(path: Path, key: str) -> str:
         if noted := read_note(key):
             return noted
         if path.is_dir():
-            value = digest([(file.name, hash_file(file)) for file in _frame_files(path)])
+            value = digest([(file.name, hash_file(file)) for file in frame_files(path)])
         else:
             value = hash_file(path)
         write_note(key, value)

@@ -26,8 +26,9 @@ class Step(nn.Module):
         span = card.offsets[0] + 1
         # Where the clip's frames stand among the last `span`.
         self.clip = [span - 1 - offset for offset in card.offsets]
-        self.index: Tensor
-        self.register_buffer("index", torch.arange(len(self.clip))[None])
+        # A buffer's name goes into the graph, where it must not be an operation's, such as `index`.
+        self.clip_index: Tensor
+        self.register_buffer("clip_index", torch.arange(len(self.clip))[None])
         with torch.no_grad():
             tokens = model.encode(torch.zeros(1, *card.size, 3, dtype=torch.uint8))
             earlier = tokens.expand(span - 1, *tokens.shape[1:])
@@ -66,7 +67,7 @@ class Step(nn.Module):
     def _decide(self, held: Tensor) -> Tensor:
         model = self.model
         clip = held if len(self.clip) == len(held) else held[self.clip]
-        outputs = model.decide(clip, self.index, bool(model.sequence))
+        outputs = model.decide(clip, self.clip_index, bool(model.sequence))
         return outputs["feature" if model.sequence else model.task.level].float()
 
     def _step_sequence(self, feature: Tensor, started: Tensor, state: list[Tensor]) -> list[Tensor]:

@@ -7,6 +7,8 @@ mod loader;
 mod signals;
 mod source;
 
+use std::path::PathBuf;
+
 use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
 use spirit_loader::Error;
@@ -39,11 +41,16 @@ fn default_threads() -> usize {
     spirit_loader::default_threads()
 }
 
+#[pyfunction]
+fn frame_files(py: Python<'_>, folder: PathBuf) -> PyResult<Vec<PathBuf>> {
+    py.detach(|| spirit_loader::frame_files(&folder)).map_err(raise)
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
     use super::{
-        LoaderError, default_threads, ffmpeg,
+        LoaderError, default_threads, ffmpeg, frame_files,
         loader::{Batches, Labels, Loader},
         source::{PictureFinder, Source, resize},
     };

@@ -26,6 +26,11 @@ fn slurp(path: &Path, bytes: &mut Vec<u8>) -> io::Result<()> {
     File::open(path)?.read_to_end(bytes).map(drop)
 }
 
+/// The files of a folder that are its frames, in order, without any stray copies or masks.
+pub fn frame_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    Ok(series::list(folder)?.frames.iter().map(|(_, name)| folder.join(&**name)).collect())
+}
+
 impl Folder {
     pub(crate) fn open(path: &Path, options: &Options, cancel: &Cancel) -> Result<Self> {
         let listing = series::list(path)?;

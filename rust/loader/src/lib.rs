@@ -32,6 +32,7 @@ pub use augment::{Operation, Policy, Transform, Transforms};
 pub use batch::{Batch, Pixels};
 pub use crop::{Crop, PictureFinder, Region};
 pub use error::{Error, Result};
+pub use folder::frame_files;
 pub use geometry::{Rate, Size};
 pub use labels::{Labels, Ontology};
 pub use options::{Details, Options, Shown};

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 from torch import Tensor, nn
 
@@ -22,7 +23,7 @@ class ClipHead(Head):
     """Linear classifiers on the clip's mean token, which is also what a sequence model reads."""
 
     Options = ClipOptions
-    model_keys = ("dropout", "class_token")
+    model_keys: ClassVar[tuple[str, ...]] = ("dropout", "class_token")
 
     def __init__(self, context: HeadContext, options: ClipOptions) -> None:
         super().__init__(context, options)
