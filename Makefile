@@ -5,9 +5,12 @@ SHELL := /bin/bash
 unexport PYTHONDONTWRITEBYTECODE
 # The release profile shares its slow parts, the codecs' build scripts, with the extension.
 CARGO_FLAGS := --release --locked
-# Only our crate is rebuilt for its tests, unoptimised and with overflow checks.
-OURS := --config profile.release.package.spirit-loader
-CHECKED := $(CARGO_FLAGS) -p spirit-loader $(OURS).overflow-checks=true $(OURS).opt-level=0
+# The tests' own dependencies, and those that they rebuild, would take minutes to optimise.
+UNOPTIMISED := spirit-loader criterion criterion-plot proptest clap_builder regex-automata regex-syntax \
+	serde_json fast_image_resize png ffmpeg-next
+CHECKED := $(CARGO_FLAGS) -p spirit-loader \
+	--config profile.release.package.spirit-loader.overflow-checks=true \
+	$(UNOPTIMISED:%=--config profile.release.package.%.opt-level=0)
 
 .PHONY: install demo test lint format docs wheel loader-wheel check-wheel
 
