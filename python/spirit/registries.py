@@ -8,6 +8,7 @@ HEADS = Registry(
     {
         "spirit": "spirit.models.heads.spirit.head:SpiritHead",
         "flat": "spirit.models.heads.flat:FlatHead",
+        "peak": "spirit.models.heads.peak:PeakHead",
         "clip": "spirit.models.heads.clip:ClipHead",
         "linear": "spirit.models.heads.linear:LinearHead",
         "rdv": "spirit.models.heads.rendezvous.head:Rendezvous",

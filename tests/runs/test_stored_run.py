@@ -25,7 +25,7 @@ def test_stored_fingerprints_still_tell_their_dataset_from_another():
 def test_a_fast_run_with_lookback_and_blend_predicts_what_it_did():
     expected = json.loads((STORED / "triplets/eval/test/predictions.json").read_text())["a"]
     predicted = Predictor(STORED / "triplets").predict(STORED / "data/a").values
-    np.testing.assert_allclose(predicted, list(expected.values()), atol=1e-4)
+    np.testing.assert_allclose(predicted, list(expected.values()), atol=2e-5)
     run = shutil.copytree(STORED / "triplets", "run")
     stored = json.loads((STORED / "triplets/eval/test/results.json").read_text())
     again = results("eval", run, *sets(f"data.root={STORED / 'data'}"))

@@ -15,6 +15,8 @@ from spirit.config.stages import stage_config
 from spirit.demo.hard import write_hard_triplets
 from spirit.inference import Predictor, Stream
 from spirit.loader import open_frames
+from spirit.models.heads.base import HeadContext
+from spirit.models.heads.peak import PeakHead
 from spirit.models.recogniser import Recogniser
 from spirit.recipes.usual import stages_of
 from spirit.runs.folder import Run
@@ -65,6 +67,20 @@ def test_the_backbone_trains_on_one_frame_a_label_and_then_stays_fixed(five_vide
 
     spirit(*DEMO, *sets("data.lookback=[5]"), "--out", "other")
     assert encoded == {True: 20, False: 60}
+
+
+def test_the_peak_head_weighs_each_token_by_its_own_score():
+    torch.manual_seed(0)
+    context = HeadContext({"ivt": ["a", "b", "c"]}, "ivt", None, [(5, 2, 2)], clip_len=2)
+    head, tokens = PeakHead(context, PeakHead.Options()), 4 * torch.randn(3, 4, 5)
+    index = [[0, 1], [2, 2]]
+    logits = head(tokens, torch.tensor(index))["ivt"].detach()
+    weights, biases = (parameter.detach().numpy() for parameter in head.parameters())
+    for clip, frames in enumerate(index):
+        for label in range(3):
+            scores = tokens[frames].reshape(8, 5).numpy() @ weights[label] + biases[label]
+            expected = np.average(scores, weights=np.exp(scores))
+            assert logits[clip, label] == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("name", ["allcenters", "crossval", "challenge", "cholect45", "cholect50"])

@@ -33,8 +33,8 @@ CAMERAS = (
 QUARTERS = 4
 # How much likelier a triplet is in its own quarter of the operation.
 FAVOUR = 6
-# The chances that smoke comes, and that it clears, in a second.
-SMOKE_COMES, SMOKE_CLEARS = 0.08, 0.25
+# The chances that smoke comes over a tissue, and that it clears, in a second.
+SMOKE_COMES, SMOKE_CLEARS = 0.1, 0.25
 SMOKE_RADIUS = 27
 GREY = 170
 
@@ -60,17 +60,18 @@ def _frames(
     rng: np.random.Generator, centre: int, episodes: Sequence[Episode]
 ) -> Iterator[NDArray[np.uint8]]:
     scene, (gains, haze) = Scene(rng), CAMERAS[centre]
-    hidden = None
+    hidden: set[str] = set()
     for actions, seconds in episodes:
         scene.rearrange()
         for second in range(seconds):
-            if rng.random() < (SMOKE_CLEARS if hidden else SMOKE_COMES):
-                hidden = None if hidden else list(TARGETS)[rng.integers(len(TARGETS))]
             image = Image.fromarray(scene.draw(actions, second))
-            if hidden:
-                place = scene.places[hidden]
-                box = [*(place - SMOKE_RADIUS), *(place + SMOKE_RADIUS)]
-                ImageDraw.Draw(image).ellipse(box, (GREY, GREY, GREY))
+            for target, place in scene.places.items():
+                chance = 1 - SMOKE_CLEARS if target in hidden else SMOKE_COMES
+                hidden.discard(target)
+                if rng.random() < chance:
+                    hidden.add(target)
+                    box = [*(place - SMOKE_RADIUS), *(place + SMOKE_RADIUS)]
+                    ImageDraw.Draw(image).ellipse(box, (GREY, GREY, GREY))
             pixels = ((1 - haze) * np.asarray(image) + haze * GREY) * gains
             yield pixels.clip(0, 255).astype(np.uint8)
 

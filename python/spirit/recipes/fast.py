@@ -43,7 +43,7 @@ def fast(config: Config) -> list[Stage]:
 
 
 def _backbone(config: Config) -> Stage:
-    """Train under linear classifiers, which cost nothing and suit whichever head follows."""
+    """Train under classifiers of single tokens, which cost little and suit any later head."""
     train = _length(config, config.fast.backbone_share)
     train["loss"] = task_named(config.task).loss
     train["ema_epochs"] = 0
@@ -52,7 +52,7 @@ def _backbone(config: Config) -> Stage:
         name="backbone",
         reuse=True,
         data={"clip_len": 1, "lookback": []},
-        model={"head": "flat"},
+        model={"head": "peak"},
         train=train,
     )
 
