@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-SIDE, CLIP, BATCH, SOURCE_FPS, GOP, EPOCHS = 224, 8, 16, 25, 250, 5
+SIDE, CLIP, BATCH, SOURCE_FPS, LOOP, EPOCHS = 224, 8, 16, 25, 250, 5
 SECONDS = float(os.environ.get("BENCH_SECONDS", 1.5))
 RANDOM_FRAMES = 12
 
@@ -151,10 +151,10 @@ def _samples(
 
 
 def _at_random(count: int) -> list[int]:
-    """Frames of random GOPs, at places that are spread evenly over a GOP."""
+    """Frames at places that are spread evenly over the looped footage, each in a random copy."""
     rng = np.random.default_rng(0)
-    places = (2 * rng.permutation(RANDOM_FRAMES) + 1) * GOP // (2 * RANDOM_FRAMES)
-    return (rng.integers(count // GOP, size=RANDOM_FRAMES) * GOP + places).tolist()
+    places = (2 * rng.permutation(RANDOM_FRAMES) + 1) * LOOP // (2 * RANDOM_FRAMES)
+    return (rng.integers(count // LOOP, size=RANDOM_FRAMES) * LOOP + places).tolist()
 
 
 def _random(
@@ -183,8 +183,14 @@ def samples_limit(path: Path, threads: int) -> float:
 
 
 def random_limit(path: Path, threads: int) -> float:
-    """A frame needs half a GOP on average."""
-    return _decoded_per_second(path, threads) / (GOP / 2 / SOURCE_FPS)
+    """Each frame needs the video from its keyframe on."""
+    import av
+
+    with av.open(str(path)) as container:
+        flags = [packet.is_keyframe for packet in container.demux(video=0) if packet.size]
+    keys = np.flatnonzero(flags)
+    needed = [index - keys[keys <= index][-1] + 1 for index in _at_random(len(flags))]
+    return _decoded_per_second(path, threads) * SOURCE_FPS / float(np.mean(needed))
 
 
 def clips_ours(path: Path, threads: int) -> float:

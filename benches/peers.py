@@ -2,8 +2,8 @@
 
 It needs the ffmpeg command and `uv sync --group bench`; a peer that is missing or fails is named
 and left out. VIDEO's first ten seconds are looped. Each timing has a process of its own. Every
-loader is tried at each thread count; then ours and the two fastest peers are repeated in turn, so
-that drift hits all alike, and their medians are compared.
+loader is tried at each thread count; then ours, the two fastest peers and the bare codec are
+repeated in turn, so that drift hits all alike, and their medians are compared.
 """
 
 import multiprocessing
@@ -19,7 +19,7 @@ import jobs
 import torchvision.transforms.v2  # noqa: F401 - once here, and not in each timing's process
 from spirit.loader import open_frames
 
-CORES, REPEATS = os.cpu_count() or 1, 3
+CORES, REPEATS = os.cpu_count() or 1, 5
 # DALI is not among them: on the CPU it does not decode H.264.
 READERS = ("decord", "pyav", "torchcodec", "spdl", "video_reader")
 SAMPLERS = tuple(f"samples_{peer}" for peer in READERS)
@@ -58,10 +58,9 @@ def prepare(source: Path, work: Path) -> None:
     def ffmpeg(*arguments: object) -> None:
         subprocess.run(["ffmpeg", "-v", "error", "-y", *map(str, arguments)], check=True)
 
-    # Ten seconds are one GOP at x264's defaults, so copies of them are what it would write.
-    gop, video = work / "gop.mp4", work / "480p.mp4"
-    ffmpeg("-i", source, "-t", 10, "-an", "-vf", "scale=854:480,fps=25", gop)
-    ffmpeg("-stream_loop", 5, "-i", gop, "-c", "copy", video)
+    loop, video = work / "loop.mp4", work / "480p.mp4"
+    ffmpeg("-i", source, "-t", 10, "-an", "-vf", "scale=854:480,fps=25", loop)
+    ffmpeg("-stream_loop", 5, "-i", loop, "-c", "copy", video)
     plain = "bframes=0:keyint=infinite:scenecut=0"
     ffmpeg("-i", video, "-t", 30, "-x264-params", plain, work / "one-keyframe.mp4")
     (folder := work / "480p-jpg").mkdir(exist_ok=True)
@@ -94,16 +93,16 @@ def measure(name: str, work: Path, rates: dict[Trial, list[float]]) -> None:
         best_trials.append(max(trials, key=lambda trial: rates[trial][0]))
     best_trials.sort(key=lambda trial: rates[trial][0], reverse=True)
     ours = (row.ours, row.input, CORES)
-    for trial in [ours, *best_trials[:2]] * REPEATS:
+    limit = (row.ours.replace("_ours", "_limit"), row.input, CORES)
+    for trial in ([ours, *best_trials[:2], limit] if best_trials else [ours]) * REPEATS:
         if len(rates.setdefault(trial, [])) < REPEATS:
             rates[trial].append(rate(trial, work))
     median = {trial: statistics.median(rates[trial]) for trial in (ours, *best_trials)}
     line = f"{name}: ours {median[ours]:.1f}/s"
     line += "".join(f", {trial[0].partition('_')[2]} {median[trial]:.1f}" for trial in best_trials)
     if best_trials:
-        limit = rate((row.ours.replace("_ours", "_limit"), row.input, CORES), work)
         ratio = median[ours] / max(median[trial] for trial in best_trials)
-        line += f"; {ratio:.2f}x; limit {limit:.1f}"
+        line += f"; {ratio:.2f}x; limit {statistics.median(rates[limit]):.1f}"
     print(line, flush=True)
 
 
