@@ -69,7 +69,7 @@ def changing(count):
     return [(picture(37 * k) * random.uniform(0.5, 1, 3)).astype(np.uint8) for k in range(count)]
 
 
-def test_triplets_equal_the_streams_and_the_example_needs_no_torch():
+def test_triplets_equal_the_streams_and_the_example_needs_no_torch(capfd):
     weights = untrained("triplets", "data.stride=2", "data.crop=[8,20,100,150]")
     session = exported(weights)
     compare(session, weights, changing(12))
@@ -84,6 +84,7 @@ def test_triplets_equal_the_streams_and_the_example_needs_no_torch():
     )
     printed = python(code, REPOSITORY / "examples/run_onnx.py", "model.onnx", write("a.mp4"))
     assert [float(line.split()[0]) for line in printed.splitlines()] == [0, 1, 2, 3]
+    assert "onnxruntime" not in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("sequence", CAUSAL)

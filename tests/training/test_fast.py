@@ -101,6 +101,11 @@ def test_other_recipes_take_the_place_of_the_fast_one(five_videos):
     assert Path("run/teacher.safetensors").exists()
 
 
+def test_a_notice_names_the_configs_head_and_not_the_first_stages(five_videos):
+    done = spirit(*DEMO, *sets("model.head=linear"), "--out", "run")
+    assert "No effect, as the head is linear" in done.stderr
+
+
 def test_what_the_head_stage_lacks_is_refused_before_the_backbone_trains(five_videos):
     assert "model.text_weights" in refused(*DEMO, *sets("model.text=dinotxt"), "--out", "run")
     assert "absent" in refused(*DEMO, *sets("fast.teachers=[absent]"), "--out", "run")

@@ -73,7 +73,18 @@ def _trace(step: Step) -> onnx.ModelProto:
         for logger, level in zip(loggers, levels, strict=True):
             logger.setLevel(level)
     assert program
-    return program.model_proto
+    return _with_plain_casts(program.model_proto)
+
+
+def _with_plain_casts(model: onnx.ModelProto) -> onnx.ModelProto:
+    """ONNX Runtime prints a warning, at every load, for a `CastLike` of constants."""
+    inferred = onnx.shape_inference.infer_shapes(model).graph.value_info
+    types = {value.name: value.type.tensor_type.elem_type for value in inferred}
+    for node in model.graph.node:
+        if node.op_type == "CastLike" and types.get(node.input[1]):
+            node.op_type = "Cast"
+            node.attribute.append(onnx.helper.make_attribute("to", types[node.input.pop()]))
+    return model
 
 
 def _drop_notes(graph: onnx.GraphProto) -> None:

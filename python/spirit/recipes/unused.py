@@ -21,11 +21,13 @@ def notice_unused_settings(config: Config) -> None:
     """Name each setting that was made and has no effect, with the reason."""
     stages = stages_of(config)
     per_stage = [dict(_unused_by(stage, config)) for stage in stages] or [_untrained(config)]
+    # The fast recipe's first stage has a head that the config does not name.
+    with_own_head = [stage.name for stage in stages].index("head") if is_fast(config) else 0
     reasons: dict[str, list[str]] = {}
     for key in _settings_made(config):
         if all(key in unused for unused in per_stage):
             # Only the last stage can have a sequence model, so it has the reason for those keys.
-            unused = per_stage[-1] if key.startswith("sequence.") else per_stage[0]
+            unused = per_stage[-1] if key.startswith("sequence.") else per_stage[with_own_head]
             reasons.setdefault(unused[key], []).append(key)
     for reason, keys in reasons.items():
         log.warning("No effect, as %s: %s", reason, ", ".join(keys))
