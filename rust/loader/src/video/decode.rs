@@ -141,7 +141,9 @@ fn step(decoder: &mut decoder::Video, packet: Option<Packet>, n: usize) -> (Vec<
             let again = ffmpeg_next::Error::Other { errno: ffmpeg_next::error::EAGAIN };
             return (outputs, sent.is_ok() && [again, ffmpeg_next::Error::Eof].contains(&cause));
         }
-        let patched = frame.is_corrupt() || frame.has_decode_errors();
+        // The crate's `has_decode_errors` overlooks concealment with FFmpeg before 5.1.
+        // SAFETY: the frame is alive, and this is a public field.
+        let patched = frame.is_corrupt() || unsafe { (*frame.as_ptr()).decode_error_flags } != 0;
         let packet = frame.pts().map_or(usize::MAX, |pts| pts as usize);
         outputs.push(Output { frame, packet, patched });
     }
