@@ -94,6 +94,7 @@ def test_a_fast_config_ends_in_the_model_of_its_plain_one(name):
 
 def test_other_recipes_take_the_place_of_the_fast_one(five_videos):
     assert stage_names("fast.enabled=false") == stage_names("train.init=run") == ["train"]
+    assert stage_names("model.backbone=swin3d", "model.head=flat") == ["train"]
     assert stage_names("model.frozen_blocks=all") == ["head"]
     assert stage_names("task=phases") == ["classifier", "sequence"]
     done = spirit(*DEMO, *sets("distill.enabled=true"), "--out", "run")

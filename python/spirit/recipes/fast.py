@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from spirit.config.schema import Config, Stage
+from spirit.models.backbones import VIDEO_BACKBONES
 from spirit.tasks import task_named
 
 # Blend has few weights, which start at zero, and it takes one step for every few videos.
@@ -23,6 +24,8 @@ def obstacle(config: Config) -> str | None:
         return "distill trains its teacher and its student end to end"
     if task_named(config.task).two_stage:
         return f"{config.task} have a two-stage recipe already"
+    if config.model.backbone in VIDEO_BACKBONES:
+        return f"{config.model.backbone} encodes whole clips, and not single frames"
     if config.train.init and config.model.frozen_blocks != "all":
         return "the model in train.init is fine-tuned whole"
     return None
