@@ -40,6 +40,7 @@ SEQUENCE_MODELS = Registry(
 )
 # Published backbones are named as their libraries name them.
 BACKBONES = Registry("model.backbone", "spirit.models.backbones.custom:ImageEncoder", {})
+VIDEO_BACKBONES = ("i3d", "slowfast", "timesformer", "swin3d")
 OBJECTIVES = Registry(
     "stages.objective",
     "spirit.training.objective:Objective",

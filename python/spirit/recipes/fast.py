@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from spirit.config.schema import Config, Stage
-from spirit.models.backbones import VIDEO_BACKBONES
+from spirit.registries import VIDEO_BACKBONES
 from spirit.tasks import task_named
 
 # Blend has few weights, which start at zero, and it takes one step for every few videos.

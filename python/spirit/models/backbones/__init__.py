@@ -8,8 +8,8 @@ from spirit.config.schema import Model
 from spirit.models.backbones.base import Backbone
 from spirit.models.card import Architecture
 from spirit.plugins import is_code
+from spirit.registries import VIDEO_BACKBONES
 
-VIDEO_BACKBONES = ("i3d", "slowfast", "timesformer", "swin3d")
 SURGICAL_BACKBONES = ("surgenetxl", "lemonfm")
 Size = tuple[int, int]
 
