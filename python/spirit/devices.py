@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
@@ -75,6 +76,21 @@ def gpu_fault() -> str | None:
     return f"{build}: {cause}. Check CUDA_VISIBLE_DEVICES, and that the driver is loaded"
 
 
+def compile_fault(place: torch.device) -> str | None:
+    """Say why `torch.compile` cannot work on a device, where that is known without trying."""
+    if place.type != "cuda":
+        return None
+    # Triton assembles its kernels with CUDA 12, even beside a torch that is built for CUDA 11.
+    driver, oldest = nvidia.find_cards().driver, OLDEST_DRIVERS[12]
+    if driver and int(driver.split(".")[0]) < oldest:
+        return f"Triton's kernels need driver {oldest} or later, and this machine has {driver}"
+    if not driver and (torch.version.cuda or "").startswith("11."):
+        return f"Triton's kernels need driver {oldest} or later, and nvidia-smi names none"
+    if torch.cuda.get_device_capability(place) < (7, 0):
+        return "Triton needs a card of compute capability 7.0 or later"
+    return None
+
+
 def _gpu_index() -> int:
     return int(os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
 
@@ -137,6 +153,12 @@ class Device:
     def wait(self) -> None:
         if self.is_cuda:
             torch.cuda.synchronize(self.place)
+
+    def release(self) -> None:
+        """Free the models that are done with. torch's compiler leaves them in reference cycles."""
+        gc.collect()
+        if self.is_cuda:
+            torch.cuda.empty_cache()
 
     def feed(self, batches: Iterable[tuple[Arrays, Note]]) -> Iterator[tuple[Tensors, Note]]:
         """Yield each batch's arrays as tensors here, with its note, which stays on the host.

@@ -7,6 +7,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterable
+from typing import NamedTuple
 
 log = logging.getLogger("spirit")
 
@@ -33,6 +34,32 @@ def show_notices() -> None:
 
 class InputError(ValueError):
     """A mistake in a file, a setting or an argument. The message gives the cause and the cure."""
+
+
+class Need(NamedTuple):
+    """Something that a job lacks. `subject` is its path or name, and each cure is a line."""
+
+    subject: str
+    fault: str
+    cures: tuple[str, ...] = ()
+
+
+class Lacking(InputError):
+    """Things that the user must get first. Of several about one subject, the first is kept."""
+
+    def __init__(self, *needs: Need) -> None:
+        distinct: dict[str, Need] = {}
+        for need in needs:
+            distinct.setdefault(need.subject, need)
+        self.needs = tuple(distinct.values())
+        super().__init__(*self.needs)
+
+    def __str__(self) -> str:
+        texts = ["\n   ".join([need.fault, *need.cures]) for need in self.needs]
+        if len(texts) == 1:
+            return texts[0]
+        numbered = [f"{k}. {text}" for k, text in enumerate(texts, 1)]
+        return "\n\n".join([f"{len(texts)} things are needed first.", *numbered])
 
 
 def some(items: Iterable[object], most: int = 5) -> str:

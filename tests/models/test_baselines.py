@@ -3,6 +3,7 @@
 import argparse
 import math
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -159,7 +160,7 @@ def write_lemonfm():
 @torch.no_grad()
 def test_lemonfm_gives_the_features_of_torchvisions_network(monkeypatch):
     net = write_lemonfm()
-    monkeypatch.setattr(surgical, "hf_hub_download", lambda _, file: file)
+    monkeypatch.setattr(surgical.Repository, "download", lambda source: Path(source.files[0]))
     backbone = backbone_of("lemonfm", None)
     images = backbone.lower(PIXELS)
     torch.testing.assert_close(backbone.upper(images).mean(dim=(2, 3)), net(images))

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+from spirit.api.train import open_experiment
 from spirit.config.schema import Data
+from spirit.config.settings import Overrides
 from spirit.datasets import checks
 from spirit.datasets.recordings import open_labels
 from spirit.datasets.records import Dataset
 from spirit.datasets.sampling import Recording
 from spirit.datasets.splits import Split, make_split
-from spirit.errors import InputError
+from spirit.errors import InputError, Lacking, log, some
 from spirit.evaluation.tables import Cell, Table
+from spirit.recipes import needs
 from spirit.tasks import tasks_of
 
 
@@ -20,6 +24,7 @@ class Findings:
     dataset: Dataset
     split: Split | None
     recordings: list[Recording]
+    lacking: Lacking | None = None
 
     @property
     def errors(self) -> int:
@@ -73,3 +78,23 @@ def check_dataset(data: Data, decode: bool) -> Findings:
         split = None
     checks.check_coverage(dataset, split)
     return Findings(dataset, split, recordings)
+
+
+def check_config(config: Path, overrides: Overrides, data: Data, decode: bool) -> Findings:
+    """Check a config's dataset, and find all else that `spirit train` would say it lacks."""
+    try:
+        variants = open_experiment(config, overrides, trust_code=False).variants
+    except InputError:
+        log.warning("%s: names code of its run, so only its dataset is checked", config)
+        variants = []
+    lacking = None
+    try:
+        needs.require(variants)
+    except Lacking as error:
+        lacking = error
+        if not (data.root and data.root.exists()):
+            raise
+        if decode:
+            log.info("Also missing, as listed below: %s", some(n.subject for n in error.needs))
+    with needs.listing_all(lambda: variants, None):
+        return replace(check_dataset(data, decode), lacking=lacking)

@@ -26,7 +26,7 @@ from spirit.datasets.recordings import open_dataset
 from spirit.datasets.records import Dataset
 from spirit.datasets.splits import PARTS, Split, make_split, spelt
 from spirit.errors import InputError, log, show_notices, some
-from spirit.evaluation.results import Protocol, Results, Rules, selecting_videos
+from spirit.evaluation.results import Protocol, Results, Rules, names_of, selecting_videos
 from spirit.loader import LoaderError
 from spirit.models.card import Card, open_card
 from spirit.runs.ensembles import Ensemble
@@ -142,6 +142,7 @@ def _evaluate_models(
     selecting = selecting_videos(config, run.about["split"]["lists"]["val"] if run.exists else [])
     evaluation = Evaluation.of(card, predicted, split, part, rules, selecting)
     evaluation.results["protocol"] |= ensemble.protocol
+    evaluation.results.update(names_of(path, with_root(config.data)))
     if run.exists:
         evaluation.results["protocol"] |= run.repairs
     if Run(path).ensemble:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from importlib.util import find_spec
 from pathlib import Path
 
 from spirit.errors import InputError, log
@@ -10,6 +9,7 @@ from spirit.files import replacing
 from spirit.models.card import open_card
 from spirit.runs.folder import weights_of
 from spirit.trust import Trust
+from spirit.versions import require_extra
 
 TOLERANCE = 1e-3
 
@@ -25,8 +25,7 @@ def export(run: Path, out: Path, trust_code: bool = False) -> float:
             f"{run}: a {card.sequence} needs the whole video, so it cannot run a frame at a time; "
             "train with a causal sequence.model"
         )
-    if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
-        raise InputError("exporting needs ONNX's packages: pip install 'spirit-surgical[onnx]'")
+    require_extra("onnx", "exporting")
 
     # Only now is torch imported, which takes seconds.
     from spirit.export.check import largest_difference

@@ -16,7 +16,7 @@ from spirit.datasets.records import Dataset
 from spirit.datasets.splits import official_tests, spelt
 from spirit.errors import InputError, log, show_notices, some, suggestion
 from spirit.evaluation.pairs import Pair, join
-from spirit.evaluation.results import Origin, Protocol, Results, Rules, evaluate
+from spirit.evaluation.results import Origin, Protocol, Results, Rules, evaluate, names_of
 from spirit.predictions.phases import phase_files, read_about
 from spirit.runs.folder import Run
 from spirit.runs.trained import Location
@@ -137,7 +137,7 @@ def score_files(path: Path, data: Data, rules: Rules, reading: Reading = STRICT)
     train = dataset.require_videos(spelt(dataset, data.train or []))
     counts = task.counts(train, dataset.classes).tolist() if train else []
     results = evaluate(pairs, dataset.classes, task.name, rules, origin, counts)
-    return Scored(results, pairs, task.class_names(dataset.classes))
+    return Scored(results | names_of(path, data), pairs, task.class_names(dataset.classes))
 
 
 def _choose_videos(

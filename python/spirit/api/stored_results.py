@@ -9,7 +9,7 @@ from pathlib import Path
 from spirit.api.score import STRICT, Reading, score_files
 from spirit.config.schema import Data
 from spirit.errors import InputError
-from spirit.evaluation.results import FORMAT, VERSION, Results, Rules
+from spirit.evaluation.results import FORMAT, VERSION, Results, Rules, names_of
 from spirit.files import check_format, read_json
 from spirit.runs.folder import Run
 
@@ -31,7 +31,11 @@ def run_results(run: Run, part: str | None, rules: Rules) -> Results:
             f"{run.folder}: has no such evaluation yet; make it with "
             f"`spirit eval {run.folder} --split {part}` and the same options"
         )
-    return read_results(path)
+    # The run may have been moved, and release 0.1 wrote neither name.
+    results = read_results(path)
+    if "dataset" not in results and not run.ensemble:
+        results |= names_of(run.folder, run.config.data)
+    return results | {"run": str(run.folder.resolve())}
 
 
 def results_of(

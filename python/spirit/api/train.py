@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from pathlib import Path
 
 from spirit.config.code import code_names, with_code
-from spirit.config.experiments import Experiment, Variant, load_experiment
+from spirit.config.experiments import Expansion, Experiment, Variant, load_experiment
 from spirit.config.settings import Overrides, locate, overlay, parse_overrides, validate
-from spirit.errors import InputError, show_notices
+from spirit.errors import InputError, is_first_process, show_notices
 from spirit.plugins import is_code
 from spirit.recipes.experiment import run_experiment
 from spirit.recipes.folds import with_folds
 from spirit.recipes.inherit import inherit
+from spirit.recipes.needs import listing_all
 from spirit.runs.code import with_kept_code
-from spirit.runs.folder import Run, latest
+from spirit.runs.folder import Run
+from spirit.runs.latest import latest, note_attempt, remember
 from spirit.runs.trained import Location, TrainedRun
 from spirit.trust import Trust
 
@@ -41,6 +44,7 @@ def train(
         InputError: A setting or a file is wrong. The message gives the cause and the cure.
     """
     show_notices()
+    note_attempt()
     folder = Path(out).expanduser() if out else None
     if (given := Run(Path(config).expanduser())).exists:
         if not resume or folder:
@@ -48,31 +52,43 @@ def train(
                 f"{given.folder}: is a run; continue it with --resume alone, or name a config"
             )
         name, folder = given.about["name"], given.folder
-        variants = _stored(given, overrides or {}, trust_code)
-        experiment = Experiment(
-            variants, given.about.get("ensembles", {}), given.about.get("rows", [])
-        )
     else:
-        path = locate(os.fspath(config))
-        name, experiment = path.stem, load_experiment(str(path), overrides or {}, with_folds)
-        variants = experiment.variants
-        if Run(path.parent).exists:
-            variants = [_with_stored_code(v, path, overrides or {}, trust_code) for v in variants]
-    experiment.variants = [
-        Variant(
-            inherit(variant.config, Trust(trust_code, code_names(variant.config))), variant.choices
-        )
-        for variant in variants
-    ]
+        name = locate(os.fspath(config)).stem
     if resume and not folder:
         if not (last := latest(name)):
             raise InputError(
                 f"there is no run of {name} to resume here; name its folder with --out"
             )
         folder = last.folder
-    run = run_experiment(name, experiment, folder, resume, trust_code)
+    opening = partial(open_experiment, config, overrides or {}, trust_code)
+    with listing_all(lambda: opening().variants, folder if resume else None):
+        experiment = opening(with_folds)
+        experiment.variants = [
+            Variant(inherit(v.config, Trust(trust_code, code_names(v.config))), v.choices)
+            for v in experiment.variants
+        ]
+        run = run_experiment(name, experiment, folder, resume, trust_code)
+    if is_first_process():
+        remember(run)
     kept = [with_kept_code(v.config, run.folder / v.folder) for v in experiment.variants]
     return TrainedRun(run.folder, tuple(name for config in kept for name in code_names(config)))
+
+
+def open_experiment(
+    config: Location, overrides: Overrides, trust_code: bool, expand: Expansion = list
+) -> Experiment:
+    """Read a config, or those in a run's folder, and find the code that they name."""
+    if (run := Run(Path(config).expanduser())).exists:
+        variants = _stored(run, overrides, trust_code)
+        return Experiment(variants, run.about.get("ensembles", {}), run.about.get("rows", []))
+    path = locate(os.fspath(config))
+    experiment = load_experiment(str(path), overrides, expand)
+    if Run(path.parent).exists:
+        experiment.variants = [
+            _with_stored_code(variant, path, overrides, trust_code)
+            for variant in experiment.variants
+        ]
+    return experiment
 
 
 def _stored(run: Run, overrides: Overrides, trust_code: bool) -> list[Variant]:

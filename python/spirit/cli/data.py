@@ -90,23 +90,30 @@ def check(
 ) -> None:
     """Report all of a dataset's problems. Only errors give a non-zero status.
 
-    ROOT is a dataset with --format, or a config, whose split is then checked too.
+    ROOT is a dataset with --format, or a config. Its split is then checked too, and whether the
+    weights that it starts from can be had.
 
     \b
     Examples:
       spirit data check ~/recordings --format table --contact-sheet sheet.png
       spirit data check /data/CholecT50 --format cholect50 --set data.split_file=split.json
     """
-    from spirit.api.data_check import check_dataset
+    from spirit.api.data_check import check_config, check_dataset
 
-    options.notice_unused(overrides, ("data.",))
-    findings = check_dataset(_config(source, format, overrides).data, decode=not quick)
+    data = _config(source, format, overrides).data
+    if format:
+        options.notice_unused(overrides, ("data.",))
+        findings = check_dataset(data, decode=not quick)
+    else:
+        findings = check_config(source, overrides, data, decode=not quick)
     click.echo(findings.text())
     if contact_sheet:
         from spirit.datasets.contact_sheet import draw_contact_sheet
 
         draw_contact_sheet(findings.recordings, findings.dataset.classes, contact_sheet)
         log.info("Contact sheet: %s", contact_sheet)
+    if findings.lacking:
+        raise findings.lacking
     if findings.errors:
         raise click.exceptions.Exit(1)
 

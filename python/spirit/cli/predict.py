@@ -92,7 +92,7 @@ def challenge(
     """Predict for the MultiBypassTriplets2026 challenge.
 
     Every frame gets 85 scores, from itself and earlier frames alone. It reads no label, and uses
-    no network.
+    no network. If the machine's GPU cannot be used, it takes the CPU.
 
     \b
     Example:
@@ -114,5 +114,11 @@ def challenge(
         raise InputError(f"{run}: does not predict the challenge's triplets: {cause}")
     if not (root / "videos").is_dir():
         raise InputError(f"{root / 'videos'}: no such folder; name the dataset with --data")
+    from spirit.devices import gpu_fault
+
+    # Nobody watches the organisers' server, where slow results are better than none.
+    if device == "auto" and (fault := gpu_fault()):
+        log.warning("Predicting on the CPU: %s", fault)
+        device = "cpu"
     request = api.Request([run, *ensemble], out, folder_fps=1, device=device, trust_code=trust_code)
     _conclude(api.predict(request, api.find_inputs([root / "videos"])), out)

@@ -56,12 +56,14 @@ def print_results(results: Results, as_json: bool, by: tuple[str, ...] = ()) -> 
 
 def print_groups(groups: Groups, as_json: bool) -> None:
     from spirit.evaluation.comparison import runs_table
+    from spirit.evaluation.results import names_text
     from spirit.evaluation.summaries import caution_lines
 
     if as_json:
         options.print_json({"rows": groups})
     else:
-        click.echo(runs_table(groups).text() + caution_lines(groups))
+        names = names_text([results for members in groups.values() for results in members])
+        click.echo(f"{runs_table(groups).text()}\n\n{names}".rstrip() + caution_lines(groups))
 
 
 @click.command()

@@ -10,13 +10,25 @@ import click
 import spirit
 from spirit.cli import options
 from spirit.cli.results import print_groups, print_results
-from spirit.errors import InputError, is_first_process, log
+from spirit.errors import is_first_process, log
 
 if TYPE_CHECKING:
     from spirit.evaluation.results import Rules
 
 
-@click.command()
+class Training(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """A mistyped option is a `train` that left no model, too."""
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError:
+            from spirit.runs.latest import note_attempt
+
+            note_attempt()
+            raise
+
+
+@click.command(cls=Training)
 @click.argument("config")
 @click.option("--out", type=options.PATH, help="The run folder; by default a new one in runs/.")
 @options.overrides
@@ -88,7 +100,7 @@ def evaluate(
 ) -> None:
     """Evaluate a run, and write its predictions and an HTML report.
 
-    RUN is a run, an ensemble or a weights file; by default the latest run started from here.
+    RUN is a run, an ensemble or a weights file; by default that of the last `train` from here.
 
     \b
     Examples:
@@ -96,14 +108,10 @@ def evaluate(
       spirit eval runs/s --by class --no-nulls
       spirit eval runs/s --set data.root=/data/other-hospital
     """
-    from spirit.runs.folder import latest
+    from spirit.runs.latest import last_trained
 
     if not path:
-        if not (last := latest()):
-            raise InputError(
-                "no run was started from this folder; name one, or try `spirit train demo`"
-            )
-        path = last.folder
+        path = last_trained().folder
         log.info("Run: %s", path)
     results = spirit.evaluate(
         path,

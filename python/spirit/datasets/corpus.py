@@ -9,12 +9,13 @@ from dataclasses import dataclass, field, replace
 
 from spirit.config.schema import Config, Data
 from spirit.datasets.joined import parts_of
+from spirit.datasets.origins import dataset_need
 from spirit.datasets.problems import Problem, distinct
 from spirit.datasets.recordings import check_recordings, open_dataset, open_recordings, sampling_of
 from spirit.datasets.records import Classes, Dataset, Video
 from spirit.datasets.sampling import Recording
 from spirit.datasets.splits import PARTS, Split, leaks, make_split, spelt
-from spirit.errors import InputError, log, some
+from spirit.errors import InputError, Lacking, log, some
 from spirit.loader import Frames
 from spirit.tasks import task_named
 
@@ -154,11 +155,12 @@ def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
     split = without(split, dropped)
     listed = [id for part in PARTS for id in split.lists[part]]
     if split.official and (absent := set(listed) - set(dataset.ids)):
-        raise InputError(
-            f"{dataset.root}: lacks {len(absent)} of the {len(listed)} videos of the official "
-            f"split ({split.name}), such as {min(absent)}. Add them, or list your own in "
-            "data.train, data.val and data.test, or set data.split = 'random'"
+        cause = (
+            f"lacks {len(absent)} of the {len(listed)} videos of the official split "
+            f"({split.name}), such as {min(absent)}. Add them, or list your own in data.train, "
+            "data.val and data.test, or set data.split = 'random'"
         )
+        raise Lacking(dataset_need(dataset.root, dataset.format, cause))
     dataset.require_videos(listed)
     if not split.lists["train"] and config.adapt.method != "none":
         raise InputError(f"{dataset.root}: the split ({split.name}) leaves no video to train on")

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, get_args
 
-from spirit.config.schema import Config
+from spirit.config.schema import Config, Data
 from spirit.config.stages import stage_config
 from spirit.datasets.records import Classes
-from spirit.errors import InputError, counted
+from spirit.errors import InputError, counted, some
 from spirit.evaluation import intervals
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.presentation import Presentation
@@ -112,6 +113,24 @@ def _left_out(pairs: Sequence[Pair]) -> dict[str, Any]:
         "predicted_frames": sum(pair.predictions_left_out for pair in pairs),
         "labelled_by_video": {p.video.id: p.labels_left_out for p in pairs if p.labels_left_out},
     }
+
+
+def names_of(run: Path, data: Data) -> Results:
+    """Name what was scored, which is a run, a weights file or predictions, and on which dataset."""
+    dataset = {"root": str(data.root) if data.root else None, "format": data.format}
+    return {"run": str(run.resolve()), "dataset": dataset}
+
+
+def names_text(group: Sequence[Results]) -> str:
+    """Name the runs and datasets of some results. Those stored by release 0.1 may have none."""
+    runs = dict.fromkeys(results["run"] for results in group if results.get("run"))
+    datasets = dict.fromkeys(
+        "{root} ({format})".format(**results["dataset"])
+        for results in group
+        if "dataset" in results
+    )
+    lines = [("Run", runs), ("Dataset", datasets)]
+    return "\n".join(f"{noun}: {some(names)}" for noun, names in lines if names)
 
 
 def task_of(results: Results) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from spirit.evaluation.cautions import advice, cautions
 from spirit.evaluation.presentation import score_row
-from spirit.evaluation.results import Results, presentation_of, protocol_text
+from spirit.evaluation.results import Results, names_text, presentation_of, protocol_text
 from spirit.evaluation.tables import Table, one_line
 from spirit.predictions.scores import Scores
 from spirit.predictions.spreadsheets import segments
@@ -30,7 +30,8 @@ def as_text(results: Results, by: tuple[str, ...] = ()) -> str:
     if not by and len(results["by_centre"]) > 1:
         by = ("centre",)
     tables = main_tables(results) + [breakdown(results, kind) for kind in by]
-    text = "\n\n".join([*(table.text() for table in tables), protocol_text(results)])
+    about = f"{names_text([results])}\n{protocol_text(results)}".strip()
+    text = "\n\n".join([*(table.text() for table in tables), about])
     return text + caution_lines({"": [results]})
 
 

@@ -1,4 +1,4 @@
-"""What a `nn.MultiheadAttention` computes, from its weights, in fewer operations."""
+"""What a `nn.MultiheadAttention` computes, from its weights, in fewer operations on a CPU."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from torch.nn.functional import linear
 
 
 def attend(layer: nn.MultiheadAttention, queries: Tensor, memory: Tensor) -> Tensor:
-    """[B, C, d] and [B, L, d] -> [B, C, d]. It is quicker than a fused kernel where L is small."""
+    """[B, C, d] and [B, L, d] -> [B, C, d]. It is quicker than torch's kernel where L is small."""
     width, by_head = layer.embed_dim, (layer.num_heads, layer.head_dim)
     if queries is memory:
         projected = linear(queries, layer.in_proj_weight, layer.in_proj_bias)

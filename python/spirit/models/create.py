@@ -16,7 +16,7 @@ from spirit.models.backbones import Backbone, create_backbone, rebuild_backbone
 from spirit.models.card import Card, Parts
 from spirit.models.heads.base import Head
 from spirit.models.recogniser import Recogniser
-from spirit.models.text import DINOTXT, check_text_source, encode_classes
+from spirit.models.text import DINOTXT, encode_classes
 from spirit.models.transfer import transfer_weights
 from spirit.registries import HEADS
 from spirit.tasks import task_named
@@ -31,15 +31,6 @@ def head_of(config: Config) -> tuple[str, type[Head], Any]:
         raise InputError(f"model.head_options.{misplaced[0]}: write it as model.{misplaced[0]}")
     given = {key: getattr(model, key) for key in head.model_keys} | model.head_options
     return name, head, parse_options(head.Options, given, "model.head_options")
-
-
-def check_sources(config: Config) -> None:
-    """Say which of the files that a fresh model needs is missing, before anything is downloaded."""
-    if (path := config.model.backbone_weights) and not path.is_file():
-        raise InputError(f"{path}: no such file; it is named in model.backbone_weights")
-    _, head, options = head_of(config)
-    if text := head.text_model(options):
-        check_text_source(text, config.model.text_weights)
 
 
 def create_model(

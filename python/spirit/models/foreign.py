@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from spirit.errors import InputError, first_line, some
+from spirit.errors import InputError, some
 
 
 def read_tensors(path: Path) -> dict[str, Any]:
@@ -51,14 +50,3 @@ def load_strictly(module: nn.Module, state: Mapping[str, Tensor], source: object
     if causes := [f"{cause} {some(keys, 3)}" for cause, keys in faults.items() if keys]:
         raise InputError(f"{source}: does not fit the model: {'; '.join(causes)}")
     module.load_state_dict(state)
-
-
-@contextmanager
-def fetching(name: str, cure: str) -> Iterator[None]:
-    """Turn a failed download, whichever library reports it, into a message."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"{name}: could not be loaded ({first_line(error)}). {cure}") from None

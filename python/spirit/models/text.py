@@ -10,10 +10,21 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from spirit.errors import InputError
-from spirit.models.foreign import fetching, load_strictly, read_tensors
+from spirit.errors import InputError, Lacking, some
+from spirit.models.downloads import (
+    Address,
+    LocalFile,
+    Repository,
+    Source,
+    Unnamed,
+    pinned,
+    transformers_source,
+)
+from spirit.models.foreign import load_strictly, read_tensors
 
-OPEN_MODEL = "--set model.text=sentence-transformers/all-MiniLM-L6-v2"
+OPEN_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+DINOTXT_FILE = "dinov3_vitl16_dinotxt_vision_head_and_text_encoder-a442d8f5.pth"
+_ROLE = "the text model"
 DINOTXT = {
     "context_length": 77,
     "vocab_size": 49408,
@@ -34,31 +45,63 @@ _RENAMED = {
 }
 
 
-def check_text_source(text: str, weights: Path | None) -> None:
-    """Say what is missing before anything is downloaded."""
-    if text == "dinotxt" and not (weights and weights.is_file()):
-        raise InputError(
-            f"{weights or 'model.text_weights'}: the paper's text tower is missing. "
-            "It is gated: request the dino.txt weights for ViT-L/16 through the link at "
-            "https://github.com/facebookresearch/dinov3, then --set model.text_weights=FILE. "
-            f"To use an open text model instead: {OPEN_MODEL}"
+def text_source(text: str, weights: Path | None) -> Source:
+    """Return what `encode_classes` reads or downloads."""
+    stand_in = (
+        "--set model.text=learned" if text == OPEN_MODEL else f"--set model.text={OPEN_MODEL}"
+    )
+    cures: tuple[str, ...] = (f"Without it, and with no permission: {stand_in}",)
+    if text == "dinotxt":
+        cures = (
+            "To get it: it is gated. Request dino.txt for ViT-L/16 through the link at "
+            "https://github.com/facebookresearch/dinov3",
+            f"Then name the file, {DINOTXT_FILE}: --set model.text_weights=FILE",
+            *cures,
+            "The config `allcenters-open` is the paper's recipe on open weights",
         )
-    if text.startswith("open_clip:") and "/" not in text:
+        role = "the paper's text tower, dino.txt,"
+        if weights:
+            return LocalFile(str(weights), f"{role} named in model.text_weights,", cures)
+        return Unnamed("model.text_weights", role, cures)
+    if text.startswith("open_clip:"):
+        return _open_clip_source(text.removeprefix("open_clip:"), cures)
+    return transformers_source(text, _ROLE, cures)
+
+
+def _open_clip_source(name: str, cures: tuple[str, ...]) -> Source:
+    import open_clip
+
+    architecture, _, tag = name.partition("/")
+    if not tag:
         raise InputError("model.text must be like open_clip:ViT-B-32/laion2b_s34b_b79k")
+    if not (about := open_clip.get_pretrained_cfg(architecture, tag)):
+        if Path(tag).is_file():
+            return LocalFile(tag, _ROLE, cures)
+        tags = some(open_clip.list_pretrained_tags_by_model(architecture)) or "none"
+        raise InputError(
+            f"model.text: open_clip has no weights {tag} for {architecture}: it has {tags}"
+        )
+    if not about.get("hf_hub"):
+        return Address(about["url"], _ROLE, cures)
+    repository, _, file = about["hf_hub"].rpartition("/")
+    files = (file,) if file else ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
+    return Repository(repository, _ROLE, cures, files)
 
 
 @torch.no_grad()
 def encode_classes(text: str, weights: Path | None, names: Sequence[str]) -> Tensor:
     """Return [classes, D] from the text model `text`, with entries of unit mean square."""
-    check_text_source(text, weights)
+    source = text_source(text, weights)
+    if need := source.need():
+        raise Lacking(need)
     prompts = [f"a photo of {name.replace('_', ' ')}" for name in names]
-    with fetching(text, f"Check model.text; an open model is {OPEN_MODEL}"):
-        if text == "dinotxt" and weights:
-            embeddings = _dinotxt(weights, prompts)
+    with source.loading():
+        if text == "dinotxt":
+            embeddings = _dinotxt(Path(source.name), prompts)
         elif text.startswith("open_clip:"):
-            embeddings = _open_clip(text.removeprefix("open_clip:"), prompts)
+            embeddings = _open_clip(text.removeprefix("open_clip:"), source.download(), prompts)
         else:
-            embeddings = _hugging_face(str(Path(text).expanduser()), prompts)
+            embeddings = _hugging_face(source.name, prompts)
     return normalize(embeddings.float(), dim=1) * embeddings.shape[1] ** 0.5
 
 
@@ -86,11 +129,13 @@ def _dinotxt(path: Path, prompts: list[str]) -> Tensor:
     return tower(open_clip.tokenize(prompts))
 
 
-def _open_clip(name: str, prompts: list[str]) -> Tensor:
+def _open_clip(name: str, path: Path, prompts: list[str]) -> Tensor:
     import open_clip
 
-    architecture, _, tag = name.partition("/")
-    clip = open_clip.create_model(architecture, tag, require_pretrained=True, weights_only=True)
+    architecture = name.partition("/")[0]
+    clip = open_clip.create_model(
+        architecture, str(path), require_pretrained=True, weights_only=True
+    )
     return clip.eval().encode_text(open_clip.get_tokenizer(architecture)(prompts))
 
 
@@ -104,6 +149,8 @@ def _hugging_face(name: str, prompts: list[str]) -> Tensor:
     encoder = (
         net.get_encoder() if net.config.is_encoder_decoder else getattr(net, "text_model", net)
     )
-    tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    tokenizer = AutoTokenizer.from_pretrained(
+        name, revision=pinned(name) or "main", trust_remote_code=False
+    )
     states = [encoder(**tokenizer(p, return_tensors="pt")).last_hidden_state for p in prompts]
     return torch.cat([state.mean(dim=1) for state in states])

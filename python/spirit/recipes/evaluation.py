@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from spirit.config.schema import CLIP_KEYS
-from spirit.datasets.corpus import Corpus
+from spirit.datasets.corpus import Corpus, with_root
 from spirit.datasets.records import Integers, Video
 from spirit.datasets.sampling import Recording
 from spirit.datasets.splits import Split
 from spirit.errors import InputError, log
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.report import confident_mistakes, write_report
-from spirit.evaluation.results import Origin, Results, Rules, evaluate, selecting_videos
+from spirit.evaluation.results import Origin, Results, Rules, evaluate, names_of, selecting_videos
 from spirit.files import write_json
 from spirit.inference.recordings import Levels, clip_outputs, outputs_from_features, scores_of
 from spirit.machine import Machine
@@ -73,6 +73,8 @@ def predict_together(
         sampled = corpus.under(corpus.config.model_copy(update={"data": data}))
         cards.append(model.card)
         members.append(list(predict_labelled(model, sampled, part, machine)))
+        # Or it would share the card with the next.
+        del model
     card = cards[0].model_copy(update={"online": all(card.online for card in cards)})
     task = task_named(card.task)
     return card, [_averaged(ensemble, task, video) for video in zip(*members, strict=True)]
@@ -165,5 +167,6 @@ def evaluate_trained(run: Run, corpus: Corpus, machine: Machine, trust: Trust) -
             selecting = selecting_videos(corpus.config, corpus.split.lists["val"])
             evaluation = Evaluation.of(card, predicted, corpus.split, part, Rules(), selecting)
             evaluation.results["protocol"] |= run.repairs | ensemble.protocol
+            evaluation.results.update(names_of(run.folder, with_root(corpus.config.data)))
             evaluation.write(run.evaluation(part), f"{run.about['name']}: {part}", run.log())
     machine.processes.once(lambda: run.update(finished=True, evaluated=part))

@@ -20,6 +20,7 @@ from spirit.datasets.splits import Split
 from spirit.errors import InputError, log, some
 from spirit.files import remove_partial, write_json, write_text
 from spirit.loader import LoaderError
+from spirit.recipes import needs
 from spirit.recipes.plan import plan
 from spirit.runs.code import keep_code, with_kept_code
 from spirit.runs.folder import Run, new_folder
@@ -69,6 +70,7 @@ def _train(
     from spirit.processes import joining
     from spirit.recipes.parts import check_memory, check_parts
 
+    needs.require(variants, out)
     for variant in variants:
         check_parts(variant.config, _trust(variant.config, trust_code))
         check_memory(variant.config, first.dataset.classes)
@@ -197,7 +199,8 @@ def _single(run: Run, name: str, corpus: Corpus, machine: Machine, trust_code: b
     notice_unused_settings(corpus.config)
     config = with_kept_code(corpus.config, run.folder)
     corpus, trust = corpus.under(config), _trust(config, trust_code)
-    Stages(run, corpus, machine, trust).train()
+    with needs.fetched(run, config, machine.processes):
+        Stages(run, corpus, machine, trust).train()
     evaluate_trained(run, corpus, machine, trust)
 
 

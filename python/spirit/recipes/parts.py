@@ -13,8 +13,7 @@ from spirit.devices import Device
 from spirit.errors import InputError
 from spirit.memory import available_bytes
 from spirit.models.card import open_card, read_card
-from spirit.models.create import check_sources, head_of
-from spirit.models.text import check_text_source
+from spirit.models.create import head_of
 from spirit.recipes.plan import require_clip_form
 from spirit.recipes.usual import stages_of
 from spirit.registries import LOSSES, OBJECTIVES, SEQUENCE_MODELS
@@ -24,7 +23,7 @@ from spirit.trust import Trust
 
 
 def check_parts(config: Config, trust: Trust) -> None:
-    """Import every stage's parts, and check their options and the files that they need."""
+    """Import every stage's parts, and check their options."""
     stages = {stage.name: stage for stage in stages_of(config)}
     for stage in stages.values():
         settings = stage_config(config, stage)
@@ -36,20 +35,8 @@ def check_parts(config: Config, trust: Trust) -> None:
         parse_options(loss.Options, settings.train.loss_options, "train.loss_options")
         if settings.train.init:
             open_card(weights_of(settings.train.init), trust)
-        elif not stage.start:
-            check_sources(settings)
-        else:
-            _check_new_text(settings, stage_config(config, stages[stage.start]))
         if stage.objective != "none":
             _check_objective(stage, config, stages)
-
-
-def _check_new_text(config: Config, start: Config) -> None:
-    """A later stage needs its text model, unless it takes the embeddings from its start."""
-    _, head, options = head_of(config)
-    _, start_head, start_options = head_of(start)
-    if (text := head.text_model(options)) and text != start_head.text_model(start_options):
-        check_text_source(text, config.model.text_weights)
 
 
 def _check_sequence(config: Config) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 from pathlib import Path
 
@@ -22,8 +21,6 @@ def plan(config: Config, trust: Trust) -> Corpus:
     task, method = task_named(config.task), config.adapt.method
     if config.adapt != Adapt() and not (task.two_stage and config.train.init and not config.stages):
         raise InputError("adapt needs task = 'phases', and the run to adapt in train.init")
-    if config.runtime.tensorboard and not importlib.util.find_spec("tensorboard"):
-        raise InputError("runtime.tensorboard needs `pip install tensorboard`")
     kept_classes = None
     if config.train.init and method != "finetune":
         card = open_card(weights_of(config.train.init), trust)

@@ -17,6 +17,7 @@ from spirit.datasets.recordings import sampling_of
 from spirit.datasets.records import Video
 from spirit.datasets.sampling import recording_key
 from spirit.machine import Machine
+from spirit.models.downloads import pinned_revisions
 from spirit.plugins import code_identity
 from spirit.runs.folder import weights_of
 from spirit.tasks import task_named
@@ -39,6 +40,7 @@ def stage_key(stage: Stage, corpus: Corpus, models: Sequence[Path | None], machi
         _labelled_videos(corpus),
         _checksums(weights_of(path) for path in models if path),
         [stamp(path) for path in sources if path and path.exists()],
+        pinned_revisions(),
         (machine.device.precision, machine.processes.count, machine.runtime.accumulate),
         _our_code(),
     )

@@ -63,6 +63,7 @@ class Stages:
             elif not self._is_done(stage.name):
                 self._train_frame_model(stage, corpus)
                 self._finish(stage.name)
+            self.machine.device.release()
 
     def _train_frame_model(self, stage: Stage, corpus: Corpus) -> None:
         """Train a backbone and its head, and keep the selected epoch's weights."""

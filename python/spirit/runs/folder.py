@@ -11,12 +11,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from spirit.cache import cache_folder, digest
 from spirit.config.code import with_code
 from spirit.config.schema import Config
 from spirit.config.settings import Settings, flatten, read_settings, tomllib, validate
 from spirit.errors import InputError, log
-from spirit.files import WriteError, check_format, read_json, read_text, write_json, write_text
+from spirit.files import check_format, read_json, write_json, write_text
 from spirit.trust import Trust
 from spirit.versions import package_versions
 
@@ -25,7 +24,7 @@ RUNS = Path("runs")
 
 
 @lru_cache(maxsize=1)
-def _warn_once(message: str) -> None:
+def warn_once(message: str) -> None:
     log.warning("%s", message)
 
 
@@ -59,13 +58,18 @@ class Run:
         return stored
 
     @property
+    def started(self) -> float:
+        """In seconds since the epoch."""
+        return datetime.datetime.fromisoformat(self.about["started"]).timestamp()
+
+    @property
     def settings(self) -> Settings:
         """What `config.toml` says or, if that is cut off or gone, the copy in `run.json`."""
         path = self.folder / "config.toml"
         if written := self.about.get("config") if self.exists else None:
             held = path.read_bytes().rstrip(b"\0") if path.exists() else b""
             if len(held) < len(written.encode().rstrip()) and written.encode().startswith(held):
-                _warn_once(f"{path}: is cut off, so the copy in run.json is used")
+                warn_once(f"{path}: is cut off, so the copy in run.json is used")
                 return flatten(tomllib.loads(written))
         return read_settings(path)
 
@@ -155,7 +159,7 @@ class Run:
             if isinstance(row, dict) and "stage" in row:
                 rows.append(row)
             elif line.strip():
-                _warn_once(f"{path}: is cut off or damaged; its unreadable rows are left out")
+                warn_once(f"{path}: is cut off or damaged; its unreadable rows are left out")
         return rows
 
     def stage_log(self, stage: str) -> list[dict[str, Any]]:
@@ -198,25 +202,3 @@ def new_folder(name: str) -> Path:
             folder.mkdir()
             return folder
         attempt += 1
-
-
-def _pointer() -> Path:
-    return cache_folder() / "latest" / digest(Path.cwd())
-
-
-def remember(run: Run) -> None:
-    """Let `latest` find a run outside `runs/`, from this working directory."""
-    try:
-        write_text(_pointer(), str(run.folder.absolute()))
-    except WriteError:
-        if run.folder.absolute().parent != RUNS.absolute():
-            log.warning("The cache cannot be written, so name %s to `spirit eval`", run.folder)
-
-
-def latest(name: str | None = None) -> Run | None:
-    """Return the run that was started last from this directory, of the config `name` if given."""
-    folders = list(RUNS.iterdir()) if RUNS.is_dir() else []
-    with contextlib.suppress(InputError, OSError):
-        folders.append(Path(read_text(_pointer())))
-    runs = [run for run in map(Run, folders) if run.exists and name in (None, run.about["name"])]
-    return max(runs, key=lambda run: run.about["started"], default=None)

@@ -14,7 +14,8 @@ from spirit.config.settings import settings_of
 from spirit.errors import InputError
 from spirit.models.card import read_card
 from spirit.runs.code import check_same_code
-from spirit.runs.folder import Run, remember
+from spirit.runs.folder import Run
+from spirit.runs.latest import remember
 
 # Besides `runtime.*`, these may change on resuming.
 FREE_KEYS = ("cache.budget_gb", "data.root")

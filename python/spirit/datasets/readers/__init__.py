@@ -12,8 +12,9 @@ import numpy as np
 from spirit.config.formats import READERS
 from spirit.config.options import parse_options
 from spirit.config.schema import Data
+from spirit.datasets.origins import dataset_need
 from spirit.datasets.records import UNLABELLED, Classes, Dataset, Video
-from spirit.errors import InputError, log
+from spirit.errors import InputError, Lacking, log
 
 # Options that may be written as `data.KEY`, and not only as `data.format_options.KEY`.
 SHORT_KEYS = ("classes", "columns", "steps")
@@ -44,18 +45,15 @@ def read_labels(
     """Read every label file under `root`. Faults in them are kept in the dataset's problems."""
     kind = READERS.find(format)
     reader = kind(parse_options(kind.Options, options or {}, "data.format_options"), model_classes)
-    holds = f"It should hold {reader.layout}."
-    cure = "Put the dataset there, or name its folder (in a config: --set data.root=FOLDER)."
-    if root is None:
-        raise InputError(f"data.root is not set. It must name a folder that holds {reader.layout}.")
-    if not root.exists():
-        raise InputError(f"{root}: no such folder. {holds} {cure}")
+    if root is None or not root.exists():
+        raise Lacking(dataset_need(root, format))
     dataset = Dataset(root, format, default_split=reader.default_split)
     with dataset.collecting():
         reader.read(dataset)
     if not dataset.ids and not any(problem.is_error for problem in dataset.problems):
-        left_out = "".join(f"\n{problem.message}" for problem in dataset.distinct_problems()[:5])
-        raise InputError(f"{root}: has no {format} labels. {holds} {cure}{left_out}")
+        need = dataset_need(root, format, f"has no {format} labels")
+        left_out = [problem.message for problem in dataset.distinct_problems()[:5]]
+        raise Lacking(need._replace(cures=(*left_out, *need.cures)))
     broken = {problem.video for problem in dataset.problems if problem.is_error}
     for id in sorted(dataset.videos.keys() - broken):
         with dataset.collecting(id):

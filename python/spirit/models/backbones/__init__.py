@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from spirit.config.schema import Model
 from spirit.models.backbones.base import Backbone
+from spirit.models.backbones.stand_ins import ROLE
 from spirit.models.card import Architecture
+from spirit.models.downloads import LocalFile, Source
 from spirit.plugins import is_code
 from spirit.registries import VIDEO_BACKBONES
 
@@ -16,28 +20,36 @@ Size = tuple[int, int]
 # Each library takes seconds to import, so only the one in use is.
 
 
-def create_backbone(model: Model, size: Size, clip_len: int) -> Backbone:
-    """Make the backbone that a config names, with its published weights if asked."""
+def _library(model: Model) -> ModuleType:
+    """Return the module that makes a config's backbone."""
     name = model.backbone.removeprefix("timm/")
     if is_code(name):
-        from spirit.models.backbones import custom
+        module = "custom"
+    elif name in VIDEO_BACKBONES:
+        module = "video"
+    elif model.backbone in SURGICAL_BACKBONES:
+        module = "surgical"
+    elif "/" in name or Path(name, "config.json").is_file():
+        module = "hugging_face"
+    else:
+        module = "timm_models"
+    return import_module(f"{__name__}.{module}")
 
-        return custom.create(model, size)
-    if name in VIDEO_BACKBONES:
-        from spirit.models.backbones import video
 
-        return video.create(model, size, clip_len)
-    if model.backbone in SURGICAL_BACKBONES:
-        from spirit.models.backbones import surgical
+def create_backbone(model: Model, size: Size, clip_len: int) -> Backbone:
+    """Make the backbone that a config names, with its published weights if asked."""
+    if model.backbone in VIDEO_BACKBONES:
+        return _library(model).create(model, size, clip_len)
+    return _library(model).create(model, size)
 
-        return surgical.create(model, size)
-    if "/" in name or Path(name, "config.json").is_file():
-        from spirit.models.backbones import hugging_face
 
-        return hugging_face.create(model, size)
-    from spirit.models.backbones import timm_models
-
-    return timm_models.create(model, size)
+def backbone_sources(model: Model) -> list[Source]:
+    """Return what `create_backbone` reads or downloads."""
+    sources = _library(model).sources(model)
+    if path := model.backbone_weights:
+        cure = "It is named in model.backbone_weights; without that key, it is downloaded"
+        sources.append(LocalFile(str(path), ROLE, (cure,)))
+    return sources
 
 
 def rebuild_backbone(architecture: Architecture, size: Size) -> Backbone:

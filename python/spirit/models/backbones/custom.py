@@ -11,6 +11,7 @@ from spirit.config import options as declared
 from spirit.config.schema import Model
 from spirit.models.backbones.base import Backbone, WholeImageBackbone
 from spirit.models.card import Architecture
+from spirit.models.downloads import Source
 from spirit.models.foreign import load_strictly, read_tensors
 from spirit.registries import BACKBONES
 
@@ -52,6 +53,11 @@ class CustomBackbone(WholeImageBackbone):
 
     def upper(self, hidden: Tensor) -> Tensor:
         return self.as_grid(self.net(hidden), hidden.shape[2:], None)
+
+
+def sources(model: Model) -> list[Source]:
+    """What `load_pretrained` reads is known only to its author."""
+    return []
 
 
 def create(model: Model, size: tuple[int, int]) -> Backbone:

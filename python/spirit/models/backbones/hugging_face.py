@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import json
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,12 +12,12 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel
 
 from spirit.config.schema import Model
-from spirit.errors import InputError, some
+from spirit.errors import InputError, first_line, some
 from spirit.models.backbones.base import Backbone, WholeImageBackbone
+from spirit.models.backbones.stand_ins import ROLE, stand_in
 from spirit.models.card import Architecture
-from spirit.models.foreign import fetching, load_strictly, read_tensors
-
-CURE = "Check the name and the network, or give a folder that holds the model."
+from spirit.models.downloads import WEIGHTS, Source, pinned, transformers_source
+from spirit.models.foreign import load_strictly, read_tensors
 
 
 class HuggingFace(WholeImageBackbone):
@@ -48,6 +47,7 @@ def load_pretrained(name: str, config: Any = None) -> Any:
     net, report = AutoModel.from_pretrained(
         name,
         config=config,
+        revision=pinned(name) or "main",
         dtype=torch.float32,
         weights_only=True,
         trust_remote_code=False,
@@ -58,13 +58,23 @@ def load_pretrained(name: str, config: Any = None) -> Any:
     return net
 
 
+def sources(model: Model) -> list[Source]:
+    """Even without its weights, a model needs its description."""
+    files = WEIGHTS if model.pretrained and not model.backbone_weights else ("config.json",)
+    folder = "Or name a folder that holds the model: --set model.backbone=FOLDER"
+    return [transformers_source(model.backbone, ROLE, (folder, *stand_in(model)), files)]
+
+
 def create(model: Model, size: tuple[int, int]) -> Backbone:
-    name = str(Path(model.backbone).expanduser())
-    with fetching(name, CURE):
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    (source,) = sources(model)
+    name, revision = source.name, pinned(source.name) or "main"
+    with source.loading():
+        config = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
         config = getattr(config, "vision_config", config)
         config.update(model.backbone_options)
-        pixels, _ = transformers.ImageProcessingMixin.get_image_processor_dict(name)
+        pixels, _ = transformers.ImageProcessingMixin.get_image_processor_dict(
+            name, revision=revision
+        )
         if model.pretrained and not model.backbone_weights:
             net = load_pretrained(name, config)
         else:
@@ -93,7 +103,10 @@ def rebuild(architecture: Architecture, size: tuple[int, int]) -> Backbone:
         for key, value in architecture.options.items()
         if not key.startswith("_") and not key.endswith(("_implementation", "auto_map"))
     }
-    with fetching(architecture.name, "Upgrade transformers."):
+    try:
         config = AutoConfig.for_model(**options)
         net = AutoModel.from_config(config, dtype=torch.float32, trust_remote_code=False)
+    except Exception as error:
+        cause = f"could not be loaded ({first_line(error)}). Upgrade transformers"
+        raise InputError(f"{architecture.name}: {cause}") from None
     return HuggingFace(net, architecture, size)

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from huggingface_hub import hf_hub_download
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from timm.models import metaformer
 from torch import Tensor, nn
@@ -21,9 +20,11 @@ from torch import Tensor, nn
 from spirit.config.schema import Model
 from spirit.errors import InputError
 from spirit.models.backbones.base import Backbone
-from spirit.models.backbones.timm_models import CURE, WholeTimm, timm_network
+from spirit.models.backbones.stand_ins import ROLE, cures
+from spirit.models.backbones.timm_models import WholeTimm, timm_network
 from spirit.models.card import Architecture
-from spirit.models.foreign import fetching, load_strictly, read_tensors
+from spirit.models.downloads import Repository
+from spirit.models.foreign import load_strictly, read_tensors
 
 NETWORKS = {"surgenetxl": "caformer_s18", "lemonfm": "convnext_large"}
 # The repository on Hugging Face, and the file in it.
@@ -65,6 +66,13 @@ class PooledNorm(WholeTimm):
         return (grid - mean) * scale + norm.bias[:, None, None]
 
 
+def sources(model: Model) -> list[Repository]:
+    if model.backbone_weights or not model.pretrained:
+        return []
+    repository, file = PUBLISHED[model.backbone]
+    return [Repository(repository, ROLE, cures(model), (file,))]
+
+
 def create(model: Model, size: tuple[int, int]) -> Backbone:
     architecture = Architecture(
         library="timm",
@@ -74,9 +82,9 @@ def create(model: Model, size: tuple[int, int]) -> Backbone:
         std=IMAGENET_DEFAULT_STD,
     )
     backbone, path = rebuild(architecture, size), model.backbone_weights
-    if model.pretrained and not path:
-        with fetching(model.backbone, CURE):
-            path = Path(hf_hub_download(*PUBLISHED[model.backbone]))
+    for source in sources(model):
+        with source.loading():
+            path = source.download()
     if path:
         _load_file(backbone.net, model.backbone, path)
     return backbone

@@ -13,16 +13,14 @@ from timm.models import Eva, VisionTransformer
 from torch import Tensor
 
 from spirit.config.schema import Model
-from spirit.errors import InputError, first_line, suggestion
+from spirit.errors import InputError, Lacking, Need, first_line, suggestion
 from spirit.models.backbones.base import Backbone, WholeImageBackbone
 from spirit.models.backbones.rotary import AUGMENTATIONS, Rotary
+from spirit.models.backbones.stand_ins import ROLE, cures
 from spirit.models.card import Architecture
-from spirit.models.foreign import fetching, load_strictly, read_tensors
+from spirit.models.downloads import WEIGHTS, Address, Repository, Source, pinned
+from spirit.models.foreign import load_strictly, read_tensors
 
-CURE = (
-    "Check the network, or download the file elsewhere and name it in model.backbone_weights. "
-    "model.pretrained = false starts from random weights."
-)
 _PERIODS = "rope_embed.periods"
 
 
@@ -85,20 +83,44 @@ class WholeTimm(WholeImageBackbone):
         return self.as_grid(features, hidden.shape[2:], patch[0] if type(patch) is tuple else patch)
 
 
-def create(model: Model, size: tuple[int, int]) -> Backbone:
+def _about(model: Model) -> tuple[str, Any]:
+    """Return timm's name of a backbone, and its description of the published weights."""
     name = model.backbone.removeprefix("timm/")
     _check_known(name)
     try:
-        about = timm.models.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+        return name, timm.models.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
     except RuntimeError as error:
         raise InputError(f"model.backbone: {first_line(error)}") from None
+
+
+def sources(model: Model) -> list[Source]:
+    name, about = _about(model)
+    if model.backbone_weights or not model.pretrained:
+        return []
+    if about.hf_hub_id:
+        files = WEIGHTS
+        if file := about.hf_hub_filename:
+            # timm prefers a file's twin in safetensors, which open_clip names in its own way.
+            twin = file.replace("pytorch_model", "model").removesuffix(".bin") + ".safetensors"
+            files = (twin, file) if file.endswith(".bin") else (file,)
+        return [Repository(about.hf_hub_id, ROLE, cures(model), files)]
+    if about.url:
+        return [Address(about.url, ROLE, cures(model))]
+    raise Lacking(Need(name, f"{name}: timm has no published weights for it.", cures(model)))
+
+
+def create(model: Model, size: tuple[int, int]) -> Backbone:
+    name, about = _about(model)
     options = ({"img_size": list(size)} if about.fixed_input_size else {}) | model.backbone_options
     architecture = Architecture(
         library="timm", name=name, options=options, mean=about.mean, std=about.std
     )
-    if model.pretrained and not model.backbone_weights:
-        with fetching(name, CURE):
-            return _wrap(timm_network(architecture, pretrained=True), architecture, size)
+    for source in sources(model):
+        revision = pinned(source.name) if isinstance(source, Repository) else None
+        overlay = {"hf_hub_id": f"{source.name}@{revision}"} if revision else None
+        with source.loading():
+            net = timm_network(architecture, pretrained=True, overlay=overlay)
+        return _wrap(net, architecture, size)
     net = timm_network(architecture, pretrained=False)
     periods = _load_file(net, model.backbone_weights) if model.backbone_weights else None
     return _wrap(net, architecture, size, periods)
@@ -119,7 +141,9 @@ def _is_dinov3(architecture: Architecture) -> bool:
     return "dinov3" in architecture.name
 
 
-def timm_network(architecture: Architecture, pretrained: bool) -> Any:
+def timm_network(
+    architecture: Architecture, pretrained: bool, overlay: dict[str, str] | None = None
+) -> Any:
     # The options come from files, and these would make timm read or fetch others.
     if {"checkpoint_path", "pretrained_cfg", "pretrained_cfg_overlay"} & set(architecture.options):
         raise InputError("model.backbone_options cannot name weights; use model.backbone_weights")
@@ -128,7 +152,13 @@ def timm_network(architecture: Architecture, pretrained: bool) -> Any:
         # `Rotary` applies these, and older releases of timm do not know them.
         options = {key: value for key, value in options.items() if key not in AUGMENTATIONS}
     try:
-        return timm.create_model(architecture.name, pretrained=pretrained, num_classes=0, **options)
+        return timm.create_model(
+            architecture.name,
+            pretrained=pretrained,
+            pretrained_cfg_overlay=overlay,
+            num_classes=0,
+            **options,
+        )
     except (TypeError, AssertionError) as error:
         raise InputError(f"{architecture.name} refuses {options}: {first_line(error)}") from None
 

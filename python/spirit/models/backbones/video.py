@@ -11,25 +11,29 @@ from torch import Tensor, nn
 from spirit.config.schema import Model
 from spirit.errors import InputError, first_line
 from spirit.models.backbones.base import Backbone
+from spirit.models.backbones.stand_ins import ROLE, cures
 from spirit.models.card import Architecture
-from spirit.models.foreign import fetching, load_strictly, read_tensors
+from spirit.models.downloads import Address, Repository, Source
+from spirit.models.foreign import load_strictly, read_tensors
+from spirit.versions import require_extra
 
 _KINETICS = {"mean": (0.45, 0.45, 0.45), "std": (0.225, 0.225, 0.225)}
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 _PYTORCHVIDEO = "https://dl.fbaipublicfiles.com/pytorchvideo/model_zoo/kinetics/"
-_CURE = (
-    "Download its Kinetics-400 weights elsewhere and name the file in model.backbone_weights, or "
-    "set model.pretrained = false."
-)
+_TIMESFORMER = "facebook/timesformer-base-finetuned-k400"
 
 
 class VideoBackbone(Backbone):
     net: Any
     sees_clips = True
 
-    def published(self) -> dict[str, Any]:
-        """Download the Kinetics-400 checkpoint."""
+    @classmethod
+    def published(cls, cures: tuple[str, ...]) -> Source:
+        """Return where the Kinetics-400 checkpoint is."""
         raise NotImplementedError
+
+    def read(self, source: Source) -> dict[str, Any]:
+        return read_tensors(source.download())
 
     def convert(self, state: dict[str, Any]) -> dict[str, Tensor]:
         """Drop a published checkpoint's wrapping and classifier."""
@@ -45,12 +49,10 @@ class I3D(VideoBackbone):
     width = 2048
 
     def __init__(self, architecture: Architecture) -> None:
-        try:
-            # fvcore, on import, scripts a loss that is not used; newer torch has no TorchScript.
-            with mock.patch.object(torch.jit, "script", lambda function: function, create=True):
-                from pytorchvideo.models import hub
-        except ImportError:
-            raise InputError(f"{architecture.name} needs `pip install pytorchvideo`") from None
+        require_extra("pytorchvideo", architecture.name)
+        # fvcore, on import, scripts a loss that is not used; newer torch has no TorchScript.
+        with mock.patch.object(torch.jit, "script", lambda function: function, create=True):
+            from pytorchvideo.models import hub
         net = getattr(hub, self.BUILDER)(**architecture.options)
         self.head_key = f"blocks.{len(net.blocks) - 1}."
         net.blocks = net.blocks[: -self.HEAD_BLOCKS]
@@ -60,9 +62,9 @@ class I3D(VideoBackbone):
     def clips(self, frames: Tensor) -> Tensor:
         return self.net(frames.transpose(1, 2)).mean(dim=(2, 3, 4))
 
-    def published(self) -> dict[str, Any]:
-        url = _PYTORCHVIDEO + self.FILE
-        return torch.hub.load_state_dict_from_url(url, map_location="cpu", weights_only=True)
+    @classmethod
+    def published(cls, cures: tuple[str, ...]) -> Source:
+        return Address(_PYTORCHVIDEO + cls.FILE, ROLE, cures)
 
     def convert(self, state: dict[str, Any]) -> dict[str, Tensor]:
         state = state.get("model_state", state)
@@ -97,10 +99,11 @@ class Swin3D(VideoBackbone):
     def clips(self, frames: Tensor) -> Tensor:
         return self.net(frames.transpose(1, 2))
 
-    def published(self) -> dict[str, Any]:
+    @classmethod
+    def published(cls, cures: tuple[str, ...]) -> Source:
         from torchvision.models.video import Swin3D_B_Weights
 
-        return Swin3D_B_Weights.KINETICS400_V1.get_state_dict(weights_only=True)
+        return Address(Swin3D_B_Weights.KINETICS400_V1.url, ROLE, cures)
 
     def convert(self, state: dict[str, Any]) -> dict[str, Tensor]:
         return {key: value for key, value in state.items() if not key.startswith("head.")}
@@ -117,10 +120,14 @@ class TimeSformer(VideoBackbone):
     def clips(self, frames: Tensor) -> Tensor:
         return self.net(frames).last_hidden_state[:, 0]
 
-    def published(self) -> dict[str, Any]:
+    @classmethod
+    def published(cls, cures: tuple[str, ...]) -> Source:
+        return Repository(_TIMESFORMER, ROLE, cures)
+
+    def read(self, source: Source) -> dict[str, Any]:
         from spirit.models.backbones.hugging_face import load_pretrained
 
-        return load_pretrained("facebook/timesformer-base-finetuned-k400").state_dict()
+        return load_pretrained(source.name).state_dict()
 
     def convert(self, state: dict[str, Any]) -> dict[str, Tensor]:
         state = {
@@ -132,7 +139,18 @@ class TimeSformer(VideoBackbone):
         return state
 
 
-_KINDS = {"i3d": I3D, "slowfast": SlowFast, "swin3d": Swin3D, "timesformer": TimeSformer}
+_KINDS: dict[str, Any] = {
+    "i3d": I3D,
+    "slowfast": SlowFast,
+    "swin3d": Swin3D,
+    "timesformer": TimeSformer,
+}
+
+
+def sources(model: Model) -> list[Source]:
+    if model.backbone_weights or not model.pretrained:
+        return []
+    return [_KINDS[model.backbone].published(cures(model))]
 
 
 def create(model: Model, size: tuple[int, int], clip_len: int) -> Backbone:
@@ -150,8 +168,9 @@ def create(model: Model, size: tuple[int, int], clip_len: int) -> Backbone:
     if model.backbone_weights:
         state = read_tensors(model.backbone_weights)
     elif model.pretrained:
-        with fetching(name, _CURE):
-            state = backbone.published()
+        (source,) = sources(model)
+        with source.loading():
+            state = backbone.read(source)
     else:
         return backbone
     load_strictly(backbone.net, backbone.convert(state), model.backbone_weights or name)

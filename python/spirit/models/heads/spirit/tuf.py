@@ -20,7 +20,8 @@ class ResidualAttention(nn.Module):
 
     def forward(self, queries: Tensor, memory: Tensor, shared: bool = False) -> Tensor:
         """`shared` says that every clip has the same queries."""
-        if not self.reordered:
+        # The other order was measured on CPUs alone. A GPU has fused kernels for torch's.
+        if not (self.reordered and memory.is_cpu):
             update, _ = self.attention(queries, memory, memory, need_weights=False)
         elif shared:
             update = attend_with_shared_queries(self.attention, queries[0], memory)
