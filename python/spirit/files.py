@@ -2,33 +2,45 @@
 
 from __future__ import annotations
 
+import codecs
+import fcntl
 import json
 import os
+import re
 import shutil
 import stat
+import tempfile
 import threading
+import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
+import xxhash
 
 from spirit.errors import InputError
 
 MAX_NESTING = 200
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_PARTIAL = re.compile(r"\.(\d+)(-\d+)?\.partial\.")
 
 
 def read_text(path: Path, limit_mb: int = 256) -> str:
-    """Read UTF-8, with or without a byte-order mark."""
+    """Read UTF-8, or the UTF-16 with a byte-order mark that Excel calls Unicode text."""
     if not path.is_file():
         raise InputError(f"{path}: {'is not a plain file' if path.exists() else 'no such file'}")
     if path.stat().st_size > limit_mb << 20:
         raise InputError(f"{path}: is larger than the limit of {limit_mb} MiB")
+    with path.open("rb") as file:
+        is_utf16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     try:
-        text = path.read_text("utf-8-sig")
+        text = path.read_text("utf-16" if is_utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise InputError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
@@ -82,22 +94,41 @@ class WriteError(InputError):
     """A file could not be written, as on a full or read-only disk."""
 
 
+# Sees each whole file, and the place that it is about to take. `spirit.outputs` sets it.
+before_replacing: ContextVar[Callable[[Path, Path], None]] = ContextVar(
+    "before_replacing", default=lambda partial, path: None
+)
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, pictures_of: Iterable[Path] = ()) -> Iterator[Path]:
     """Yield a path to write to, which takes `path`'s place once it is whole and on disk.
 
     The file gets the permissions of any new file in its folder, whatever its writer chose.
+
+    Args:
+        pictures_of: The recordings whose pictures it holds. It is no more readable than they are.
     """
     partial = path.with_name(f".{os.getpid()}-{threading.get_native_id()}.partial.{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        mode = _default_mode(partial)
-        yield partial
-        with partial.open("rb") as file:
-            os.fsync(file.fileno())
-        if stat.S_IMODE(partial.stat().st_mode) != mode:
-            partial.chmod(mode)
-        partial.replace(path)
+        _remove_partial_once(path.parent.absolute())
+        partial.unlink(missing_ok=True)
+        partial.touch()
+        with _holding(partial):
+            if sources := list(pictures_of):
+                # The loader takes a moment to import, and most files hold no pictures.
+                from spirit.loader._access import keep_private
+
+                keep_private(partial, sources)
+            mode = stat.S_IMODE(partial.stat().st_mode)
+            yield partial
+            with partial.open("rb") as file:
+                os.fsync(file.fileno())
+            if stat.S_IMODE(partial.stat().st_mode) != mode:
+                partial.chmod(mode)
+            before_replacing.get()(partial, path)
+            partial.replace(path)
     except OSError as error:
         raise WriteError(f"{path}: cannot be written: {error.strerror or error}") from None
     finally:
@@ -105,18 +136,75 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.unlink()
 
 
-def _default_mode(unused: Path) -> int:
-    """Make a file to see its mode. Reading the umask would change it, and would miss ACLs."""
-    unused.touch()
-    mode = stat.S_IMODE(unused.stat().st_mode)
-    unused.unlink()
-    return mode
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Yield a private temporary folder. If this process is killed, the next to ask removes it."""
+    for left in Path(tempfile.gettempdir()).glob("spirit-scratch-*"):
+        owner = re.match(r"spirit-scratch-(\d+)-", left.name)
+        if owner and _is_abandoned(left, int(owner[1])):
+            shutil.rmtree(left, ignore_errors=True)
+    prefix = f"spirit-scratch-{os.getpid()}-"
+    with tempfile.TemporaryDirectory(prefix=prefix) as folder, _holding(Path(folder)):
+        yield Path(folder)
+
+
+@contextmanager
+def _holding(path: Path) -> Iterator[None]:
+    """Show that a temporary file is in use, by a lock that ends with the process."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _is_abandoned(path: Path, process: int) -> bool:
+    """Whether the process that made a temporary file or folder has ended, here or elsewhere."""
+    with ExitStack() as stack:
+        try:
+            age = time.time() - path.stat().st_mtime
+            # Over NFS, only a file that is open for writing can be locked exclusively.
+            descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+        except OSError:
+            return False
+        stack.callback(os.close, descriptor)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        except OSError:
+            # Some cluster file systems have no locks.
+            return age > 24 * 3600
+    # A file is without its lock for a moment when it is new, or its writer has swapped it.
+    return age > 60 or not psutil.pid_exists(process)
+
+
+def _abandoned_partials(folder: Path) -> list[Path]:
+    """Return what killed writers left in a folder."""
+    matches = ((path, _PARTIAL.match(path.name)) for path in folder.glob(".*.partial.*"))
+    return [path for path, match in matches if match and _is_abandoned(path, int(match[1]))]
 
 
 def remove_partial(folder: Path) -> None:
-    """Delete what killed writers left in a folder that the caller has to itself."""
-    for partial in folder.glob(".*.partial.*"):
-        partial.unlink()
+    """Delete what killed writers left in a folder."""
+    with suppress(OSError):
+        for partial in _abandoned_partials(folder):
+            partial.unlink(missing_ok=True)
+
+
+# Listing a folder for each file that is written into it would take quadratic time.
+_remove_partial_once = cache(remove_partial)
+
+
+def hash_file(path: Path) -> str:
+    """Return the XXH3-128 of a file's bytes."""
+    hasher = xxhash.xxh3_128()
+    with path.open("rb", buffering=0) as file:
+        while chunk := file.read(1 << 20):
+            hasher.update(chunk)
+    return hasher.hexdigest()
 
 
 def copy_file(source: Path, path: Path) -> None:
@@ -124,8 +212,8 @@ def copy_file(source: Path, path: Path) -> None:
         shutil.copyfile(source, partial)
 
 
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as partial:
+def write_text(path: Path, text: str, pictures_of: Iterable[Path] = ()) -> None:
+    with replacing(path, pictures_of) as partial:
         partial.write_text(text, "utf-8", newline="")
 
 

@@ -10,18 +10,17 @@ from footage import indices, picture, write, write_folder
 from PIL import Image
 from spirit.cache.notes import fingerprint
 from spirit.config.settings import for_dataset
-from spirit.datasets import sampling, stores
 from spirit.datasets.recordings import open_dataset, open_recordings
 from spirit.errors import InputError
-from spirit.loader import open_frames
 
 PARTS = ("op_1.mp4", "op_2.mkv", "op_10.mp4")
+IN_A_ROW = ("op_8.mp4", "op_9.mkv", "op_10.mp4")
 
 
 def dataset(listing=None, folder="videos", labels="video,start,end,phase\nop,0,3,a\nop,3,6,b"):
     """Write six seconds in three files, whose frames count on from 0."""
     Path("data", folder).mkdir(parents=True, exist_ok=True)
-    for k, name in enumerate(PARTS):
+    for k, name in enumerate(PARTS if listing else IN_A_ROW):
         frames = [picture(10 * k + n) for n in range(10)]
         write(Path("data", folder, name), frames=frames, fps=5)
     Path("data/phases.csv").write_text(labels)
@@ -55,7 +54,7 @@ def test_several_files_are_one_labelled_recording(listing, folder):
     assert recording.video.facts == ({"centre": "Bern"} if listing else {})
     text = spirit("data", "check", "data", "--format", "table").stdout
     assert "no labels" not in text and "not read" not in text
-    assert ("op_1.mp4, op_2.mkv, op_10.mp4" in text) == (listing is None)
+    assert (", ".join(IN_A_ROW) in text) == (listing is None)
 
 
 def test_labels_that_count_frames_run_through_all_files():
@@ -133,19 +132,6 @@ def test_check_notices_what_recorders_do():
     text = spirit(*check).stdout
     for notice in ("is interlaced", "is HDR", "has 2 video tracks", " s after its audio"):
         assert notice in text
-
-
-@pytest.mark.parametrize("options", [{}, {"x264-params": "tff=1", "flags": "+ildct"}])
-def test_the_last_releases_store_is_used_only_if_it_read_the_video_as_we_do(options):
-    path = one_video("op.mp4", [picture(0)])
-    write(path, 10, ("libx264", options), fps=5)
-    (recording,) = opened()
-    wanted = sampling.Sampling(1, (48, 96))
-    released = stores._named(sampling.released_source_key(recording.video, wanted), None)
-    open_frames(write_folder(Path("other"), [0, 1]), size=(48, 96)).pack(released)
-    assert indices(opened()[0].frames) == ([0, 5] if options else [0, 1])
-    features_key = sampling.released_recording_key(recording.video, wanted, None)
-    assert (features_key is None) == bool(options)
 
 
 def test_training_packs_a_folder_if_there_is_room_and_notices_an_edit():

@@ -90,7 +90,7 @@ def test_what_is_wrong_or_ambiguous_names_its_row(tmp_path, rows, cause):
         read(tmp_path, f"video,start,end,phase\n{rows}\n")
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_another_encoding_is_refused(tmp_path, encoding):
     with pytest.raises(InputError, match=r"labels\.csv: .*UTF-8"):
         read(tmp_path, "video,start,end,phase\na,0,5,préparation\n".encode(encoding))

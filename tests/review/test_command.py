@@ -1,6 +1,7 @@
 """`spirit review` on trained runs."""
 
 import json
+import os
 import re
 import shutil
 from pathlib import Path
@@ -48,14 +49,30 @@ def test_the_page_has_the_predictions_and_the_labels_of_the_runs_own_videos(phas
     assert [start for start, *_ in labelled["labels"]] == [int(row[1]) for row in rows]
     assert other["labels"] is None
 
-    # Named labels are taken by name, and writing again leaves no copy that the page lacks.
+    # Named labels are taken by name, and writing again keeps the other video.
     names = Predictor(phase_run).classes
     Path("mine.csv").write_text(f"video,start,end,phase\na05,1,2,{names[2]}\n")
     named = "--data", "mine.csv", "--format", "table"
     spirit("review", phase_run, namesake, "--out", "review", *named)
-    (video,) = videos_in()
-    assert video["labels"] == [[1, 2, 2]]
-    assert [str(p.relative_to("review")) for p in Path("review").glob("*/*")] == [video["copy"]]
+    kept, video = videos_in()
+    assert (kept, video["labels"]) == (labelled, [[1, 2, 2]])
+    copies = {str(path.relative_to("review")) for path in Path("review").glob("*/*")}
+    assert copies == {kept["copy"], video["copy"]}
+
+
+def test_a_replaced_video_gets_its_own_picture_though_its_size_and_date_are_the_same(phase_run):
+    for first in (0, 500):
+        path = write("a.mp4", frames=[picture(first + k) for k in range(50)])
+        os.truncate(path, 1 << 20)
+        os.utime(path, (1e9, 1e9))
+        spirit("review", phase_run, path, "--out", "review")
+    shown = {v["id"]: index_of(decoded(f"review/{v['copy']}")[0]) for v in videos_in()}
+    assert shown == {"a": 500, "a-earlier-1": 0}
+
+
+def test_a_review_of_other_classes_does_not_take_the_place_of_one(phase_run, triplet_run):
+    spirit("review", phase_run, write("a.mp4", 30), "--out", "review")
+    assert "other classes" in refused("review", triplet_run, "a.mp4", "--out", "review")
 
 
 def test_triplets_start_from_a_benchmarks_labels(triplet_run, triplet_data, visit):

@@ -9,7 +9,7 @@ from spirit.datasets.classes import from_lists
 from spirit.datasets.readers import read_labels
 from spirit.loader import open_frames
 from spirit.review.copies import write_copy
-from spirit.review.page import Reviewed, write_page
+from spirit.review.page import Page, Reviewed
 from spirit.tasks import task_named
 
 PHASES = ["access", "cut", "close"]
@@ -34,13 +34,15 @@ def copy(tmp_path_factory):
 
 @pytest.fixture
 def page_of(copy, visit):
-    def open_page(task, lists, values, labels=None, ids=("case1",)):
+    def open_page(task, lists, values, labels=None, ids=("case1",), recording="first"):
         Path("review").mkdir(exist_ok=True)
         Path("review/copy.mp4").write_bytes(copy.read_bytes())
-        videos = [Reviewed(id, "copy.mp4", values, labels) for id in ids]
+        videos = [Reviewed(id, recording + id, "copy.mp4", values, labels) for id in ids]
         threshold = None if task == "phases" else 0.5
         classes = from_lists(lists, "test")
-        write_page(Path("review/index.html"), videos, task_named(task), classes, threshold)
+        page = Page(Path("review/index.html"), task_named(task), classes, threshold)
+        for video in videos:
+            page.add(video)
         return visit("review")
 
     return open_page
@@ -214,3 +216,28 @@ def test_four_hours_can_be_corrected_to_the_second(page_of, task, count):
     ((start, end, *_),) = [row for row in page.rows() if row[-1] == "corrected"]
     assert 9000 <= start < end <= 9020
     assert len(page.rows()) > 1500
+
+
+def test_a_namesake_starts_afresh_and_the_first_keeps_its_edits_under_another_name(page_of):
+    page_of("phases", {"phases": PHASES}, three_phases()).press("2")
+    page = page_of("phases", {"phases": PHASES}, three_phases(), recording="another patient")
+    assert page.rows() == PREDICTED
+    page.page.select_option("#videos", label="case1-earlier-1")
+    assert page.rows()[0] == (0, 30, "cut", "corrected")
+    assert page.save(".", "#save-all").read_text().count('"case1",') == len(PREDICTED)
+    # The first is reviewed again, and has its name back.
+    page = page_of("phases", {"phases": PHASES}, three_phases())
+    assert page.rows()[0] == (0, 30, "cut", "corrected")
+    assert page.save().name == "case1-reviewed.csv"
+
+
+@pytest.mark.parametrize(("key", "source"), [("Enter", "confirmed"), ("Delete", "corrected")])
+@pytest.mark.parametrize("task", ["phases", "events"])
+def test_an_edit_stops_at_the_edges_of_the_view(page_of, task, key, source):
+    page = page_of(task, {task: PHASES}, np.eye(3)[np.zeros(100, int)])
+    page.click(0.405)
+    page.press("+", "+")
+    assert "0:00:30 to 0:00:55 (25 s, the part in view)" in page.text("stretch-about")
+    page.press(key)
+    rows = [(row[0], row[1], row[-1]) for row in page.rows()]
+    assert rows == [(0, 30, "model"), (30, 55, source), (55, 100, "model")]

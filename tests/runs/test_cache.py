@@ -1,7 +1,6 @@
 """The cache saves work, and never changes a result."""
 
 import errno
-import hashlib
 import json
 import os
 import shutil
@@ -155,53 +154,6 @@ def test_features_of_lossy_stores_are_kept_apart_from_those_of_the_frames():
     assert_same_weights("run", "expected")
 
 
-def as_released():
-    """Give the cache release 0.1's names, worked out here as it did, and no records."""
-
-    def digest(*parts):
-        text = json.dumps(parts, sort_keys=True, default=str)
-        return hashlib.sha256(text.encode()).hexdigest()[:32]
-
-    for entry in listed():
-        path, video = Path(entry["path"]), Path(entry["source"]).resolve()
-        record_path(path).unlink()
-        if entry["kind"] == "classifier":
-            continue
-        source = digest(video, (32, 32), 1, None, None)
-        stamp = digest(video, [(video.name, video.stat().st_size, video.stat().st_mtime_ns)])
-        key = digest(source, stamp, False, None)
-        names = {
-            "frames": f"{source}-raw",
-            "tokens": digest(key, 1),
-            "features": digest(key, [(32, 32), 1, 2, 1]),
-        }
-        path.rename(path.with_name(names[entry["kind"]] + "".join(path.suffixes)))
-    Path("cache/features-v2").rename("cache/features-v1")
-    for folder in ("classifiers-v2", "notes-v1"):
-        shutil.rmtree(Path("cache", folder))
-
-
-def test_the_released_cache_is_taken_over_except_what_is_damaged(encoded):
-    command = [*PHASES, *FROZEN, *HERE]
-    expected = results(*command, "--out", "first")
-    as_released()
-    encoded()
-    result = spirit(*command, "--out", "adopted", "--json")
-    assert (encoded(), "Packing" in result.stderr) == (0, False)
-    assert json.loads(result.stdout) == expected
-    assert len(cached("*.frames")) == 3
-
-    shutil.rmtree("cache")
-    spirit(*command)
-    as_released()
-    for path in cached("*.tokens.npy") + cached("*.frames"):
-        zero(path, 0.2)
-    for path in cached("*.clips.npy"):
-        cut(path)
-    assert results(*command, "--out", "damaged") == expected
-    assert_same_weights("first", "damaged")
-
-
 def test_a_folders_fingerprint_is_of_its_frames_alone():
     before = fingerprint(folder := write_folder(Path("frames"), range(3)))
     for name in (".DS_Store", "._000001.png", "000001 (1).png", "Thumbs.db"):
@@ -251,7 +203,7 @@ def test_prune_removes_what_it_is_told_to_and_nothing_else():
     damaged, old, used = (path.absolute() for path in cached("*.frames"))
     zero(damaged)
     os.utime(record_path(old), (0, 0))
-    Path("cache/frames/killed.frames.partial").write_text("x")
+    Path(f"cache/frames/{32 * 'a'}-raw.frames.partial").write_text("x")
     Path("cache/frames/notes.txt").write_text("the user's")
     before = contents("cache")
     assert f"{damaged}\n" in spirit("cache", "prune", "--dry-run").stdout

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-import os
+import time
+from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from spirit.datasets.classes import name_key
-from spirit.datasets.joined import Source, by_folder, may_be_one_recording, parts_of, source_from
-from spirit.datasets.layout import holds_frames, listed_recordings, recording_id, recordings
+from spirit.api.finished import Finished, keep_finished, model_identity, read_finished
+from spirit.api.inputs import find_inputs as find_inputs
+from spirit.datasets.joined import Source, parts_of
+from spirit.datasets.layout import OVERLAY_ENDING
 from spirit.datasets.sampling import Sampling
 from spirit.errors import InputError, log
 from spirit.loader import LoaderError
 from spirit.models.card import Card, open_card
+from spirit.outputs import Outputs, written_by
+from spirit.predictions.phases import ABOUT
 from spirit.predictions.scores import Scores
 from spirit.predictions.spreadsheets import write_scores, write_segments
 from spirit.predictions.triplets import write_triplets
@@ -38,6 +42,11 @@ class Request:
     folder_fps: float | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     trust_code: bool = False
+    overwrite: bool = False
+
+    @property
+    def out_is_folder(self) -> bool:
+        return self.out.suffix.lower() not in (".json", ".csv")
 
 
 @dataclass(frozen=True)
@@ -49,94 +58,45 @@ class Outcome:
     failed: list[Source]
 
 
-def find_inputs(paths: Sequence[Path], join: bool = False) -> dict[str, Source]:
-    """Name each recording. A folder that holds recordings, and not frames, stands for them.
-
-    Args:
-        join: The videos of a folder are one recording, unless videos.csv lists them.
-    """
-    found: dict[str, tuple[str, Source]] = {}
-    listed = _listed_among(paths)
-    for given in paths:
-        is_collection = given.is_dir() and not holds_frames(given)
-        inside = _recordings_in(given, join) if is_collection else []
-        for id, source in inside or [listed.get(given, (_name(given), given))]:
-            _, other = found.get(name_key(id), (id, source))
-            if [p.resolve() for p in parts_of(other)] != [p.resolve() for p in parts_of(source)]:
-                raise InputError(
-                    f"{other} and {source} would both be called {id}; predict them apart, or "
-                    "with --join if each folder's videos are one recording"
-                )
-            found[name_key(id)] = id, source
-    return dict(found.values())
-
-
-def _listed_among(paths: Sequence[Path]) -> dict[Path, tuple[str, Source]]:
-    """Map files to the recording that the videos.csv beside them lists, if all of it is given."""
-    listed: dict[Path, tuple[str, Source]] = {}
-    for folder in {path.parent for path in paths if path.is_file()}:
-        if (folder / "videos.csv").is_file():
-            # A fault in that list must not keep a single file from being predicted.
-            with suppress(InputError):
-                for id, source in listed_recordings(folder, list(recordings(folder))).items():
-                    if set(parts_of(source)) <= set(paths):
-                        listed |= dict.fromkeys(parts_of(source), (id, source))
-    return listed
-
-
-def _name(path: Path) -> str:
-    return recording_id(Path(os.path.abspath(path)))  # noqa: PTH100 - a link keeps its name
-
-
-def _recordings_in(folder: Path, join: bool) -> list[tuple[str, Source]]:
-    found = list(recordings(folder))
-    named = list(listed_recordings(folder, found).items())
-    # A dataset's videos.csv lies beside its folder of videos.
-    root = folder.absolute().parent
-    if not named and (root / "videos.csv").is_file() and not may_be_one_recording(folder):
-        inside = {path.absolute(): path for path in found}
-        for id, source in listed_recordings(root, list(recordings(root))).items():
-            if inside.keys() >= set(parts_of(source)):
-                named.append((id, source_from(inside[part] for part in parts_of(source))))
-    taken = {part for _, source in named for part in parts_of(source)}
-    rest = [path for path in found if path not in taken]
-    if join:
-        folders = by_folder(path for path in rest if path.is_file())
-        named += [(_name(parent), source) for parent, source in folders.items()]
-        rest = [path for path in rest if path.is_dir()]
-    return [*named, *((_name(path), path) for path in rest)]
-
-
-def _check_outputs(request: Request, card: Card, inputs: dict[str, Source]) -> None:
-    out, suffix = request.out, request.out.suffix.lower()
-    is_folder, pattern = suffix not in (".json", ".csv"), task_named(card.task).folder_files
-    if is_folder and not pattern:
-        raise InputError(f"{out}: the name of predicted {card.task} must end in .json or .csv")
-    files = [path for path in (None if is_folder else out, request.segments) if path]
-    folders = [
-        path for path in (out if is_folder else None, request.overlay, request.attention) if path
-    ]
+def _outputs(request: Request, card: Card, inputs: dict[str, Source], model: str) -> Outputs:
+    """Name all that will be written, and refuse what would be lost or mixed."""
     read = [part for source in inputs.values() for part in parts_of(source)]
-    taken = {path.resolve() for path in (*read, *request.runs)}
-    for path in files:
-        if path.is_dir() or path.resolve() in taken:
+    outputs = Outputs("predict", request.overwrite, [*read, *request.runs])
+    out, pattern = request.out, task_named(card.task).folder_files
+    folders: dict[Path, list[str]] = defaultdict(list)
+    if not request.out_is_folder:
+        outputs.file(out)
+    elif not pattern:
+        raise InputError(f"{out}: the name of predicted {card.task} must end in .json or .csv")
+    else:
+        names = [name.replace("*", id) for id in inputs for name in (pattern, "*-scores.csv")]
+        folders[out.resolve()] += [*names, ABOUT]
+        foreign = [path.name for path in out.glob(pattern) if not written_by(path)]
+        if foreign and not request.overwrite:
             raise InputError(
-                f"{path}: is a folder, an input or another output; choose another name"
+                f"{out}: holds labels or others' predictions, such as {min(foreign)}; choose "
+                "another folder, or add --overwrite"
             )
-        taken.add(path.resolve())
-    if is_folder and pattern and any(out.glob(pattern)) and not (out / "about.json").exists():
-        raise InputError(f"{out}: holds labels or others' predictions; choose another folder")
-    for folder in folders + [path.parent for path in files]:
-        folder.mkdir(parents=True, exist_ok=True)
-        if not os.access(folder, os.W_OK):
-            raise InputError(f"{folder}: cannot be written to")
+    if request.segments:
+        outputs.file(request.segments)
+    if request.overlay:
+        folders[request.overlay.resolve()] += [f"{id}{OVERLAY_ENDING}" for id in inputs]
+    if request.attention:
+        # Which frames are drawn may depend on the scores.
+        maps = [path.name for path in request.attention.glob("*-[0-9]*.png")]
+        folders[request.attention.resolve()] += [
+            name for name in maps if name.rpartition("-")[0] in inputs
+        ]
+    for folder, names in folders.items():
+        outputs.folder(folder, names, model)
+    return outputs
 
 
 def predict(request: Request, inputs: dict[str, Source]) -> Outcome:
-    trust = Trust(request.trust_code)
-    cards = [open_card(path, trust) for path in Ensemble.of(request.runs).weights]
-    card = cards[0]
-    _check_outputs(request, card, inputs)
+    ensemble = Ensemble.of(request.runs)
+    cards = [open_card(path, Trust(request.trust_code)) for path in ensemble.weights]
+    card, model = cards[0], model_identity(ensemble, cards)
+    outputs = _outputs(request, card, inputs, model)
     if request.attention and card.model.head != "spirit":
         raise InputError("attention maps need the class queries of a SPIRIT model")
 
@@ -146,22 +106,33 @@ def predict(request: Request, inputs: dict[str, Source]) -> Outcome:
 
     predictor = Predictor(*request.runs, device=request.device, trust_code=request.trust_code)
     outcome = Outcome(card, predictor.classes, predictor.online, {}, [])
-    try:
+    folder = request.out if request.out_is_folder else request.out.parent
+    finished = Finished(folder, model, replace(request, runs=(), overwrite=False))
+    with outputs.guarding(), closing(_Writer(request, outcome)) as writer:
         for k, (id, path) in enumerate(inputs.items(), 1):
+            place = finished.place(id, path)
+            if (scores := read_finished(place)) and _is_drawn(request, id):
+                log.info("%s (%d of %d): was finished before", path, k, len(inputs))
+                outcome.videos[id] = scores
+                continue
             log.info("%s (%d of %d)", path, k, len(inputs))
             try:
                 samplings = [Sampling.of(card) for card in cards]
                 with decoded_once(path, samplings, _shown(request, path)) as stores:
                     outcome.videos[id] = predictor._predict(path, stores, request.folder_fps)
                     _draw(request, outcome, id, path, stores)
+                keep_finished(place, outcome.videos[id])
             except (InputError, LoaderError) as error:
                 log.error("%s", error)
                 outcome.failed.append(path)
-    finally:
-        # Also after Ctrl-C: what is done is not lost.
-        if outcome.videos:
-            _write(request, outcome)
+            writer.keep_up()
+    if not outcome.failed:
+        finished.clear()
     return outcome
+
+
+def _is_drawn(request: Request, id: str) -> bool:
+    return not request.overlay or (request.overlay / f"{id}{OVERLAY_ENDING}").exists()
 
 
 def _threshold(request: Request, card: Card) -> float | None:
@@ -185,7 +156,7 @@ def _draw(
         from spirit.inference.overlay import write_overlay
 
         threshold = _threshold(request, outcome.card)
-        video = request.overlay / f"{id}-overlay.mp4"
+        video = request.overlay / f"{id}{OVERLAY_ENDING}"
         write_overlay(path, stores, scores, outcome.names, threshold, video)
     if request.attention:
         from spirit.inference.attention import draw_attention
@@ -200,14 +171,35 @@ def _draw(
             draw_attention(model, path, number, rate, picture)
 
 
-def _write(request: Request, outcome: Outcome) -> None:
-    out, card, task = request.out, outcome.card, task_named(outcome.card.task)
-    if out.suffix.lower() == ".json":
-        write_triplets(out, outcome.videos)
-    elif out.suffix.lower() == ".csv":
-        write_scores(out, outcome.videos, outcome.names)
-    else:
-        task.write_predictions(out, outcome.videos, card.classes, outcome.online)
-    if request.segments:
-        columns, cells = task.segment_cells(card.classes)
-        write_segments(request.segments, outcome.videos, columns, cells, _threshold(request, card))
+class _Writer:
+    """Writes the scores as they come, so that a command that is killed leaves what is done."""
+
+    def __init__(self, request: Request, outcome: Outcome) -> None:
+        self._request = request
+        self._outcome = outcome
+        self._written = 0
+        self._not_before = 0.0
+
+    def keep_up(self) -> None:
+        """A file of all videos is written whole each time. That gets a tenth of the time."""
+        if (start := time.monotonic()) >= self._not_before:
+            self.close()
+            if (took := time.monotonic() - start) > 1:
+                self._not_before = start + 10 * took
+
+    def close(self) -> None:
+        request, outcome = self._request, self._outcome
+        out, card, task = request.out, outcome.card, task_named(outcome.card.task)
+        if not (new := dict(list(outcome.videos.items())[self._written :])):
+            return
+        if request.out_is_folder:
+            task.write_predictions(out, new, card.classes, outcome.online)
+        elif out.suffix.lower() == ".json":
+            write_triplets(out, outcome.videos)
+        else:
+            write_scores(out, outcome.videos, outcome.names)
+        if request.segments:
+            columns, cells = task.segment_cells(card.classes)
+            threshold = _threshold(request, card)
+            write_segments(request.segments, outcome.videos, columns, cells, threshold)
+        self._written = len(outcome.videos)

@@ -7,15 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from spirit.cache import digest, stamp
+from spirit.api.finished import Finished, keep_finished, model_identity, read_finished
+from spirit.cache import digest
+from spirit.cache.notes import fingerprint
 from spirit.config.schema import Data
 from spirit.datasets.joined import Source, parts_of
 from spirit.errors import InputError, first_line, log
 from spirit.loader import LoaderError
+from spirit.loader._access import keep_private
 from spirit.models.card import Card, open_card
+from spirit.outputs import prepare_folder
 from spirit.review.copies import write_copy
 from spirit.review.labels import KnownLabels
-from spirit.review.page import Reviewed, is_review, write_page
+from spirit.review.page import Page, Reviewed
 from spirit.review.stretches import per_second
 from spirit.runs.ensembles import Ensemble
 from spirit.runs.folder import Run
@@ -45,44 +49,40 @@ class Request:
     folder_fps: float | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     trust_code: bool = False
+    overwrite: bool = False
 
 
 def review(request: Request, inputs: Mapping[str, Source]) -> list[Source]:
-    """Write the page and its videos, and return the inputs that failed."""
-    weights = Ensemble.of([request.run]).weights[0]
-    card = open_card(weights, Trust(request.trust_code))
-    page = request.out / PAGE
+    """Add to the page and its videos, and return the inputs that failed."""
+    ensemble = Ensemble.of([request.run])
+    cards = [open_card(weights, Trust(request.trust_code)) for weights in ensemble.weights]
+    card, task = cards[0], task_named(cards[0].task)
     if request.out.exists() and not request.out.is_dir():
         raise InputError(f"{request.out}: is a file; --out names a folder")
-    if page.exists() and not is_review(page):
-        raise InputError(f"{page}: is another page, which would be lost; choose another --out")
-    labels = _known_labels(request, card, Run(weights.parent))
+    threshold = None if task.is_exclusive else request.threshold
+    page = Page(request.out / PAGE, task, card.classes, threshold, request.overwrite)
+    for folder in (request.out, request.out / COPIES):
+        prepare_folder(folder)
+    labels = _known_labels(request, card, Run(ensemble.weights[0].parent))
 
     # Only now is torch imported, which takes seconds.
     from spirit.inference import Predictor
 
     predictor = Predictor(request.run, device=request.device, trust_code=request.trust_code)
-    videos: list[Reviewed] = []
+    finished = Finished(request.out, model_identity(ensemble, cards), request.folder_fps)
     failed = []
-    try:
-        for k, (id, source) in enumerate(inputs.items(), 1):
-            log.info("%s (%d of %d)", source, k, len(inputs))
-            try:
-                videos.append(_prepare(request, card, predictor, labels, id, source))
-            except (InputError, LoaderError) as error:
-                log.error("%s", error)
-                failed.append(source)
-    finally:
-        # Also after Ctrl-C: what is done is not lost.
-        if videos:
-            task = task_named(card.task)
-            threshold = None if task.is_exclusive else request.threshold
-            write_page(page, videos, task, card.classes, threshold)
+    for k, (id, source) in enumerate(inputs.items(), 1):
+        log.info("%s (%d of %d)", source, k, len(inputs))
+        try:
+            place = finished.place(id, source)
+            video = _prepare(request, card, predictor, labels, id, source, place)
+        except (InputError, LoaderError) as error:
+            log.error("%s", error)
+            failed.append(source)
+        else:
+            page.add(video)
     if not failed:
-        # Patient images that no page shows would be forgotten here.
-        shown = {request.out / video.copy for video in videos}
-        for copy in set((request.out / COPIES).glob("review-copy-*.mp4")) - shown:
-            copy.unlink()
+        finished.clear()
     return failed
 
 
@@ -112,17 +112,21 @@ def _prepare(
     labels: KnownLabels | None,
     id: str,
     source: Source,
+    kept_scores: Path | None,
 ) -> Reviewed:
     from spirit.inference.inputs import folder_rate, open_input
 
     folder_fps = folder_rate(source, card, request.folder_fps)
     frames, seconds, numbers = open_input(source, card, folder_fps)
     known = labels.of(id, source) if labels else None
-    scores = predictor.predict(source, folder_fps=folder_fps)
+    if not (scores := read_finished(kept_scores)):
+        keep_finished(kept_scores, scores := predictor.predict(source, folder_fps=folder_fps))
+    recording = digest([fingerprint(part) for part in parts_of(source)], float(folder_fps))
     # No patient's name is in the file's, and it is never taken for a labelled recording.
-    name = digest([stamp(part) for part in parts_of(source)], frames.crop, folder_fps)[:16]
-    copy = f"{COPIES}/review-copy-{name}.mp4"
-    if not (frames.video and (request.out / copy).exists()):
+    copy = f"{COPIES}/review-copy-{digest(recording, card.crop, seconds.tolist())[:16]}.mp4"
+    if (request.out / copy).exists():
+        keep_private(request.out / copy, frames.paths)
+    else:
         write_copy(frames, seconds, numbers, request.out / copy)
     flags = labels.flags(known, frames, scores) if labels and known else None
-    return Reviewed(id, copy, per_second(scores), flags)
+    return Reviewed(id, recording, copy, per_second(scores), flags, request.run.resolve().name)

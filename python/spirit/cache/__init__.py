@@ -12,8 +12,6 @@ from pathlib import Path
 from spirit.loader._cache import cache_folder as cache_folder
 
 FRAMES, FEATURES, CLASSIFIERS, NOTES = "frames", "features-v2", "classifiers-v2", "notes-v1"
-# Release 0.1 wrote these, and some of `FRAMES`, without checksums.
-RELEASED_FEATURES, RELEASED_CLASSIFIERS = "features-v1", "classifiers-v1"
 
 
 def digest(*parts: object) -> str:

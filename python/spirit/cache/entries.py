@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import xxhash
 from filelock import FileLock
 
 from spirit.cache import digest, is_there, record_path
 from spirit.cache.usage import session
 from spirit.errors import log
-from spirit.files import WriteError, replacing, write_json
+from spirit.files import WriteError, hash_file, remove_partial, replacing, write_json
 
 FORMAT, VERSION = "spirit-cache-entry", 1
 # Fills the file that it is given.
@@ -27,15 +26,6 @@ def file_state(path: Path) -> tuple[int, ...]:
     """Return numbers that any write to a file changes, even one that restores its date."""
     stat = path.stat()
     return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-
-
-def hash_file(path: Path) -> str:
-    """Return the XXH3-128 of a file's bytes."""
-    hasher = xxhash.xxh3_128()
-    with path.open("rb", buffering=0) as file:
-        while chunk := file.read(1 << 20):
-            hasher.update(chunk)
-    return hasher.hexdigest()
 
 
 @lru_cache(maxsize=1 << 16)
@@ -89,21 +79,20 @@ def report_damage(path: Path) -> None:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[bool]:
-    """Wait for others who compute `path`. Yield False where no lock can be had."""
+def locked(path: Path) -> Iterator[None]:
+    """Wait for others who compute `path`, where a lock can be had."""
     with ExitStack() as stack:
-        try:
+        with suppress(OSError, NotImplementedError):
             path.parent.mkdir(parents=True, exist_ok=True)
             stack.enter_context(FileLock(path.with_name(f".{path.name}.lock")))
-            is_held = True
-        except (OSError, NotImplementedError):
-            is_held = False
-        yield is_held
+        yield
 
 
-def write_entry(path: Path, write: Writer, about: Mapping[str, Any]) -> None:
+def write_entry(
+    path: Path, write: Writer, about: Mapping[str, Any], pictures_of: Sequence[Path] = ()
+) -> None:
     session.claim(path)
-    with replacing(path) as partial:
+    with replacing(path, pictures_of) as partial:
         write(partial)
         content_hash = hash_file(partial)
         # A reader must not meet the new file with the old record, and call it damaged.
@@ -111,7 +100,9 @@ def write_entry(path: Path, write: Writer, about: Mapping[str, Any]) -> None:
     seal(path, about, content_hash)
 
 
-def produce(path: Path, write: Writer, about: Mapping[str, Any]) -> Path:
+def produce(
+    path: Path, write: Writer, about: Mapping[str, Any], pictures_of: Sequence[Path] = ()
+) -> Path:
     """Return an intact entry, calling `write` with a file to fill if there is none.
 
     If the cache is read-only or full, the entry is a temporary file instead.
@@ -121,34 +112,20 @@ def produce(path: Path, write: Writer, about: Mapping[str, Any]) -> Path:
     # Once the cache has refused one entry, no work is spent on trying it with the next.
     if not session.has_scratch:
         try:
-            return _produce_in_cache(path, write, about)
+            return _produce_in_cache(path, write, about, pictures_of)
         except WriteError as error:
             log.warning("%s. What the cache lacks is kept only until this command ends", error)
     write_entry(scratch := session.scratch_path(path), write, about)
     return scratch
 
 
-def _produce_in_cache(path: Path, write: Writer, about: Mapping[str, Any]) -> Path:
-    with locked(path) as is_held:
+def _produce_in_cache(
+    path: Path, write: Writer, about: Mapping[str, Any], pictures_of: Sequence[Path]
+) -> Path:
+    with locked(path):
         if found := find(path):
             return found
         report_damage(path)
-        # Without the lock, a partial file may be another process's work in progress.
-        for left in path.parent.glob(f".*.partial.{path.name}") if is_held else ():
-            with suppress(OSError):
-                left.unlink()
-        write_entry(path, write, about)
-    return path
-
-
-def adopt(released: Path, path: Path, about: Mapping[str, Any]) -> Path:
-    """Move a checked file of release 0.1 to its new name. A read-only one is used in place."""
-    session.claim(path)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        released.replace(path)
-    except OSError:
-        return released if released.exists() else path
-    with suppress(WriteError):
-        seal(path, about)
+        remove_partial(path.parent)
+        write_entry(path, write, about, pictures_of)
     return path

@@ -10,9 +10,9 @@ from typing import Any
 
 from spirit._native import frame_files
 from spirit.cache import NOTES, cache_folder, digest
-from spirit.cache.entries import file_state, hash_file, locked
+from spirit.cache.entries import file_state, locked
 from spirit.errors import InputError
-from spirit.files import WriteError, write_text
+from spirit.files import WriteError, hash_file, write_text
 
 FORMAT, VERSION = "spirit-cache-note", 1
 

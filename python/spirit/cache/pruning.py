@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,13 +11,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from spirit.cache import NOTES, RELEASED_CLASSIFIERS, cache_folder, record_path
+from spirit.cache import NOTES, cache_folder, record_path
 from spirit.cache.entries import read_record
-from spirit.cache.usage import DAY, Entry, list_entries, oldest_over, session, stored_files
+from spirit.cache.usage import (
+    DAY,
+    HASH,
+    Entry,
+    claims,
+    kind_of,
+    list_entries,
+    oldest_over,
+    session,
+    stored_files,
+)
 from spirit.progress import progress
 
-# Folders of small files that say nothing of their video, and are listed as one row each.
-SMALL = (NOTES, "indexes")
+# Small files that say nothing of their video, and are listed as one row.
+SMALL = {NOTES: rf"{HASH}\.json|\.{HASH}\.json\.lock", "indexes": r"[0-9a-f]{16}\.index"}
+# How a store, and any other entry or its record, is named while it is written.
+_UNFINISHED = re.compile(r"(.+)\.partial|\.[\d-]+\.partial\.(.+?)(?:\.json)?")
+_LOCK = re.compile(r"\.(.+)\.lock")
 
 
 def describe_entry(entry: Entry) -> dict[str, Any]:
@@ -40,20 +55,26 @@ def _size(paths: Sequence[Path]) -> int:
     return total
 
 
-def _unfinished() -> list[Path]:
-    return [
-        path for path in stored_files() if path.suffix == ".partial" or ".partial." in path.name
-    ]
+def _beside_entries(form: re.Pattern[str]) -> dict[Path, str]:
+    """Map the files that are named after an entry in this way to that entry's name."""
+    matches = {path: match for path in stored_files() if (match := form.fullmatch(path.name))}
+    names = {path: match[match.lastindex or 0] for path, match in matches.items()}
+    return {path: name for path, name in names.items() if kind_of(path.parent / name)}
 
 
 def _small_files() -> list[Path]:
-    return [path for name in SMALL for path in cache_folder().glob(f"{name}/*") if path.is_file()]
+    return [
+        path
+        for folder, form in SMALL.items()
+        for path in cache_folder().glob(f"{folder}/*")
+        if re.fullmatch(form, path.name)
+    ]
 
 
 def describe_cache() -> dict[str, Any]:
     """Return every entry, and the sizes of what else the folder holds."""
     other = {
-        "unfinished files": _size(_unfinished()),
+        "unfinished files": _size(list(_beside_entries(_UNFINISHED))),
         "notes and indexes": _size(_small_files()),
         "demo datasets": _size(list(cache_folder().glob("demo-*/**/*"))),
     }
@@ -80,15 +101,14 @@ class Pruning:
             path.unlink(missing_ok=True)
 
 
-def _is_useless(entry: Entry) -> bool:
-    """Whether no run would use it: it is damaged, or a classifier whose code is unknown."""
-    if entry.path.parent.name == RELEASED_CLASSIFIERS:
-        return True
-    return record_path(entry.path).exists() and read_record(entry.path) is None
+def _is_damaged(entry: Entry) -> bool:
+    """What this user may not read cannot be judged."""
+    is_readable = all(os.access(path, os.R_OK) for path in (entry.path, record_path(entry.path)))
+    return is_readable and read_record(entry.path) is None
 
 
 def plan_pruning(to_gb: float | None, days: float | None, everything: bool) -> Pruning:
-    """Choose what is useless, then what is unused for `days`, then the oldest beyond `to_gb`.
+    """Choose what is damaged, then what is unused for `days`, then the oldest beyond `to_gb`.
 
     What a running command uses is never chosen.
     """
@@ -100,18 +120,15 @@ def plan_pruning(to_gb: float | None, days: float | None, everything: bool) -> P
     with progress("Verifying", len(entries)) as advance:
         for entry in entries:
             is_old = days is not None and now - entry.used >= days * DAY
-            goes = entry.path.name not in in_use and (everything or is_old or _is_useless(entry))
+            goes = entry.path.name not in in_use and (everything or is_old or _is_damaged(entry))
             (chosen if goes else kept).append(entry)
             advance(1)
     if to_gb is not None:
         chosen += oldest_over(kept, to_gb * 1e9)
     # A writer has claimed the name that its partial file will take.
-    leftovers = [
-        path
-        for path in _unfinished()
-        if path.name.removesuffix(".partial").rpartition(".partial.")[2].removesuffix(".json")
-        not in in_use
-    ]
+    leftovers = [path for path, name in _beside_entries(_UNFINISHED).items() if name not in in_use]
+    ended = [path for path, names in claims() if names is None]
+    leftovers += [path for path in ended if now - path.stat().st_mtime > DAY]
     if everything and not in_use:
-        leftovers += _small_files() + [path for path in stored_files() if path.suffix == ".lock"]
+        leftovers += [*_small_files(), *_beside_entries(_LOCK)]
     return Pruning(chosen, leftovers)

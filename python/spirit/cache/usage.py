@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import fcntl
 import json
-import tempfile
+import re
 import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,15 +17,17 @@ from typing import Any, BinaryIO
 from spirit import cache
 from spirit.cache import cache_folder, record_path
 from spirit.errors import counted, log
+from spirit.files import scratch_folder
 
 CLAIMS = "in-use"
 DAY = 24 * 3600
+# The folder may hold anything else too. Ours is what has such a name, in such a place.
+HASH = "[0-9a-f]{32}"
 KINDS = {
-    ".frames": "frames",
-    ".tokens.npy": "tokens",
-    ".clips.npy": "features",
-    ".seconds.npy": "features",
-    ".safetensors": "classifier",
+    rf"{cache.FRAMES}/{HASH}-(raw|\d+)\.frames": "frames",
+    rf"{cache.FEATURES}/{HASH}/{HASH}\.tokens\.npy": "tokens",
+    rf"{cache.FEATURES}/{HASH}/{HASH}\.(clips|seconds)\.npy": "features",
+    rf"{cache.CLASSIFIERS}/{HASH}\.safetensors": "classifier",
 }
 
 
@@ -46,30 +48,31 @@ class Entry:
 
     @property
     def is_budgeted(self) -> bool:
-        """Whether runs may remove it. Not what `spirit data pack` made, nor release 0.1."""
+        """Whether runs may remove it. Not what `spirit data pack` or the loader's `pack` made."""
         return self.about is not None and not self.about.get("pinned")
 
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)
         record_path(self.path).unlink(missing_ok=True)
-        if self.path.parent.name == cache.RELEASED_CLASSIFIERS:
-            self.path.with_suffix(".json").unlink(missing_ok=True)
 
 
 def stored_files() -> list[Path]:
-    """Return the files in the folders of entries. Nothing else is ever removed."""
-    patterns = [f"{name}/*" for name in (cache.FRAMES, cache.CLASSIFIERS)]
-    patterns += [f"{name}/*/*" for name in (cache.FEATURES, cache.RELEASED_FEATURES)]
-    patterns.append(f"{cache.RELEASED_CLASSIFIERS}/*")
+    """Return the files in the folders of entries, whoever made them."""
+    patterns = f"{cache.FRAMES}/*", f"{cache.CLASSIFIERS}/*", f"{cache.FEATURES}/*/*"
     return [path for pattern in patterns for path in cache_folder().glob(pattern)]
+
+
+def kind_of(path: Path) -> str | None:
+    """Return the kind of entry that has this place and name, if any has."""
+    name = path.relative_to(cache_folder()).as_posix()
+    return next((kind for form, kind in KINDS.items() if re.fullmatch(form, name)), None)
 
 
 def list_entries() -> list[Entry]:
     """Return all entries, the longest unused first."""
     entries = []
     for path in stored_files():
-        kind = next((kind for ending, kind in KINDS.items() if path.name.endswith(ending)), None)
-        if not kind or path.name.startswith("."):
+        if not (kind := kind_of(path)):
             continue
         try:
             about = dict(json.loads(record_path(path).read_bytes())["about"])
@@ -94,7 +97,8 @@ class Session:
         self._commands = 0
         self._claimed: set[str] = set()
         self._file: BinaryIO | None = None
-        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._scratch: Path | None = None
+        self._cleanup = ExitStack()
         self._lock = threading.RLock()
 
     @contextmanager
@@ -137,27 +141,21 @@ class Session:
             self._file = None
 
     def _remove_scratch(self) -> None:
-        if self._scratch:
-            self._scratch.cleanup()
+        self._cleanup.close()
         self._scratch = None
 
     def in_use(self) -> set[str]:
         """Return the names of the entries that any running command has claimed."""
         names = set(self._claimed)
-        for path in cache_folder().glob(f"{CLAIMS}/*"):
-            with suppress(OSError), path.open("rb") as file:
-                age = time.time() - path.stat().st_mtime
-                if _is_held(file, age):
-                    names.update(file.read().decode(errors="replace").split())
-                elif age > DAY:
-                    path.unlink()
+        for _, claimed in claims():
+            names.update(claimed or ())
         return names
 
     def scratch_path(self, path: Path) -> Path:
         """Return where an entry goes, until the command ends, if the cache cannot take it."""
         with self._lock:
-            self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="spirit-")
-            return Path(self._scratch.name, path.parent.name, path.name)
+            self._scratch = self._scratch or self._cleanup.enter_context(scratch_folder())
+            return self._scratch / path.parent.name / path.name
 
     @property
     def has_scratch(self) -> bool:
@@ -165,6 +163,15 @@ class Session:
 
 
 session = Session()
+
+
+def claims() -> Iterator[tuple[Path, list[str] | None]]:
+    """Yield each command's file of claims, with its names, or with None if it has ended."""
+    for path in cache_folder().glob(f"{CLAIMS}/*"):
+        if re.fullmatch(HASH, path.name):
+            with suppress(OSError), path.open("rb") as file:
+                is_held = _is_held(file, time.time() - path.stat().st_mtime)
+                yield path, file.read().decode(errors="replace").split() if is_held else None
 
 
 def _is_held(file: BinaryIO, age: float) -> bool:

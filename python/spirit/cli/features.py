@@ -36,7 +36,7 @@ def features(
       spirit features runs/phases case1.mp4 case2.mp4 --out features/
     """
     from spirit.api.features import Extractor
-    from spirit.api.predict import find_inputs
+    from spirit.api.inputs import find_inputs
 
     named = find_inputs(inputs, join)
     if out.exists() and not out.is_dir():

@@ -68,6 +68,11 @@ trust_code = click.option(
     is_flag=True,
     help="Run the Python code that a stored run names, such as its own head.",
 )
+overwrite = click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Also replace files that this command did not write, or that have been changed since.",
+)
 join = click.option(
     "--join", is_flag=True, help="Take the videos of each folder as one recording, in name order."
 )

@@ -14,7 +14,9 @@ from spirit.errors import InputError, log, some
 @click.command()
 @click.argument("run", type=options.PATH)
 @click.argument("inputs", metavar="VIDEO...", type=options.PATH, nargs=-1, required=True)
-@click.option("--out", type=options.PATH, required=True, help="A folder for the page.")
+@click.option(
+    "--out", type=options.PATH, required=True, help="A folder for the page, or one to add to."
+)
 @options.labels(required=False)
 @click.option("--no-labels", is_flag=True, help="Do not show the labels of the run's dataset.")
 @options.threshold
@@ -22,6 +24,7 @@ from spirit.errors import InputError, log, some
 @options.folder_fps
 @options.device
 @options.trust_code
+@options.overwrite
 def review(run: Path, inputs: tuple[Path, ...], join: bool, **wanted: Any) -> None:
     """Write a page on which a surgeon checks and corrects predictions.
 
@@ -35,7 +38,7 @@ def review(run: Path, inputs: tuple[Path, ...], join: bool, **wanted: Any) -> No
       spirit review runs/phases case7.mp4 --out review/ --data labels.xlsx --format table
     """
     from spirit.api import review as api
-    from spirit.api.predict import find_inputs
+    from spirit.api.inputs import find_inputs
 
     request = api.Request(run, **wanted)
     if request.no_labels and request.data.root:

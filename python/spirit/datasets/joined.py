@@ -9,13 +9,16 @@ from pathlib import Path
 
 from spirit.datasets.classes import name_key
 from spirit.datasets.spreadsheet import Sheet, find_columns, header_key, headers_of, read_sheets
-from spirit.errors import InputError, log, some
+from spirit.errors import InputError, some
 
 # What videos.csv calls a recording, and its files.
 COLUMNS = {
     "recording": ("video", "videoid", "videoname"),
     "files": ("file", "parts", "filenames", "filename", "paths", "path", "videofile", "video"),
 }
+# A table with both of these holds labels, whatever it is called.
+_TIMES = {"start", "end", "frame", "time"}
+_LABELS = {"label", "class", "phase", "step", "event", "triplet", "instrument", "tool", "verb"}
 # A folder of such a name holds many recordings.
 _COLLECTIONS = {"videos", "video", "recordings", "data", "clips", "train", "val", "test"}
 
@@ -72,12 +75,18 @@ def may_be_one_recording(folder: Path) -> bool:
     return name_key(folder.name) not in _COLLECTIONS
 
 
+def table_of_videos(folder: Path) -> Path | None:
+    """Return a folder's videos.csv, in whatever letter case."""
+    tables = folder.glob("[vV][iI][dD][eE][oO][sS].[cC][sS][vV]")
+    return max(filter(Path.is_file, tables), default=None)
+
+
 def listed(root: Path, files: list[Path]) -> dict[str, Source]:
     """Return the recordings that a root's videos.csv makes of the video `files` below it.
 
     A recording's files stand in one cell, parted by `;`, `|` or commas, or in a row each.
     """
-    if not (sheet := _listing(root / "videos.csv")):
+    if not (table := table_of_videos(root)) or not (sheet := _listing(table)):
         return {}
     by_name = defaultdict(list)
     for file in files:
@@ -116,18 +125,14 @@ def listed(root: Path, files: list[Path]) -> dict[str, Source]:
 def joining_places(sheet: Sheet) -> dict[str, int]:
     """Return where a table of videos names recordings and their files, if it does both."""
     places = find_columns(sheet.path, sheet.header, COLUMNS)
-    has_times = {"start", "end", "frame", "time"} & set(map(header_key, sheet.header))
-    return places if places.keys() == COLUMNS.keys() and not has_times else {}
+    headers = set(map(header_key, sheet.header))
+    holds_labels = headers & _TIMES and headers & _LABELS
+    return places if places.keys() == COLUMNS.keys() and not holds_labels else {}
 
 
 def _listing(path: Path) -> Sheet | None:
-    if not path.is_file():
-        return None
-    try:
-        sheets = read_sheets(path, headers_of(COLUMNS))
-    except InputError as error:
-        log.warning("%s; it joins no files", error)
-        return None
+    # Passing over a table that cannot be read would score its recordings' files apart.
+    sheets = read_sheets(path, headers_of(COLUMNS))
     for sheet in sheets:
         if places := joining_places(sheet):
             if sheet.faults:

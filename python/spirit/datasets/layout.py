@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,13 +20,19 @@ from spirit.datasets.joined import (
     parts_of,
 )
 from spirit.datasets.records import Dataset
+from spirit.datasets.series import check_series
 from spirit.errors import some
+from spirit.loader import LoaderError, open_frames
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"}
     | {".wmv", ".mxf", ".flv"}
 )
 MAX_DEPTH = 4
+# Pictures beside videos are frames only if there are this many, and one for every 2 s of video.
+MAX_SNAPSHOTS = 50
+OVERLAY_ENDING = "-overlay.mp4"
+_OUR_VIDEO = re.compile(rf".+{re.escape(OVERLAY_ENDING)}|review-copy-[0-9a-f]+\.mp4")
 _FRAME = re.compile(r"[^.].*\.(jpe?g|png|bmp|tiff?)", re.IGNORECASE)
 
 
@@ -46,19 +52,37 @@ def label_files(root: Path, folders: tuple[str, ...], ending: str) -> dict[str, 
     return {}
 
 
+def is_video(path: Path) -> bool:
+    """Whether a file in a folder is a recording. Our own overlays and review copies are not."""
+    return path.suffix.lower() in VIDEO_SUFFIXES and not _OUR_VIDEO.fullmatch(path.name)
+
+
 def holds_frames(folder: Path) -> bool:
+    """Whether a folder's pictures are a recording. Beside videos, they are usually snapshots."""
     with os.scandir(folder) as entries:
-        names = (entry for entry in entries if not entry.name.startswith("."))
-        first = list(itertools.islice(names, 64))
-    frames = sum(bool(_FRAME.fullmatch(entry.name)) for entry in first)
-    return 2 * frames > len(first) and not any(entry.is_dir() for entry in first)
+        inside = [entry for entry in entries if not entry.name.startswith(".")]
+    others = [entry for entry in inside if not _FRAME.fullmatch(entry.name)]
+    frames = len(inside) - len(others)
+    may_be_snapshots = frames < MAX_SNAPSHOTS
+    if frames <= len(others) or (may_be_snapshots and any(entry.is_dir() for entry in others)):
+        return False
+    videos = [path for entry in others if is_video(path := Path(entry.path))]
+    return not videos or (not may_be_snapshots and 2 * frames >= _seconds_in(videos))
+
+
+def _seconds_in(videos: list[Path]) -> int:
+    seconds = 0
+    for video in videos:
+        with suppress(LoaderError):
+            seconds += len(open_frames(video))
+    return seconds
 
 
 def recordings(folder: Path, depth: int = MAX_DEPTH) -> Iterator[Path]:
     """Yield the video files and frame folders below a folder."""
     for path in visible(folder):
         if not path.is_dir():
-            if path.suffix.lower() in VIDEO_SUFFIXES:
+            if is_video(path):
                 yield path
         elif not os.access(path, os.R_OK | os.X_OK):
             continue
@@ -83,6 +107,14 @@ def folders_of_videos(root: Path, found: list[Path]) -> dict[Path, Source]:
     return {folder: files for folder, files in folders.items() if may_be_one_recording(folder)}
 
 
+def is_first_part(file: Source, folder: Source) -> bool:
+    """Whether `op/op.mp4` is no whole recording, since `op/op_2.mp4` lies beside it."""
+    if not (isinstance(folder, Joined) and isinstance(file, Path) and file in folder):
+        return False
+    later = re.compile(rf"{re.escape(file.stem)}[\W_]+(part)?[\W_]*\d+\)?", re.IGNORECASE)
+    return any(later.fullmatch(part.stem) for part in folder)
+
+
 def attach_recordings(dataset: Dataset) -> list[Path]:
     """Give each video its files or folder, and return the recordings that have no labels.
 
@@ -105,9 +137,11 @@ def attach_recordings(dataset: Dataset) -> list[Path]:
         files: list[Source] = [path for path in named[key] if not path.is_dir()]
         if key in in_table:
             files = [in_table[key]]
-        elif not files:
+        elif not files or any(is_first_part(files[0], parts) for parts in in_folder[key]):
             files = in_folder[key]
             for parts in (source for source in files if isinstance(source, Joined)):
+                with dataset.collecting(id):
+                    check_series(parts)
                 order = some(part.name for part in parts)
                 dataset.warn(f"{parts[0].parent}: is one recording, in this order: {order}", id)
         used.update(folders, *map(parts_of, files))

@@ -8,13 +8,13 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from spirit.cache import digest, stamp
+from spirit.cache import digest
 from spirit.cache.notes import fingerprint
 from spirit.config.schema import Crop
-from spirit.datasets.joined import Joined, Source, parts_of
+from spirit.datasets.joined import Source, parts_of
 from spirit.datasets.records import Clock, Integers, Video
 from spirit.errors import InputError, some
-from spirit.loader import Frames, LoaderError, open_frames
+from spirit.loader import Frames, open_frames
 from spirit.loader._frames import Box
 
 
@@ -103,40 +103,6 @@ def _numbering(video: Video, sampling: Sampling) -> tuple[Clock, list[int], int]
     if not source_of(video, sampling.fps).is_dir():
         return None
     return video.clock, video.numbers[-1:].tolist(), sampling.fps
-
-
-def released_source_key(video: Video, sampling: Sampling) -> str | None:
-    """Return release 0.1's name for a video's store, or None if it could not have packed one."""
-    path = source_of(video, sampling.fps)
-    if isinstance(path, Joined) or sampling.crop:
-        return None
-    if not path.is_file():
-        unused = False if video.raw else None
-        return digest(path.resolve(), sampling.size, False, unused, unused)
-    raw = video.raw and (video.raw[0], video.raw[1].tolist())
-    return digest(path.resolve(), sampling.size, sampling.fps, raw, raw and video.seconds.tolist())
-
-
-def release_gave_same_frames(video: Video, sampling: Sampling) -> bool:
-    """Whether release 0.1 read this recording as we do. It blended fields, for one."""
-    source = source_of(video, sampling.fps)
-    try:
-        details = None if source.is_dir() else open_frames(source).video
-    except LoaderError:
-        return False
-    return not (details and details.corrected)
-
-
-def released_recording_key(video: Video, sampling: Sampling, quality: int | None) -> str | None:
-    """Return release 0.1's `recording_key`, which held the file's place, size and date."""
-    source = released_source_key(video, sampling)
-    if not source or not release_gave_same_frames(video, sampling):
-        return None
-    (path,) = parts_of(source_of(video, sampling.fps))
-    if quality and path.is_dir():
-        return None  # Its key did not say whether a folder had been packed.
-    numbering = _numbering(video, sampling) or False
-    return digest(source, stamp(path), numbering, quality if path.is_file() else False)
 
 
 def open_source(video: Video, sampling: Sampling) -> Frames:

@@ -5,24 +5,19 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from spirit.cache import FRAMES, cache_folder, entries, is_there, record_path
 from spirit.cache.usage import session
+from spirit.datasets.joined import parts_of
 from spirit.datasets.records import Video
-from spirit.datasets.sampling import (
-    Sampling,
-    open_source,
-    read_through,
-    release_gave_same_frames,
-    released_source_key,
-    source_key,
-    source_of,
-)
+from spirit.datasets.sampling import Sampling, open_source, source_key, source_of
 from spirit.errors import InputError, log
 from spirit.loader import Frames, LoaderError, open_frames
+from spirit.loader._access import keep_private
 from spirit.progress import progress
 
 
@@ -49,24 +44,12 @@ class Job:
 
 
 def store_path(video: Video, sampling: Sampling, quality: int | None) -> Path:
-    return _named(source_key(video, sampling), quality)
-
-
-def _named(key: str, quality: int | None) -> Path:
-    return cache_folder() / FRAMES / f"{key}-{quality or 'raw'}.frames"
-
-
-def _released_path(video: Video, sampling: Sampling, quality: int | None) -> Path | None:
-    key = released_source_key(video, sampling)
-    if key and is_there(_named(key, quality)) and release_gave_same_frames(video, sampling):
-        return _named(key, quality)
-    return None
+    return cache_folder() / FRAMES / f"{source_key(video, sampling)}-{quality or 'raw'}.frames"
 
 
 def has_store(video: Video, sampling: Sampling, quality: int | None) -> bool:
     """Whether the video has been packed. The store may since have been damaged."""
-    path = store_path(video, sampling, quality)
-    return is_there(path) or bool(_released_path(video, sampling, quality))
+    return is_there(store_path(video, sampling, quality))
 
 
 def describe(video: Video, sampling: Sampling, quality: int | None) -> dict[str, Any]:
@@ -88,24 +71,14 @@ def cache_job(video: Video, frames: Frames, sampling: Sampling, quality: int | N
 def open_packed(video: Video, sampling: Sampling, quality: int | None = None) -> Frames:
     """Open a video's store if it has an intact one, and else its source."""
     path = store_path(video, sampling, quality)
-    if found := entries.find(path) or _adopt_released(video, sampling, quality):
+    if found := entries.find(path):
+        # The recording may have been closed since. A store that is another user's stays as it is.
+        with suppress(OSError):
+            keep_private(found, parts_of(source_of(video, sampling.fps)))
         # The name stands for the recording's content, wherever that is now.
         return open_frames(found, check_source=False)
     entries.report_damage(path)
     return open_source(video, sampling)
-
-
-def _adopt_released(video: Video, sampling: Sampling, quality: int | None) -> Path | None:
-    """Take over a store of release 0.1 if it is up to date and each frame has its CRC."""
-    if not (released := _released_path(video, sampling, quality)):
-        return None
-    try:
-        read_through(open_frames(released))
-    except LoaderError:
-        log.warning("%s: is damaged or out of date, so it is not used", released)
-        return None
-    path = store_path(video, sampling, quality)
-    return entries.adopt(released, path, describe(video, sampling, quality))
 
 
 def _existing_parent(path: Path) -> Path:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from spirit.datasets.joined import Source
 from spirit.datasets.sampling import Sampling
 from spirit.datasets.stores import Job
 from spirit.errors import log
+from spirit.files import scratch_folder
 from spirit.loader._frames import pack_together
 
 Stores = dict[Sampling, Path]
@@ -34,9 +34,9 @@ def decoded_once(
         return
     if shown:
         qualities.setdefault(shown, SHOWN_QUALITY)
-    with tempfile.TemporaryDirectory(prefix="spirit-") as folder:
+    with scratch_folder() as folder:
         jobs = [
-            Job(sampling.open(source) if k else first, Path(folder, f"{k}.frames"), quality)
+            Job(sampling.open(source) if k else first, folder / f"{k}.frames", quality)
             for k, (sampling, quality) in enumerate(qualities.items())
         ]
         needed = sum(job.bytes for job in jobs)

@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from spirit.datasets.joined import Source, in_natural_order, source_from
-from spirit.datasets.layout import VIDEO_SUFFIXES, holds_frames, visible
+from spirit.datasets.layout import holds_frames, is_video, visible
 from spirit.datasets.records import MAX_NUMBER, Clock, Integers
 from spirit.datasets.sampling import Sampling, resample, whole_seconds
+from spirit.datasets.series import check_series
 from spirit.errors import InputError, log
 from spirit.loader import Frames, open_frames
 from spirit.loader._frames import as_rate
@@ -35,8 +36,9 @@ def as_source(given: Given) -> Source:
         return source_from(Path(part).expanduser() for part in given)
     path = Path(given).expanduser()
     if path.is_dir() and not holds_frames(path):
-        videos = [file for file in visible(path) if file.suffix.lower() in VIDEO_SUFFIXES]
-        return source_from(in_natural_order(videos) or [path])
+        videos = in_natural_order(filter(is_video, visible(path)))
+        check_series(videos)
+        return source_from(videos or [path])
     return path
 
 

@@ -11,7 +11,7 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from spirit.datasets.joined import Source
+from spirit.datasets.joined import Source, parts_of
 from spirit.datasets.sampling import Sampling
 from spirit.evaluation.fonts import drawable, fonts_for
 from spirit.files import replacing
@@ -84,7 +84,10 @@ def write_overlay(
     rate = VIDEO_FPS if frames.kind == "video" else 2
     if frames.kind != "store":
         frames = sampling.open(stores.get(sampling, source))
-    with replacing(path) as partial, av.open(f"file:{partial}", "w", format="mp4") as container:
+    with (
+        replacing(path, parts_of(source)) as partial,
+        av.open(f"file:{partial}", "w", format="mp4") as container,
+    ):
         stream = container.add_stream("libx264", rate=rate, options={"preset": "veryfast"})
         stream.height, stream.width = sampling.size
         for k, (image, row) in enumerate(_pictures(frames, sampling.size, scores)):

@@ -40,7 +40,7 @@ def write_copy(samples: Frames, seconds: Integers, numbers: Integers, path: Path
         frames = frames.select(np.searchsorted(frames.numbers, wanted), seconds)
     height, width = _copy_size(frames.size)
     with (
-        replacing(path) as partial,
+        replacing(path, samples.paths) as partial,
         av.open(f"file:{partial}", "w", format="mp4", options={"movflags": "faststart"}) as file,
         progress("Copying", len(frames)) as advance,
     ):

@@ -21,7 +21,7 @@ class Page {
     this.buildLists();
     this.listen();
     const [place, time] = location.hash.slice(1).split("/").map(Number);
-    this.open(review.videos[place] ? place : 0, time || 0);
+    this.open(location.hash && review.videos[place] ? place : review.opens, time || 0);
   }
 
   correctionsOf(place) {
@@ -32,6 +32,8 @@ class Page {
   open(place, time = 0) {
     this.place = place;
     this.corrections = this.correctionsOf(place);
+    // The same recording may be on the page under another name too.
+    if (!this.corrections.cannotStore) this.corrections.load();
     // {key, start, end}: seconds of one lane. Without one, edits go to the stretch on screen.
     this.selection = null;
     this.rank = -1;
@@ -85,11 +87,15 @@ class Page {
     this.refresh();
   }
 
-  /** What an edit applies to, if anything. */
+  /** What an edit applies to, if anything. Nobody vouches for time that is out of view. */
   get target() {
-    if (this.selection || !this.review.exclusive) return this.selection;
-    const { start, end } = this.corrections.lane(0).stretchAt(this.second);
-    return { key: 0, start, end };
+    const { selection, review, timeline } = this;
+    const stretch = selection || (review.exclusive && { key: 0, ...this.corrections.lane(0).stretchAt(this.second) });
+    if (!stretch) return null;
+    const start = Math.max(stretch.start, Math.round(timeline.start));
+    const end = Math.min(stretch.end, Math.round(timeline.start + timeline.length));
+    const isCut = end - start < stretch.end - stretch.start;
+    return start < end ? { key: stretch.key, start, end, isCut } : null;
   }
 
   step(seconds) {
@@ -151,6 +157,10 @@ class Page {
     this.edit(runs.map((run) => [key, start + run.start, start + run.end, run.value]));
   }
 
+  confirm() {
+    if (!this.cannotPlay) this.paintFrom((lane) => lane.ids);
+  }
+
   clear() {
     const { target } = this;
     if (target) this.edit([[target.key, target.start, target.end, NONE]]);
@@ -161,6 +171,7 @@ class Page {
     if (id >= this.review.names.length) return;
     const key = this.corrections.laneOf(id);
     if (!this.target) this.pick(key, this.time);
+    if (!this.target) return;
     const { start, end } = this.target;
     const isOff = !this.review.exclusive && this.covers(id, this.target);
     this.selection &&= { key, start, end };
@@ -175,7 +186,8 @@ class Page {
 
   /** Put an overlapping class in the selected one's place. */
   relabel(id) {
-    const { key, start, end } = this.selection;
+    if (!this.target) return;
+    const { key, start, end } = this.target;
     this.selection = { key: id, start, end };
     this.edit([[key, start, end, NONE], [id, start, end, id]]);
     this.timeline.reveal(id);
@@ -261,7 +273,7 @@ class Page {
     const { done, edits } = corrections;
     byId("undo").disabled = done === 0;
     byId("redo").disabled = done === edits.length;
-    const start = corrections.video.labels ? "Starting from this video's labels" : "Starting from the model's predictions";
+    const start = corrections.video.labels ? "Starting from this video's labels" : `Starting from the predictions of ${corrections.video.model || "the model"}`;
     const count = `${done} ${done === 1 ? "edit" : "edits"}`;
     const place = corrections.isSaved ? "saved as CSV" : "kept in this browser, not yet saved as CSV";
     byId("state").textContent = edits.length ? `${count}, ${place}` : start;
@@ -310,7 +322,7 @@ class Page {
     return `Click a row to select. Each has your version on top${labels}, and the model's score below.`;
   }
 
-  describe({ key, start, end }) {
+  describe({ key, start, end, isCut }) {
     const { names, exclusive } = this.review;
     const lane = this.corrections.lane(key);
     const ids = [...new Set(lane.ids.subarray(start, end))];
@@ -323,7 +335,7 @@ class Page {
     const id = exclusive ? ids[0] : key;
     const score = ids.length === 1 && id !== NONE ? this.corrections.meanScore(id, start, end) : null;
     const scoreText = score === null ? "" : `; the model gives it ${Math.round(score)}%`;
-    return [title, `${clockText(start)} to ${clockText(end)} (${end - start} s)\n${source}${scoreText}`];
+    return [title, `${clockText(start)} to ${clockText(end)} (${end - start} s${isCut ? ", the part in view" : ""})\n${source}${scoreText}`];
   }
 
   // Events.
@@ -334,7 +346,7 @@ class Page {
       play: () => this.togglePlay(),
       next: () => this.goToDoubt(1),
       previous: () => this.goToDoubt(-1),
-      confirm: () => this.paintFrom((lane) => lane.ids),
+      confirm: () => this.confirm(),
       "take-model": () => this.paintFrom((lane) => lane.predicted),
       clear: () => this.clear(),
       boundary: () => this.moveBoundaryHere(),

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import itertools
+import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,14 +18,17 @@ from numpy.typing import NDArray
 
 from spirit.cache import digest
 from spirit.datasets.records import Classes
-from spirit.files import write_text
+from spirit.errors import InputError, log
+from spirit.files import check_format, write_text
 from spirit.predictions.spreadsheets import csv_text
 from spirit.review import stretches
 from spirit.tasks import Task
 
-FORMAT, VERSION = "spirit-review", 1
+FORMAT, VERSION = "spirit-review", 2
 _HERE = Path(__file__).parent
 _SCRIPTS = ("corrections.js", "timeline.js", "page.js")
+_STORED = re.compile(rf'content="{FORMAT} (\d+)".*?id="data">(.*?)</script>', re.DOTALL)
+_COPY = re.compile(r"videos/review-copy-[0-9a-f]+\.mp4")
 # A class whose score never reaches this is sent as zeros, which keeps the page small.
 _LEAST_SCORE = 0.05
 _NO_PREDICTION = 255
@@ -33,36 +39,111 @@ class Reviewed:
     """One recording on the page.
 
     Attributes:
+        recording: Stands for the recording's content, and for how its seconds are counted.
         copy: The video to play, relative to the page.
         values: [seconds, C]: the scores, or NaN where there are none.
         labels: [seconds, C]: what it is labelled with already, if anything.
+        model: The name of the run that gave the scores.
     """
 
     id: str
+    recording: str
     copy: str
     values: NDArray[np.floating]
     labels: NDArray[np.bool_] | None
+    model: str = ""
 
 
-def is_review(page: Path) -> bool:
-    with page.open("rb") as file:
-        return f'content="{FORMAT} '.encode() in file.read(1000)
+class Page:
+    """A review's page, to which recordings are added. None is ever taken off it.
+
+    Args:
+        threshold: None where a second has exactly one class.
+        overwrite: Take the place of a page that is not a review.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        task: Task,
+        classes: Classes,
+        threshold: float | None,
+        overwrite: bool = False,
+    ) -> None:
+        self.path = path
+        self._threshold = threshold
+        self._overwrite = overwrite
+        self._first_added: str | None = None
+        columns, cells = task.segment_cells(classes)
+        names = task.class_names(classes)
+        self._classes = {
+            "exclusive": threshold is None,
+            "names": [name.replace(",", ", ") if len(columns) > 1 else name for name in names],
+            "columns": columns,
+            "cells": [_as_csv(row) for row in cells],
+        }
+        self._read()
+
+    def add(self, video: Reviewed) -> None:
+        """Add a recording, or renew it. Another that has its name is renamed, and stays."""
+        data = self._read()
+        videos = data["videos"]
+        # Corrections are kept in the browser under this, so they outlast writing the page again.
+        key = digest(data["key"], video.recording, len(video.values))
+        new = _video(video, self._threshold) | {"key": key}
+        places = [k for k, old in enumerate(videos) if (old["key"], old["name"]) == (key, video.id)]
+        outdated = {videos[k]["copy"] for k in places}
+        for old in videos:
+            if old["id"] == video.id and old["key"] != key:
+                _rename(old, {other["id"] for other in videos})
+        if places:
+            videos[places[0]] = new
+        else:
+            videos.append(new)
+        self._first_added = self._first_added or video.id
+        data["opens"] = [other["id"] for other in videos].index(self._first_added)
+        _write(self.path, data)
+        # Patient images that no page shows would be forgotten here.
+        for copy in outdated - {other["copy"] for other in videos}:
+            if _COPY.fullmatch(copy):
+                (self.path.parent / copy).unlink(missing_ok=True)
+
+    def _read(self) -> dict[str, Any]:
+        """Return what the page holds now, or refuse one that cannot be added to."""
+        key = digest(self.path.resolve(), self._classes["names"])
+        text = self.path.read_text("utf-8", "replace") if self.path.exists() else None
+        if not (found := _STORED.search(text or "")):
+            if text is not None and not self._overwrite:
+                raise InputError(
+                    f"{self.path}: is another page, which would be lost; choose another --out, or "
+                    "add --overwrite"
+                )
+            return self._classes | {"key": key, "videos": []}
+        check_format(self.path, {"format": FORMAT, "version": int(found[1])}, FORMAT, VERSION)
+        try:
+            data = {"key": key} | json.loads(found[2])
+        except ValueError:
+            raise InputError(f"{self.path}: is damaged; choose another --out") from None
+        if any(data[field] != value for field, value in self._classes.items()):
+            raise InputError(
+                f"{self.path}: is a review of other classes, which would be lost; choose another "
+                "--out"
+            )
+        # Version 1 had one threshold for all.
+        threshold = data.pop("threshold", None)
+        data["videos"] = [{"threshold": threshold, "name": v["id"]} | v for v in data["videos"]]
+        return data
 
 
-def write_page(
-    page: Path, videos: Sequence[Reviewed], task: Task, classes: Classes, threshold: float | None
-) -> None:
-    """Write the page. `threshold` is None where a second has exactly one class."""
-    columns, cells = task.segment_cells(classes)
-    names = task.class_names(classes)
-    data = {
-        "exclusive": threshold is None,
-        "threshold": threshold,
-        "names": [name.replace(",", ", ") if len(columns) > 1 else name for name in names],
-        "columns": columns,
-        "cells": [_as_csv(row) for row in cells],
-        "videos": [_video(video, threshold, digest(page.resolve(), names)) for video in videos],
-    }
+def _rename(video: dict[str, Any], taken: set[str]) -> None:
+    """Keep two recordings apart, on the page and in the files that it saves."""
+    names = (f"{video['name']}-earlier-{k}" for k in itertools.count(1))
+    id = next(name for name in names if name not in taken)
+    log.warning("The page has another recording called %s, which stays as %s", video["id"], id)
+    video |= {"id": id, "cell": _as_csv([id])}
+
+
+def _write(page: Path, data: dict[str, Any]) -> None:
     script = "\n".join((_HERE / name).read_text("utf-8") for name in _SCRIPTS)
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(_HERE), autoescape=True)
     html = environment.get_template("page.html").render(
@@ -78,15 +159,16 @@ def _as_csv(cells: Sequence[str]) -> str:
     return csv_text([cells]).removesuffix("\n")
 
 
-def _video(video: Reviewed, threshold: float | None, page_key: str) -> dict[str, Any]:
+def _video(video: Reviewed, threshold: float | None) -> dict[str, Any]:
     flags = stretches.predicted(video.values, threshold)
     kept = np.flatnonzero(flags.any(axis=0) | (video.values >= _LEAST_SCORE).any(axis=0))
     percent = np.nan_to_num(np.rint(100 * video.values), nan=_NO_PREDICTION).astype(np.uint8)
     return {
         "id": video.id,
         "cell": _as_csv([video.id]),
-        # Corrections are kept in the browser under this, so they outlast writing the page again.
-        "key": digest(page_key, video.id, len(flags)),
+        "name": video.id,
+        "model": video.model,
+        "threshold": threshold,
         "copy": video.copy,
         "seconds": len(flags),
         "predicted": stretches.stretches(flags),

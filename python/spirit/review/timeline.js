@@ -98,7 +98,7 @@ class Timeline {
   /** Return each second's certainty from 0 to 1: that of its least certain class. */
   certainty() {
     const { review, corrections } = this.page;
-    const { threshold } = review;
+    const { threshold } = corrections.video;
     const certainty = new Float32Array(corrections.video.seconds).fill(review.exclusive ? 0 : 1);
     for (const percent of corrections.scores.values()) {
       for (let second = 0; second < percent.length; second++) {
@@ -127,6 +127,7 @@ class Timeline {
     this.length = Math.min(Math.max(length, SHORTEST_VIEW), this.seconds);
     this.start = Math.max(0, Math.min(start, this.seconds - this.length));
     this.draw();
+    this.page.showSecond();
   }
 
   zoom(factor, about) {
@@ -260,12 +261,12 @@ class Timeline {
 
   /** Of many overlapping classes, show only those that occur, or nearly do, in the time in view. */
   hideEmptyRows() {
-    const { corrections, selection, review } = this.page;
+    const { corrections, selection } = this.page;
     const [first, stop] = [Math.floor(this.start), Math.ceil(this.start + this.length)];
     const occurs = (values, isPresent) => Boolean(values?.subarray(first, stop).some(isPresent));
     for (const { row, key } of this.rows.filter((row) => row.key !== null)) {
       const { ids, initial } = corrections.lane(key);
-      const isNear = (score) => score !== NO_PREDICTION && score >= 40 * review.threshold;
+      const isNear = (score) => score !== NO_PREDICTION && score >= 40 * corrections.video.threshold;
       const isKept = this.laneCount <= ALWAYS_SHOWN_ROWS || key === selection?.key;
       const isLabelled = [ids, initial].some((values) => occurs(values, (id) => id !== NONE));
       row.hidden = !(isKept || isLabelled || occurs(corrections.scores.get(key), isNear));
@@ -382,7 +383,7 @@ class Timeline {
 
   /** Draw an overlapping class: the user's version, then any labels, then the model's score. */
   drawClass(pen, id) {
-    const { corrections, review } = this.page;
+    const { corrections } = this.page;
     const { labels, seconds } = corrections.lane(id);
     const percent = corrections.scores.get(id);
     this.drawLane(pen, id, 21);
@@ -399,7 +400,7 @@ class Timeline {
         if (percent[second] !== NO_PREDICTION) score = Math.max(score, percent[second] / 100);
       }
       if (score < 0.05) return;
-      pen.fillStyle = score >= review.threshold ? "#58a6ff" : "#4b5d72";
+      pen.fillStyle = score >= corrections.video.threshold ? "#58a6ff" : "#4b5d72";
       pen.fillRect(left, 36 - 11 * score, width, 11 * score);
     });
   }

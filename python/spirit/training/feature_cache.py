@@ -14,17 +14,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from spirit.cache import FEATURES, RELEASED_FEATURES, cache_folder, digest, entries, is_there
-from spirit.cache.released import looks_whole
+from spirit.cache import FEATURES, cache_folder, digest, entries
 from spirit.cache.usage import make_room, session
 from spirit.datasets import stores
+from spirit.datasets.joined import parts_of
 from spirit.datasets.records import Integers, Video
-from spirit.datasets.sampling import (
-    Recording,
-    Sampling,
-    recording_key,
-    released_recording_key,
-)
+from spirit.datasets.sampling import Recording, Sampling, recording_key, source_of
 from spirit.errors import InputError, counted, log
 from spirit.inference.clips import encode_frames
 from spirit.inference.recordings import clip_outputs
@@ -64,7 +59,6 @@ class FeatureCache:
         elif model.tokeniser.form != 1:
             self._head = [model.tokeniser.form]
         self.folder = cache_folder() / FEATURES / name
-        self.released_folder = cache_folder() / RELEASED_FEATURES / name
 
     def tokens(self, recordings: Sequence[Recording]) -> list[Path]:
         """Encode every frame, and return a file of [frames, N, D] for each recording."""
@@ -104,7 +98,7 @@ class FeatureCache:
         found = {}
         for k, video in enumerate(videos):
             key = recording_key(video, self.sampling, quality)
-            if files := self._find_features(key) or self._adopt_features(video, key, quality):
+            if files := self._find_features(key):
                 found[k] = files
         if missing := [k for k in self._share_order(len(videos)) if k not in found]:
             recordings = open()
@@ -146,22 +140,14 @@ class FeatureCache:
         return f"{digest(key, self.model.tokeniser.form)}.tokens.npy"
 
     def _find_tokens(self, recording: Recording) -> Path | None:
-        path = self.folder / self._tokens_name(self._key(recording))
-        if found := entries.find(path):
-            return found
-        if not is_there(self.released_folder):
-            return None
-        if key := released_recording_key(recording.video, self.sampling, recording.quality):
-            released = self.released_folder / self._tokens_name(key)
-            if looks_whole(released, (len(recording.frames), *self._token_shape)):
-                about = self._about(recording.video, recording.quality)
-                return entries.adopt(released, path, about)
-        return None
+        return entries.find(self.folder / self._tokens_name(self._key(recording)))
 
     def _produce_tokens(self, recording: Recording, advance: Callable[[int], None]) -> Path:
         path = self.folder / self._tokens_name(self._key(recording))
         about = self._about(recording.video, recording.quality)
-        return entries.produce(path, partial(self._encode, recording, advance), about)
+        # Pictures can be recovered from a grid of tokens.
+        sources = parts_of(source_of(recording.video, self.sampling.fps))
+        return entries.produce(path, partial(self._encode, recording, advance), about, sources)
 
     def _encode(self, recording: Recording, advance: Callable[[int], None], path: Path) -> None:
         shape = len(recording.frames), *self._token_shape
@@ -198,36 +184,18 @@ class FeatureCache:
             size += len(recording.frames) * self._bytes_per_frame
         return size
 
-    def _feature_paths(self, folder: Path, key: str) -> tuple[Path, Path]:
+    def _feature_paths(self, key: str) -> tuple[Path, Path]:
         card = self.model.card
         form = [card.size, card.fps, card.clip_len, card.stride, *card.lookback]
         name = digest(key, form, *self._head)
-        return folder / f"{name}.seconds.npy", folder / f"{name}.clips.npy"
+        return self.folder / f"{name}.seconds.npy", self.folder / f"{name}.clips.npy"
 
     def _find_features(self, key: str) -> tuple[Path, Path] | None:
-        seconds, clips = map(entries.find, self._feature_paths(self.folder, key))
+        seconds, clips = map(entries.find, self._feature_paths(key))
         return (seconds, clips) if seconds and clips else None
 
-    def _adopt_features(
-        self, video: Video, key: str, quality: int | None
-    ) -> tuple[Path, Path] | None:
-        if not is_there(self.released_folder):
-            return None
-        if not (released_key := released_recording_key(video, self.sampling, quality)):
-            return None
-        old_seconds, old_clips = self._feature_paths(self.released_folder, released_key)
-        if not looks_whole(old_seconds):
-            return None
-        times = np.load(old_seconds)
-        shape = len(times), self.model.feature_width
-        if not ((np.diff(times) > 0).all() and looks_whole(old_clips, shape)):
-            return None
-        seconds, clips = self._feature_paths(self.folder, key)
-        about = self._about(video, quality)
-        return entries.adopt(old_seconds, seconds, about), entries.adopt(old_clips, clips, about)
-
     def _produce_features(self, recording: Recording) -> tuple[Path, Path]:
-        seconds, clips = self._feature_paths(self.folder, self._key(recording))
+        seconds, clips = self._feature_paths(self._key(recording))
         about = self._about(recording.video, recording.quality)
         return (
             entries.produce(seconds, lambda path: np.save(path, recording.seconds), about),
