@@ -10,7 +10,7 @@ import pytest
 import torch
 from command import python
 from footage import write, write_folder
-from spirit.loader import ClipLoader, open_frames
+from spirit.loader import ClipLoader, LoaderError, open_frames
 
 SIZE = (32, 48)
 linux = pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="counts through /proc")
@@ -57,6 +57,21 @@ def test_sources_and_loaders_pickle(paths):
     ((one,), (other,)) = pickle.loads(pickle.dumps(loader)), loader
     assert np.array_equal(one.frames, other.frames)
     assert np.array_equal(one.labels["y"], other.labels["y"])
+
+
+def test_an_error_carries_its_file_and_frame_also_through_a_pickle(tmp_path):
+    folder = write_folder(tmp_path / "a: b", [3, 4])
+    (spoilt := folder / "000004.png").write_bytes(b"no picture")
+    frames = open_frames(folder)
+    for action, expected in (
+        (lambda: frames.read([1]), (spoilt, 4)),
+        (lambda: frames.read([2]), (folder, None)),
+        (lambda: open_frames(folder / "none"), (folder / "none", None)),
+    ):
+        with pytest.raises(LoaderError) as caught:
+            action()
+        error = pickle.loads(pickle.dumps(caught.value))
+        assert (error.path, error.frame) == expected
 
 
 class Frames(torch.utils.data.Dataset):
@@ -130,7 +145,12 @@ def test_a_dropped_iterator_stops_its_threads(paths):
 def test_ctrl_c_ends_a_read_that_leaves_other_threads_running(paths):
     sources = [open_frames(paths[0], 25, (8, 8))] * 20_000
     loader, finished = ClipLoader(sources, 1, batch_size=1_000_000), []
-    threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
-        finished.extend(loader)
+    # A shell's background jobs start with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt):
+            finished.extend(loader)
+    finally:
+        signal.signal(signal.SIGINT, before)
     assert not finished

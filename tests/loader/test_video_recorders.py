@@ -22,7 +22,7 @@ def test_field_coded_frames_give_their_first_field_in_any_order(tmp_path, suffix
     assert indices(frames) == decoded
     assert [index_of(frames.read([k])[0]) for k in (26, 7, 17, 9, 8)] == [52, 14, 34, 18, 16]
     assert indices(open_frames(path, 5, SIZE)) == decoded[::5]
-    assert frames.video.interlaced and frames.video.corrected and frames.video.frames == 27
+    assert frames.video.interlaced and frames.video.frames == 27
 
 
 def test_a_damaged_second_field_spoils_its_frame(tmp_path):
@@ -72,7 +72,7 @@ def test_interlaced_frames_give_their_earlier_field(tmp_path, name, codec, heigh
         frames = open_frames(path, 5, **options)
         assert indices(frames) == list(range(0, 60, 10))
         assert max(map(footage.colour_error, frames.read([0, 5]))) <= 6
-    assert frames.video.interlaced and frames.video.corrected
+    assert frames.video.interlaced
 
 
 def write_hdr(path, curve, light):
@@ -110,7 +110,7 @@ def test_hdr_gives_the_ordinary_picture_and_keeps_highlights_apart(tmp_path, cur
     assert np.abs(seen - original)[1:].mean() < 1.5
     highlights = seen[0, [0, 21, 63], 1]
     assert highlights[0] == pytest.approx(226, abs=2) and 240 < highlights[1] < highlights[2]
-    assert frames.video.hdr and frames.video.corrected
+    assert frames.video.hdr
 
 
 def write_tracks(path, tracks):
@@ -145,7 +145,7 @@ def test_the_default_track_is_read_or_else_the_largest(tmp_path, name, defaults,
     shown = [500, 525], [0, 25]
     frames = open_frames(path, size=SIZE)
     assert indices(frames) == shown[expected]
-    assert (frames.video.tracks, frames.video.corrected) == (2, expected == 1)
+    assert frames.video.tracks == 2
     for stream in (0, 1):
         packed = open_frames(path, size=SIZE, stream=stream).pack(tmp_path / "store")
         assert indices(packed) == shown[stream]
@@ -160,9 +160,9 @@ def test_hevc_whose_box_says_version_0_is_read(tmp_path):
     assert indices(open_frames(path, 5, SIZE)) == list(range(0, 30, 5))
 
 
-def test_an_ordinary_video_is_not_called_corrected(tmp_path):
+def test_an_ordinary_video_has_no_flag_set(tmp_path):
     frames = open_frames(write(tmp_path / "a.mp4", 30, fps=30), 4)
     video = frames.video
-    assert not (video.corrected or video.interlaced or video.hdr or video.cut_off)
+    assert not (video.interlaced or video.hdr or video.cut_off)
     assert frames.source_frames.tolist() == [0, 7, 15, 22]
     assert frames.times == pytest.approx(frames.source_frames / 30)

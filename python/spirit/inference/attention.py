@@ -15,7 +15,7 @@ from spirit.errors import InputError
 from spirit.evaluation.fonts import drawable, families_for
 from spirit.files import replacing
 from spirit.inference.inputs import open_input
-from spirit.inference.lookback import clip_positions
+from spirit.loader._clips import clip_positions
 from spirit.models.heads.spirit.head import SpiritHead
 from spirit.models.recogniser import Recogniser
 

@@ -9,9 +9,6 @@ from spirit import _native
 from spirit.config.schema import Crop
 from spirit.errors import InputError
 
-# As many as the loader looks at in a whole recording.
-SURVEYED_FRAMES = 12
-
 
 class Cropper:
     """Cuts out a box, or the picture that it finds in the first seconds that show one.
@@ -23,7 +20,7 @@ class Cropper:
     def __init__(self, crop: Crop, fps: int) -> None:
         self.box = None if isinstance(crop, str) else crop
         self._fps = fps
-        self._frames_to_survey = SURVEYED_FRAMES if crop == "auto" else 0
+        self._frames_to_survey = _native.SURVEYED_FRAMES if crop == "auto" else 0
         self._next_survey: int | None = None
         self._finder: _native.PictureFinder | None = None
         self._first_shape: tuple[int, int] | None = None
@@ -37,13 +34,13 @@ class Cropper:
             self._survey(frame, shape, number)
         if not self.box:
             return frame
-        top, left, height, width = self.box
-        rows = _scaled(top, height, self._first_shape[0], shape[0])
-        return frame[rows, _scaled(left, width, self._first_shape[1], shape[1])]
+        kept = _native.follow_crop(self.box, self._first_shape, shape)
+        assert kept, "the box was checked in the first frame, or found in it"
+        top, left, height, width = kept
+        return frame[top : top + height, left : left + width]
 
     def _check_box(self, shape: tuple[int, int]) -> None:
-        top, left, height, width = self.box or (0, 0, 0, 0)
-        if top + height > shape[0] or left + width > shape[1]:
+        if self.box and not _native.follow_crop(self.box, shape, shape):
             raise InputError(
                 f"a frame {shape[0]} high and {shape[1]} wide does not hold the model's crop "
                 f"{self.box}; push whole frames, of the size that it was trained on"
@@ -58,8 +55,3 @@ class Cropper:
         self.box = self._finder.region()
         if self.box:
             self._frames_to_survey -= 1
-
-
-def _scaled(start: int, length: int, before: int, now: int) -> slice:
-    """Follow a change of resolution, as the loader does."""
-    return slice(start * now // before, -(-(start + length) * now // before))

@@ -1,8 +1,6 @@
 """Clips at uneven offsets, for `data.lookback`.
 
-The loader orders the clips and labels them. Their frames are chosen here, by the loader's rule: a
-slot takes the first frame at or after the number that it wants, and so never a later one than the
-clip's last.
+The loader orders the clips and labels them. Their frames are chosen here, by the loader's rule.
 """
 
 from __future__ import annotations
@@ -14,11 +12,7 @@ import numpy as np
 
 from spirit.datasets.records import Integers
 from spirit.loader import Batch
-
-
-def clip_positions(numbers: Integers, ends: Integers, offsets: Sequence[int]) -> Integers:
-    """Return the positions in `numbers` of each clip's frames: [clips, T]."""
-    return np.searchsorted(numbers, ends[:, None] - np.array(offsets))
+from spirit.loader._clips import clip_positions
 
 
 def at_offsets(batch: Batch, numbers: Sequence[Integers], offsets: Sequence[int]) -> Batch:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 import os
-from bisect import bisect_left
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,6 +19,7 @@ from spirit.devices import Device, runtime_of
 from spirit.errors import InputError
 from spirit.inference.cropping import Cropper
 from spirit.live.timing import SampleClock
+from spirit.loader._clips import clip_positions
 from spirit.models.weights import load_model
 from spirit.predictions.scores import MAX_GAP_SECONDS
 from spirit.runs.folder import weights_of
@@ -169,7 +169,7 @@ class Stream:
         """Score the clip that ends at a sample. With `reuse`, the last clip stands for it."""
         if not reuse:
             held = list(self._tokens)
-            places = [bisect_left(held, number - offset) for offset in self._model.card.offsets]
+            (places,) = clip_positions(held, [number], self._model.card.offsets)
             self._output = self._decide(torch.cat([self._tokens[held[k]] for k in places]))
         logits = self._output
         if self._model.sequence:

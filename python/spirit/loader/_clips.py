@@ -9,9 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._extension import LoaderError, native
+from ._extension import failure, native
 from ._frames import Frames, integers, thread_count
 from ._labels import Labels
+
+
+def clip_positions(
+    numbers: ArrayLike, ends: ArrayLike, offsets: Sequence[int]
+) -> NDArray[np.int64]:
+    """Return where in `numbers` the frames lie that are `offsets` before each end: [clips, T].
+
+    This is `ClipLoader`'s own rule, for callers that hold the frames themselves.
+    """
+    wanted = integers(ends, "ends")[:, None] - integers(offsets, "offsets")
+    return native.clip_slots(integers(numbers, "numbers"), wanted.ravel()).reshape(wanted.shape)
 
 
 @dataclass(frozen=True)
@@ -206,7 +217,7 @@ class ClipLoader:
             try:
                 labels = self._labels[k]._build() if self._labels else None
             except ValueError as error:
-                raise LoaderError(f"{source.path}: {error}") from None
+                raise failure(source.path, str(error)) from None
             numbers = None if ends is None else integers(ends, "ends").tolist()
             inputs.append((source._source, labels, numbers))
         return native.Loader(inputs, self._settings)

@@ -1,6 +1,7 @@
 """The Rust extension. This package is also installed alone, as `spirit_loader`, with it inside."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,5 +12,14 @@ else:
 LoaderError = native.LoaderError
 # So that it unpickles, as when a DataLoader's worker raises it.
 LoaderError.__module__ = __name__.rpartition(".")[0]
+LoaderError.path = LoaderError.frame = None
 
-__all__ = ["LoaderError", "native"]
+
+def failure(path: Path, cause: str) -> native.LoaderError:
+    """Return the error for a file that cannot be used."""
+    error = LoaderError(f"{path}: {cause}")
+    error.path = path
+    return error
+
+
+__all__ = ["LoaderError", "failure", "native"]

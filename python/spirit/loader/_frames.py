@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._cache import cache_folder, index_folder
-from ._extension import LoaderError, native
+from ._extension import failure, native
 
 DEFAULT_SIZE = (224, 224)
 
@@ -59,7 +59,6 @@ class VideoDetails:
         hdr: The first frame is HLG or PQ. Such frames are converted to ordinary range.
         audio_lead: Seconds by which the first frame comes after the first sound; 0 without sound.
         cut_off: The file lists frames that it no longer holds.
-        corrected: Release 0.1.0 may have given other frames, so what was made from those is stale.
     """
 
     frames: int
@@ -69,7 +68,6 @@ class VideoDetails:
     hdr: bool
     audio_lead: float
     cut_off: bool
-    corrected: bool
 
 
 class Frames:
@@ -191,8 +189,8 @@ class Frames:
             path.parent.mkdir(parents=True, exist_ok=True)
             lock = path.with_name(f".{path.name}.lock").open("a")
         except OSError as error:
-            raise LoaderError(
-                f"{path.parent}: {error.strerror}; set SPIRIT_CACHE to a folder that can be written"
+            raise failure(
+                path.parent, f"{error.strerror}; set SPIRIT_CACHE to a folder that can be written"
             ) from None
         with lock:
             with contextlib.suppress(OSError):  # Some network file systems have no locks.
@@ -203,7 +201,7 @@ class Frames:
         wanted = integers(positions, "positions")
         outside = wanted[(wanted < 0) | (wanted >= len(self))]
         if outside.size:
-            raise LoaderError(f"{self.path}: has {len(self)} frames, none at {outside[0]}")
+            raise failure(self.path, f"has {len(self)} frames, none at {outside[0]}")
         return wanted
 
 
@@ -277,9 +275,9 @@ def open_frames(
     )
     frames = Frames(source, stream=stream)
     if fps is not None and frames.fps != rate:
-        raise LoaderError(f"{first}: was packed at {frames.fps} fps, not {rate}; pack again")
+        raise failure(first, f"was packed at {frames.fps} fps, not {rate}; pack again")
     if size not in (..., None) and frames.size != shape:
-        raise LoaderError(f"{first}: was packed at size {frames.size}, not {shape}; pack again")
+        raise failure(first, f"was packed at size {frames.size}, not {shape}; pack again")
     if check_source:
         source.check_fresh()
     return frames
@@ -298,9 +296,9 @@ def _reopen(
     source = native.Source(path, rate, size, index_folder=index_folder(), **options)
     frames = Frames(source, stream=options.get("stream"))
     if (frames.fps, frames.size) != (fps, size):
-        raise LoaderError(f"{path}: has changed since it was pickled")
+        raise failure(path, "has changed since it was pickled")
     if positions is not None:
         return frames.select(positions, numbers)
     if not np.array_equal(frames.numbers, numbers):
-        raise LoaderError(f"{path}: has changed since it was pickled")
+        raise failure(path, "has changed since it was pickled")
     return frames

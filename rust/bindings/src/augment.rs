@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 use spirit_loader::{Policy, Transform, Transforms};
 
-use crate::raise;
+use crate::errors::raise;
 
 /// Read from the attributes of the same names.
 #[derive(FromPyObject)]

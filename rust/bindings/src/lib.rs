@@ -3,29 +3,17 @@
 #![warn(clippy::undocumented_unsafe_blocks)]
 
 mod augment;
+mod errors;
 mod loader;
+mod rules;
 mod signals;
 mod source;
 
 use std::path::PathBuf;
 
-use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
-use spirit_loader::Error;
 
-pyo3::create_exception!(
-    spirit.loader,
-    LoaderError,
-    PyException,
-    "A file or frame cannot be read. The message names the file, the frame and the cause."
-);
-
-fn raise(error: Error) -> PyErr {
-    match error {
-        Error::Invalid(message) => PyValueError::new_err(message),
-        error => LoaderError::new_err(error.to_string()),
-    }
-}
+use errors::raise;
 
 /// The version, licence and decoders of the linked FFmpeg, if there is one.
 #[pyfunction]
@@ -50,14 +38,20 @@ fn frame_files(py: Python<'_>, folder: PathBuf) -> PyResult<Vec<PathBuf>> {
 mod _native {
     #[pymodule_export]
     use super::{
-        LoaderError, default_threads, ffmpeg, frame_files,
+        default_threads,
+        errors::LoaderError,
+        ffmpeg, frame_files,
         loader::{Batches, Labels, Loader},
-        source::{PictureFinder, Source, resize},
+        rules::{PictureFinder, clip_slots, follow_crop, resize},
+        source::Source,
     };
 
     #[cfg(feature = "video")]
     #[pymodule_export]
     use super::source::pack_together;
+
+    #[pymodule_export]
+    const SURVEYED_FRAMES: usize = spirit_loader::SURVEYED_FRAMES;
 
     #[pymodule_export]
     const OPTIMISED: bool = !cfg!(debug_assertions);

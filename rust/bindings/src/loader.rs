@@ -10,9 +10,9 @@ use pyo3::prelude::*;
 use spirit_loader::{Ontology, Pixels, Track};
 
 use crate::augment::Augment;
+use crate::errors::{LoaderError, raise};
 use crate::signals::PATIENCE;
 use crate::source::Source;
-use crate::{LoaderError, raise};
 
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
 

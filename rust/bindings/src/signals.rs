@@ -6,7 +6,7 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use spirit_loader::{Cancel, Error, Result};
 
-use crate::raise;
+use crate::errors::raise;
 
 /// How often a waiting call lets Python handle signals.
 pub const PATIENCE: Duration = Duration::from_millis(50);

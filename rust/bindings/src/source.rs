@@ -7,17 +7,17 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use spirit_loader::{Crop, Encoding, Kind, Options, Rate, Region, Size};
 
-use crate::raise;
+use crate::errors::raise;
 use crate::signals::interruptible;
 
-fn size((height, width): (usize, usize)) -> PyResult<Size> {
+pub fn size((height, width): (usize, usize)) -> PyResult<Size> {
     Size::new(height, width).map_err(raise)
 }
 
 /// (top, left, height, width).
-type Edges = (usize, usize, usize, usize);
+pub type Edges = (usize, usize, usize, usize);
 
-fn edges(Region { top, left, height, width }: Region) -> Edges {
+pub fn edges(Region { top, left, height, width }: Region) -> Edges {
     (top, left, height, width)
 }
 
@@ -31,7 +31,6 @@ pub struct Details {
     hdr: bool,
     audio_lead: f64,
     cut_off: bool,
-    corrected: bool,
 }
 
 #[pyclass(frozen, module = "spirit._native")]
@@ -95,7 +94,6 @@ impl Source {
             hdr: video.hdr,
             audio_lead: video.audio_lead,
             cut_off: video.cut_off,
-            corrected: video.corrected,
         })
     }
 
@@ -179,35 +177,4 @@ pub fn pack_together(
     });
     let stores: Vec<_> = stores.collect();
     interruptible(py, |cancel| spirit_loader::pack_together(&stores, threads, cancel))
-}
-
-#[pyfunction]
-pub fn resize<'py>(
-    py: Python<'py>,
-    pixels: PyReadonlyArray1<u8>,
-    shape: (usize, usize),
-    wanted: (usize, usize),
-) -> PyResult<Bound<'py, PyArray1<u8>>> {
-    let (pixels, from, to) = (pixels.as_slice()?, size(shape)?, size(wanted)?);
-    let resized = py.detach(|| spirit_loader::resize(pixels, from, to)).map_err(raise)?;
-    Ok(PyArray1::from_vec(py, resized))
-}
-
-#[pyclass(module = "spirit._native")]
-pub struct PictureFinder(spirit_loader::PictureFinder);
-
-#[pymethods]
-impl PictureFinder {
-    #[new]
-    fn new(shape: (usize, usize)) -> PyResult<Self> {
-        Ok(Self(spirit_loader::PictureFinder::new(size(shape)?)))
-    }
-
-    fn add(&mut self, pixels: PyReadonlyArray1<u8>) -> PyResult<()> {
-        self.0.add(pixels.as_slice()?).map_err(raise)
-    }
-
-    fn region(&self) -> Option<Edges> {
-        self.0.region().map(edges)
-    }
 }

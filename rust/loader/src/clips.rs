@@ -10,10 +10,14 @@ pub(crate) fn clip(
     length: usize,
     stride: usize,
 ) -> impl Iterator<Item = usize> {
-    (0..length).rev().map(move |back| {
-        let wanted = numbers[end].saturating_sub((back * stride) as i64);
-        numbers[..end].partition_point(|&number| number < wanted)
-    })
+    (0..length)
+        .rev()
+        .map(move |back| slot(&numbers[..end], numbers[end].saturating_sub((back * stride) as i64)))
+}
+
+/// The position, among ascending `numbers`, that stands for an earlier frame of a clip.
+pub fn slot(numbers: &[i64], wanted: i64) -> usize {
+    numbers.partition_point(|&number| number < wanted)
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use crate::error::require;
 use crate::{Result, Size};
 
 /// Frames that are looked at to find the picture.
-const SURVEYED: usize = 12;
+pub const SURVEYED_FRAMES: usize = 12;
 /// Borders are no brighter than this, even where black was stored as 16.
 const BLACK: u8 = 24;
 /// Lettering in a border is thinner than a block: this share of the frame's height.
@@ -41,6 +41,24 @@ impl Region {
 
     pub(crate) fn size(self) -> Size {
         Size { height: self.height, width: self.width }
+    }
+
+    /// Whether it is a box of some area within a frame of this size.
+    pub fn fits(self, frame: Size) -> bool {
+        let fits =
+            |start: usize, length, side: usize| (1..=side.saturating_sub(start)).contains(&length);
+        fits(self.top, self.height, frame.height) && fits(self.left, self.width, frame.width)
+    }
+
+    /// Follow a change of resolution, from the `first` size to that of a later `frame`.
+    pub fn scaled(self, first: Size, frame: Size) -> Self {
+        let scaled = |start: usize, length: usize, from: usize, to: usize| {
+            let begin = start * to / from;
+            (begin, ((start + length) * to).div_ceil(from) - begin)
+        };
+        let (top, height) = scaled(self.top, self.height, first.height, frame.height);
+        let (left, width) = scaled(self.left, self.width, first.width, frame.width);
+        Self { top, left, height, width }
     }
 
     /// Move the region's pixels to the start of a frame, and return them.
@@ -81,11 +99,7 @@ impl Framing {
         size: Option<Size>,
     ) -> std::result::Result<Self, String> {
         let Some(region) = region else { return Ok(Self::whole(size.unwrap_or(first))) };
-        let fits =
-            |start: usize, length, side: usize| (1..=side.saturating_sub(start)).contains(&length);
-        if !fits(region.top, region.height, first.height)
-            || !fits(region.left, region.width, first.width)
-        {
+        if !region.fits(first) {
             return Err(format!(
                 "has frames {} high and {} wide, which do not hold the crop {region}; a crop is \
                  (top, left, height, width)",
@@ -98,19 +112,13 @@ impl Framing {
     /// What to keep of a frame of this size, unless that is all of it.
     pub(crate) fn region_in(&self, frame: Size) -> Option<Region> {
         let (region, first) = self.crop?;
-        let scaled = |start: usize, length: usize, from: usize, to: usize| {
-            let begin = start * to / from;
-            (begin, ((start + length) * to).div_ceil(from) - begin)
-        };
-        let (top, height) = scaled(region.top, region.height, first.height, frame.height);
-        let (left, width) = scaled(region.left, region.width, first.width, frame.width);
-        Some(Region { top, left, height, width }).filter(|&kept| kept != Region::all_of(frame))
+        Some(region.scaled(first, frame)).filter(|&kept| kept != Region::all_of(frame))
     }
 }
 
 /// The positions of the frames to look at, from the middles of equal stretches of `count`.
 pub(crate) fn spread(count: usize) -> impl Iterator<Item = usize> {
-    let taken = count.min(SURVEYED);
+    let taken = count.min(SURVEYED_FRAMES);
     (0..taken).map(move |k| (2 * k + 1) * count / (2 * taken))
 }
 

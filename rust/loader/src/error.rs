@@ -32,6 +32,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// The file or folder that is at fault, if one is.
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::File { path, .. } | Self::Frame { path, .. } => Some(path),
+            _ => None,
+        }
+    }
+
     pub(crate) fn file(path: &Path, cause: impl Display) -> Self {
         Self::File { path: path.into(), cause: cause.to_string() }
     }

@@ -5,8 +5,9 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use crate::crop::{Framing, spread};
+use crate::image::ImageDecoder;
 use crate::series::{self, Listing};
-use crate::source::{Backend, Scratch, Sink};
+use crate::sink::Sink;
 use crate::{Cancel, Crop, Error, Options, PictureFinder, Region, Result, Size, image};
 
 const MAX_FILE_BYTES: u64 = 1 << 29;
@@ -53,26 +54,33 @@ impl Folder {
     /// Look at frames from all over the folder. Damaged ones are left out.
     fn find_picture(&self, whole: Size, cancel: &Cancel) -> Result<Region> {
         let (mut finder, mut pixels) = (PictureFinder::new(whole), vec![0; whole.bytes()]);
-        let mut scratch = Scratch::default();
+        let (mut bytes, mut decoder) = Default::default();
         for position in spread(self.listing.frames.len()) {
             cancel.check()?;
-            if self.read(&[position], &mut scratch, cancel, &mut |fill| fill(&mut pixels)).is_ok() {
+            if self
+                .read(&[position], &mut bytes, &mut decoder, &mut |fill| fill(&mut pixels))
+                .is_ok()
+            {
                 finder.add(&pixels)?;
             }
         }
         Ok(finder.region().unwrap_or(Region::all_of(whole)))
     }
-}
 
-impl Backend for Folder {
-    fn read(&self, run: &[usize], scratch: &mut Scratch, _: &Cancel, sink: Sink) -> Result<()> {
+    pub(crate) fn read(
+        &self,
+        run: &[usize],
+        bytes: &mut Vec<u8>,
+        decoder: &mut ImageDecoder,
+        sink: Sink,
+    ) -> Result<()> {
         for &position in run {
             let (number, name) = &self.listing.frames[position];
             let path = self.path.join(&**name);
             let fault = |cause: String| Error::frame(&path, *number, cause);
-            slurp(&path, &mut scratch.bytes).map_err(|e| fault(format!("cannot be read: {e}")))?;
+            slurp(&path, bytes).map_err(|e| fault(format!("cannot be read: {e}")))?;
             sink(&mut |out| {
-                let decoded = scratch.image.decode(&scratch.bytes, &self.framing, out);
+                let decoded = decoder.decode(bytes, &self.framing, out);
                 decoded.map_err(|e| fault(format!("cannot be decoded: {e}")))
             })?;
         }

@@ -1,6 +1,7 @@
 //! Random access: sort the requests, decode each frame once, and write it where it is wanted.
 
 use crate::augment::{Buffers, Recipe};
+use crate::error::require;
 use crate::source::Scratch;
 use crate::threads::{decoder_threads, for_each};
 use crate::{Cancel, Result, Source};
@@ -16,6 +17,28 @@ pub(crate) struct Request<'a> {
 pub(crate) struct Worker {
     scratch: Scratch,
     buffers: Buffers,
+}
+
+impl Source {
+    /// Decode the frames at `positions`, in any order and with repeats, into `out`.
+    pub fn read_into(
+        &self,
+        positions: &[usize],
+        out: &mut [u8],
+        threads: usize,
+        cancel: &Cancel,
+    ) -> Result<()> {
+        self.check_positions(positions)?;
+        require!(
+            out.len() == positions.len() * self.size().bytes(),
+            "the buffer has the wrong size"
+        );
+        let requests = positions.iter().zip(out.chunks_exact_mut(self.size().bytes()));
+        let requests =
+            requests.map(|(&position, out)| Request { source: 0, position, recipe: None, out });
+        let mut workers: Vec<_> = (0..threads.max(1)).map(|_| Default::default()).collect();
+        gather(std::slice::from_ref(self), requests.collect(), &mut workers, cancel)
+    }
 }
 
 pub(crate) fn gather(

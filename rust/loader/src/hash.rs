@@ -12,3 +12,8 @@ fn mix(value: u64) -> u64 {
 pub(crate) fn hash(parts: impl IntoIterator<Item = u64>) -> u64 {
     parts.into_iter().fold(0, |state, part| mix(mix(state) ^ part))
 }
+
+/// From 0 up to 1.
+pub(crate) fn uniform(bits: u64) -> f64 {
+    (bits >> 11) as f64 / (1u64 << 53) as f64
+}

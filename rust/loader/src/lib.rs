@@ -18,10 +18,14 @@ mod image;
 mod labels;
 mod options;
 mod order;
+mod pack;
 mod pipeline;
 mod scale;
 mod series;
+mod settings;
+mod sink;
 mod source;
+mod stamp;
 mod store;
 mod stream;
 mod threads;
@@ -30,16 +34,20 @@ mod video;
 
 pub use augment::{Operation, Policy, Transform, Transforms};
 pub use batch::{Batch, Pixels};
-pub use crop::{Crop, PictureFinder, Region};
+pub use clips::slot;
+pub use crop::{Crop, PictureFinder, Region, SURVEYED_FRAMES};
 pub use error::{Error, Result};
 pub use folder::frame_files;
 pub use geometry::{Rate, Size};
 pub use labels::{Labels, Ontology};
 pub use options::{Details, Options, Shown};
-pub use pipeline::{Batches, Loader, Settings, Track};
+#[cfg(feature = "video")]
+pub use pack::pack_together;
+pub use pipeline::{Batches, Loader, Track};
 pub use scale::resize;
+pub use settings::Settings;
 pub use source::{Kind, Source};
 pub use store::Encoding;
 pub use threads::{Cancel, default_threads};
 #[cfg(feature = "video")]
-pub use video::{Ffmpeg, ffmpeg, pack_together};
+pub use video::{Ffmpeg, ffmpeg};

@@ -39,8 +39,6 @@ pub struct Details {
     pub audio_lead: f64,
     /// The file lists frames that it no longer holds.
     pub cut_off: bool,
-    /// Release 0.1.0 may have given other frames, so what was made from those is stale.
-    pub corrected: bool,
 }
 
 /// One of a video's own frames.

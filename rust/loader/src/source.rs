@@ -5,42 +5,18 @@ use std::sync::Arc;
 
 use crate::error::require;
 use crate::folder::Folder;
-use crate::gather::{Request, gather};
 use crate::image::ImageDecoder;
+use crate::sink::Sink;
+use crate::stamp::stamp;
 use crate::store::{self, Store};
-use crate::{Cancel, Crop, Details, Encoding, Error, Options, Rate, Region, Result, Shown, Size};
+use crate::{Cancel, Crop, Details, Error, Options, Rate, Region, Result, Shown, Size};
 
-/// Writes one frame into the buffer that it is given.
-pub(crate) type Fill<'a> = &'a mut dyn FnMut(&mut [u8]) -> Result<()>;
-/// Called once per wanted frame, in order. It chooses where the frame goes.
-pub(crate) type Sink<'a> = &'a mut dyn FnMut(Fill) -> Result<()>;
-
-pub(crate) trait Backend: Send + Sync {
-    /// Neighbouring frames of one run are cheaper to decode together than apart.
-    fn run(&self, position: usize) -> usize {
-        position
-    }
-
-    /// Decode ascending positions of one run.
-    fn read(&self, run: &[usize], scratch: &mut Scratch, cancel: &Cancel, sink: Sink)
-    -> Result<()>;
-
-    fn shown(&self, _position: usize) -> Option<Shown> {
-        None
-    }
-
-    fn details(&self) -> Option<Details> {
-        None
-    }
-
-    fn indexes(&self) -> Vec<Vec<u8>> {
-        Vec::new()
-    }
-
+#[derive(Clone)]
+pub(crate) enum Backend {
+    Folder(Arc<Folder>),
+    Store(Arc<Store>),
     #[cfg(feature = "video")]
-    fn as_video(&self) -> Option<&crate::video::Video> {
-        None
-    }
+    Video(Arc<crate::video::Video>),
 }
 
 /// What one thread keeps between frames. It holds at most one file open.
@@ -68,7 +44,7 @@ pub enum Kind {
 /// Numbered RGB frames of one size. Cheap to clone; keeps no file open.
 #[derive(Clone)]
 pub struct Source {
-    pub(crate) backend: Arc<dyn Backend>,
+    pub(crate) backend: Backend,
     paths: Arc<[PathBuf]>,
     kind: Kind,
     rate: Rate,
@@ -113,7 +89,7 @@ impl Source {
         if kind != Kind::Video && options.stream.is_some_and(|place| place > 0) {
             return Err(Error::file(path, "is no video file, and has no tracks to choose from"));
         }
-        let stamp = (kind != Kind::Folder).then(|| store::stamp(&paths)).transpose()?;
+        let stamp = (kind != Kind::Folder).then(|| stamp(&paths)).transpose()?;
         let source = |backend, numbers, rate, size, crop| {
             let paths = paths.clone();
             Self {
@@ -136,7 +112,10 @@ impl Source {
                 let numbers = folder.listing.frames.iter().map(|frame| frame.0).collect();
                 let (framing, ignored) = (folder.framing, folder.listing.ignored);
                 let crop = framing.crop.map(|crop| crop.0);
-                Ok(Self { ignored, ..source(Arc::new(folder), numbers, rate, framing.size, crop) })
+                Ok(Self {
+                    ignored,
+                    ..source(Backend::Folder(Arc::new(folder)), numbers, rate, framing.size, crop)
+                })
             }
             Kind::Store => {
                 let store = Store::open(path)?;
@@ -148,14 +127,14 @@ impl Source {
                         return Err(Error::file(path, "was not packed with this crop; pack again"));
                     }
                 }
-                Ok(source(Arc::new(store), numbers, rate, size, crop))
+                Ok(source(Backend::Store(Arc::new(store)), numbers, rate, size, crop))
             }
             #[cfg(feature = "video")]
             Kind::Video => {
                 let video = crate::video::Video::open(&paths, rate, options, cancel)?;
                 let (numbers, framing) = ((0..video.len() as i64).collect(), video.framing);
                 let crop = framing.crop.map(|crop| crop.0);
-                Ok(source(Arc::new(video), numbers, rate, framing.size, crop))
+                Ok(source(Backend::Video(Arc::new(video)), numbers, rate, framing.size, crop))
             }
             #[cfg(not(feature = "video"))]
             Kind::Video => Err(Error::file(
@@ -196,34 +175,6 @@ impl Source {
         Ok(Self { numbers: numbers.into(), selection, ..self.clone() })
     }
 
-    /// Decode the frames at `positions`, in any order and with repeats, into `out`.
-    pub fn read_into(
-        &self,
-        positions: &[usize],
-        out: &mut [u8],
-        threads: usize,
-        cancel: &Cancel,
-    ) -> Result<()> {
-        self.check_positions(positions)?;
-        require!(out.len() == positions.len() * self.size.bytes(), "the buffer has the wrong size");
-        let requests = positions.iter().zip(out.chunks_exact_mut(self.size.bytes()));
-        let requests =
-            requests.map(|(&position, out)| Request { source: 0, position, recipe: None, out });
-        let mut workers: Vec<_> = (0..threads.max(1)).map(|_| Default::default()).collect();
-        gather(std::slice::from_ref(self), requests.collect(), &mut workers, cancel)
-    }
-
-    /// Decode every frame once into a store at `path`, continuing an interrupted attempt.
-    pub fn pack(
-        &self,
-        path: &Path,
-        encoding: Encoding,
-        threads: usize,
-        cancel: &Cancel,
-    ) -> Result<()> {
-        store::pack::pack(self, path, encoding, threads.max(1), cancel)
-    }
-
     /// Each frame's number, ascending: k for a video's samples, the file's number in a folder.
     pub fn numbers(&self) -> &[i64] {
         &self.numbers
@@ -246,17 +197,31 @@ impl Source {
 
     /// For a video, the frame that each sample shows.
     pub fn shown(&self) -> Option<Vec<Shown>> {
-        (0..self.numbers.len()).map(|position| self.backend.shown(self.inner(position))).collect()
+        match &self.backend {
+            #[cfg(feature = "video")]
+            Backend::Video(video) => {
+                Some((0..self.numbers.len()).map(|k| video.shown(self.inner(k))).collect())
+            }
+            _ => None,
+        }
     }
 
     /// What kind of video this is, if it is one.
     pub fn details(&self) -> Option<Details> {
-        self.backend.details()
+        match &self.backend {
+            #[cfg(feature = "video")]
+            Backend::Video(video) => Some(video.details()),
+            _ => None,
+        }
     }
 
     /// What opening has learnt of each video file, for [`Options::indexes`] in another process.
     pub fn indexes(&self) -> Vec<Vec<u8>> {
-        self.backend.indexes()
+        match &self.backend {
+            #[cfg(feature = "video")]
+            Backend::Video(video) => video.indexes(),
+            _ => Vec::new(),
+        }
     }
 
     /// What holds the frames.
@@ -279,7 +244,7 @@ impl Source {
         self.ignored
     }
 
-    fn check_positions(&self, positions: &[usize]) -> Result<()> {
+    pub(crate) fn check_positions(&self, positions: &[usize]) -> Result<()> {
         let count = self.numbers.len();
         match positions.iter().find(|&&position| position >= count) {
             Some(bad) => {
@@ -294,7 +259,11 @@ impl Source {
     }
 
     pub(crate) fn same_run(&self, a: usize, b: usize) -> bool {
-        self.backend.run(self.inner(a)) == self.backend.run(self.inner(b))
+        match &self.backend {
+            #[cfg(feature = "video")]
+            Backend::Video(video) => video.run(self.inner(a)) == video.run(self.inner(b)),
+            _ => self.inner(a) == self.inner(b),
+        }
     }
 
     pub(crate) fn read_run(
@@ -306,6 +275,16 @@ impl Source {
     ) -> Result<()> {
         cancel.check()?;
         let run: Vec<_> = positions.map(|position| self.inner(position)).collect();
-        self.backend.read(&run, scratch, cancel, sink)
+        match &self.backend {
+            Backend::Folder(folder) => {
+                folder.read(&run, &mut scratch.bytes, &mut scratch.image, sink)
+            }
+            Backend::Store(store) => store.read(&run, &mut scratch.image, sink),
+            #[cfg(feature = "video")]
+            Backend::Video(video) => {
+                let samples: Vec<_> = run.iter().map(|&sample| (&**video, sample)).collect();
+                video.read_for(&samples, &mut scratch.video, scratch.threads, cancel, sink)
+            }
+        }
     }
 }

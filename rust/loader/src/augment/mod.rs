@@ -2,16 +2,18 @@
 //! any further transforms.
 
 mod colour;
+mod step;
 mod transform;
 mod warp;
 
 use std::str::FromStr;
 
 use crate::error::require;
-use crate::hash::hash;
+use crate::hash::{hash, uniform};
 use crate::scale::Scaler;
 use crate::{Error, Result, Size};
 use colour::{Table, Tone};
+use step::Step;
 pub use transform::{Transform, Transforms};
 use warp::Affine;
 
@@ -85,25 +87,6 @@ impl Default for Policy {
     }
 }
 
-enum Step {
-    Warp(Affine),
-    Tone(Tone),
-    Saturate(f32),
-    Sharpen(f32),
-    /// Onto a canvas of this size, which is then scaled to the frame's.
-    WarpOnto(Affine, Size),
-    SmoothWarp(Affine),
-    ShiftHsv {
-        turns: f32,
-        saturation: f32,
-        value: f32,
-    },
-    Noise {
-        deviation: f32,
-        seed: u64,
-    },
-}
-
 /// One clip's augmentation.
 pub(crate) struct Recipe(Vec<Step>);
 
@@ -148,11 +131,6 @@ fn step(operation: Operation, level: f64, signed: f64, size: Size) -> Option<Ste
         AutoContrast => Step::Tone(Tone::AutoContrast),
         Equalize => Step::Tone(Tone::Equalize),
     })
-}
-
-/// From 0 up to 1.
-fn uniform(bits: u64) -> f64 {
-    (bits >> 11) as f64 / (1u64 << 53) as f64
 }
 
 /// One thread's buffers.

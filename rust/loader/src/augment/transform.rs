@@ -1,10 +1,10 @@
 //! Augmentations that each happen by chance, as the published triplet baselines use them.
 
 use super::colour::Tone;
+use super::step::Step;
 use super::warp::Affine;
-use super::{Step, uniform};
 use crate::error::require;
-use crate::hash::hash;
+use crate::hash::{hash, uniform};
 use crate::{Result, Size};
 
 /// One augmentation. Its amounts are drawn evenly, once per clip, from minus to plus each limit.

@@ -29,13 +29,13 @@ pub(crate) struct Header {
     pub(crate) size: Size,
     pub(crate) rate: Rate,
     pub(crate) numbers: Arc<[i64]>,
-    pub(super) encoding: Encoding,
+    pub(crate) encoding: Encoding,
     pub(crate) crop: Option<Region>,
-    pub(super) sources: Vec<PathBuf>,
+    pub(crate) sources: Vec<PathBuf>,
     /// The sources' stamp when they were packed.
-    pub(super) stamp: u64,
-    /// A hash of the positions that were selected from the source, and of a corrected track.
-    pub(super) selection: u64,
+    pub(crate) stamp: u64,
+    /// A hash of the positions that were selected from the source, and of the video's track.
+    pub(crate) selection: u64,
 }
 
 /// Takes fields off the front of a slice. Every length is checked before it is used.

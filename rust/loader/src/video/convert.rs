@@ -1,64 +1,18 @@
 //! A decoded picture to upright RGB: its earlier field, cropped, scaled, in ordinary range.
 
 use ffmpeg_next::codec::Id;
-use ffmpeg_next::codec::packet::side_data::Type as SideData;
 use ffmpeg_next::format::Pixel;
 use ffmpeg_next::software::scaling::{Context, Flags};
 use ffmpeg_next::{color, ffi, frame};
-use serde::{Deserialize, Serialize};
 
 use super::codec::Codec;
-use super::demux::Demuxer;
 use super::hdr::Curve;
 use super::index::Index;
+use super::orientation::Orientation;
 use crate::crop::Framing;
 use crate::error::Outcome;
 use crate::scale::Scaler;
 use crate::{Region, Size};
-
-/// How a stored picture is turned for display: first transposed, then mirrored.
-#[derive(Clone, Copy, Default, Deserialize, PartialEq, Serialize)]
-pub(super) struct Orientation {
-    transpose: bool,
-    mirror_x: bool,
-    mirror_y: bool,
-}
-
-impl Orientation {
-    /// The nearest right angle to the stream's display matrix.
-    pub(super) fn of(demuxer: &Demuxer) -> Self {
-        let stream = demuxer.stream();
-        let matrix = stream.side_data().find(|data| data.kind() == SideData::DisplayMatrix);
-        let Some([a, b, _, c, d, ..]) = matrix.as_ref().map(|m| m.data().as_chunks::<4>().0) else {
-            return Self::default();
-        };
-        // A stored point (x, y) is shown at (a x + c y, b x + d y).
-        let [a, b, c, d] = [a, b, c, d].map(|bytes| i64::from(i32::from_ne_bytes(*bytes)));
-        let transpose = b.abs() > a.abs();
-        let (x, y) = if transpose { (c, b) } else { (a, d) };
-        Self { transpose, mirror_x: x < 0, mirror_y: y < 0 }
-    }
-
-    pub(super) fn apply_to(self, size: Size) -> Size {
-        if self.transpose { Size { height: size.width, width: size.height } } else { size }
-    }
-
-    /// Where a region of the upright picture, of size `shown`, lies in the stored one.
-    fn locate(self, mut region: Region, shown: Size) -> Region {
-        if self.mirror_x {
-            region.left = shown.width - region.left - region.width;
-        }
-        if self.mirror_y {
-            region.top = shown.height - region.top - region.height;
-        }
-        let Region { top, left, height, width } = region;
-        if self.transpose {
-            Region { top: left, left: top, height: width, width: height }
-        } else {
-            region
-        }
-    }
-}
 
 /// For an interlaced frame, the first line of its earlier field: 0 or 1.
 pub(super) fn earlier_field(frame: &frame::Video, codec: &Codec) -> Option<usize> {
@@ -159,9 +113,15 @@ fn view(
     Ok(view)
 }
 
-/// swscale, set up for the frame that it saw last, and that frame in 8 bits if it was HDR.
+/// swscale, set up for the last few kinds of frame, and a frame in 8 bits if it was HDR.
 #[derive(Default)]
-struct Renderer(Option<(Setup, Context, frame::Video)>, Vec<u8>);
+struct Renderer {
+    scalers: Vec<(Setup, Context, frame::Video)>,
+    ordinary: Vec<u8>,
+}
+
+/// Several crops or sizes of one video take turns, and each would set up its scaler again.
+const SCALERS: usize = 4;
 
 // SAFETY: a scaler has no tie to the thread that made it, and `Renderer` is its only owner.
 unsafe impl Send for Renderer {}
@@ -183,17 +143,22 @@ impl Renderer {
                 || matches!(frame.format(), YUVJ411P | YUVJ420P | YUVJ422P | YUVJ440P | YUVJ444P),
             to: (if curve.is_some() { Pixel::RGB48LE } else { Pixel::RGB24 }, stored),
         };
-        let cached = self.0.take().filter(|cached| cached.0 == setup);
+        let cached = self.scalers.iter().position(|cached| cached.0 == setup);
+        let latest = cached.map_or_else(|| scaler(setup), |k| Ok(self.scalers.remove(k)))?;
+        self.scalers.insert(0, latest);
+        self.scalers.truncate(SCALERS);
         // swscale may write past a row's end, so it gets a padded frame of FFmpeg's own.
-        let (_, scaler, rgb) = self.0.insert(cached.map_or_else(|| scaler(setup), Ok)?);
+        let (_, scaler, rgb) = &mut self.scalers[0];
         scaler.run(frame, rgb)?;
         let (mut pixels, mut pitch) = (rgb.data(0), rgb.stride(0));
         if let Some(curve) = curve {
-            self.1.resize(stored.bytes(), 0);
-            for (from, to) in pixels.chunks(pitch).zip(self.1.chunks_exact_mut(3 * stored.width)) {
+            self.ordinary.resize(stored.bytes(), 0);
+            for (from, to) in
+                pixels.chunks(pitch).zip(self.ordinary.chunks_exact_mut(3 * stored.width))
+            {
                 curve.convert(frame.color_primaries(), from, to);
             }
-            pixels = &self.1;
+            pixels = &self.ordinary;
             pitch = 3 * stored.width;
         }
         for (y, row) in out.chunks_exact_mut(3 * size.width).enumerate() {

@@ -7,10 +7,20 @@ use ffmpeg_next::{Packet, decoder, frame, packet};
 
 use super::codec::Codec;
 use super::demux::Demuxer;
-use super::fetch::Fetched;
 use super::log;
-use super::scan::Stored;
+use super::packets::Stored;
 use crate::{Cancel, Error, Result};
+
+/// A packet, or why it is not to be decoded.
+pub(super) enum Fetched {
+    Picture(Packet),
+    /// Decoding cannot start here.
+    Predicted(Packet),
+    /// Holds only parameters or metadata.
+    Pictureless(Packet),
+    Disposable,
+    Malformed,
+}
 
 /// Why the next wanted frame was not emitted.
 pub(super) enum Stop {

@@ -1,33 +1,23 @@
 //! Getting packet number n back out of the file, checked against what the index says of it.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use ffmpeg_next::packet::Mut;
 use ffmpeg_next::{Packet, ffi};
 
 use super::bitstream::{Role, Syntax, damage_reaches_back};
+use super::decode::Fetched;
 use super::demux::{Container, Demuxer};
+use super::packets::read_at;
 use super::part::Part;
-use crate::store::stamp_of;
+use crate::stamp::stamp_of;
 use crate::{Cancel, Error, Result};
 
 /// Reading on through this many packets of another GOP is cheaper than seeking.
 const NEAR: usize = 8;
 /// The bytes that tell whether a packet starts as it should.
 const HEAD: u32 = 32;
-
-/// A packet, or why it is not to be decoded.
-pub(super) enum Fetched {
-    Picture(Packet),
-    /// Decoding cannot start here.
-    Predicted(Packet),
-    /// Holds only parameters or metadata.
-    Pictureless(Packet),
-    Disposable,
-    Malformed,
-}
 
 /// One thread's reader, for the file that it read last.
 #[derive(Default)]
@@ -40,13 +30,6 @@ pub(super) struct Fetcher {
     cursor: Option<(Demuxer, usize)>,
     /// For unread packets: the parameter sets so far.
     syntax: Option<Syntax>,
-}
-
-/// `size` bytes at `offset`, unless the file ends first.
-pub(super) fn read_at(file: &File, offset: i64, size: u32) -> Option<Packet> {
-    let mut packet = Packet::new(size as usize);
-    file.read_exact_at(packet.data_mut()?, offset.try_into().ok()?).ok()?;
-    Some(packet)
 }
 
 fn changed(part: &Part) -> Error {

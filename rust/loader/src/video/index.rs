@@ -8,17 +8,18 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::codec::Codec;
-use super::convert::Orientation;
 use super::demux::{Container, Demuxer, Track};
-use super::scan::{self, Scan};
+use super::orientation::Orientation;
+use super::packets::Scan;
+use super::scan;
 use super::timeline::Timeline;
 use crate::hash::hash;
-use crate::store::stamp_of;
+use crate::stamp::stamp_of;
 use crate::{Cancel, Error, Result};
 
 const MAGIC: &[u8; 8] = b"SPIRITIX";
 /// Raise it with any change to what an index holds or to how that is worked out.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 #[derive(Deserialize, Serialize)]
 pub(super) struct Index {
@@ -35,8 +36,6 @@ pub(super) struct Index {
     pub(super) timeline: Timeline,
     /// It comes from an MP4's own index, without a look at most packets.
     pub(super) unread: bool,
-    pub(super) joined: bool,
-    pub(super) may_hold_fields: bool,
     /// Seconds by which the first frame comes after the first sound.
     pub(super) audio_lead: f64,
     /// Of the first frame.
@@ -68,7 +67,7 @@ impl Index {
         let mut demuxer = demuxer.choose(asked)?;
         let mut codec = Codec::of(&demuxer).map_err(|cause| Error::file(&demuxer.path, cause))?;
         let Some(scan) = scanner(&mut demuxer, &codec, cancel)? else { return Ok(None) };
-        let Scan { unread, joined, may_hold_fields, tick, .. } = scan;
+        let Scan { unread, tick, .. } = scan;
         let Some(timeline) = Timeline::new(&demuxer, scan, &mut codec, cancel)? else {
             return Ok(None);
         };
@@ -83,8 +82,6 @@ impl Index {
             orientation: Orientation::of(&demuxer),
             timeline,
             unread,
-            joined,
-            may_hold_fields,
             audio_lead: demuxer.audio_start().map_or(0.0, |audio| start - audio),
             interlaced: false,
             hdr: false,

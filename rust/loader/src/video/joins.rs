@@ -8,8 +8,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use super::demux::Demuxer;
-use super::scan::{Scan, TRANSPORT_PACKET, Timing};
-use super::timeline::median_step;
+use super::packets::{Scan, TRANSPORT_PACKET, Timing, median_step};
 
 /// In a transport stream's ticks.
 const SECOND: i64 = 90_000;
@@ -74,7 +73,6 @@ pub(super) fn mend(scan: &mut Scan, demuxer: &Demuxer) {
     }
     scan.holes.sort_unstable();
     scan.holes.dedup();
-    scan.joined = true;
 }
 
 /// When a part's first frame starts and its last ends.

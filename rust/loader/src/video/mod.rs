@@ -15,23 +15,24 @@ mod hdr;
 mod index;
 mod joins;
 mod log;
+mod orientation;
+mod packets;
 mod part;
+mod reading;
 mod samples;
 mod scan;
 mod timeline;
-mod together;
 
 use std::path::PathBuf;
 
 use crate::crop::{Crop, Framing, PictureFinder, spread};
-use crate::source::{self, Backend, Sink};
+use crate::sink::Sink;
 use crate::{Cancel, Details, Error, Options, Rate, Region, Result, Shown, Size};
 use convert::Converter;
 use decode::Stop;
 use fetch::Fetcher;
 use part::Part;
 use samples::Sample;
-pub use together::pack_together;
 
 /// With few keyframes, the picture is looked for among this many frames from the start.
 const SURVEYED_FRAMES: usize = 750;
@@ -166,42 +167,46 @@ fn find_picture(parts: &[Part], whole: Size, cancel: &Cancel) -> Result<Region> 
     Ok(finder.region().unwrap_or(Region::all_of(whole)))
 }
 
-impl Backend for Video {
-    fn run(&self, position: usize) -> usize {
+impl Video {
+    /// Neighbouring samples of one run are cheaper to decode together than apart.
+    pub(crate) fn run(&self, position: usize) -> usize {
         let Sample { part, packet, .. } = self.samples[position];
         let timeline = &self.parts[part as usize].index.timeline;
         packet
             .map_or(usize::MAX, |packet| timeline.entry(packet) * self.parts.len() + part as usize)
     }
 
-    fn read(
+    /// Decode one run. Its samples may be those of other openings of the same files.
+    pub(crate) fn read_for(
         &self,
-        mut run: &[usize],
-        scratch: &mut source::Scratch,
+        mut run: &[(&Self, usize)],
+        Scratch { fetcher, converter }: &mut Scratch,
+        threads: usize,
         cancel: &Cancel,
         sink: Sink,
     ) -> Result<()> {
         let _quiet = log::Quiet::new();
-        let Scratch { fetcher, converter } = &mut scratch.video;
-        let wanted = run.iter().map(|&sample| self.packet(sample)).collect::<Result<Vec<_>>>()?;
-        let part = self.part(run[0]);
-        let outcome = part.decode(&wanted, fetcher, scratch.threads.max(1), cancel, &mut |frame| {
-            sink(&mut |out| self.convert(run[0], frame, converter, out))?;
+        let wanted = run.iter().map(|&(video, sample)| video.packet(sample));
+        let wanted = wanted.collect::<Result<Vec<_>>>()?;
+        let part = &self.parts[run[0].0.samples[run[0].1].part as usize];
+        let outcome = part.decode(&wanted, fetcher, threads.max(1), cancel, &mut |frame| {
+            let (video, sample) = run[0];
+            sink(&mut |out| video.convert(sample, frame, converter, out))?;
             run = &run[1..];
             Ok(())
         });
-        outcome.map_err(|stop| self.stopped_at(run[0], stop))
+        outcome.map_err(|stop| run[0].0.stopped_at(run[0].1, stop))
     }
 
-    fn shown(&self, position: usize) -> Option<Shown> {
-        Some(self.samples[position].shown)
+    pub(crate) fn shown(&self, position: usize) -> Shown {
+        self.samples[position].shown
     }
 
-    fn details(&self) -> Option<Details> {
+    pub(crate) fn details(&self) -> Details {
         let first = &self.parts[0].index;
         let any =
             |holds: fn(&index::Index) -> bool| self.parts.iter().any(|part| holds(&part.index));
-        Some(Details {
+        Details {
             frames: self.parts.iter().map(|part| part.index.timeline.shown.len()).sum(),
             tracks: first.track.count,
             track: first.track.place,
@@ -209,21 +214,10 @@ impl Backend for Video {
             hdr: any(|index| index.hdr),
             audio_lead: first.audio_lead,
             cut_off: any(|index| index.timeline.cut_off),
-            corrected: any(|index| {
-                index.interlaced
-                    || index.may_hold_fields
-                    || index.hdr
-                    || index.joined
-                    || index.track.place > 0
-            }),
-        })
+        }
     }
 
-    fn as_video(&self) -> Option<&Video> {
-        Some(self)
-    }
-
-    fn indexes(&self) -> Vec<Vec<u8>> {
+    pub(crate) fn indexes(&self) -> Vec<Vec<u8>> {
         self.parts.iter().map(|part| part.index.to_bytes()).collect()
     }
 }

@@ -1,6 +1,6 @@
 //! From the frames of files that follow each other to samples at a rate.
 
-use super::scan::MAX_FRAMES;
+use super::packets::MAX_FRAMES;
 use super::timeline::Timeline;
 use crate::{Rate, Shown};
 

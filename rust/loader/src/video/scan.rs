@@ -3,86 +3,14 @@
 
 use ffmpeg_next::codec::packet::side_data::Type as SideData;
 use ffmpeg_next::packet::Ref;
-use ffmpeg_next::{Packet, Rational, ffi};
-use serde::{Deserialize, Serialize};
+use ffmpeg_next::{Packet, ffi};
 
 use super::bitstream::{Role, Summary, damage_reaches_back};
 use super::codec::Codec;
 use super::demux::{Container, Demuxer, Entry};
-use super::fetch::read_at;
 use super::joins;
+use super::packets::{Extra, MAX_FRAMES, Scan, Stored, TRANSPORT_PACKET, Timing, read_at};
 use crate::{Cancel, Error, Result};
-
-/// Over 90 hours at 60 fps.
-pub(super) const MAX_FRAMES: usize = 20_000_000;
-/// The longest that a transport stream's packets can be.
-pub(super) const TRANSPORT_PACKET: i64 = 204;
-
-/// What is kept of each packet, in file order.
-#[derive(Clone, Copy, Deserialize, Serialize)]
-pub(super) struct Stored {
-    /// Byte offset, or -1 where the container gives none.
-    pub(super) offset: i64,
-    pub(super) size: u32,
-    /// Known if the packet was read.
-    checksum: Option<u32>,
-    /// Place in display order, or [`Stored::FRAMELESS`].
-    pub(super) rank: u32,
-    pub(super) role: Role,
-    /// Completes the frame that the packet before it began.
-    pub(super) second_field: bool,
-}
-
-impl Stored {
-    pub(super) const FRAMELESS: u32 = u32::MAX;
-
-    pub(super) fn holds(&self, bytes: &[u8]) -> bool {
-        bytes.len() == self.size as usize
-            && self.checksum.is_none_or(|checksum| crc32fast::hash(bytes) == checksum)
-    }
-}
-
-/// Codec parameters, or a palette, that hold from a packet on and lie outside its bytes.
-#[derive(Deserialize, Serialize)]
-pub(super) struct Extra {
-    pub(super) packet: usize,
-    pub(super) is_palette: bool,
-    pub(super) bytes: Vec<u8>,
-}
-
-/// What is needed of each packet only until the display order is known.
-#[derive(Clone, Copy)]
-pub(super) struct Timing {
-    pub(super) pts: Option<i64>,
-    pub(super) dts: Option<i64>,
-    /// 0 if unknown.
-    pub(super) duration: i64,
-    pub(super) key: bool,
-    /// Decoded but not shown, by an edit list.
-    pub(super) hidden: bool,
-    /// Gives no frame of its own.
-    pub(super) frameless: bool,
-    /// The demuxer says so.
-    pub(super) corrupt: bool,
-}
-
-pub(super) struct Scan {
-    pub(super) container: Container,
-    pub(super) tick: Rational,
-    pub(super) packets: Vec<Stored>,
-    pub(super) timings: Vec<Timing>,
-    pub(super) extras: Vec<Extra>,
-    /// Ascending packets before which others may have been lost.
-    pub(super) holes: Vec<usize>,
-    /// For a file that lists more frames than it holds: ticks from its first frame to its last.
-    pub(super) listed_span: Option<i64>,
-    /// The packets' bytes were not looked at.
-    pub(super) unread: bool,
-    /// It is several transport streams, whose times were made to follow each other.
-    pub(super) joined: bool,
-    /// Some of it may be coded as fields.
-    pub(super) may_hold_fields: bool,
-}
 
 /// Read every packet.
 pub(super) fn scan(demuxer: &mut Demuxer, codec: &Codec, cancel: &Cancel) -> Result<Scan> {
@@ -104,7 +32,6 @@ pub(super) fn scan(demuxer: &mut Demuxer, codec: &Codec, cancel: &Cancel) -> Res
         layers.push(layer);
         let second_field = lone_field.zip(first_field).is_some_and(|(b, a)| b.completes(a));
         first_field = lone_field.filter(|_| !second_field);
-        scan.may_hold_fields |= syntax.may_hold_fields();
         let (stored, timing) = scan.push(demuxer, &packet, role)?;
         stored.checksum = Some(crc32fast::hash(bytes));
         stored.second_field = second_field;
@@ -163,7 +90,6 @@ pub(super) fn list(demuxer: &mut Demuxer, codec: &Codec, cancel: &Cancel) -> Res
         return Ok(None);
     }
     let mut scan = Scan { unread: true, ..Scan::new(demuxer) };
-    scan.may_hold_fields = syntax.may_hold_fields();
     demuxer.blank(length);
     let mut entries = (0..).zip(&listed).filter(|(_, entry)| entry.size > 0);
     while let Some(packet) = demuxer.next()? {
@@ -196,8 +122,6 @@ impl Scan {
             holes: Vec::new(),
             listed_span: None,
             unread: false,
-            joined: false,
-            may_hold_fields: false,
         }
     }
 

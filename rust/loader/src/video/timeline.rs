@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::bitstream::Role;
 use super::codec::Codec;
 use super::demux::{Container, Demuxer};
-use super::scan::{Extra, Scan, Stored};
+use super::packets::{Extra, Scan, Stored, median_step};
 use crate::{Cancel, Error, Result};
 
 /// Packets that are decoded at opening to check doubtful timestamps.
@@ -109,13 +109,6 @@ impl Timeline {
         let next = self.holes.partition_point(|&hole| hole + REORDER < packet);
         self.holes.get(next).is_some_and(|&hole| hole <= packet + REORDER)
     }
-}
-
-/// The median of the steps between ascending times.
-pub(super) fn median_step(times: impl Iterator<Item = i64> + Clone) -> Option<u64> {
-    let mut steps: Vec<_> = times.clone().zip(times.skip(1)).map(|(a, b)| b.abs_diff(a)).collect();
-    let middle = steps.len() / 2;
-    (!steps.is_empty()).then(|| *steps.select_nth_unstable(middle).1)
 }
 
 /// Frames before the first keyframe cannot be shown, so the video starts there.

@@ -7,28 +7,9 @@ use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
 
-use super::format::{self, Header, RECORD_HEAD};
-use super::{Encoding, Store, is_store, stamp};
-use crate::error::require;
-use crate::hash::hash;
-use crate::stream::stream;
-use crate::{Cancel, Error, Result, Size, Source};
-
-pub(crate) fn pack(
-    source: &Source,
-    path: &Path,
-    encoding: Encoding,
-    threads: usize,
-    cancel: &Cancel,
-) -> Result<()> {
-    let Some(mut writer) = Writer::start(source, path, encoding)? else { return Ok(()) };
-    let wanted: Vec<_> = writer.missing().map(|position| (0, position)).collect();
-    let encode = |frame| encode(frame, source.size(), encoding);
-    stream(std::slice::from_ref(source), &wanted, threads, cancel, encode, |next| {
-        wanted.iter().try_for_each(|_| writer.append(&next()?))
-    })?;
-    writer.finish()
-}
+use super::format::{self, Encoding, Header, RECORD_HEAD};
+use super::reader::{Store, is_store};
+use crate::{Error, Result, Size};
 
 /// A store in the making.
 pub(crate) struct Writer {
@@ -43,31 +24,16 @@ pub(crate) struct Writer {
 
 impl Writer {
     /// Begin or continue a store. `None` if it is there already, and up to date.
-    pub(crate) fn start(source: &Source, path: &Path, encoding: Encoding) -> Result<Option<Self>> {
-        require!(!matches!(encoding, Encoding::Jpeg(0 | 101..)), "quality must be from 1 to 100");
-        let positions = source.selection.iter().flat_map(|all| all.iter()).map(|&p| p as u64);
-        // No position is this large. It keeps an older store of a corrected video from passing.
-        let correction =
-            source.details().filter(|video| video.corrected).map(|v| !(v.track as u64));
-        let header = Header {
-            size: source.size(),
-            rate: source.rate(),
-            numbers: source.numbers().into(),
-            encoding,
-            sources: source.paths().into(),
-            crop: source.crop(),
-            stamp: source.stamp.map_or_else(|| stamp(source.paths()), Ok)?,
-            selection: hash(positions.chain(correction)),
-        };
+    pub(crate) fn start(header: Header, path: &Path) -> Result<Option<Self>> {
         if path.exists() {
-            let is_source = path.canonicalize().ok() == source.path().canonicalize().ok();
+            let is_source = path.canonicalize().ok() == header.sources[0].canonicalize().ok();
             if is_source || !path.is_file() || !is_store(path)? {
                 return Err(Error::file(
                     path,
                     "exists and is not another frame store; not replaced",
                 ));
             }
-            if Store::open(path).is_ok_and(|store| store.header == header && store.is_intact()) {
+            if Store::open(path).is_ok_and(|store| *store.header() == header && store.is_intact()) {
                 return Ok(None);
             }
         }
@@ -103,13 +69,6 @@ impl Writer {
             fs::rename(&self.partial, &self.path)
         };
         finish().map_err(|cause| Error::file(&self.path, cause))
-    }
-}
-
-impl Store {
-    fn is_intact(&self) -> bool {
-        let mut records = self.records.iter().enumerate();
-        records.all(|(k, record)| format::payload(k, &self.map[record.clone()]).is_some())
     }
 }
 

@@ -1,0 +1,25 @@
+//! The crate's errors as Python's.
+
+use pyo3::exceptions::{PyException, PyValueError};
+use pyo3::prelude::*;
+use spirit_loader::Error;
+
+pyo3::create_exception!(
+    spirit.loader,
+    LoaderError,
+    PyException,
+    "A file or frame cannot be read. `path` is the file, and `frame` the frame's number or None."
+);
+
+pub fn raise(error: Error) -> PyErr {
+    if let Error::Invalid(message) = error {
+        return PyValueError::new_err(message);
+    }
+    let frame = if let Error::Frame { number, .. } = error { Some(number) } else { None };
+    Python::attach(|py| {
+        let raised = LoaderError::new_err(error.to_string());
+        let value = raised.value(py);
+        let described = value.setattr("path", error.path()).and(value.setattr("frame", frame));
+        described.err().unwrap_or(raised)
+    })
+}

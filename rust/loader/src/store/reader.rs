@@ -1,0 +1,90 @@
+//! Reading a store.
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use memmap2::Mmap;
+
+use super::format::{self, Encoding, Header};
+use crate::crop::Framing;
+use crate::image::ImageDecoder;
+use crate::sink::Sink;
+use crate::stamp::stamp;
+use crate::{Error, Result};
+
+pub(crate) struct Store {
+    path: PathBuf,
+    map: Mmap,
+    header: Header,
+    records: Vec<Range<usize>>,
+}
+
+pub(crate) fn is_store(path: &Path) -> Result<bool> {
+    let mut magic = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(format::MAGIC.len() as u64).read_to_end(&mut magic))
+        .map_err(|cause| Error::file(path, cause))?;
+    Ok(magic == format::MAGIC)
+}
+
+impl Store {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let file = File::open(path).map_err(|cause| Error::file(path, cause))?;
+        // SAFETY: a store is never changed in place. A new one replaces it by rename, which
+        // leaves this mapping on the old file.
+        let map = unsafe { Mmap::map(&file) }.map_err(|cause| Error::file(path, cause))?;
+        let (header, records) = format::parse(&map).map_err(|cause| Error::file(path, cause))?;
+        Ok(Self { path: path.into(), map, header, records })
+    }
+
+    pub(crate) fn header(&self) -> &Header {
+        &self.header
+    }
+
+    pub(super) fn is_intact(&self) -> bool {
+        let mut records = self.records.iter().enumerate();
+        records.all(|(k, record)| format::payload(k, &self.map[record.clone()]).is_some())
+    }
+
+    /// A store whose source is gone stands on its own.
+    pub(crate) fn check_fresh(&self) -> Result<()> {
+        let sources = &self.header.sources;
+        if sources.iter().all(|path| path.exists())
+            && stamp(sources).ok() != Some(self.header.stamp)
+        {
+            let names: Vec<_> = sources.iter().map(|path| path.display().to_string()).collect();
+            let cause =
+                format!("{} has changed since it was packed; pack again", names.join(" or "));
+            return Err(Error::file(&self.path, cause));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn read(&self, run: &[usize], decoder: &mut ImageDecoder, sink: Sink) -> Result<()> {
+        let Header { size, encoding, numbers, .. } = &self.header;
+        for &position in run {
+            let record = self.records[position].clone();
+            let damaged = || {
+                let cause = "is damaged; delete the store and pack again";
+                Error::frame(&self.path, numbers[position], cause)
+            };
+            // On a cold cache this makes one read of the record instead of many page faults.
+            // It is only advice, so its failure does not matter.
+            let _ = self.map.advise_range(memmap2::Advice::WillNeed, record.start, record.len());
+            let payload = format::payload(position, &self.map[record]).ok_or_else(damaged)?;
+            sink(&mut |out| match encoding {
+                Encoding::Raw if payload.len() == out.len() => {
+                    out.copy_from_slice(payload);
+                    Ok(())
+                }
+                Encoding::Raw => Err(damaged()),
+                Encoding::Jpeg(_) => {
+                    decoder.decode(payload, &Framing::whole(*size), out).map_err(|_| damaged())
+                }
+            })?;
+        }
+        Ok(())
+    }
+}
