@@ -86,7 +86,7 @@ def check_format(path: Path, stored: Mapping[str, Any], name: str, version: int)
     if stored["version"] > version:
         raise InputError(
             f"{path}: has format version {stored['version']}, and this release reads up to "
-            f"{version}; upgrade spirit-surgical"
+            f"{version}; it needs a later release of SPIRIT"
         )
 
 

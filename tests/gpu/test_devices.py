@@ -1,17 +1,24 @@
 """What is said on machines whose card cannot be used. The driver's tool is a script here."""
 
+import json
 from pathlib import Path
 from unittest import mock
 
 import pytest
 import torch
-from command import fake_program, refused, sets
+from command import TINY, fake_program, refused, sets, spirit
+from footage import write_folder
 from spirit import nvidia, processes
+from spirit.config.experiments import load_single
 from spirit.config.schema import Runtime
+from spirit.datasets.classes import published
 from spirit.devices import Device
 from spirit.errors import InputError
 from spirit.inference import Predictor, Stream
 from spirit.machine import Machine
+from spirit.models.backbones.compiling import compile_blocks
+from spirit.models.create import random_model
+from spirit.models.weights import save_model
 
 GPU = Device(torch.device("cuda", 0), True)
 
@@ -99,7 +106,44 @@ def test_tf32_is_on_unless_fp32_is_asked_for():
 
 def test_a_hung_gpu_is_waited_for_less_long_than_a_process_that_packs(monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
-    with mock.patch.object(processes, "distributed") as distributed, processes.joining(GPU):
+    monkeypatch.setattr(processes, "shared_interface", lambda *_: None)
+    monkeypatch.setattr(processes, "distributed", distributed := mock.Mock())
+    distributed.rendezvous.return_value = iter([(None, 0, 2)])
+    with processes.joining(GPU):
         nccl, host = distributed.init_process_group.call_args, distributed.new_group.call_args
     assert nccl.args == ("nccl",)
     assert nccl.kwargs["timeout"].total_seconds() <= 3600 < host.kwargs["timeout"].total_seconds()
+
+
+@pytest.mark.parametrize(
+    ("smi", "cuda", "capability", "compiles"),
+    [
+        ("echo NVIDIA A100, 470.182.03", "11.8", (8, 0), False),
+        ("echo NVIDIA A100, 535.183.01", "11.8", (8, 0), True),
+        (None, "11.8", (8, 0), False),
+        (None, "12.6", (8, 0), True),
+        ("echo Tesla P100, 535.183.01", "12.6", (6, 0), False),
+    ],
+)
+def test_nothing_is_compiled_where_triton_cannot_run(
+    machine, monkeypatch, smi, cuda, capability, compiles
+):
+    machine(smi, cuda)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    monkeypatch.setattr(torch, "compile", mock.Mock())
+    backbone = random_model(load_single("allcenters", TINY), published("multibypass")).backbone
+    vars(backbone)["mean"] = mock.Mock(device=GPU.place)
+    compile_blocks(backbone)
+    assert torch.compile.called == compiles
+
+
+def test_the_challenge_entry_writes_results_on_a_driver_that_is_too_old(machine, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "0")
+    model = random_model(load_single("allcenters", TINY), published("multibypass"))
+    save_model(model, Path("w.safetensors"))
+    write_folder(Path("data/videos/C1V1"), range(3), "jpg")
+    machine("echo NVIDIA A100, 470.182.03", "12.6")
+    command = "challenge", "w.safetensors", "--data", "data", "--out", "p.json"
+    assert "driver 525" in refused(*command, "--device", "cuda")
+    assert "Predicting on the CPU" in spirit(*command).stderr
+    assert [len(row) for row in json.loads(Path("p.json").read_text())["C1V1"].values()] == [85] * 3

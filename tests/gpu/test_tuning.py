@@ -1,6 +1,8 @@
 """Tuning changes no result, compiles few times, and never costs a run."""
 
 import copy
+import gc
+import weakref
 from unittest import mock
 
 import pytest
@@ -11,6 +13,7 @@ from spirit import fallbacks
 from spirit.cuda_graphs import Replayed
 from spirit.devices import Device
 from spirit.models.backbones.compiling import compile_blocks
+from spirit.models.heads.spirit import tuf
 from spirit.training.replicas import synchronise_batch_norm
 from torch import nn
 from torch._dynamo.backends.common import aot_autograd
@@ -85,6 +88,54 @@ def test_a_copy_of_a_compiled_model_runs_its_own_weights():
     model.backbone.blocks[1].gamma_2.fill_(2)
     assert not torch.allclose(model.encode(PIXELS[:3]), expected)
     assert torch.equal(twin.encode(PIXELS[:3]), expected)
+
+
+@pytest.mark.parametrize("checkpointed", [False, True])
+@pytest.mark.parametrize("name", ["dinov3", "swin3d"])
+def test_a_tuned_model_is_freed_with_its_last_reference(name, checkpointed):
+    swin = "model.backbone_options={embed_dim=8, depths=[2], num_heads=[1]}"
+    model = dinov3() if name == "dinov3" else build_model(configure("cholec80", *SMALL, swin))
+    if checkpointed:
+        model.backbone.checkpoint_activations()
+    compile_blocks(model.backbone, backend="eager")
+    model.decide(model.train().encode(PIXELS[:2]), torch.arange(2)[None])
+    # Tracing leaves cycles of its own.
+    gc.collect()
+    weights = [weakref.ref(parameter) for parameter in model.backbone.parameters()]
+    gc.disable()
+    try:
+        del model
+        assert not any(weight() is not None for weight in weights)
+    finally:
+        gc.enable()
+
+
+def test_compiled_gradients_stay_in_fp32_where_the_forward_pass_did():
+    if not hasattr(torch._functorch.config, "backward_pass_autocast"):
+        pytest.skip("this torch has no such setting")
+
+    class Exact(nn.Linear):
+        def forward(self, tokens):
+            with torch.autocast("cpu", enabled=False):
+                return super().forward(tokens)
+
+    backbone, tokens = dinov3().backbone, torch.randn(8, 32)
+    backbone.blocks = (block := Exact(32, 32),)
+    expected = torch.autograd.grad(block(tokens).square().sum(), block.weight)
+    compile_blocks(backbone, backend="aot_eager")
+    with torch.autocast("cpu", torch.bfloat16):
+        loss = block(tokens).square().sum()
+    torch.testing.assert_close(torch.autograd.grad(loss, block.weight), expected)
+
+
+def test_the_reordered_attention_is_for_the_cpu_alone():
+    layer = tuf.ResidualAttention(8, 2, 0)
+    layer.reordered = True
+    for place, calls in (("cpu", 1), ("meta", 0)):
+        tokens = torch.zeros(2, 3, 8, device=place)
+        with mock.patch.object(tuf, "attend", wraps=tuf.attend) as attend:
+            layer.to(place)(tokens, tokens)
+        assert attend.call_count == calls
 
 
 def no_compiler(graph, inputs):

@@ -4,9 +4,11 @@ import queue
 import subprocess
 import sys
 import threading
+from contextlib import nullcontext
 from fractions import Fraction
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from command import refused, spirit
@@ -15,6 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from spirit.inference import InputError, Stream
 from spirit.live.feed import Feed
+from spirit.live.source import LiveSource
 from spirit.live.timing import SampleClock
 from spirit.loader import open_frames
 from untrained import untrained
@@ -157,3 +160,42 @@ def test_bad_sources_are_explained():
     assert "no format" in refused("live", weights, "a.ts", "--input-format", "mpegtz")
     assert "KEY=VALUE" in refused("live", weights, "a.ts", "--input-option", "framerate")
     assert "whole video" in refused("live", untrained("phases", sequence="bigru"), "a.ts")
+
+
+@pytest.mark.parametrize("is_null", [False, True])
+def test_an_empty_packet_costs_no_other_frame(monkeypatch, is_null):
+    video = str(write("a.mkv", 30))
+    with av.open(video) as container:
+        expected = [frame.time for frame in container.decode(video=0)]
+
+    class Glitching:
+        """As Video4Linux does for a corrupt buffer, which may or may not keep its memory."""
+
+        def __init__(self, container):
+            self.container, self.streams, self.format = (
+                container,
+                container.streams,
+                container.format,
+            )
+
+        def demux(self, stream):
+            for k, packet in enumerate(self.container.demux(stream)):
+                if k in (0, 11):
+                    empty = av.Packet() if is_null else av.Packet(b"")
+                    empty.pts = packet.pts
+                    yield empty
+                yield packet
+
+    source = LiveSource(video, None, {})
+    with av.open(video) as container:
+        monkeypatch.setattr(source, "_open", lambda: nullcontext(Glitching(container)))
+        assert [seconds for _, seconds in source.frames()] == expected
+
+
+def test_a_format_goes_by_any_of_its_names():
+    for name in ("matroska", "webm"):
+        assert len(list(LiveSource(str(write("a.mkv", 5)), name, {}).frames())) == 5
+    for name in ("v4l2", "video4linux2"):
+        assert "must be a capture device" in refused(
+            "live", untrained("phases"), "/dev/null", "--input-format", name
+        )

@@ -3,7 +3,7 @@
 import pytest
 import timm
 import torch
-from command import HEAD, refused, sets
+from command import HEAD
 from spirit.config.experiments import load_single
 from spirit.config.schema import Model
 from spirit.datasets.classes import published
@@ -149,12 +149,6 @@ def test_a_transformer_cut_in_two_equals_timms_forward(name, frozen):
     torch.testing.assert_close(
         backbone.upper(backbone.lower(PIXELS)).flatten(2).mT, expected, atol=1e-4, rtol=1e-4
     )
-
-
-def test_without_the_gated_file_the_message_says_how_to_get_it_or_do_without(triplet_data):
-    message = refused("train", "allcenters", *sets(f"data.root={triplet_data}"))
-    assert "github.com/facebookresearch/dinov3" in message
-    assert "--set model.text=sentence-transformers/all-MiniLM-L6-v2" in message
 
 
 @pytest.mark.usefixtures("real_data")

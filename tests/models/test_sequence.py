@@ -1,6 +1,7 @@
 import pytest
 import torch
 from spirit.config.schema import Sequence
+from spirit.models.sequence import base
 from spirit.registries import SEQUENCE_MODELS
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
@@ -73,3 +74,22 @@ def test_the_default_rate_is_stable_at_a_real_backbones_width(name):
         optimiser.step()
         losses.append(loss.item())
     assert max(losses[1:]) < losses[0]
+
+
+@pytest.mark.parametrize("name", ["unigru", "bigru", "tcn"])
+def test_a_video_too_long_for_cudnn_goes_in_pieces_with_the_same_gradients(name, monkeypatch):
+    kind = SEQUENCE_MODELS.find(name)
+    model, features = kind(4, 3, kind.Options()).eval(), torch.randn(2, 23, 4, requires_grad=True)
+
+    def run():
+        logits = model(features, torch.tensor([23, 16]))
+        return logits, torch.autograd.grad(logits[0, -1].sum() + logits[1, 0].sum(), features)
+
+    whole, steps = run(), []
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.GRU):
+            layer.register_forward_pre_hook(lambda _, inputs: steps.append(inputs[0].shape[1]))
+    assert base.MOST_STEPS < 1 << 16
+    monkeypatch.setattr(base, "MOST_STEPS", 7)
+    torch.testing.assert_close(run(), whole)
+    assert set(steps) == (set() if name == "tcn" else {7, 2})

@@ -54,4 +54,4 @@ def test_a_phase_run_and_its_predictions_open(data):
 def test_a_later_version_is_refused():
     path = Path(shutil.copytree(STORED / "triplets", "run"), "run.json")
     path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 99}))
-    assert "upgrade spirit-surgical" in refused("eval", "run")
+    assert "needs a later release" in refused("eval", "run")

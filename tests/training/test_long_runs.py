@@ -63,7 +63,8 @@ def test_a_run_killed_again_and_again_ends_as_one_that_was_not(
     assert deaths >= 8
     assert_same("whole", "broken")
     for name in ("metrics.jsonl", "eval/test/results.json"):
-        assert Path("whole", name).read_text() == Path("broken", name).read_text()
+        broken = Path("broken", name).read_text().replace('/broken"', '/whole"')
+        assert broken == Path("whole", name).read_text()
     assert {p.name for p in Path("whole").iterdir()} == {p.name for p in Path("broken").iterdir()}
 
 

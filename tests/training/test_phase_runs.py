@@ -62,7 +62,7 @@ def test_a_changed_backbone_video_or_cache_file_is_extracted_again(
     before = results("eval")
     for path in tmp_path.rglob("*.clips.npy"):
         path.write_bytes(path.read_bytes()[:300])
-    assert results(*command) == before
+    assert results(*command) | {"run": before["run"]} == before
     assert extracted(*sets("train.seed=1")) == 5
 
 

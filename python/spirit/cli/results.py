@@ -138,15 +138,19 @@ def compare(
     """
     from spirit.api.stored_results import results_of
     from spirit.evaluation import comparison
+    from spirit.evaluation.results import names_text
     from spirit.evaluation.summaries import caution_lines
 
     first, second = (results_of(path, part, data, rules, reading) for path in (a, b))
     outcome = comparison.compare(first, second, metric)
+    outcome["runs"] = [results.get("run") for results in (first, second)]
+    outcome["datasets"] = [results.get("dataset") for results in (first, second)]
     if as_json:
         options.print_json(outcome)
     else:
         text = comparison.comparison_text(outcome) + caution_lines({"A": [first], "B": [second]})
-        click.echo(f"A: {a}\nB: {b}\n\n{text}")
+        datasets = names_text([results | {"run": None} for results in (first, second)])
+        click.echo(f"A: {a}\nB: {b}\n{datasets}\n\n{text}")
 
 
 @click.command()

@@ -21,7 +21,7 @@ from safetensors.torch import load_file
 
 from spirit import fallbacks
 from spirit.config.schema import Runtime
-from spirit.devices import Device, allow_tf32, gpu_fault
+from spirit.devices import Device, allow_tf32, compile_fault, gpu_fault
 from spirit.doctor.specimen import (
     PLAIN,
     Mismatch,
@@ -60,7 +60,7 @@ def run_checks() -> Iterator[Outcome]:
     else:
         yield _outcome("fp32", no_gpu, lambda: check_precision(replace(device, bf16=False)))
     yield _outcome("bf16", no_bf16, lambda: check_precision(replace(device, bf16=True)))
-    yield _outcome("compile", None, lambda: check_compile(device))
+    yield _outcome("compile", compile_fault(device.place), lambda: check_compile(device))
     yield _outcome("copy stream", no_gpu, lambda: check_copy_stream(device))
     yield _outcome("ddp", None if gpus > 1 else "needs two GPUs", lambda: check_ddp(device, gpus))
     # Last, since a failed capture can leave CUDA unusable for this process.

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib import metadata
 
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
 
 from spirit.errors import log, some
-
-_CJK_PACKAGE = "noto-cjk-sans-jp-regular"
 
 
 @dataclass(frozen=True)
@@ -25,9 +21,6 @@ class Font:
 
 def _font_files() -> Iterator[str]:
     yield font_manager.findfont("DejaVu Sans")
-    with contextlib.suppress(metadata.PackageNotFoundError):
-        files = metadata.files(_CJK_PACKAGE) or []
-        yield from (str(file.locate()) for file in files if file.suffix == ".otf")
     # Matplotlib's cached list lacks the fonts that were installed after it first ran.
     installed = sorted(font_manager.findSystemFonts())
     yield from sorted(installed, key=lambda path: "regular" not in path.lower())
@@ -81,6 +74,6 @@ def drawable(names: Sequence[str], noun: str = "class") -> list[str]:
 def _warn_once(replaced: str) -> None:
     log.warning(
         "No installed font draws some names, so in pictures %s. For Chinese, Japanese and Korean: "
-        "pip install 'spirit-surgical[cjk]'. For other scripts, install a font that has them",
+        "`sudo apt install fonts-noto-cjk`. For most other scripts: fonts-noto-core",
         replaced,
     )

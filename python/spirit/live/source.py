@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 import av
@@ -44,8 +45,14 @@ class LiveSource:
             )
         if not self.path and os.isatty(sys.stdin.fileno()):
             raise InputError("standard input is a terminal; pipe video into it, or name a device")
-        if format and format not in av.formats_available:
-            raise InputError(f"--input-format: FFmpeg has no format {format!r}")
+        if format:
+            try:
+                # FFmpeg lists a format under all its names at once, as "video4linux2,v4l2".
+                av.ContainerFormat(format, "r")
+            except ValueError:
+                raise InputError(
+                    f"--input-format: FFmpeg has no format {format!r} to read"
+                ) from None
         self.is_file = bool(self.path and self.path.is_file())
 
     def frames(self) -> Iterator[tuple[av.VideoFrame, float]]:
@@ -112,12 +119,19 @@ class LiveSource:
     ) -> Iterator[av.VideoFrame]:
         """Go on after damage, as from a loose cable or from joining between two keyframes."""
         has_warned = False
-        for packet in container.demux(stream):
+        end = av.Packet()
+        end.time_base = stream.time_base
+        for packet in chain(container.demux(stream), [end]):
+            # Video4Linux gives an empty packet for a corrupt buffer, and a decoder stops at one.
+            is_damaged = not packet.size and packet.pts is not None
             try:
-                yield from stream.decode(packet)
-            except av.InvalidDataError:
-                if not has_warned:
-                    log.warning("%s: has damaged frames, which are passed over", self.name)
+                if packet.size or packet is end:
+                    yield from stream.decode(packet)
+            # Decoders report damage under several codes.
+            except av.FFmpegError:
+                is_damaged = True
+            if is_damaged and not has_warned:
+                log.warning("%s: has damaged frames, which are passed over", self.name)
                 has_warned = True
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from types import MethodType
 from typing import Any, Literal
 
 import torch
@@ -12,6 +11,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from spirit.errors import InputError
+from spirit.models.backbones.wrapping import Function, wrap_method
 from spirit.models.card import Architecture
 
 
@@ -95,11 +95,11 @@ class Backbone(nn.Module):
 
     def checkpoint_activations(self) -> None:
         for block in self.blocks[self.frozen_blocks :]:
-            block.forward = MethodType(_checkpointed, block)
+            wrap_method(block, "forward", _checkpointed)
 
 
-def _checkpointed(block: nn.Module, *args: Any, **kwargs: Any) -> Any:
-    return checkpoint(partial(type(block).forward, block), *args, use_reentrant=False, **kwargs)
+def _checkpointed(forward: Function, block: nn.Module, *args: Any, **kwargs: Any) -> Any:
+    return checkpoint(partial(forward, block), *args, use_reentrant=False, **kwargs)
 
 
 class WholeImageBackbone(Backbone):

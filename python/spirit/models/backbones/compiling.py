@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-from types import MethodType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from spirit import fallbacks
+from spirit.devices import compile_fault
+from spirit.errors import log
 from spirit.models.backbones.base import Backbone
+from spirit.models.backbones.wrapping import Function, wrap_method
 
-Function = Callable[..., Any]
 # One version per padded count, for frozen and trained blocks, with and without gradients.
 RECOMPILE_LIMIT = 128
 
 
 def compile_blocks(backbone: Backbone, **options: Any) -> None:
     """Compile block by block: like blocks share their code, and keys stay as they are."""
+    if fault := compile_fault(backbone.mean.device):
+        log.info("Not compiling, and so slower: %s", fault)
+        return
     _configure_torch()
     # Padding would enter BatchNorm's statistics, so those models take dynamic shapes.
     pads = not any(map(_takes_statistics, backbone.modules()))
@@ -29,14 +31,15 @@ def compile_blocks(backbone: Backbone, **options: Any) -> None:
         fallbacks.give_up(fallbacks.COMPILE, error)
         return
     for block in backbone.blocks:
-        # One that is no method has been compiled already, or wrapped by its author.
-        if isinstance(block.forward, MethodType):
-            block.forward = partial(_compiled_or_eager, compiled, block.forward)
+        # One with a `forward` of its own was wrapped by its author.
+        if "forward" not in vars(block) and not hasattr(block, "compiled_call"):
+            vars(block)["compiled_call"] = compiled
+            wrap_method(block, "forward", _compiled_or_eager)
     if pads and backbone.sees_clips:
-        backbone.clips = partial(_padded_clips, backbone, backbone.clips)  # type: ignore[method-assign]
+        wrap_method(backbone, "clips", _padded_clips)
     elif pads:
-        backbone.lower = partial(_padded, backbone.lower)  # type: ignore[method-assign]
-        backbone.upper = partial(_padded, backbone.upper)  # type: ignore[method-assign]
+        wrap_method(backbone, "lower", _padded)
+        wrap_method(backbone, "upper", _padded)
 
 
 def padded_count(count: int) -> int:
@@ -52,6 +55,10 @@ def _configure_torch() -> None:
     dynamo.recompile_limit = RECOMPILE_LIMIT
     # DDP already overlaps its traffic with the next block, and needs no graph cut for that.
     dynamo.optimize_ddp = False
+    # Our backward passes run outside autocast. torch assumes otherwise, and would then compute in
+    # bf16 the gradients of what the forward pass kept in fp32.
+    if hasattr(autograd, "backward_pass_autocast"):
+        autograd.backward_pass_autocast = "off"
     # Compile the backward pass with the forward one, where its failure can still be caught.
     if hasattr(autograd, "force_non_lazy_backward_lowering"):
         autograd.force_non_lazy_backward_lowering = True
@@ -69,28 +76,28 @@ def _call(function: Function, block: nn.Module, *args: Any, **kwargs: Any) -> An
     return function(block, *args, **kwargs)
 
 
-def _compiled_or_eager(compiled: Function, forward: MethodType, *args: Any, **kwargs: Any) -> Any:
+def _compiled_or_eager(forward: Function, block: nn.Module, *args: Any, **kwargs: Any) -> Any:
     if fallbacks.COMPILE in fallbacks.failures:
-        return forward(*args, **kwargs)
+        return forward(block, *args, **kwargs)
     try:
-        return compiled(forward.__func__, forward.__self__, *args, **kwargs)
+        return vars(block)["compiled_call"](forward, block, *args, **kwargs)
     except torch.OutOfMemoryError:
         raise
     except Exception as error:
         # A fault in the model itself is raised again here, and not blamed on the compiler.
-        result = forward(*args, **kwargs)
+        result = forward(block, *args, **kwargs)
         fallbacks.give_up(fallbacks.COMPILE, error)
         return result
 
 
-def _padded(function: Function, rows: Tensor) -> Tensor:
+def _padded(method: Function, backbone: Backbone, rows: Tensor) -> Tensor:
     count = len(rows)
     if padded_count(count) == count or fallbacks.COMPILE in fallbacks.failures:
-        return function(rows)
+        return method(backbone, rows)
     filler = rows.new_zeros(padded_count(count) - count, *rows.shape[1:])
-    return function(torch.cat([rows, filler]))[:count]
+    return method(backbone, torch.cat([rows, filler]))[:count]
 
 
-def _padded_clips(backbone: Backbone, function: Function, clips: Tensor) -> Tensor:
+def _padded_clips(method: Function, backbone: Backbone, clips: Tensor) -> Tensor:
     # Every training batch has as many clips. Only evaluation ends each video on a smaller one.
-    return function(clips) if backbone.training else _padded(function, clips)
+    return method(backbone, clips) if backbone.training else _padded(method, backbone, clips)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +13,17 @@ from torch import Tensor, nn
 from spirit.config import options as declared
 
 DROPOUT = 0.1
+# cuDNN's recurrent layers refuse more than 65,535 steps, which is 18 hours at one a second.
+MOST_STEPS = 65_535
+
+
+def in_pieces(advance: Callable[[Tensor, Any], tuple[Tensor, Any]], features: Tensor) -> Tensor:
+    """Run a recurrence over [B, L, D] of any length. Its state, and gradients, cross each cut."""
+    outputs, state = [], None
+    for piece in features.split(MOST_STEPS, dim=1):
+        output, state = advance(piece, state)
+        outputs.append(output)
+    return outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=1)
 
 
 class SequenceModel(nn.Module):
@@ -64,8 +75,7 @@ class SequenceModel(nn.Module):
 
     def encode(self, features: Tensor, lengths: Tensor) -> Tensor:
         """[B, L, D], padded at the end to the longest of `lengths` [B] -> [B, L, H]."""
-        hidden, _ = self.encode_next(features, None)
-        return hidden
+        return in_pieces(self.encode_next, features)
 
     def encode_next(self, features: Tensor, state: Any) -> tuple[Tensor, Any]:
         """Encode the seconds [B, L, D] that follow `state`, which is None at a video's start.

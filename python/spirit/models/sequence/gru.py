@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from spirit.config.options import Options
-from spirit.models.sequence.base import DROPOUT, SequenceModel
+from spirit.models.sequence.base import DROPOUT, SequenceModel, in_pieces
 
 WIDTH = 64
 LAYERS = 4
@@ -48,5 +48,6 @@ class BiGRU(SequenceModel):
 
         hidden = self.dropout(features)
         for ahead, back in zip(self.ahead, self.back, strict=True):
-            hidden = torch.cat([ahead(hidden)[0], reverse(back(reverse(hidden))[0])], dim=-1)
+            backwards = reverse(in_pieces(back, reverse(hidden)))
+            hidden = torch.cat([in_pieces(ahead, hidden), backwards], dim=-1)
         return hidden

@@ -1,0 +1,250 @@
+"""From a shipped config to a first result: what is missing, what is downloaded, whose result."""
+
+import json
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import timm
+import torch
+from command import HEAD, REPOSITORY, TINY, fake_program, invoke, refused, results, sets, spirit
+from hub import TOKEN, local_hub
+from huggingface_hub import constants
+from safetensors.torch import load_file, save
+from spirit import versions
+from spirit.config.experiments import load_single
+from spirit.config.settings import settings_of, tomllib
+from spirit.models.backbones import video
+from spirit.runs.folder import Run
+
+DINOV3 = "timm/vit_large_patch16_dinov3_qkvb.lvd1689m"
+SMALL = "timm/test_vit.r160_in1k"
+DOWNLOADED = (
+    *HEAD,
+    "model.backbone=test_vit",
+    "model.frozen_blocks=all",
+    "data.size=[32,32]",
+    "data.clip_len=2",
+    "data.train=[C1V1]",
+    "data.val=[]",
+    "data.test=[C1V3]",
+    "train.epochs=1",
+)
+
+
+@pytest.fixture(autouse=True)
+def hub(monkeypatch):
+    with local_hub(monkeypatch) as hub:
+        hub.gated.add(DINOV3)
+        yield hub
+
+
+def small_weights(seed):
+    torch.manual_seed(seed)
+    return {"model.safetensors": save(timm.create_model("test_vit").state_dict())}
+
+
+def error_of(*arguments):
+    return refused(*arguments).partition("Error: ")[2]
+
+
+def test_one_message_lists_the_dataset_the_backbone_and_the_text_tower():
+    message = error_of("train", "allcenters")
+    heading, dataset, backbone, text = message.split("\n\n")
+    assert heading == "3 things are needed first."
+    for words in ("CAMMA-public/multibypass-4c-t40", "--set data.root=", "spirit train demo"):
+        assert words in dataset
+    for words in ("is gated", f"huggingface.co/{DINOV3}", "hf auth login", "HF_TOKEN", "dinov2"):
+        assert words in backbone
+    for words in ("facebookresearch/dinov3", "model.text_weights=", "MiniLM", "allcenters-open"):
+        assert words in text
+    assert "network" not in message
+    assert error_of("data", "check", "allcenters") == message
+    assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["crossval-ts"], ["multibypass-4c-t40", DINOV3, "dino.txt"]),
+        (["allcenters-fast", "--out", "run", "--resume"], ["4c-t40", DINOV3, "dino.txt"]),
+        (["allcenters", *sets("data.root=.")], ["has no multibypass labels", DINOV3, "dino.txt"]),
+        (
+            ["cholect50", *sets("model.backbone_weights=v3.pth")],
+            ["/cholect50", "v3.pth", "dino.txt"],
+        ),
+        (["allcenters-open"], ["multibypass-4c-t40", "reg4_dinov2", "all-MiniLM-L6-v2"]),
+        (["cholec80-timelapse"], ["data/cholec80-timelapse", "facebook/dinov2-small"]),
+        (["cataract101", *sets("model.backbone=i3d")], ["cat-101", "I3D_8x8_R50.pyth"]),
+        (["lemonfm", *sets("data.split_file=s.json")], ["4c-t40", "s.json", "visurg/LemonFM"]),
+        (
+            ["allcenters", *sets("train.init=old", "distill.teacher=wise")],
+            ["4c-t40", "old", "wise"],
+        ),
+    ],
+)
+def test_any_config_lists_each_thing_that_it_lacks_once(arguments, named, hub, monkeypatch):
+    monkeypatch.setattr(video, "_PYTORCHVIDEO", f"{hub.address}/zoo/")
+    _, *items = error_of("train", *arguments).split("\n\n")
+    assert len(items) == len(named)
+    assert all(any(name in item for item in items) for name in named)
+
+
+def test_a_table_lists_what_all_of_its_rows_lack():
+    message = error_of("train", "table-6")
+    assert all(name in message for name in (DINOV3, "LemonFM", "SurgeNet", "resnet18", "swin"))
+    assert message.count("multibypass-4c-t40") == message.count(f". {DINOV3}") == 1
+
+
+def test_with_the_dataset_there_nothing_is_packed_or_downloaded_first(
+    triplet_data, hub, monkeypatch
+):
+    monkeypatch.setenv("SPIRIT_CACHE", "cache")
+    given = sets(f"data.root={triplet_data}")
+    message = error_of("train", "allcenters", *given)
+    assert message.startswith("2 things")
+    assert not list(Path("cache").rglob("*.frames*"))
+    assert [method for method, _ in hub.requests] == ["HEAD"]
+    checked = invoke("data", "check", "allcenters", *given, "--quick")
+    assert checked.exit_code == 1 and "Labelled frames" in checked.stdout
+    assert checked.stderr.endswith(message)
+
+
+def test_the_stand_ins_that_are_offered_make_the_open_config():
+    offered = re.findall(r"Without it.*?(--set .*)", error_of("train", "allcenters"))
+    pairs = [word for line in offered for word in shlex.split(line) if word != "--set"]
+    ours, shipped = load_single("allcenters", pairs), load_single("allcenters-open")
+    assert shipped.model.backbone.startswith(ours.model.backbone)
+    assert (ours.model.text, ours.model.frozen_blocks) == (shipped.model.text, 16)
+
+    paper, shipped = settings_of(load_single("allcenters")), settings_of(shipped)
+    changed = {key for key in paper | shipped if paper.get(key) != shipped.get(key)}
+    assert {key.split(".")[1] for key in changed} == {"backbone", "backbone_options", "text"}
+
+
+def test_a_gated_model_loads_after_logging_in_and_then_needs_no_hub(triplet_data, hub, monkeypatch):
+    commit = hub.publish(SMALL, small_weights(0))
+    hub.gated.add(SMALL)
+    command = "train", "allcenters", *sets(f"data.root={triplet_data}", *DOWNLOADED)
+    assert "log in with `hf auth login`" in refused(*command)
+    monkeypatch.setenv("HF_TOKEN", "hf_another")
+    assert "hf auth whoami" in refused(*command)
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    spirit(*command, "--out", "run")
+    assert Run(Path("run")).about["downloads"] == {SMALL: commit}
+
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    spirit(*command, "--out", "offline")
+    assert Run(Path("offline")).about["downloads"] == {SMALL: commit}
+    shutil.rmtree("hub")
+    assert "HF_HUB_OFFLINE is set" in refused(*command)
+
+
+def test_later_stages_start_from_the_revision_that_the_run_began_with(
+    triplet_data, hub, monkeypatch
+):
+    first = small_weights(0)
+    commit = hub.publish(SMALL, first)
+    given = sets(f"data.root={triplet_data}", *DOWNLOADED)
+    finish = Run.finish_stage
+
+    def stop(run, stage):
+        finish(run, stage)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Run, "finish_stage", stop)
+        assert invoke("train", "allcenters-ts", *given, "--out", "run").exit_code == 130
+    hub.publish(SMALL, small_weights(1))
+    shutil.rmtree("hub")
+    spirit("train", "run", "--resume")
+    assert Run(Path("run")).about["downloads"] == {SMALL: commit}
+    Path("first.safetensors").write_bytes(first["model.safetensors"])
+    student = load_file("run/weights.safetensors")["backbone.net.blocks.0.attn.qkv.weight"]
+    assert torch.equal(student, load_file("first.safetensors")["blocks.0.attn.qkv.weight"])
+
+
+@pytest.mark.parametrize(
+    ("setting", "said"),
+    [
+        ("model.backbone=facebook/dinov2-smal", "shows no such model"),
+        ("model.backbone=./models/dino", "no such folder"),
+        ("model.text=my text model", "no name on Hugging Face"),
+    ],
+)
+def test_a_mistyped_name_is_not_blamed_on_the_network(triplets, setting, said):
+    message = refused(*triplets, *sets(setting))
+    assert said in message and "network" not in message
+
+
+@pytest.mark.parametrize(
+    "slip", [["allcenters"], ["alcenters"], ["demo", "--sett", "x"], ["demo", "--set", "epochs=1"]]
+)
+@pytest.mark.parametrize("folder", ["runs/demo", "elsewhere"])
+def test_a_bare_eval_refuses_after_a_train_that_left_no_model(
+    triplet_run, slip, folder, monkeypatch
+):
+    monkeypatch.setenv("SPIRIT_CACHE", "cache")
+    shutil.copytree(triplet_run, folder)
+    spirit("train", folder, "--resume")
+    refused("train", *slip)
+    if folder == "runs/demo":
+        shutil.rmtree("cache")
+    message = refused("eval")
+    assert "left no model" in message and folder in message
+
+
+def test_a_bare_eval_takes_the_last_train_once_one_has_worked(triplet_run, triplets):
+    shutil.copytree(triplet_run, "runs/old")
+    refused("train", "allcenters")
+    spirit(*triplets, "--out", "new")
+    assert results("eval")["run"] == str(Path("new").resolve())
+    assert [path.name for path in Path("runs").iterdir()] == ["old"]
+    shutil.rmtree("new")
+    assert "left no model" in refused("eval")
+
+
+def test_every_result_names_its_run_and_dataset(triplet_run, triplet_data):
+    run = Path(shutil.copytree(triplet_run, "moved")).resolve()
+    data = Path(shutil.copytree(triplet_data, "other")).resolve()
+    own = {"root": str(triplet_data), "format": "multibypass"}
+    other, predictions = own | {"root": str(data)}, run / "eval/test/predictions.json"
+    for arguments, name, dataset in [
+        (["train", "moved", "--resume"], run, own),
+        (["eval", "moved", *sets("data.root=other")], run, other),
+        (["score", predictions, "--data", "other", "--format", "multibypass"], predictions, other),
+    ]:
+        found = results(*arguments)
+        assert (found["run"], found["dataset"]) == (str(name), dataset)
+        assert f"Run: {name}\nDataset: {dataset['root']}" in spirit(*arguments).stdout
+    assert f"Run: {run}\nDataset: {triplet_data}" in spirit("table", "moved").stdout
+    assert json.loads((triplet_run / "eval/test/results.json").read_text())["dataset"] == own
+    compared = results("compare", "moved", triplet_run)
+    assert compared["runs"] == [str(run), str(triplet_run.resolve())]
+
+
+@pytest.mark.parametrize(
+    ("has_pip", "start"),
+    [(True, "{} -m pip install"), (False, "uv pip install --python {}")],
+)
+def test_a_missing_extra_is_installed_by_its_packages_own_names(monkeypatch, has_pip, start):
+    monkeypatch.setattr(versions, "find_spec", lambda name: name == "pip" and has_pip)
+    fake_program("uv", "")
+    monkeypatch.setenv("PATH", str(Path("bin").absolute()))
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+    assert project["optional-dependencies"].keys() == versions.EXTRAS.keys()
+    for extra, packages in project["optional-dependencies"].items():
+        (cure,) = versions.extra_need(extra, "this").cures
+        assert cure == f"Run: {start.format(sys.executable)} {shlex.join(packages)}"
+    assert "'tensorboard>=" in refused(
+        "train", "allcenters", *sets(*TINY, "runtime.tensorboard=true")
+    )
+
+
+def test_nothing_tells_a_user_to_install_our_name_from_pypi():
+    pages = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
+    for path in [*pages, *REPOSITORY.glob("python/**/*.py")]:
+        assert not re.search(r"(install|upgrade) ['\"]?spirit[-_]", path.read_text()), path
