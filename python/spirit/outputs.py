@@ -142,6 +142,11 @@ class Outputs:
         """Have the first file that goes into a folder remove all that this command left there."""
         self._outdated[folder.resolve()] = [folder / r.name for r in self._earlier(folder)]
 
+    def holds(self, path: Path) -> bool:
+        """Whether a file in a named folder is as this command wrote it, with this model."""
+        record, model = _record_of(path), self._models[_place(path).parent]
+        return record is not None and (record.command, record.model) == (self.command, model)
+
     @contextmanager
     def guarding(self) -> Iterator[None]:
         token = before_replacing.set(self._before_replacing)

@@ -7,6 +7,7 @@ from pathlib import Path
 from spirit.errors import InputError, log
 from spirit.files import replacing
 from spirit.models.card import open_card
+from spirit.outputs import Outputs
 from spirit.runs.folder import weights_of
 from spirit.trust import Trust
 from spirit.versions import require_extra
@@ -14,7 +15,7 @@ from spirit.versions import require_extra
 TOLERANCE = 1e-3
 
 
-def export(run: Path, out: Path, trust_code: bool = False) -> float:
+def export(run: Path, out: Path, trust_code: bool = False, overwrite: bool = False) -> float:
     """Write the file, and return by how much its scores differed from `Stream`'s at most."""
     weights = weights_of(run)
     card = open_card(weights, Trust(trust_code))
@@ -26,6 +27,8 @@ def export(run: Path, out: Path, trust_code: bool = False) -> float:
             "train with a causal sequence.model"
         )
     require_extra("onnx", "exporting")
+    outputs = Outputs("export", overwrite)
+    outputs.file(out)
 
     # Only now is torch imported, which takes seconds.
     from spirit.export.check import largest_difference
@@ -33,7 +36,7 @@ def export(run: Path, out: Path, trust_code: bool = False) -> float:
     from spirit.inference import Stream
     from spirit.models.weights import load_model
 
-    with replacing(out) as partial:
+    with outputs.guarding(), replacing(out) as partial:
         log.info("Tracing the model")
         model = load_model(weights, Trust(trust_code))
         try:

@@ -10,12 +10,17 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.datasets.joined import Source
+from spirit.api.finished import Finished, model_identity
+from spirit.datasets.joined import Source, parts_of
 from spirit.errors import InputError, log, show_notices
-from spirit.files import replacing
+from spirit.files import replacing, write_text
 from spirit.loader import LoaderError
+from spirit.models.card import open_card
+from spirit.outputs import Outputs
+from spirit.runs.ensembles import Ensemble
 from spirit.runs.folder import weights_of
 from spirit.runs.trained import Location, trust_for
+from spirit.trust import Trust
 
 FORMAT, VERSION = "spirit-features", 1
 
@@ -94,19 +99,40 @@ class Extractor:
             done += len(batch)
         return Features(tokens, seconds, numbers)
 
-    def write(
-        self, inputs: Mapping[str, Source], out: Path, folder_fps: float | None
-    ) -> list[Source]:
-        """Write `<video>.npz` for each input, and return the inputs that failed."""
-        failed = []
-        for k, (id, path) in enumerate(inputs.items(), 1):
-            log.info("%s (%d of %d)", path, k, len(inputs))
-            try:
-                arrays: dict[str, Any] = vars(self.extract(path, folder_fps))
-            except (InputError, LoaderError) as error:
-                log.error("%s", error)
-                failed.append(path)
-                continue
-            with replacing(out / f"{id}.npz") as partial:
-                np.savez(partial, format=FORMAT, version=VERSION, **arrays)
-        return failed
+
+def write_features(
+    run: Path,
+    inputs: Mapping[str, Source],
+    out: Path,
+    folder_fps: float | None,
+    device: str,
+    trust_code: bool,
+    overwrite: bool,
+) -> list[Source]:
+    """Write `<video>.npz` for each input, and return the inputs that failed."""
+    weights = weights_of(run)
+    model = model_identity(Ensemble([weights]), [open_card(weights, Trust(trust_code))])
+    outputs = Outputs("features", overwrite)
+    outputs.folder(out, [f"{id}.npz" for id in inputs], model)
+    extractor, finished = Extractor(run, device, trust_code), Finished(out, model, folder_fps)
+    failed = []
+    for k, (id, source) in enumerate(inputs.items(), 1):
+        path, mark = out / f"{id}.npz", finished.place(id, source)
+        if mark and mark.exists() and outputs.holds(path):
+            log.info("%s (%d of %d): was finished before", source, k, len(inputs))
+            continue
+        log.info("%s (%d of %d)", source, k, len(inputs))
+        try:
+            arrays: dict[str, Any] = vars(extractor.extract(source, folder_fps))
+        except (InputError, LoaderError) as error:
+            log.error("%s", error)
+            failed.append(source)
+            continue
+        # Pictures can be recovered from a grid of tokens.
+        with outputs.guarding(), replacing(path, parts_of(source)) as partial:
+            np.savez(partial, format=FORMAT, version=VERSION, **arrays)
+        if mark:
+            write_text(mark, "")
+    if not failed:
+        finished.clear()
+    return failed

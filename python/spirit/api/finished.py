@@ -37,7 +37,7 @@ class Finished:
     def __init__(self, folder: Path, *settings: object) -> None:
         self._folder = folder / ".spirit-unfinished"
         self._settings = package_versions(), settings
-        self._used: list[Path] = []
+        self._names: list[str] = []
 
     def place(self, id: str, source: Source) -> Path | None:
         """Return the file for a recording as it is now. Any write to the recording changes it."""
@@ -50,12 +50,12 @@ class Finished:
             states = [(file.resolve(), file_state(file)) for file in files]
         except OSError:
             return None
-        self._used.append(path := self._folder / f"{digest(self._settings, id, states)}.npz")
-        return path
+        self._names.append(name := digest(id, [part.resolve() for part in parts_of(source)]))
+        return self._folder / f"{name}-{digest(self._settings, states)}.npz"
 
     def clear(self) -> None:
         """Forget these recordings. Another command may be writing others into the same place."""
-        for path in self._used:
+        for path in [path for name in self._names for path in self._folder.glob(f"{name}-*")]:
             path.unlink(missing_ok=True)
         if not any(self._folder.glob("*.npz")):
             shutil.rmtree(self._folder, ignore_errors=True)

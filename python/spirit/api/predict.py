@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Literal
 
 from spirit.api.finished import Finished, keep_finished, model_identity, read_finished
-from spirit.api.inputs import find_inputs as find_inputs
 from spirit.datasets.joined import Source, parts_of
 from spirit.datasets.layout import OVERLAY_ENDING
 from spirit.datasets.sampling import Sampling
 from spirit.errors import InputError, log
 from spirit.loader import LoaderError
-from spirit.models.card import Card, open_card
+from spirit.models.card import Card, open_cards
 from spirit.outputs import Outputs, written_by
 from spirit.predictions.phases import ABOUT
 from spirit.predictions.scores import Scores
@@ -94,7 +93,7 @@ def _outputs(request: Request, card: Card, inputs: dict[str, Source], model: str
 
 def predict(request: Request, inputs: dict[str, Source]) -> Outcome:
     ensemble = Ensemble.of(request.runs)
-    cards = [open_card(path, Trust(request.trust_code)) for path in ensemble.weights]
+    cards = open_cards(ensemble.weights, Trust(request.trust_code))
     card, model = cards[0], model_identity(ensemble, cards)
     outputs = _outputs(request, card, inputs, model)
     if request.attention and card.model.head != "spirit":
@@ -111,7 +110,7 @@ def predict(request: Request, inputs: dict[str, Source]) -> Outcome:
     with outputs.guarding(), closing(_Writer(request, outcome)) as writer:
         for k, (id, path) in enumerate(inputs.items(), 1):
             place = finished.place(id, path)
-            if (scores := read_finished(place)) and _is_drawn(request, id):
+            if (scores := read_finished(place)) and _is_drawn(request, outputs, id):
                 log.info("%s (%d of %d): was finished before", path, k, len(inputs))
                 outcome.videos[id] = scores
                 continue
@@ -131,8 +130,8 @@ def predict(request: Request, inputs: dict[str, Source]) -> Outcome:
     return outcome
 
 
-def _is_drawn(request: Request, id: str) -> bool:
-    return not request.overlay or (request.overlay / f"{id}{OVERLAY_ENDING}").exists()
+def _is_drawn(request: Request, outputs: Outputs, id: str) -> bool:
+    return not request.overlay or outputs.holds(request.overlay / f"{id}{OVERLAY_ENDING}")
 
 
 def _threshold(request: Request, card: Card) -> float | None:

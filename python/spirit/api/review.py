@@ -15,7 +15,7 @@ from spirit.datasets.joined import Source, parts_of
 from spirit.errors import InputError, first_line, log
 from spirit.loader import LoaderError
 from spirit.loader._access import keep_private
-from spirit.models.card import Card, open_card
+from spirit.models.card import Card, open_cards
 from spirit.outputs import prepare_folder
 from spirit.review.copies import write_copy
 from spirit.review.labels import KnownLabels
@@ -55,7 +55,7 @@ class Request:
 def review(request: Request, inputs: Mapping[str, Source]) -> list[Source]:
     """Add to the page and its videos, and return the inputs that failed."""
     ensemble = Ensemble.of([request.run])
-    cards = [open_card(weights, Trust(request.trust_code)) for weights in ensemble.weights]
+    cards = open_cards(ensemble.weights, Trust(request.trust_code))
     card, task = cards[0], task_named(cards[0].task)
     if request.out.exists() and not request.out.is_dir():
         raise InputError(f"{request.out}: is a file; --out names a folder")

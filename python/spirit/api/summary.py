@@ -20,6 +20,7 @@ from spirit.errors import InputError, log, some
 from spirit.evaluation.duration_figure import draw_durations
 from spirit.evaluation.durations import Case, Summary, summarise
 from spirit.files import replacing, write_text
+from spirit.outputs import Outputs
 from spirit.predictions.phases import phase_files, read_about, read_phases
 from spirit.predictions.scores import durations
 from spirit.runs.folder import Run
@@ -29,7 +30,12 @@ FILES = ("cases.csv", "summary.csv", "durations.png")
 
 
 def summary(
-    data: Data, task: str | None, by: str | None, videos: Path | None, out: Path
+    data: Data,
+    task: str | None,
+    by: str | None,
+    videos: Path | None,
+    out: Path,
+    overwrite: bool = False,
 ) -> Summary:
     """Summarise what `data.root` holds, and write `FILES` into the folder `out`."""
     source = data.root
@@ -45,6 +51,8 @@ def summary(
             f"{source}: holds scores; name the file of `spirit predict --segments`, or a folder "
             "of predicted phases"
         )
+    outputs = Outputs("summary", overwrite, filter(None, (source, videos, data.classes)))
+    outputs.folder(out, FILES)
     if phase_files(source) and read_about(source):
         names, cases = _predicted(source, data.format_options.get("fps"))
     else:
@@ -52,10 +60,11 @@ def summary(
     if videos:
         cases = _with_facts(cases, videos)
     result = summarise(cases, names, by)
-    write_text(out / FILES[0], result.cases_csv())
-    write_text(out / FILES[1], result.csv())
-    with replacing(out / FILES[2]) as partial:
-        partial.write_bytes(draw_durations(result))
+    with outputs.guarding():
+        write_text(out / FILES[0], result.cases_csv())
+        write_text(out / FILES[1], result.csv())
+        with replacing(out / FILES[2]) as partial:
+            partial.write_bytes(draw_durations(result))
     return result
 
 

@@ -18,6 +18,7 @@ from spirit.errors import InputError, log, some
 @options.folder_fps
 @options.device
 @options.trust_code
+@options.overwrite
 def features(
     run: Path,
     inputs: tuple[Path, ...],
@@ -26,6 +27,7 @@ def features(
     folder_fps: float | None,
     device: str,
     trust_code: bool,
+    overwrite: bool,
 ) -> None:
     """Write what a run's backbone makes of each second, as `features` beside `seconds`.
 
@@ -35,13 +37,11 @@ def features(
     Example:
       spirit features runs/phases case1.mp4 case2.mp4 --out features/
     """
-    from spirit.api.features import Extractor
+    from spirit.api.features import write_features
     from spirit.api.inputs import find_inputs
 
     named = find_inputs(inputs, join)
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out}: is a file; --out names a folder")
-    failed = Extractor(run, device, trust_code).write(named, out, folder_fps)
+    failed = write_features(run, named, out, folder_fps, device, trust_code, overwrite)
     if len(failed) < len(named):
         log.info("Features: %s", out)
     if failed:

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 @options.folder_fps
 @options.device
 @options.trust_code
+@options.overwrite
 def predict(
     run: Path, inputs: tuple[Path, ...], ensemble: tuple[Path, ...], join: bool, **wanted: Any
 ) -> None:
@@ -55,10 +56,11 @@ def predict(
       spirit predict runs/phases case1.mp4 --out phases/ --overlay shown/
     """
     from spirit.api import predict as api
+    from spirit.api.inputs import find_inputs
     from spirit.evaluation.summaries import timeline
     from spirit.tasks import task_named
 
-    outcome = api.predict(api.Request([run, *ensemble], **wanted), api.find_inputs(inputs, join))
+    outcome = api.predict(api.Request([run, *ensemble], **wanted), find_inputs(inputs, join))
     if task_named(outcome.card.task).is_exclusive:
         for id, scores in outcome.videos.items():
             title = f"{id} ({'online' if outcome.online else 'offline'})"
@@ -86,8 +88,9 @@ def _conclude(outcome: Outcome, out: Path) -> None:
 @options.ensemble
 @options.device
 @options.trust_code
+@options.overwrite
 def challenge(
-    run: Path, root: Path, out: Path, ensemble: tuple[Path, ...], device: Any, trust_code: bool
+    run: Path, root: Path, out: Path, ensemble: tuple[Path, ...], device: Any, **wanted: Any
 ) -> None:
     """Predict for the MultiBypassTriplets2026 challenge.
 
@@ -100,6 +103,7 @@ def challenge(
     """
     os.environ["HF_HUB_OFFLINE"] = "1"
     from spirit.api import predict as api
+    from spirit.api.inputs import find_inputs
     from spirit.datasets.classes import published
     from spirit.models.card import read_card
     from spirit.runs.ensembles import Ensemble
@@ -120,5 +124,5 @@ def challenge(
     if device == "auto" and (fault := gpu_fault()):
         log.warning("Predicting on the CPU: %s", fault)
         device = "cpu"
-    request = api.Request([run, *ensemble], out, folder_fps=1, device=device, trust_code=trust_code)
-    _conclude(api.predict(request, api.find_inputs([root / "videos"])), out)
+    request = api.Request([run, *ensemble], out, folder_fps=1, device=device, **wanted)
+    _conclude(api.predict(request, find_inputs([root / "videos"])), out)

@@ -27,6 +27,7 @@ from spirit.registries import TASKS
     "--task", type=click.Choice(list(TASKS.built_in)), help="By default phases, if there are any."
 )
 @options.overrides
+@options.overwrite
 def summary(
     source: Path,
     out: Path,
@@ -35,6 +36,7 @@ def summary(
     format: str,
     task: str | None,
     overrides: tuple[str, ...],
+    overwrite: bool,
 ) -> None:
     """Give each phase's duration in each case, with its median and spread.
 
@@ -50,6 +52,7 @@ def summary(
     from spirit.config.settings import for_dataset
 
     options.notice_unused(overrides, ("data.",))
-    result = api.summary(for_dataset(source, format, overrides).data, task, by, videos, out)
+    data = for_dataset(source, format, overrides).data
+    result = api.summary(data, task, by, videos, out, overwrite)
     click.echo("\n\n".join(table.text() for table in result.tables()))
     log.info("Wrote %s into %s", ", ".join(api.FILES), out)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -109,4 +109,22 @@ def read_card(path: Path) -> Card:
 
 def open_card(path: Path, trust: Trust) -> Card:
     """Read a card whose code can then be imported, or refuse it if that code is not trusted."""
-    return read_card(path).with_code(lambda name: trust.locate(name, path))
+    return open_cards([path], trust)[0]
+
+
+def open_cards(paths: Sequence[Path], trust: Trust) -> list[Card]:
+    """Open several models' cards. One refusal names the code of them all."""
+    cards = [read_card(path) for path in paths]
+    names: list[tuple[str, Path]] = []
+
+    def note(name: str, stored_in: Path) -> str:
+        names.append((name, stored_in))
+        return name
+
+    for card, path in zip(cards, paths, strict=True):
+        card.with_code(partial(note, stored_in=path))
+    trust.require(names)
+    return [
+        card.with_code(partial(trust.locate, stored_in=path))
+        for card, path in zip(cards, paths, strict=True)
+    ]
