@@ -1,12 +1,15 @@
 """From a shipped config to a first result: what is missing, what is downloaded, whose result."""
 
+import gc
 import json
 import re
 import shlex
 import shutil
 import sys
+import weakref
 from pathlib import Path
 
+import open_clip
 import pytest
 import timm
 import torch
@@ -18,6 +21,9 @@ from spirit import versions
 from spirit.config.experiments import load_single
 from spirit.config.settings import settings_of, tomllib
 from spirit.models.backbones import video
+from spirit.models.backbones.base import Backbone
+from spirit.models.downloads import Address
+from spirit.models.text import encode_classes
 from spirit.runs.folder import Run
 
 DINOV3 = "timm/vit_large_patch16_dinov3_qkvb.lvd1689m"
@@ -47,6 +53,18 @@ def small_weights(seed):
     return {"model.safetensors": save(timm.create_model("test_vit").state_dict())}
 
 
+def stop_after_first_stage(monkeypatch, *arguments):
+    finish = Run.finish_stage
+
+    def stop(run, stage):
+        finish(run, stage)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Run, "finish_stage", stop)
+        assert invoke(*arguments).exit_code == 130
+
+
 def error_of(*arguments):
     return refused(*arguments).partition("Error: ")[2]
 
@@ -71,7 +89,7 @@ def test_one_message_lists_the_dataset_the_backbone_and_the_text_tower():
     [
         (["crossval-ts"], ["multibypass-4c-t40", DINOV3, "dino.txt"]),
         (["allcenters-fast", "--out", "run", "--resume"], ["4c-t40", DINOV3, "dino.txt"]),
-        (["allcenters", *sets("data.root=.")], ["has no multibypass labels", DINOV3, "dino.txt"]),
+        (["allcenters", *sets("data.root=.")], ["data.format=table", DINOV3, "dino.txt"]),
         (
             ["cholect50", *sets("model.backbone_weights=v3.pth")],
             ["/cholect50", "v3.pth", "dino.txt"],
@@ -149,15 +167,7 @@ def test_later_stages_start_from_the_revision_that_the_run_began_with(
     first = small_weights(0)
     commit = hub.publish(SMALL, first)
     given = sets(f"data.root={triplet_data}", *DOWNLOADED)
-    finish = Run.finish_stage
-
-    def stop(run, stage):
-        finish(run, stage)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Run, "finish_stage", stop)
-        assert invoke("train", "allcenters-ts", *given, "--out", "run").exit_code == 130
+    stop_after_first_stage(monkeypatch, "train", "allcenters-ts", *given, "--out", "run")
     hub.publish(SMALL, small_weights(1))
     shutil.rmtree("hub")
     spirit("train", "run", "--resume")
@@ -165,6 +175,57 @@ def test_later_stages_start_from_the_revision_that_the_run_began_with(
     Path("first.safetensors").write_bytes(first["model.safetensors"])
     student = load_file("run/weights.safetensors")["backbone.net.blocks.0.attn.qkv.weight"]
     assert torch.equal(student, load_file("first.safetensors")["blocks.0.attn.qkv.weight"])
+
+
+def test_a_run_is_not_resumed_from_another_file_of_weights(triplet_data, monkeypatch):
+    (path := Path("start.safetensors")).write_bytes(small_weights(0)["model.safetensors"])
+    given = sets(f"data.root={triplet_data}", *DOWNLOADED, f"model.backbone_weights={path}")
+    stop_after_first_stage(monkeypatch, "train", "allcenters-ts", *given, "--out", "run")
+    path.write_bytes(small_weights(1)["model.safetensors"])
+    assert "start.safetensors: has changed since" in refused("train", "run", "--resume")
+
+
+def test_a_file_on_the_web_is_downloaded_once_and_known_by_its_hash(hub):
+    hub.publish("zoo", {"a.pth": b"one", "b.pth": b"two"})
+    a, b = (Address(f"{hub.address}/zoo/resolve/main/{n}.pth", "the backbone", ()) for n in "ab")
+    assert a.need() is None and not a.path.exists()
+    assert a.fetch() != b.fetch() and a.path.read_bytes() == b"one"
+    hub.requests.clear()
+    assert a.need() is None and a.fetch() and not hub.requests
+
+
+def test_an_open_clip_model_gives_the_embeddings_of_its_published_file(hub, monkeypatch):
+    text = {"context_length": 77, "vocab_size": 49408, "width": 8, "heads": 2, "layers": 1}
+    vision = {"image_size": 16, "layers": 1, "width": 64, "patch_size": 8}
+    config = {"embed_dim": 8, "text_cfg": text, "vision_cfg": vision}
+    monkeypatch.setitem(open_clip.factory._MODEL_CONFIGS, "tiny", config)
+    monkeypatch.setitem(open_clip.pretrained._PRETRAINED, "tiny", {"a": {"hf_hub": "lab/tiny/"}})
+    clip = open_clip.CLIP(**config).eval()
+    hub.publish("lab/tiny", {"open_clip_model.safetensors": save(clip.state_dict())})
+    expected = clip.encode_text(open_clip.tokenize(["a photo of hook"]), normalize=True)
+    torch.testing.assert_close(
+        encode_classes("open_clip:tiny/a", None, ["hook"]), expected * 8**0.5
+    )
+
+
+def test_a_stages_model_is_gone_when_the_next_is_made(triplets, monkeypatch):
+    made, alive, build = [], [], Backbone.__init__
+
+    def noting(backbone, *arguments):
+        alive.append(sum(earlier() is not None for earlier in made))
+        build(backbone, *arguments)
+        # A cycle, as torch's compiler leaves.
+        vars(backbone)["itself"] = backbone
+        made.append(weakref.ref(backbone))
+
+    monkeypatch.setattr(Backbone, "__init__", noting)
+    gc.disable()
+    try:
+        spirit("train", "allcenters-ts", *triplets[2:])
+    finally:
+        gc.enable()
+    # The teacher in training; the teacher and its student; the student in evaluation.
+    assert alive == [0, 0, 1, 0]
 
 
 @pytest.mark.parametrize(
@@ -222,6 +283,8 @@ def test_every_result_names_its_run_and_dataset(triplet_run, triplet_data):
         assert f"Run: {name}\nDataset: {dataset['root']}" in spirit(*arguments).stdout
     assert f"Run: {run}\nDataset: {triplet_data}" in spirit("table", "moved").stdout
     assert json.loads((triplet_run / "eval/test/results.json").read_text())["dataset"] == own
+    report = (triplet_run / "eval/test/report.html").read_text()
+    assert f"Run: {triplet_run.name}. Dataset: {triplet_data.name} (multibypass)" in report
     compared = results("compare", "moved", triplet_run)
     assert compared["runs"] == [str(run), str(triplet_run.resolve())]
 

@@ -33,10 +33,14 @@ def dataset_need(root: Path | None, format: str, cause: str = "no such folder") 
     fault = f"{root}: {cause}. It should hold {layout}."
     if root is None:
         fault = f"data.root is not set. It must name a folder that holds {layout}."
-    origin, stand_in = ORIGINS.get(format, ("", _TRIPLETS))
+    origin, stand_in = ORIGINS.get(format, ("", "`spirit train demo` draws a small dataset"))
     cures = [
         *([f"To get it: {origin}"] if origin else []),
         "Put the dataset there, or name its folder (in a config: --set data.root=FOLDER)",
         f"Without it: {stand_in}",
     ]
+    if root and root.exists() and format != "table":
+        cures.insert(
+            -1, "For your own videos and labels: --set data.format=table, or `spirit init`"
+        )
     return Need(str(root), fault, tuple(cures))

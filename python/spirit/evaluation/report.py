@@ -74,6 +74,14 @@ def confident_mistakes(
     return mistakes
 
 
+def _dataset_text(results: Results) -> str:
+    """A report is passed on, so it has the names of folders and not their paths."""
+    if not (dataset := results.get("dataset")):
+        return ""
+    names = Path(results["run"]).name, Path(dataset["root"] or "").name, dataset["format"]
+    return "Run: {}. Dataset: {} ({}). ".format(*names)
+
+
 def write_report(
     path: Path,
     title: str,
@@ -97,7 +105,7 @@ def write_report(
     )
     page = templates.get_template("report.html").render(
         title=title,
-        protocol=protocol_text(results),
+        protocol=f"{_dataset_text(results)}{protocol_text(results)}",
         cautions=cautions([results]),
         advice=advice([[results]]),
         versions=results.get("versions", {}),

@@ -18,30 +18,31 @@ def _pointer() -> Path:
 
 
 def _notes() -> tuple[Path, Path]:
-    """The last `train` is noted in the cache. A failed one is also noted beside the older runs."""
-    return _pointer().with_suffix(".json"), RUNS / ".failed-train"
+    """The last `train` is noted in the cache and, until it has finished, beside the older runs."""
+    return _pointer().with_suffix(".json"), RUNS / ".last-train"
 
 
-def note_attempt() -> None:
+def note_attempt(folder: Path | None = None) -> None:
     """Record that a `train` has begun, so that no older run is taken for its result."""
     for path in _notes() if is_first_process() else ():
         if path.parent != RUNS or any(RUNS.glob("*/run.json")):
             with contextlib.suppress(WriteError):
-                write_json(path, {"time": time.time(), "folder": None})
+                write_json(path, {"time": time.time(), "folder": folder and str(folder)})
 
 
 def remember(run: Run) -> None:
     """Record the folder that the present `train` works in, which may be outside `runs/`."""
-    folder, (note, failed) = run.folder.absolute(), _notes()
-    with contextlib.suppress(OSError):
-        failed.unlink()
+    folder = run.folder.absolute()
+    note_attempt(folder)
     try:
         write_text(_pointer(), str(folder))
-        write_json(note, {"time": time.time(), "folder": str(folder)})
     except WriteError:
         if folder.parent != RUNS.absolute():
-            note_attempt()
             warn_once(f"The cache cannot be written, so name {run.folder} to `spirit eval`")
+        return
+    if run.exists and run.about["finished"]:
+        with contextlib.suppress(OSError):
+            _notes()[1].unlink()
 
 
 def latest(name: str | None = None) -> Run | None:
