@@ -94,7 +94,7 @@ def test_a_sparse_folder_of_frames_is_reviewed_at_its_times(phase_run):
     named = "--data", "mine.csv", "--format", "table"
     spirit("review", phase_run, "case", "--folder-fps", 25, "--out", "review", *named)
     (video,) = videos_in()
-    assert (video["predicted"][0][0], video["seconds"], video["labels"]) == (4, 16, [[6, 16, 1]])
+    assert (video["predicted"][0][0], video["samples"], video["labels"]) == (4, 16, [[6, 16, 1]])
     assert index_of(decoded(f"review/{video['copy']}")[8]) == 200
 
 
@@ -112,7 +112,7 @@ def test_the_files_that_videos_csv_lists_as_one_operation_are_reviewed_as_one(ph
     parts = [write(f"op_{k}.mp4", 50) for k in (1, 2, 3)]
     Path("videos.csv").write_text("video,files\nop,op_1.mp4;op_2.mp4;op_3.mp4\n")
     spirit("review", phase_run, *parts, "--out", "review")
-    assert [(video["id"], video["seconds"]) for video in videos_in()] == [("op", 6)]
+    assert [(video["id"], video["samples"]) for video in videos_in()] == [("op", 6)]
 
 
 def decoded(path):

@@ -1,36 +1,41 @@
 // One video's labels, with the corrections made to them. Nothing here touches the page.
+// Time counts samples, of which `review.fps` make a second, until it is shown or saved.
 "use strict";
 
 const NONE = -1;
 const NO_PREDICTION = 255;
 const STORED_VERSION = 1;
 
-/** Return the runs of equal `valueAt(second)`, as {start, end, value}. */
-function runsOf(seconds, valueAt) {
+function inSeconds(samples, fps) {
+  return Number((samples / fps).toFixed(6));
+}
+
+/** Return the runs of equal `valueAt(sample)`, as {start, end, value}. */
+function runsOf(samples, valueAt) {
   const runs = [];
   let run = null;
-  for (let second = 0; second < seconds; second++) {
-    const value = valueAt(second);
+  for (let sample = 0; sample < samples; sample++) {
+    const value = valueAt(sample);
     if (run && run.value === value) run.end++;
-    else runs.push((run = { start: second, end: second + 1, value }));
+    else runs.push((run = { start: sample, end: sample + 1, value }));
   }
   return runs;
 }
 
 /**
- * A class id or NONE for each second. Classes that exclude each other share one lane, and those
+ * A class id or NONE for each sample. Classes that exclude each other share one lane, and those
  * that may overlap have one each.
  *
  * A video that has labels starts from them, so that an unchecked prediction never replaces one.
  */
 class Lane {
-  constructor(seconds, predicted, labels) {
+  constructor(samples, predicted, labels) {
     const filled = (stretches) => {
-      const ids = new Int16Array(seconds).fill(NONE);
+      const ids = new Int16Array(samples).fill(NONE);
       for (const [start, end, id] of stretches) ids.fill(id, start, end);
       return ids;
     };
-    this.seconds = seconds;
+    this.samples = samples;
     this.predicted = filled(predicted);
     this.labels = labels && filled(labels);
     this.initial = this.labels || this.predicted;
@@ -39,7 +44,7 @@ class Lane {
 
   reset() {
     this.ids = this.initial.slice();
-    this.checked = new Uint8Array(this.seconds);
+    this.checked = new Uint8Array(this.samples);
     this.cachedStretches = null;
   }
 
@@ -50,16 +55,16 @@ class Lane {
   }
 
   get stretches() {
-    return (this.cachedStretches ||= runsOf(this.seconds, (second) => this.ids[second]));
+    return (this.cachedStretches ||= runsOf(this.samples, (sample) => this.ids[sample]));
   }
 
-  stretchAt(second) {
-    return this.stretches.find((stretch) => second < stretch.end);
+  stretchAt(sample) {
+    return this.stretches.find((stretch) => sample < stretch.end);
   }
 
-  sourceAt(second) {
-    if (this.ids[second] !== this.initial[second]) return "corrected";
-    if (this.checked[second]) return "confirmed";
+  sourceAt(sample) {
+    if (this.ids[sample] !== this.initial[sample]) return "corrected";
+    if (this.checked[sample]) return "confirmed";
     return this.labels ? "label" : "model";
   }
 
@@ -100,24 +105,24 @@ class Corrections {
 
   lane(key) {
     if (!this.lanes.has(key)) {
-      const { seconds, predicted, labels } = this.video;
+      const { samples, predicted, labels } = this.video;
       const inLane = (stretches) => stretches && stretches.filter((s) => this.laneOf(s[2]) === key);
-      this.lanes.set(key, new Lane(seconds, inLane(predicted), inLane(labels)));
+      this.lanes.set(key, new Lane(samples, inLane(predicted), inLane(labels)));
     }
     return this.lanes.get(key);
   }
 
   /** Return the model's score for a class in percent, or null where it made no prediction. */
-  scoreAt(id, second) {
-    const score = this.scores.has(id) ? this.scores.get(id)[second] : 0;
+  scoreAt(id, sample) {
+    const score = this.scores.has(id) ? this.scores.get(id)[sample] : 0;
     return score === NO_PREDICTION ? null : score;
   }
 
   meanScore(id, start, end) {
     let sum = 0;
     let count = 0;
-    for (let second = start; second < end; second++) {
-      const score = this.scoreAt(id, second);
+    for (let sample = start; sample < end; sample++) {
+      const score = this.scoreAt(id, sample);
       if (score === null) continue;
       sum += score;
       count++;
@@ -176,12 +181,12 @@ class Corrections {
 
   /** Return the CSV's lines. A row without a label says that someone found none there. */
   csvRows() {
-    const { cells, columns } = this.review;
+    const { cells, columns, fps } = this.review;
     const noLabel = columns.map(() => '""').join(",");
     const rows = [];
     for (const lane of this.lanes.values()) {
       for (const { start: offset, end: stop, value: id } of lane.stretches) {
-        for (const run of runsOf(stop - offset, (second) => lane.sourceAt(offset + second))) {
+        for (const run of runsOf(stop - offset, (sample) => lane.sourceAt(offset + sample))) {
           if (id === NONE && !lane.checked[offset + run.start]) continue;
           rows.push({ start: offset + run.start, end: offset + run.end, id, source: run.value });
         }
@@ -189,14 +194,14 @@ class Corrections {
     }
     if (!rows.length) {
       const source = this.video.labels ? "label" : "model";
-      rows.push({ start: 0, end: this.video.seconds, id: NONE, source });
+      rows.push({ start: 0, end: this.video.samples, id: NONE, source });
     }
     rows.sort((a, b) => a.start - b.start || a.id - b.id);
     return rows.map(({ start, end, id, source }) => {
       const score = source === "model" && id !== NONE ? this.meanScore(id, start, end) : null;
       const label = id === NONE ? noLabel : cells[id];
       const scoreCell = score === null ? "" : (score / 100).toFixed(2);
-      return [this.video.cell, start, end, label, source, scoreCell].join(",");
+      return [this.video.cell, inSeconds(start, fps), inSeconds(end, fps), label, source, scoreCell].join(",");
     });
   }
 }

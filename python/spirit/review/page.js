@@ -2,7 +2,7 @@
 
 const byId = (id) => document.getElementById(id);
 // How long a class that may overlap lasts when it is added with nothing selected.
-const NEW_STRETCH_SECONDS = 5;
+const NEW_STRETCH_SAMPLES = 5;
 const SHORT_LIST = 12;
 const SOURCE_TEXTS = {
   model: "The model's prediction",
@@ -34,7 +34,7 @@ class Page {
     this.corrections = this.correctionsOf(place);
     // The same recording may be on the page under another name too.
     if (!this.corrections.cannotStore) this.corrections.load();
-    // {key, start, end}: seconds of one lane. Without one, edits go to the stretch on screen.
+    // {key, start, end}: samples of one lane. Without one, edits go to the stretch on screen.
     this.selection = null;
     this.rank = -1;
     this.time = 0;
@@ -51,30 +51,30 @@ class Page {
 
   // Moving about.
 
-  get second() {
-    return Math.min(Math.floor(this.time), this.corrections.video.seconds - 1);
+  get sample() {
+    return Math.min(Math.floor(this.time), this.corrections.video.samples - 1);
   }
 
   seek(time) {
-    this.time = Math.max(0, Math.min(Math.floor(time), this.corrections.video.seconds - 1));
-    // Just after the second, so that rounding cannot show the frame before the one that is labelled.
-    this.player.currentTime = this.time + 0.01;
+    this.time = Math.max(0, Math.min(Math.floor(time), this.corrections.video.samples - 1));
+    // Just after the sample, so that rounding cannot show the frame before the one that is labelled.
+    this.player.currentTime = this.time / this.review.fps + 0.004;
     this.showMoment();
     clearTimeout(this.bookmarkTimer);
     this.bookmarkTimer = setTimeout(() => this.bookmark(), 200);
   }
 
   bookmark() {
-    history.replaceState(null, "", `#${this.place}/${this.second}`);
+    history.replaceState(null, "", `#${this.place}/${this.sample}`);
   }
 
   /** Go to a time, and select the stretch that the lane `key` has there. */
   pick(key, time) {
     this.seek(time);
     if (key === null) return this.deselect();
-    const { start, end, value } = this.corrections.lane(key).stretchAt(this.second);
+    const { start, end, value } = this.corrections.lane(key).stretchAt(this.sample);
     if (value !== NONE || this.review.exclusive) this.select(key, start, end);
-    else this.select(key, this.second, Math.min(this.second + NEW_STRETCH_SECONDS, end));
+    else this.select(key, this.sample, Math.min(this.sample + NEW_STRETCH_SAMPLES, end));
   }
 
   select(key, start, end) {
@@ -90,7 +90,7 @@ class Page {
   /** What an edit applies to, if anything. Nobody vouches for time that is out of view. */
   get target() {
     const { selection, review, timeline } = this;
-    const stretch = selection || (review.exclusive && { key: 0, ...this.corrections.lane(0).stretchAt(this.second) });
+    const stretch = selection || (review.exclusive && { key: 0, ...this.corrections.lane(0).stretchAt(this.sample) });
     if (!stretch) return null;
     const start = Math.max(stretch.start, Math.round(timeline.start));
     const end = Math.min(stretch.end, Math.round(timeline.start + timeline.length));
@@ -98,19 +98,19 @@ class Page {
     return start < end ? { key: stretch.key, start, end, isCut } : null;
   }
 
-  step(seconds) {
-    this.seek(this.second + seconds);
+  step(samples) {
+    this.seek(this.sample + samples);
     const { selection } = this;
-    const hasLeft = selection && (this.second < selection.start || this.second >= selection.end);
+    const hasLeft = selection && (this.sample < selection.start || this.sample >= selection.end);
     // An overlapping class stays selected, so that its boundary can be moved to here.
     if (hasLeft && this.review.exclusive) this.deselect();
   }
 
   goToBoundary(direction) {
-    const { corrections, selection, second } = this;
+    const { corrections, selection, sample } = this;
     const lanes = selection ? [corrections.lane(selection.key)] : [...corrections.lanes.values()];
     const starts = lanes.flatMap((lane) => lane.stretches.map((stretch) => stretch.start));
-    const ahead = starts.filter((start) => (start - second) * direction > 0);
+    const ahead = starts.filter((start) => (start - sample) * direction > 0);
     if (!ahead.length) return;
     this.pick(selection ? selection.key : null, ahead.reduce((a, b) => ((a - b) * direction < 0 ? a : b)));
   }
@@ -148,12 +148,12 @@ class Page {
     this.refresh();
   }
 
-  /** Paint the target with what `idsOf(lane)` has for each of its seconds. */
+  /** Paint the target with what `idsOf(lane)` has for each of its samples. */
   paintFrom(idsOf) {
     if (!this.target) return;
     const { key, start, end } = this.target;
     const ids = idsOf(this.corrections.lane(key));
-    const runs = runsOf(end - start, (second) => ids[start + second]);
+    const runs = runsOf(end - start, (sample) => ids[start + sample]);
     this.edit(runs.map((run) => [key, start + run.start, start + run.end, run.value]));
   }
 
@@ -197,7 +197,7 @@ class Page {
     const [key, start, end, id] = paint;
     const lane = this.corrections.lane(key);
     this.corrections.apply([paint]);
-    const beside = [start, start - 1, end].find((second) => lane.ids[second] >= 0);
+    const beside = [start, start - 1, end].find((sample) => lane.ids[sample] >= 0);
     const stretch = lane.stretchAt(id === NONE ? (beside ?? start) : start) || lane.stretches.at(-1);
     this.select(key, stretch.start, stretch.end);
   }
@@ -206,16 +206,16 @@ class Page {
     if (!this.target) return;
     const { key } = this.target;
     const lane = this.corrections.lane(key);
-    const { start, end } = lane.stretchAt(this.second);
-    const inner = [start, end].filter((boundary) => boundary > 0 && boundary < lane.seconds);
-    const [nearest] = inner.sort((a, b) => Math.abs(a - this.second) - Math.abs(b - this.second));
-    if (nearest) this.moveBoundary([key, ...lane.moveBoundary(nearest, this.second)]);
+    const { start, end } = lane.stretchAt(this.sample);
+    const inner = [start, end].filter((boundary) => boundary > 0 && boundary < lane.samples);
+    const [nearest] = inner.sort((a, b) => Math.abs(a - this.sample) - Math.abs(b - this.sample));
+    if (nearest) this.moveBoundary([key, ...lane.moveBoundary(nearest, this.sample)]);
   }
 
   split() {
     if (!this.target) return;
     const { key } = this.target;
-    this.select(key, this.second, this.corrections.lane(key).stretchAt(this.second).end);
+    this.select(key, this.sample, this.corrections.lane(key).stretchAt(this.sample).end);
   }
 
   /** Undo (-1) or redo (1), and show where. */
@@ -284,19 +284,19 @@ class Page {
     byId("warning").textContent = warning;
     byId("warning").hidden = !warning;
     this.timeline.draw();
-    this.showSecond();
+    this.showSample();
   }
 
   showMoment() {
     this.timeline.follow(this.time);
-    if (this.shownSecond !== this.second) this.showSecond();
+    if (this.shownSample !== this.sample) this.showSample();
   }
 
-  showSecond() {
-    const { corrections, review, second, target } = this;
-    this.shownSecond = second;
-    byId("clock").textContent = `${clockText(second)} / ${clockText(corrections.video.seconds)}`;
-    const present = [...corrections.lanes.values()].map((lane) => lane.ids[second]).filter((id) => id !== NONE);
+  showSample() {
+    const { corrections, review, sample, target } = this;
+    this.shownSample = sample;
+    byId("clock").textContent = `${clockText(sample, review.fps)} / ${clockText(corrections.video.samples, review.fps)}`;
+    const present = [...corrections.lanes.values()].map((lane) => lane.ids[sample]).filter((id) => id !== NONE);
     const captions = present.slice(0, 8).map((id) => {
       const caption = element("div", "", review.names[id]);
       caption.style.borderColor = colourOf(id);
@@ -304,7 +304,7 @@ class Page {
     });
     byId("caption").replaceChildren(...captions);
     this.classButtons.forEach((button, id) => {
-      const score = corrections.scoreAt(id, second);
+      const score = corrections.scoreAt(id, sample);
       button.style.setProperty("--score", `${score || 0}%`);
       // A long list is in order of likelihood, with the labels on screen first.
       if (review.names.length > SHORT_LIST) button.style.order = -(score || 0) - (present.includes(id) ? 101 : 0);
@@ -323,19 +323,19 @@ class Page {
   }
 
   describe({ key, start, end, isCut }) {
-    const { names, exclusive } = this.review;
+    const { names, exclusive, fps } = this.review;
     const lane = this.corrections.lane(key);
     const ids = [...new Set(lane.ids.subarray(start, end))];
     const absent = exclusive ? "No label" : `Absent: ${names[key]}`;
     const title = ids.map((id) => (id === NONE ? absent : names[id])).join(" / ");
-    const sources = new Set(runsOf(end - start, (second) => lane.sourceAt(start + second)).map((run) => run.value));
+    const sources = new Set(runsOf(end - start, (sample) => lane.sourceAt(start + sample)).map((run) => run.value));
     const checked = ["corrected", "confirmed"].find((source) => sources.has(source));
     const [first] = sources;
     const source = sources.size > 1 ? `Partly ${checked} by you` : SOURCE_TEXTS[first];
     const id = exclusive ? ids[0] : key;
     const score = ids.length === 1 && id !== NONE ? this.corrections.meanScore(id, start, end) : null;
     const scoreText = score === null ? "" : `; the model gives it ${Math.round(score)}%`;
-    return [title, `${clockText(start)} to ${clockText(end)} (${end - start} s${isCut ? ", the part in view" : ""})\n${source}${scoreText}`];
+    return [title, `${clockText(start, fps)} to ${clockText(end, fps)} (${Number(((end - start) / fps).toFixed(2))} s${isCut ? ", the part in view" : ""})\n${source}${scoreText}`];
   }
 
   // Events.
@@ -397,9 +397,9 @@ class Page {
     const { player } = this;
     const follow = () => {
       if (player.paused) return;
-      this.time = player.currentTime;
+      this.time = player.currentTime * this.review.fps;
       // An edit made while watching should not go to a stretch that has long passed.
-      if (this.review.exclusive && this.selection && this.time >= this.selection.end + 2) this.deselect();
+      if (this.review.exclusive && this.selection && this.time >= this.selection.end + 2 * this.review.fps) this.deselect();
       this.showMoment();
       requestAnimationFrame(follow);
     };
@@ -422,7 +422,7 @@ class Page {
     const key = event.key.toLowerCase();
     const pressesButton = event.target.matches("button") && [" ", "enter"].includes(key);
     if (event.target.matches("input, select") || pressesButton || byId("keys").open || event.altKey) return;
-    const seconds = event.shiftKey ? 10 : 1;
+    const samples = event.shiftKey ? 10 : 1;
     const withControl = { z: event.shiftKey ? actions.redo : actions.undo, y: actions.redo, s: actions.save };
     const plain = {
       " ": actions.play,
@@ -440,8 +440,8 @@ class Page {
       0: actions["zoom-all"],
       "?": actions.help,
       escape: () => this.deselect(),
-      arrowleft: () => this.step(-seconds),
-      arrowright: () => this.step(seconds),
+      arrowleft: () => this.step(-samples),
+      arrowright: () => this.step(samples),
       ",": () => this.goToBoundary(-1),
       ".": () => this.goToBoundary(1),
     };

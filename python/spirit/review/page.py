@@ -41,8 +41,8 @@ class Reviewed:
     Attributes:
         recording: Stands for the recording's content, and for how its seconds are counted.
         copy: The video to play, relative to the page.
-        values: [seconds, C]: the scores, or NaN where there are none.
-        labels: [seconds, C]: what it is labelled with already, if anything.
+        values: [samples, C]: the scores, or NaN where there are none.
+        labels: [samples, C]: what it is labelled with already, if anything.
         model: The name of the run that gave the scores.
     """
 
@@ -58,7 +58,7 @@ class Page:
     """A review's page, to which recordings are added. None is ever taken off it.
 
     Args:
-        threshold: None where a second has exactly one class.
+        threshold: None where a sample has exactly one class.
         overwrite: Take the place of a page that is not a review.
     """
 
@@ -69,6 +69,7 @@ class Page:
         classes: Classes,
         threshold: float | None,
         overwrite: bool = False,
+        label_fps: int = 1,
     ) -> None:
         self.path = path
         self._threshold = threshold
@@ -80,6 +81,7 @@ class Page:
             "exclusive": threshold is None,
             "names": [name.replace(",", ", ") if len(columns) > 1 else name for name in names],
             "columns": columns,
+            "fps": label_fps,
             "cells": [_as_csv(row) for row in cells],
         }
         self._read()
@@ -121,15 +123,17 @@ class Page:
             return self._classes | {"key": key, "videos": []}
         check_format(self.path, {"format": FORMAT, "version": int(found[1])}, FORMAT, VERSION)
         try:
-            data = {"key": key} | json.loads(found[2])
+            data = {"key": key, "fps": 1} | json.loads(found[2])
         except ValueError:
             raise InputError(f"{self.path}: is damaged; choose another --out") from None
         if any(data[field] != value for field, value in self._classes.items()):
             raise InputError(
-                f"{self.path}: is a review of other classes, which would be lost; choose another "
-                "--out"
+                f"{self.path}: is a review of other classes or at another rate, which would be lost; "
+                "choose another --out"
             )
-        # Version 1 had one threshold for all.
+        # Version 1 had one threshold for all, and a sample for each second.
+        for video in data["videos"]:
+            video["samples"] = video.pop("seconds", video.get("samples"))
         threshold = data.pop("threshold", None)
         data["videos"] = [{"threshold": threshold, "name": v["id"]} | v for v in data["videos"]]
         return data
@@ -170,7 +174,7 @@ def _video(video: Reviewed, threshold: float | None) -> dict[str, Any]:
         "model": video.model,
         "threshold": threshold,
         "copy": video.copy,
-        "seconds": len(flags),
+        "samples": len(flags),
         "predicted": stretches.stretches(flags),
         "labels": None if video.labels is None else stretches.stretches(video.labels),
         "doubts": stretches.doubts(video.values, threshold),

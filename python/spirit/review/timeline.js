@@ -13,10 +13,11 @@ function colourOf(id) {
   return COLOURS[id] || `hsl(${(id * 137.5) % 360} 60% 68%)`;
 }
 
-function clockText(time) {
-  const seconds = Math.floor(time);
+function clockText(sample, fps, isExact = fps > 1) {
+  const seconds = Math.floor(sample / fps);
   const two = (number) => String(Math.floor(number)).padStart(2, "0");
-  return `${Math.floor(seconds / 3600)}:${two((seconds / 60) % 60)}:${two(seconds % 60)}`;
+  const whole = `${Math.floor(seconds / 3600)}:${two((seconds / 60) % 60)}:${two(seconds % 60)}`;
+  return isExact ? `${whole}.${two((100 * (sample % fps)) / fps)}` : whole;
 }
 
 function element(tag, className, text) {
@@ -54,7 +55,7 @@ class Timeline {
     if (review.exclusive) {
       const lane = corrections.lane(0);
       const addFixed = (kind, name, ids) => {
-        const stretches = runsOf(lane.seconds, (second) => ids[second]);
+        const stretches = runsOf(lane.samples, (sample) => ids[sample]);
         this.addRow(rows, kind, name, 22, (pen) => this.drawStretches(pen, stretches, 0, 22));
       };
       this.addRow(rows, "editable", "Your version", 44, (pen) => this.drawLane(pen, 0), 0);
@@ -95,22 +96,22 @@ class Timeline {
     return row;
   }
 
-  /** Return each second's certainty from 0 to 1: that of its least certain class. */
+  /** Return each sample's certainty from 0 to 1: that of its least certain class. */
   certainty() {
     const { review, corrections } = this.page;
     const { threshold } = corrections.video;
-    const certainty = new Float32Array(corrections.video.seconds).fill(review.exclusive ? 0 : 1);
+    const certainty = new Float32Array(corrections.video.samples).fill(review.exclusive ? 0 : 1);
     for (const percent of corrections.scores.values()) {
-      for (let second = 0; second < percent.length; second++) {
-        const score = percent[second] / 100;
-        if (percent[second] === NO_PREDICTION) {
-          certainty[second] = NaN;
+      for (let sample = 0; sample < percent.length; sample++) {
+        const score = percent[sample] / 100;
+        if (percent[sample] === NO_PREDICTION) {
+          certainty[sample] = NaN;
         } else if (review.exclusive) {
-          certainty[second] = Math.max(certainty[second], score);
+          certainty[sample] = Math.max(certainty[sample], score);
         } else {
           const room = Math.max(score >= threshold ? 1 - threshold : threshold, 1e-9);
           const distance = Math.abs(score - threshold) / room;
-          certainty[second] = Math.min(certainty[second], 0.5 + distance / 2);
+          certainty[sample] = Math.min(certainty[sample], 0.5 + distance / 2);
         }
       }
     }
@@ -119,19 +120,19 @@ class Timeline {
 
   // The time in view.
 
-  get seconds() {
-    return this.page.corrections.video.seconds;
+  get samples() {
+    return this.page.corrections.video.samples;
   }
 
   show(start, length) {
-    this.length = Math.min(Math.max(length, SHORTEST_VIEW), this.seconds);
-    this.start = Math.max(0, Math.min(start, this.seconds - this.length));
+    this.length = Math.min(Math.max(length, SHORTEST_VIEW), this.samples);
+    this.start = Math.max(0, Math.min(start, this.samples - this.length));
     this.draw();
-    this.page.showSecond();
+    this.page.showSample();
   }
 
   zoom(factor, about) {
-    const length = Math.min(Math.max(this.length * factor, SHORTEST_VIEW), this.seconds);
+    const length = Math.min(Math.max(this.length * factor, SHORTEST_VIEW), this.samples);
     this.show(about - ((about - this.start) * length) / this.length, length);
   }
 
@@ -152,16 +153,16 @@ class Timeline {
   timeAt(event) {
     const box = event.target.getBoundingClientRect();
     const time = this.start + ((event.clientX - box.left) / box.width) * this.length;
-    return Math.max(0, Math.min(time, this.seconds));
+    return Math.max(0, Math.min(time, this.samples));
   }
 
   // The pointer.
 
   boundaryNear(key, event) {
     const time = this.timeAt(event);
-    const { start, end, value } = this.page.corrections.lane(key).stretchAt(Math.min(time, this.seconds - 1));
+    const { start, end, value } = this.page.corrections.lane(key).stretchAt(Math.min(time, this.samples - 1));
     const nearest = time - start < end - time ? start : end;
-    const isVideosEdge = nearest === 0 || nearest === this.seconds;
+    const isVideosEdge = nearest === 0 || nearest === this.samples;
     if (isVideosEdge && (this.page.review.exclusive || value === NONE)) return null;
     return Math.abs(this.x(nearest) - this.x(time)) <= GRIP_PIXELS ? nearest : null;
   }
@@ -216,7 +217,7 @@ class Timeline {
   pressOverview(pressed) {
     const go = (event) => {
       const box = event.target.getBoundingClientRect();
-      const time = ((event.clientX - box.left) / box.width) * this.seconds;
+      const time = ((event.clientX - box.left) / box.width) * this.samples;
       this.show(time - this.length / 2, this.length);
       this.page.pick(null, time);
     };
@@ -276,7 +277,7 @@ class Timeline {
   placePlayhead() {
     const { time } = this.page;
     this.root.style.setProperty("--playhead", `${(100 * (time - this.start)) / this.length}%`);
-    this.overview.style.setProperty("--playhead", `${(100 * time) / this.seconds}%`);
+    this.overview.style.setProperty("--playhead", `${(100 * time) / this.samples}%`);
   }
 
   /** Fill a stretch of time, at least one pixel wide. Return its left edge and width in view. */
@@ -291,19 +292,19 @@ class Timeline {
     return stretches.filter((s) => s.value !== NONE && s.end > this.start && s.start < this.start + this.length);
   }
 
-  /** Call `draw(left, width, first, stop)` for each pixel's seconds, or each second's pixels. */
+  /** Call `draw(left, width, first, stop)` for each pixel's samples, or each sample's pixels. */
   eachColumn(draw) {
     const step = Math.max(1, Math.floor(this.length / this.width));
-    const last = Math.min(this.start + this.length, this.seconds);
+    const last = Math.min(this.start + this.length, this.samples);
     for (let first = Math.floor(this.start / step) * step; first < last; first += step) {
-      const stop = Math.min(first + step, this.seconds);
+      const stop = Math.min(first + step, this.samples);
       const left = Math.round(this.x(first));
       draw(left, Math.max(Math.round(this.x(stop)) - left, 1), first, stop);
     }
   }
 
   drawOverview(pen) {
-    const scale = this.width / this.seconds;
+    const scale = this.width / this.samples;
     if (this.page.review.exclusive) {
       pen.globalAlpha = 0.55;
       for (const { start, end, value } of this.page.corrections.lane(0).stretches) {
@@ -317,11 +318,12 @@ class Timeline {
   }
 
   drawRuler(pen) {
-    const step = TICK_SECONDS.find((seconds) => (seconds / this.length) * this.width >= 70) || 36000;
+    const { fps } = this.page.review;
+    const step = fps * (TICK_SECONDS.find((seconds) => ((seconds * fps) / this.length) * this.width >= 70) || 36000);
     pen.fillStyle = "#9aa5b3";
     for (let time = Math.ceil(this.start / step) * step; time < this.start + this.length; time += step) {
       pen.fillRect(this.x(time), 4, 1, 16);
-      pen.fillText(clockText(time), this.x(time) + 4, 11);
+      pen.fillText(clockText(time, fps, false), this.x(time) + 4, 11);
     }
   }
 
@@ -359,12 +361,12 @@ class Timeline {
     let { stretches } = lane;
     if (this.dragged?.[0] === key) {
       const [, start, end, id] = this.dragged;
-      stretches = runsOf(lane.seconds, (second) => (start <= second && second < end ? id : lane.ids[second]));
+      stretches = runsOf(lane.samples, (sample) => (start <= sample && sample < end ? id : lane.ids[sample]));
     }
     this.drawStretches(pen, stretches, 5, height - 5, true);
     pen.fillStyle = "white";
     if (lane.checked.includes(1)) {
-      for (const { start, end, value } of this.inView(runsOf(lane.seconds, (second) => lane.sourceAt(second)))) {
+      for (const { start, end, value } of this.inView(runsOf(lane.samples, (sample) => lane.sourceAt(sample)))) {
         if (value === "corrected") this.block(pen, start, end, 0, 3);
         if (value !== "confirmed") continue;
         const right = Math.min(this.x(end), this.width);
@@ -384,20 +386,20 @@ class Timeline {
   /** Draw an overlapping class: the user's version, then any labels, then the model's score. */
   drawClass(pen, id) {
     const { corrections } = this.page;
-    const { labels, seconds } = corrections.lane(id);
+    const { labels, samples } = corrections.lane(id);
     const percent = corrections.scores.get(id);
     this.drawLane(pen, id, 21);
     if (labels) {
       pen.fillStyle = "#c2c9d4";
-      for (const { start, end } of this.inView(runsOf(seconds, (second) => labels[second]))) {
+      for (const { start, end } of this.inView(runsOf(samples, (sample) => labels[sample]))) {
         this.block(pen, start, end, 22, 2);
       }
     }
     if (!percent) return;
     this.eachColumn((left, width, first, stop) => {
       let score = 0;
-      for (let second = first; second < stop; second++) {
-        if (percent[second] !== NO_PREDICTION) score = Math.max(score, percent[second] / 100);
+      for (let sample = first; sample < stop; sample++) {
+        if (percent[sample] !== NO_PREDICTION) score = Math.max(score, percent[sample] / 100);
       }
       if (score < 0.05) return;
       pen.fillStyle = score >= corrections.video.threshold ? "#58a6ff" : "#4b5d72";
