@@ -73,9 +73,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def suggestion(word: str, choices: Iterable[str]) -> str:
+def suggestion(word: str, choices: Iterable[str], closeness: float = 0.6) -> str:
     """Return "; did you mean x?", or nothing if no choice is close."""
-    close = difflib.get_close_matches(word, list(choices), 1)
+    close = difflib.get_close_matches(word, list(choices), 1, closeness)
     return f"; did you mean {close[0]}?" if close else ""
 
 

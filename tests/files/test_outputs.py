@@ -70,7 +70,8 @@ def test_every_command_that_writes_where_it_is_told_can_be_told_to_overwrite():
 def test_an_output_that_a_person_has_corrected_or_another_command_wrote_is_kept(words):
     command = words("predict RUN a.mp4 --out p.json --segments s.csv")
     spirit(*command)
-    assert written_by(path := Path("s.csv")) == "predict"
+    path = Path("s.csv")
+    assert written_by(path) == "predict"
     path.write_bytes(path.read_bytes().replace(b'"a",0', b'"a",1'))
     assert "changed since" in refused(*command)
     spirit(*words("summary DATA --out study"))

@@ -10,13 +10,13 @@ from spirit.config.schema import Data
 from spirit.config.settings import Overrides
 from spirit.datasets import checks
 from spirit.datasets.recordings import open_labels
-from spirit.datasets.records import Dataset
+from spirit.datasets.records import Dataset, plural
 from spirit.datasets.sampling import Recording
 from spirit.datasets.splits import Split, make_split
 from spirit.errors import InputError, Lacking, log, some
 from spirit.evaluation.tables import Cell, Table
 from spirit.recipes import needs
-from spirit.tasks import tasks_of
+from spirit.tasks import task_named
 
 
 @dataclass(frozen=True)
@@ -37,20 +37,19 @@ class Findings:
         }
         for part, ids in self.split.lists.items() if self.split else ():
             groups[part] = [video for video in videos if video.id in ids]
-        seconds = {video.id: len(video.per_second().numbers) for video in videos}
+        seconds = {video.id: len(video.numbers) for video in videos}
         sizes: list[list[Cell]] = [
             [name, len(group), sum(seconds[video.id] for video in group)]
             for name, group in groups.items()
         ]
         tables = [Table("", ["", "Videos", "Labelled frames"], sizes)]
-        for task in tasks_of(dataset.classes):
-            columns = [task.counts(group, dataset.classes).tolist() for group in groups.values()]
-            rows = list(zip(task.class_names(dataset.classes), *columns, strict=True))
-            tables.append(Table("", [task.name.title(), *groups], [row for row in rows if row[1]]))
-            if absent := sum(not row[1] for row in rows):
-                tables[-1] = Table(
-                    f"{absent} {task.name} never occur.", tables[-1].header, tables[-1].rows
-                )
+        for track in dataset.classes.tracks:
+            columns = [checks.counts(dataset, group, track).tolist() for group in groups.values()]
+            rows = list(zip(dataset.classes.names(track), *columns, strict=True))
+            absent = sum(not row[1] for row in rows)
+            title = f"{absent} {plural(track)} never occur." if absent else ""
+            header = [plural(track).title(), *groups]
+            tables.append(Table(title, header, [row for row in rows if row[1]]))
         return tables
 
     def text(self) -> str:
@@ -60,12 +59,13 @@ class Findings:
         return "\n\n".join([*(table.text() for table in self._counts()), "\n".join(lines)])
 
 
-def check_dataset(data: Data, decode: bool) -> Findings:
-    dataset, split = open_labels(data), None
-    recordings = checks.check_frames(dataset, data, decode)
+def check_dataset(data: Data, decode: bool, track: str | None = None) -> Findings:
+    """Check every track, or else the one that a config learns."""
+    dataset, split = open_labels(data, tracks=[track] if track else []), None
+    recordings = checks.check_frames(dataset, data, decode, track)
     asked = data.model_fields_set & {"train", "val", "test", "split", "split_file", "fold"}
     try:
-        split = make_split(dataset, data)
+        split = make_split(dataset.labelled_for(track) if track else dataset, data)
     except InputError as error:
         if asked:
             dataset.error(str(error))
@@ -97,4 +97,5 @@ def check_config(config: Path, overrides: Overrides, data: Data, decode: bool) -
         if decode:
             log.info("Also missing, as listed below: %s", some(n.subject for n in error.needs))
     with needs.listing_all(lambda: variants, None):
-        return replace(check_dataset(data, decode), lacking=lacking)
+        track = task_named(variants[0].config.task).track if variants else None
+        return replace(check_dataset(data, decode, track), lacking=lacking)

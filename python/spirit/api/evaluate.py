@@ -31,6 +31,7 @@ from spirit.loader import LoaderError
 from spirit.models.card import Card, open_card
 from spirit.runs.ensembles import Ensemble
 from spirit.runs.folder import Run
+from spirit.runs.provenance import seen_by
 from spirit.runs.trained import Location, trust_for
 from spirit.tasks import task_named
 from spirit.trust import Trust
@@ -105,14 +106,15 @@ def _evaluate_models(
     ensemble.check(cards)
     card, weights, runs = cards[0], ensemble.weights[0], [Run(w.parent) for w in ensemble.weights]
     run = runs[0]
-    task_named(card.task).check_rules(rules)
+    task = task_named(card.task)
+    task.check_rules(rules)
     config = _config(card, run, given, trust)
-    dataset = open_dataset(with_root(config.data), card.classes)
+    dataset = open_dataset(with_root(config.data), card.classes, [task.track])
     dataset.raise_errors()
-    require_classes(dataset, card.classes, card.task)
+    require_classes(dataset, card.classes, task.track)
     if card.model.phase_head and dataset.classes.phases:
-        require_classes(dataset, card.classes, "phases")
-    split = _noting_seen(_split(run, config, dataset, part, given), part, runs)
+        require_classes(dataset, card.classes, "phase")
+    split = _split(run, config, dataset.labelled_for(task.track), part, given)
     split = without(split, spelt(dataset, config.data.drop))
     if not split.lists[part]:
         raise InputError(
@@ -125,6 +127,7 @@ def _evaluate_models(
     corpus = Corpus(config, dataset, split, training=False)
     with _listing_bad_videos(corpus, part, InputError):
         corpus.check_recordings([part])
+    split = _noting_seen(corpus, part, runs)
 
     # Only now is torch imported, which takes seconds.
     from spirit.devices import Device
@@ -212,11 +215,11 @@ def _split(run: Run, config: Config, dataset: Dataset, part: str, given: Setting
     return Split({part: dataset.ids}, "all videos", False)
 
 
-def _noting_seen(split: Split, part: str, runs: Sequence[Run]) -> Split:
+def _noting_seen(corpus: Corpus, part: str, runs: Sequence[Run]) -> Split:
     """Say in the split's name if any of the models was trained or selected on these videos."""
+    split = corpus.split
     for other, verb in (("train", "trained"), ("val", "selected")):
-        used = {id for run in runs if run.exists for id in run.about["split"]["lists"][other]}
-        if other != part and (seen := sorted(used.intersection(split.lists[part]))):
+        if other != part and (seen := seen_by(runs, other, corpus, [part])):
             log.warning("The model was %s on %s, so this is no held-out result", verb, some(seen))
             split = Split(split.lists, f"{split.name}, but {verb} on {some(seen)}", False)
     return split

@@ -1,4 +1,4 @@
-"""`spirit features`: what a run's backbone makes of each second of a recording."""
+"""`spirit features`: what a run's backbone makes of a recording."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spirit.api.finished import Finished, model_identity
+from spirit.datasets.clock import Seconds, samples_at
 from spirit.datasets.joined import Source, parts_of
 from spirit.errors import InputError, log, show_notices
 from spirit.files import replacing, write_text
@@ -27,18 +28,18 @@ FORMAT, VERSION = "spirit-features", 1
 
 @dataclass(frozen=True)
 class Features:
-    """One row for each whole second of a recording.
+    """One row for each time that the model predicts: by default, each whole second.
 
     Attributes:
         features: float32. For a two-stage model, [N, D]: what its sequence model reads of the clip
-            that ends at each second. For any other, [N, tokens, D]: what its head reads of the
-            frame at each second.
-        seconds: int64 [N].
-        numbers: int64 [N]: the frame numbers that predictions give these seconds.
+            that ends at each time. For any other, [N, tokens, D]: what its head reads of the
+            frame at each time.
+        seconds: [N]: int64 at one row a second, and otherwise float64.
+        numbers: int64 [N]: the frame numbers that predictions give these times.
     """
 
     features: NDArray[np.float32]
-    seconds: NDArray[np.int64]
+    seconds: Seconds
     numbers: NDArray[np.int64]
 
 
@@ -92,7 +93,7 @@ class Extractor:
         if model.gives_feature and not model.feature_is_logits:
             outputs = clip_outputs(model, frames, seconds, self.device, self.runtime)
             return Features(outputs["feature"], seconds, numbers)
-        positions = np.searchsorted(frames.numbers, seconds * card.fps)
+        positions = np.searchsorted(frames.numbers, samples_at(seconds, card.fps))
         tokens, done = np.empty((len(seconds), *model.tokeniser.shape), np.float32), 0
         for batch in encode_frames(model, frames.select(positions), self.device, self.runtime):
             tokens[done : done + len(batch)] = batch.float().cpu().numpy()

@@ -64,8 +64,8 @@ class Finished:
 def read_finished(place: Path | None) -> Scores | None:
     try:
         with np.load(place or "") as arrays:
-            return Scores(**arrays)
-    except (OSError, ValueError, TypeError, EOFError, BadZipFile):
+            return Scores(**{**arrays, "label_fps": int(arrays["label_fps"])})
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile):
         return None
 
 

@@ -51,8 +51,9 @@ def live(request: Request, source: LiveSource) -> Generator[dict[str, Any], None
     try:
         while taken := feed.take():
             sample, waiting_since = taken
-            if start is None and card.sequence and sample.seconds % 1:
-                continue  # A sequence model steps on whole seconds.
+            is_step = round(sample.seconds * card.fps) % card.samples_per_label == 0
+            if start is None and card.sequence and not is_step:
+                continue
             start = sample.seconds if start is None else start
             scores = stream.push(upright_rgb(sample.frame), seconds=sample.seconds)
             if stream.seconds is None or stream.seconds == reported:

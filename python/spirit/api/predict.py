@@ -18,10 +18,9 @@ from spirit.errors import InputError, log
 from spirit.loader import LoaderError
 from spirit.models.card import Card, open_cards
 from spirit.outputs import Outputs, written_by
-from spirit.predictions.phases import ABOUT
+from spirit.predictions.about import ABOUT
 from spirit.predictions.scores import Scores
 from spirit.predictions.spreadsheets import write_scores, write_segments
-from spirit.predictions.triplets import write_triplets
 from spirit.runs.ensembles import Ensemble
 from spirit.tasks import task_named
 from spirit.trust import Trust
@@ -194,7 +193,7 @@ class _Writer:
         if request.out_is_folder:
             task.write_predictions(out, new, card.classes, outcome.online)
         elif out.suffix.lower() == ".json":
-            write_triplets(out, outcome.videos)
+            task.write_json(out, outcome.videos, card.classes, outcome.online)
         else:
             write_scores(out, outcome.videos, outcome.names)
         if request.segments:

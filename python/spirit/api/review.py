@@ -20,7 +20,7 @@ from spirit.outputs import prepare_folder
 from spirit.review.copies import write_copy
 from spirit.review.labels import KnownLabels
 from spirit.review.page import Page, Reviewed
-from spirit.review.stretches import per_second
+from spirit.review.stretches import per_sample
 from spirit.runs.ensembles import Ensemble
 from spirit.runs.folder import Run
 from spirit.tasks import task_named
@@ -60,7 +60,9 @@ def review(request: Request, inputs: Mapping[str, Source]) -> list[Source]:
     if request.out.exists() and not request.out.is_dir():
         raise InputError(f"{request.out}: is a file; --out names a folder")
     threshold = None if task.is_exclusive else request.threshold
-    page = Page(request.out / PAGE, task, card.classes, threshold, request.overwrite)
+    page = Page(
+        request.out / PAGE, task, card.classes, threshold, request.overwrite, card.label_fps
+    )
     for folder in (request.out, request.out / COPIES):
         prepare_folder(folder)
     labels = _known_labels(request, card, Run(ensemble.weights[0].parent))
@@ -117,7 +119,7 @@ def _prepare(
     from spirit.inference.inputs import folder_rate, open_input
 
     folder_fps = folder_rate(source, card, request.folder_fps)
-    frames, seconds, numbers = open_input(source, card, folder_fps)
+    frames, seconds, _ = open_input(source, card, folder_fps)
     known = labels.of(id, source) if labels else None
     if not (scores := read_finished(kept_scores)):
         keep_finished(kept_scores, scores := predictor.predict(source, folder_fps=folder_fps))
@@ -127,6 +129,6 @@ def _prepare(
     if (request.out / copy).exists():
         keep_private(request.out / copy, frames.paths)
     else:
-        write_copy(frames, seconds, numbers, request.out / copy)
+        write_copy(frames, scores, request.out / copy)
     flags = labels.flags(known, frames, scores) if labels and known else None
-    return Reviewed(id, recording, copy, per_second(scores), flags, request.run.resolve().name)
+    return Reviewed(id, recording, copy, per_sample(scores), flags, request.run.resolve().name)

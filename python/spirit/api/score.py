@@ -7,22 +7,33 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from spirit.api.predicted import open_predicted, predicted_rate
 from spirit.config.schema import Data
 from spirit.config.settings import Overrides, for_dataset
-from spirit.datasets.classes import from_lists
+from spirit.datasets.rates import check_rate
 from spirit.datasets.readers.phase_values import Spelling
-from spirit.datasets.recordings import announce, open_labels
-from spirit.datasets.records import Dataset
+from spirit.datasets.recordings import announce
+from spirit.datasets.records import Dataset, Video
 from spirit.datasets.splits import official_tests, spelt
 from spirit.errors import InputError, log, show_notices, some, suggestion
 from spirit.evaluation.pairs import Pair, join
 from spirit.evaluation.results import Origin, Protocol, Results, Rules, evaluate, names_of
-from spirit.predictions.phases import phase_files, read_about
+from spirit.predictions.scores import Prediction
 from spirit.runs.folder import Run
 from spirit.runs.trained import Location
-from spirit.tasks import task_of_predictions
 
-_KEYS_USED = {"root", "format", "format_options", "classes", "steps", "train", "test"}
+_KEYS_USED = {
+    "root",
+    "format",
+    "format_options",
+    "classes",
+    "columns",
+    "steps",
+    "label_fps",
+    "fps",
+    "train",
+    "test",
+}
 
 
 @dataclass(frozen=True)
@@ -64,7 +75,7 @@ def score(
     """Score anyone's predictions, and return what `spirit score --json` prints.
 
     Args:
-        predictions: A JSON file of scores, or a folder of `<video>-phase.txt`, `.npy` or `.npz`.
+        predictions: What `spirit predict` wrote, or others' JSON, `-phase.txt` or NumPy files.
         data: The dataset, or its label folder.
         format: Its layout, such as "cholect50".
         overrides: Keys of `[data]`, as in `{"data.test": ["VID01"]}`.
@@ -104,21 +115,29 @@ def score_files(path: Path, data: Data, rules: Rules, reading: Reading = STRICT)
         raise InputError(f"{path}: is a run; `spirit eval` scores it, and leaves predictions in it")
     if unused := [f"data.{key}" for key in sorted(data.model_fields_set - _KEYS_USED)]:
         log.warning("%s: not used in scoring; data.test chooses the videos", some(unused))
-    about = read_about(path) if phase_files(path) else {}
-    # A table implies its classes, so that one with fewer videos would number them otherwise.
-    named = from_lists(about, path) if about else None
-    dataset = open_labels(data, named)
+    predicted = open_predicted(path, data, reading.phases_as)
+    dataset, task, about = predicted.dataset, predicted.task, predicted.about
     announce(dataset)
     dataset.raise_errors()
-    task = task_of_predictions(path, dataset.classes)
     task.check_rules(rules)
-    task.require(dataset)
-    source = task.open_predictions(path, dataset.classes, reading.phases_as)
-    chosen = _choose_videos(path, source.videos, dataset, data.test)
+    chosen = _choose_videos(path, predicted.source.videos, dataset, data.test)
     videos = dataset.require_videos(sorted(chosen))
-    pairs = [join(video, task, source.read(chosen[video.id]), reading.overlap) for video in videos]
+    predictions = [(video, predicted.source.read(chosen[video.id])) for video in videos]
+    is_chosen, fps = "label_fps" in data.model_fields_set, data.label_fps
+    if not is_chosen:
+        fps = about.label_fps if about else predicted_rate(dataset, predictions)
+    elif about and about.label_fps != fps and any(_count_samples(*pair) for pair in predictions):
+        raise InputError(
+            f"{path}: has {about.label_fps} predictions a second; leave out data.label_fps"
+        )
+    check_rate(dataset, task.track, fps, is_chosen=True)
+    dataset.raise_errors()
+    pairs = [
+        join(video.at_rate(fps), task.labelled, prediction, reading.overlap, not is_chosen)
+        for video, prediction in predictions
+    ]
 
-    rest = [id for id in dataset.ids if id not in chosen]
+    rest = [id for id in dataset.labelled_for(task.track).ids if id not in chosen]
     if rest and data.test is None:
         log.warning("Not predicted, so not scored: %s", some(rest, 50))
     official = next(
@@ -128,16 +147,25 @@ def score_files(path: Path, data: Data, rules: Rules, reading: Reading = STRICT)
     origin = Origin(
         official or ("the predicted videos" if data.test is None else "listed"),
         bool(official),
-        about.get("mode", "unknown"),
+        about.mode if about else "unknown",
         not_scored=rest,
         overlap=reading.overlap,
         # Only relaxed scores depend on the rate.
-        doubts=list(doubts) if rules.tolerance else [],
+        doubts=[*(doubts if rules.tolerance else ()), *predicted.doubts],
     )
     train = dataset.require_videos(spelt(dataset, data.train or []))
-    counts = task.counts(train, dataset.classes).tolist() if train else []
+    counts = (
+        task.counts([video.at_rate(fps) for video in train], dataset.classes).tolist()
+        if train
+        else []
+    )
     results = evaluate(pairs, dataset.classes, task.name, rules, origin, counts)
     return Scored(results | names_of(path, data), pairs, task.class_names(dataset.classes))
+
+
+def _count_samples(video: Video, prediction: Prediction) -> bool:
+    """Whether the numbers of predictions mean another time at another rate."""
+    return not video.numbering and prediction.seconds is None
 
 
 def _choose_videos(

@@ -20,6 +20,7 @@ from spirit.bench import baseline
 from spirit.bench.counts import benchmark_classes, costs_of
 from spirit.config.options import parse_options
 from spirit.config.schema import Config
+from spirit.datasets.clock import samples_at
 from spirit.datasets.records import Video
 from spirit.datasets.sampling import Recording
 from spirit.devices import Device, allow_tf32
@@ -141,7 +142,7 @@ class Trial:
                 clip_outputs(model, self.frames, seconds, self.device, runtime)
                 return
             form = data.clip_len, data.stride, self.config.train.batch_size
-            for batch in ClipLoader([self.frames], *form, ends=[seconds * data.fps]):
+            for batch in ClipLoader([self.frames], *form, ends=[samples_at(seconds, data.fps)]):
                 pixels = torch.from_numpy(batch.frames[batch.index]).to(self.device.place)
                 next(iter(baseline.forward(model, pixels).values())).cpu()
 

@@ -1,4 +1,4 @@
-"""`spirit init`, `spirit data check` and `spirit data pack`."""
+"""`spirit init`, and `spirit data` with its commands."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def init(root: Path, format: str, task: str | None, out: Path, overrides: tuple[
       spirit init ~/recordings
       spirit init ~/recordings --task phases --set data.split=surgeon --out phases.toml
     """
-    from spirit.datasets.starter_config import starter_config
+    from spirit.api.init import starter_config
     from spirit.files import write_text
 
     if out.exists():
@@ -63,7 +63,7 @@ def init(root: Path, format: str, task: str | None, out: Path, overrides: tuple[
 
 @click.group()
 def data() -> None:
-    """Check or pack a dataset.
+    """Check a dataset, print its labels, or pack it.
 
     \b
     Example:
@@ -116,6 +116,30 @@ def check(
         raise findings.lacking
     if findings.errors:
         raise click.exceptions.Exit(1)
+
+
+@data.command()
+@click.argument("source", type=options.PATH)
+@click.option("--format", type=options.FORMAT, help="The layout of SOURCE; by default table.")
+@options.overrides
+def labels(source: Path, format: str | None, overrides: tuple[str, ...]) -> None:
+    """Print the labels that were read, as CSV that reads back.
+
+    SOURCE is a dataset, a label file or a config. A row without a label is time that was looked at
+    and shows nothing. Time without a row is unknown.
+
+    \b
+    Examples:
+      spirit data labels ~/recordings > labels-as-read.csv
+      spirit data labels export.json --set data.format_options.fps=25
+    """
+    from spirit.api.labels import labels_text
+
+    if source.exists() and source.suffix != ".toml":
+        format = format or "table"
+    options.notice_unused(overrides, ("data.",))
+    for text in labels_text(_config(source, format, overrides).data):
+        click.echo(text.encode(), nl=False)
 
 
 @data.command()

@@ -16,8 +16,8 @@ from spirit.registries import TASKS
 @click.option("--out", type=options.PATH, required=True, help="A folder for two CSVs and a figure.")
 @click.option(
     "--by",
-    type=click.Choice(["surgeon", "centre", "room", "procedure", "date"]),
-    help="Group the cases. Dates go by month, or over a long time by year.",
+    metavar="COLUMN",
+    help="Group the cases by a column of videos.csv. Dates go by month, or by year.",
 )
 @click.option(
     "--videos", type=options.PATH, help="A table of each video's surgeon, centre or date."
@@ -55,4 +55,6 @@ def summary(
     data = for_dataset(source, format, overrides).data
     result = api.summary(data, task, by, videos, out, overwrite)
     click.echo("\n\n".join(table.text() for table in result.tables()))
+    if result.caution:
+        click.echo(f"\n{result.caution}")
     log.info("Wrote %s into %s", ", ".join(api.FILES), out)

@@ -1,18 +1,19 @@
 """Finding a dataset's reader by `data.format`. `--help` imports this, so it stays light."""
 
-from pathlib import Path
-
 from spirit.plugins import Registry
 
-_FOLDER = Path(__file__).parent.parent / "datasets/readers"
+_FORMATS = (
+    "cataract101",
+    "cholec80",
+    "cholect45",
+    "cholect50",
+    "multibypass",
+    "multibypass140",
+    "table",
+)
 
-# Each file there that defines a Reader is a format of that name.
 READERS = Registry(
     "data.format",
     "spirit.datasets.readers.base:Reader",
-    {
-        path.stem: f"spirit.datasets.readers.{path.stem}:Reader"
-        for path in sorted(_FOLDER.glob("*.py"))
-        if "\nclass Reader(" in path.read_text("utf-8")
-    },
+    {name: f"spirit.datasets.readers.{name}:Reader" for name in _FORMATS},
 )

@@ -17,6 +17,7 @@ Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 Side = Annotated[int, Field(ge=16, le=2048)]
+Rate = Annotated[int, Field(ge=1, le=120)]
 
 
 def _crop_form(value: Any) -> Any:
@@ -62,7 +63,7 @@ TaskName = Annotated[str, TASKS, AfterValidator(_known_task)]
 # The `data.split` that tests on each case in turn.
 LEAVE_ONE_OUT = "leave-one-out"
 # Settings that a trained model fixes.
-CLIP_KEYS = ("size", "fps", "clip_len", "stride", "lookback", "crop")
+CLIP_KEYS = ("size", "label_fps", "fps", "clip_len", "stride", "lookback", "crop")
 DISTILLATION_WEIGHTS = {"i": 0.2, "v": 0.2, "t": 0.2, "iv": 0.4, "it": 0.4, "ivt": 1.6}
 
 
@@ -113,14 +114,24 @@ class Data(Section):
     """What to keep of each frame: [top, left, height, width], or the picture that "auto" finds."""
     size: tuple[Side, Side] = (224, 224)
     """Frames are then resized to this [height, width]."""
-    fps: Annotated[int, Field(ge=1, le=120)] = 1
-    """Samples per second. Labels and predictions are always one per second."""
+    label_fps: Rate = 1
+    """Labels and predictions per second."""
+    fps: Rate = 1
+    """Samples per second, of which clips are made: a multiple of `label_fps`, and at least that."""
     clip_len: Annotated[int, Field(ge=1, le=256)] = 8
     """Samples per clip (T)."""
     stride: Count = 1
     """Step between the samples of a clip."""
     lookback: Lookback = []
     """A clip also has the frames [this many seconds back](fast.md#more-context-and-teachers)."""
+
+    @model_validator(mode="after")
+    def _every_label_has_a_sample(self) -> Data:
+        if self.fps < self.label_fps:
+            self.fps = self.label_fps
+        if self.fps % self.label_fps:
+            raise ValueError(f"fps ({self.fps}) must be a multiple of label_fps ({self.label_fps})")
+        return self
 
 
 class Cache(Section):

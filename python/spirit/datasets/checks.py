@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from spirit.config.schema import Data
-from spirit.datasets.joined import parts_of
+from spirit.datasets.copies import copies
 from spirit.datasets.layout import attach_recordings
-from spirit.datasets.records import Dataset, Video
+from spirit.datasets.rates import check_rate
+from spirit.datasets.records import Dataset, Integers, Video, plural
 from spirit.datasets.sampling import Recording, Sampling, join, open_source, read_ends, source_of
 from spirit.datasets.splits import Split, leaks
+from spirit.datasets.tracks import Track
 from spirit.errors import counted, some
 from spirit.loader import Frames, LoaderError, open_frames
 from spirit.progress import progress
-from spirit.tasks import tasks_of
 
 SAMPLING = Sampling(fps=1, size=(144, 256))
 CHUNK = 64
@@ -30,14 +31,21 @@ AUDIO_LEAD_SECONDS = 0.5
 
 def agreeing(dataset: Dataset) -> list[Video]:
     """Return the videos whose labels fit the dataset's class lists."""
-    ontology, phases = dataset.classes.ontology, dataset.classes.phases
-    triplets = ontology.triplets if ontology else ()
-    return [
-        video
-        for video in dataset.videos.values()
-        if (video.triplets is None or video.triplets.shape[1] == len(triplets))
-        and (video.phases is None or video.phases.max(initial=-1) < len(phases))
-    ]
+
+    def fits(name: str, track: Track) -> bool:
+        count = len(dataset.classes.names(name))
+        return track.width in (None, count) and track.ids.max(initial=-1) < count
+
+    videos = dataset.videos.values()
+    return [video for video in videos if all(fits(*track) for track in video.tracks.items())]
+
+
+def counts(dataset: Dataset, videos: Sequence[Video], track: str) -> Integers:
+    """Count the samples that show each class of a track."""
+    classes = len(dataset.classes.names(track))
+    return sum(
+        (video.flags(track, classes).sum(axis=0) for video in videos), np.zeros(classes, int)
+    )
 
 
 def by_centre(videos: Sequence[Video]) -> dict[str, list[Video]]:
@@ -48,11 +56,15 @@ def by_centre(videos: Sequence[Video]) -> dict[str, list[Video]]:
     return dict(sorted(centres.items()))
 
 
-def check_frames(dataset: Dataset, data: Data, decode: bool) -> list[Recording]:
+def check_frames(
+    dataset: Dataset, data: Data, decode: bool, learnt: str | None = None
+) -> list[Recording]:
     """Add the recordings' problems to the dataset, and return those that could be joined."""
     for path in attach_recordings(dataset):
         dataset.warn(f"{path}: has no labels, so it is not used")
-    sampling = replace(SAMPLING, crop=Sampling.of(data).crop)
+    sampling = replace(SAMPLING, fps=data.label_fps, crop=Sampling.of(data).crop)
+    for track in [learnt] if learnt else dataset.classes.tracks:
+        check_rate(dataset, track, data.label_fps, "label_fps" in data.model_fields_set)
     recordings = []
     present = [video for video in dataset.videos.values() if video.file or video.folder]
     with progress("Checking", len(present)) as advance:
@@ -63,7 +75,7 @@ def check_frames(dataset: Dataset, data: Data, decode: bool) -> list[Recording]:
                     _decode_all(dataset, video, source)
                 else:
                     read_ends(source)
-                recording, notices = join(video, source, SAMPLING.fps)
+                recording, notices = join(video, source, sampling.fps)
                 recordings.append(recording)
                 notices = notices or _frames_past_labels(video)
                 for notice in [*notices, *_recorder_notices(source), *_border_notices(source)]:
@@ -126,8 +138,8 @@ def _decode_all(dataset: Dataset, video: Video, frames: Frames) -> None:
 
 def _frames_past_labels(video: Video) -> list[str]:
     """Compare lengths to the frame, where every source frame is labelled."""
-    path = source_of(video, 1)
-    dense = len(video.numbers) > 1 and np.diff(video.numbers).max() == 1
+    path, video = source_of(video, 1), video.at_rate(None)
+    dense = video.is_frame_by_frame and set(np.diff(video.numbers).tolist()) == {1}
     if not (dense and video.clock.rate > 1 and path.is_file()):
         return []
     extra = len(open_frames(path, video.clock.rate)) - int(video.numbers[-1]) - 1
@@ -147,17 +159,16 @@ def check_coverage(dataset: Dataset, split: Split | None) -> None:
                 dataset.error(f"the {part} split lists {some(absent)}, which have no labels")
             if listed_videos := [videos[id] for id in ids if id in videos]:
                 groups[f"the {part} split"] = listed_videos
-    for task in tasks_of(dataset.classes):
-        names = np.array(task.class_names(dataset.classes), object)
-        anywhere = task.counts(list(videos.values()), dataset.classes) > 0
+    for track in dataset.classes.tracks:
+        names = np.array(dataset.classes.names(track), object)
+        anywhere = counts(dataset, list(videos.values()), track) > 0
+        if lacking := [id for id, video in videos.items() if track not in video.tracks]:
+            dataset.warn(f"nobody has looked for {plural(track)} in {some(lacking)}", track=track)
         for group, members in groups.items():
-            if len(absent_names := names[anywhere & (task.counts(members, dataset.classes) == 0)]):
-                listed = some(map(repr, absent_names))
-                dataset.warn(f"{group} lacks {len(absent_names)} of the {task.name}: {listed}")
-    # One file under two names leaks as surely as a video that is listed twice.
-    files = Counter(
-        part.resolve() for v in dataset.videos.values() if v.file for part in parts_of(v.file)
-    )
-    for path, count in files.items():
-        if count > 1:
-            dataset.error(f"{path}: is linked to as {count} different videos")
+            if len(absent_names := names[anywhere & (counts(dataset, members, track) == 0)]):
+                cause = (
+                    f"{len(absent_names)} of the {plural(track)}: {some(map(repr, absent_names))}"
+                )
+                dataset.warn(f"{group} lacks {cause}", track=track)
+    for first, second in copies(dataset.videos.values()):
+        dataset.warn(f"{first} and {second} are the same recording, byte for byte")

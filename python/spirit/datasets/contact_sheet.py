@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from spirit.datasets.records import Classes, Video
+from spirit.datasets.records import Classes, Video, plural
 from spirit.datasets.sampling import Recording
 from spirit.errors import InputError
 from spirit.files import replacing
 from spirit.loader import LoaderError
-from spirit.tasks import tasks_of
 
 COLUMNS = 6
 MAX_VIDEOS = 40
@@ -21,18 +20,18 @@ MAX_VIDEOS = 40
 
 def _caption(video: Video, row: int, classes: Classes) -> list[str]:
     lines = []
-    for task in tasks_of(classes):
-        names = task.class_names(classes)
-        shown = [names[k] for k in np.flatnonzero(task.flags(video, classes, task.level)[row])]
-        lines += (
-            [f"[{name}]" for name in shown] if task.is_exclusive else shown or [f"no {task.name}"]
-        )
+    for track in classes.tracks:
+        names = classes.names(track)
+        shown = [names[k] for k in np.flatnonzero(video.flags(track, len(names))[row])]
+        if video.looked_at(track)[row]:
+            lines += [f"[{name}]" if track == "phase" else name for name in shown]
+            lines += [] if shown else [f"no {plural(track)}"]
     return lines
 
 
 def _telling_rows(video: Video, classes: Classes) -> list[int]:
     """Choose the frames on both sides of a few changes of label, where a shift shows most."""
-    columns = [task.flags(video, classes, task.level) for task in tasks_of(classes)]
+    columns = [video.flags(track, len(classes.names(track))) for track in classes.tracks]
     changes = np.flatnonzero(np.diff(np.hstack(columns).astype(int), axis=0).any(axis=1))
     if len(changes) < COLUMNS // 2:
         return sorted(set(np.linspace(0, len(video.numbers) - 1, COLUMNS).astype(int).tolist()))
@@ -53,12 +52,12 @@ def draw_contact_sheet(recordings: Sequence[Recording], classes: Classes, path: 
     for line, recording in enumerate(shown):
         video, frames = recording.video, recording.frames
         for column, row in enumerate(_telling_rows(video, classes)):
-            axes, second = figure.add_subplot(grid[line, column]), int(video.seconds[row])
+            axes, second = figure.add_subplot(grid[line, column]), video.seconds[row]
             axes.set(xticks=[], yticks=[])
-            title = f"{video.id} #{video.numbers[row]}, {second // 60}:{second % 60:02}"
+            title = f"{video.id} #{video.numbers[row]}, {int(second // 60)}:{second % 60:02.4g}"
             lines = _caption(video, row, classes)
             try:
-                axes.imshow(frames.read([np.searchsorted(frames.numbers, second)])[0])
+                axes.imshow(frames.read(recording.positions(video.seconds[[row]]))[0])
             except LoaderError:
                 lines.append("cannot be decoded")
             axes.set_title(title, fontsize=8, pad=3, parse_math=False)

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from spirit.config.schema import Config, Data
+from spirit.datasets.classes import difference
 from spirit.datasets.joined import parts_of
 from spirit.datasets.origins import dataset_need
 from spirit.datasets.problems import Problem, distinct
 from spirit.datasets.recordings import check_recordings, open_dataset, open_recordings, sampling_of
-from spirit.datasets.records import Classes, Dataset, Video
+from spirit.datasets.records import Classes, Dataset, Video, plural
 from spirit.datasets.sampling import Recording
 from spirit.datasets.splits import PARTS, Split, leaks, make_split, spelt
 from spirit.errors import InputError, Lacking, log, some
@@ -29,10 +30,10 @@ def with_root(data: Data) -> Data:
     return data.model_copy(update={"root": ensure_dataset(data.generate, data.root)})
 
 
-def require_classes(dataset: Dataset, classes: Classes, task: str) -> None:
-    task_named(task).require(dataset)
-    if cause := task_named(task).difference(dataset.classes, classes):
-        raise InputError(f"{dataset.root}: its {task} are not the model's: {cause}")
+def require_classes(dataset: Dataset, classes: Classes, track: str) -> None:
+    dataset.require_track(track)
+    if cause := difference(dataset.classes, classes, track):
+        raise InputError(f"{dataset.root}: its {plural(track)} are not the model's: {cause}")
 
 
 def without(split: Split, dropped: Sequence[str]) -> Split:
@@ -66,6 +67,11 @@ class Corpus:
 
     def under(self, config: Config) -> Corpus:
         """Return these videos under a stage's config, opened only once if it samples them alike."""
+        if (other := config.data.label_fps) != (own := self.config.data.label_fps):
+            raise InputError(
+                f"data.label_fps is {own}, and a stage, teacher or member has {other}; models that "
+                "work together need the same"
+            )
         if sampling_of(config.data) == sampling_of(self.config.data):
             return replace(self, config=config)
         return replace(self, config=config, _sources={}, _opened={})
@@ -134,15 +140,15 @@ class Corpus:
 
 def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
     """Read labels and make the split. With `classes`, the dataset must have those."""
-    dataset = open_dataset(with_root(config.data), classes)
-    dataset.raise_errors()
     task = task_named(config.task)
-    task.require(dataset)
-    if config.model.phase_head:
-        task_named("phases").require(dataset)
+    tracks = [task.track, *["phase"] * config.model.phase_head]
+    dataset = open_dataset(with_root(config.data), classes, tracks)
+    dataset.raise_errors()
+    for track in tracks:
+        dataset.require_track(track)
     if classes:
-        require_classes(dataset, classes, config.task)
-    split = make_split(dataset, config.data)
+        require_classes(dataset, classes, task.track)
+    split = make_split(dataset.labelled_for(task.track), config.data)
     if found := leaks(dataset, split.lists):
         raise InputError("\n".join(found[:8]))
     dropped = spelt(dataset, config.data.drop)
@@ -170,29 +176,27 @@ def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
             f"{dataset.root}: none of the training videos has labels for {config.task}"
         )
     for video in dataset.require_videos(split.lists["test"] or split.lists["val"]):
-        if not len(task.labelled(video.per_second()).numbers):
+        if not len(task.labelled(video).numbers):
             raise InputError(
                 f"{video.label_file}: has no label to score {video.id} against. Label it, or go "
                 f"on without: {drop_option([*dropped, video.id])}"
             )
-    _notice_newcomers(dataset, split, dropped)
+    _notice_unused(dataset, task.track, split, dropped)
     return Corpus(config, dataset, split)
 
 
-def _notice_newcomers(dataset: Dataset, split: Split, dropped: Sequence[str]) -> None:
-    """Say what is amiss with videos that were labelled or reviewed after the lists were written."""
+def _notice_unused(dataset: Dataset, track: str, split: Split, dropped: Sequence[str]) -> None:
+    """Name the videos that were labelled after the lists were written, or never for this track."""
     listed = {*dropped, *(id for ids in split.lists.values() for id in ids)}
+    labelled = dataset.labelled_for(track).ids
     # Part of a benchmark is often left out on purpose.
-    if not dataset.splits and (unused := [id for id in dataset.ids if id not in listed]):
+    if not dataset.splits and (unused := [id for id in labelled if id not in listed]):
         log.warning(
             "Labelled, but in none of the lists and so not used: %s. To train on a video, add it "
             "to data.train",
             some(unused),
         )
-    held_out = dataset.require_videos(split.lists["val"] + split.lists["test"])
-    if predicted := [video.id for video in held_out if video.has_predictions]:
+    if unlabelled := [id for id in dataset.ids if id not in labelled and id not in dropped]:
         log.warning(
-            "Labels of %s are partly a model's unchecked predictions, so scores on them flatter "
-            "models like it. Use them for training only, or check all of them in the review",
-            some(predicted),
+            "%s: have no %s, so none are learnt or scored there", some(unlabelled), plural(track)
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -26,7 +27,13 @@ from spirit.loader import LoaderError, open_frames
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"}
-    | {".wmv", ".mxf", ".flv"}
+    | {".wmv", ".mxf", ".flv", ".vob", ".vro", ".mod", ".tod", ".m2t", ".m2p", ".mpe", ".3gp"}
+    | {".3g2", ".asf", ".qt", ".f4v", ".divx"}
+)
+# Recordings in containers that the loader does not open.
+OTHER_RECORDINGS = frozenset(
+    {".dcm", ".dicom", ".ogv", ".h264", ".264", ".h265", ".265", ".hevc", ".m2v", ".dv", ".rm"}
+    | {".rmvb", ".mjpeg", ".mjpg", ".y4m", ".dav", ".nut"}
 )
 MAX_DEPTH = 4
 # Pictures beside videos are frames only if there are this many, and one for every 2 s of video.
@@ -36,11 +43,15 @@ _OUR_VIDEO = re.compile(rf".+{re.escape(OVERLAY_ENDING)}|review-copy-[0-9a-f]+\.
 _FRAME = re.compile(r"[^.].*\.(jpe?g|png|bmp|tiff?)", re.IGNORECASE)
 
 
+def is_hidden(name: str) -> bool:
+    """Whether a file manager, an archiver or an editor has left a file."""
+    return name.startswith((".", "~$", "__MACOSX"))
+
+
 def visible(folder: Path) -> list[Path]:
-    """List a folder without what file managers, archivers and editors leave in it."""
     if not folder.is_dir():
         return []
-    return sorted(p for p in folder.iterdir() if not p.name.startswith((".", "~$", "__MACOSX")))
+    return sorted(p for p in folder.iterdir() if not is_hidden(p.name))
 
 
 def label_files(root: Path, folders: tuple[str, ...], ending: str) -> dict[str, Path]:
@@ -78,18 +89,22 @@ def _seconds_in(videos: list[Path]) -> int:
     return seconds
 
 
-def recordings(folder: Path, depth: int = MAX_DEPTH) -> Iterator[Path]:
-    """Yield the video files and frame folders below a folder."""
+def recordings(
+    folder: Path, depth: int = MAX_DEPTH, unread: list[Path] | None = None
+) -> Iterator[Path]:
+    """Yield the video files and frame folders below a folder. `unread` gets other recordings."""
     for path in visible(folder):
         if not path.is_dir():
             if is_video(path):
                 yield path
+            elif unread is not None and path.suffix.lower() in OTHER_RECORDINGS:
+                unread.append(path)
         elif not os.access(path, os.R_OK | os.X_OK):
             continue
         elif holds_frames(path):
             yield path
         elif depth > 1:
-            yield from recordings(path, depth - 1)
+            yield from recordings(path, depth - 1, unread)
 
 
 def recording_id(path: Path) -> str:
@@ -121,7 +136,8 @@ def attach_recordings(dataset: Dataset) -> list[Path]:
     Its files are those that videos.csv lists; or the file of its name; or those in the folder of
     its name.
     """
-    found = list(recordings(dataset.root))
+    unread: list[Path] = []
+    found = list(recordings(dataset.root, unread=unread))
     in_table: dict[str, Source] = {}
     with dataset.collecting():
         in_table = {name_key(id): s for id, s in listed_recordings(dataset.root, found).items()}
@@ -130,6 +146,7 @@ def attach_recordings(dataset: Dataset) -> list[Path]:
         named[name_key(recording_id(path))].append(path)
     for folder, source in folders_of_videos(dataset.root, found).items():
         in_folder[name_key(folder.name)].append(source)
+    unopened = {name_key(path.stem): path for path in unread if not named[name_key(path.stem)]}
     used: set[Path] = set()
     for id in dataset.ids:
         key = name_key(id)
@@ -147,6 +164,8 @@ def attach_recordings(dataset: Dataset) -> list[Path]:
         used.update(folders, *map(parts_of, files))
         if len(files) > 1 or len(folders) > 1:
             dataset.error(f"{id}: could be any of {some([*files, *folders])}; keep one", id)
+        elif not files and not folders and key in unopened:
+            dataset.error(how_to_convert(unopened.pop(key)), id)
         elif not files and not folders:
             dataset.error(
                 f"{dataset.root}: has labels for {id}, but neither a video file nor a folder of "
@@ -156,4 +175,14 @@ def attach_recordings(dataset: Dataset) -> list[Path]:
         elif id in dataset.videos:
             file, frames = next(iter(files), None), next(iter(folders), None)
             dataset.videos[id] = replace(dataset.videos[id], file=file, folder=frames)
+    for path in unopened.values():
+        dataset.warn(how_to_convert(path))
     return [path for path in found if path not in used]
+
+
+def how_to_convert(path: Path) -> str:
+    names = (shlex.quote(f"./{name}") for name in (path.name, f"{path.stem}.mp4"))
+    command = "ffmpeg -i {} -c:v copy -an {}".format(*names)
+    is_dicom = path.suffix.lower() in (".dcm", ".dicom")
+    cure = "export it as MP4 from your DICOM viewer" if is_dicom else f"convert it, as by {command}"
+    return f"{path}: is a recording of a kind that is not read; {cure}"

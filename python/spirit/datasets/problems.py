@@ -19,7 +19,7 @@ _PLACE = re.compile(r"(?:row|line|frame|element|annotation|region) \w?\d+")
 
 @dataclass(frozen=True)
 class Problem:
-    """An error stops the use of its video or, without one, of the dataset.
+    """An error stops the use of its video or, without one, of the dataset; and only of its track.
 
     A message reads "FILE: cause", and its cause may start with a row or a frame.
     """
@@ -27,6 +27,7 @@ class Problem:
     message: str
     video: str | None = None
     is_error: bool = True
+    track: str | None = None
 
 
 def distinct(problems: Iterable[Problem]) -> list[Problem]:

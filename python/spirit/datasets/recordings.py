@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -14,10 +15,12 @@ from spirit.cache.notes import read_note, write_note
 from spirit.cache.usage import make_room, session
 from spirit.config.schema import Config, Data
 from spirit.datasets import stores
+from spirit.datasets.annotations.timeline import frame_times
 from spirit.datasets.layout import attach_recordings
 from spirit.datasets.problems import distinct
+from spirit.datasets.rates import check_rate
 from spirit.datasets.readers import read_labels, reader_options
-from spirit.datasets.records import Classes, Dataset, Video
+from spirit.datasets.records import Classes, Clock, Dataset, Video
 from spirit.datasets.sampling import (
     Recording,
     Sampling,
@@ -27,8 +30,8 @@ from spirit.datasets.sampling import (
     read_through,
     recording_key,
 )
-from spirit.errors import log
-from spirit.loader import Frames
+from spirit.errors import InputError, log
+from spirit.loader import Frames, LoaderError, open_frames
 from spirit.progress import progress
 
 T = TypeVar("T")
@@ -38,23 +41,45 @@ def sampling_of(data: Data) -> Sampling:
     return Sampling.of(data)
 
 
-def open_labels(data: Data, classes: Classes | None = None) -> Dataset:
-    """Read a config's labels. A table takes `classes` in place of its own."""
-    return read_labels(data.root, data.format, reader_options(data), classes)
+def open_labels(data: Data, classes: Classes | None = None, tracks: Sequence[str] = ()) -> Dataset:
+    """Read a config's labels, at its rate.
+
+    Args:
+        classes: A table takes these in place of its own.
+        tracks: If given, the faults of other tracks are left out.
+    """
+    dataset = read_labels(data.root, data.format, reader_options(data), classes)
+    dataset.videos = {id: video.at_rate(data.label_fps) for id, video in dataset.videos.items()}
+    return dataset.for_tracks(tracks) if tracks else dataset
 
 
-def announce(dataset: Dataset) -> None:
-    """Log the first few warnings that concern no one video."""
-    general = distinct(p for p in dataset.problems if not (p.is_error or p.video))
-    for problem in general[:5]:
+def seconds_in(video: Video) -> float | None:
+    """Return how long a video's recording lasts, if it has one that opens."""
+    with suppress(LoaderError, InputError):
+        if video.file:
+            return float(frame_times(video.file)[-1])
+        if video.folder:
+            return float(
+                (video.numbering or Clock()).start(open_frames(video.folder).numbers + 1)[-1]
+            )
+    return None
+
+
+def announce(dataset: Dataset, most: int | None = 5) -> None:
+    """Log the first few warnings that concern no one video, or else all warnings."""
+    shown = distinct(p for p in dataset.problems if not (p.is_error or (most and p.video)))
+    for problem in shown[:most]:
         log.warning("%s", problem.message)
-    if len(general) > 5:
-        log.warning("%d more notices; `spirit data check` lists them all", len(general) - 5)
+    if most and len(shown) > most:
+        log.warning("%d more notices; `spirit data check` lists them all", len(shown) - most)
 
 
-def open_dataset(data: Data, classes: Classes | None = None) -> Dataset:
-    dataset = open_labels(data, classes)
+def open_dataset(data: Data, classes: Classes | None = None, tracks: Sequence[str] = ()) -> Dataset:
+    """Read the labels, find their recordings, and check that the rate suits `tracks`."""
+    dataset = open_labels(data, classes, tracks)
     attach_recordings(dataset)
+    for track in tracks:
+        check_rate(dataset, track, data.label_fps, "label_fps" in data.model_fields_set)
     announce(dataset)
     return dataset
 
@@ -106,9 +131,11 @@ def check_recordings(
     Returns:
         The sources that had to be opened.
     """
-    keys = for_each_video(
-        dataset, videos, "Reading", lambda v: digest("checked", recording_key(v, sampling, None))
-    )
+
+    def key_of(video: Video) -> str:
+        return digest("checked", recording_key(video, sampling, None), video.label_fps)
+
+    keys = for_each_video(dataset, videos, "Reading", key_of)
     unchecked = []
     for video in videos:
         if video.id not in keys:
@@ -116,7 +143,7 @@ def check_recordings(
         note = read_note(keys[video.id])
         if note and (note["decoded"] or not decode):
             with dataset.collecting(video.id):
-                fit_labels(video, np.array(note["seconds"], np.int64), sampling.fps)
+                fit_labels(video, np.array(note["seconds"]), sampling.fps)
         else:
             unchecked.append(video)
     sources = open_sources(dataset, unchecked, sampling, quality)

@@ -2,127 +2,232 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
+from spirit.datasets.clock import Clock, Integers, Seconds, seconds_of
 from spirit.datasets.problems import Problem, distinct
-from spirit.errors import InputError, log, some, suggestion
+from spirit.datasets.tracks import SLACK, UNLABELLED, Flags, Track
+from spirit.errors import InputError, some, suggestion
 from spirit.loader import LoaderError, Ontology
 
 if TYPE_CHECKING:
     from spirit.datasets.joined import Source
 
-Integers = NDArray[np.int64]
-
-UNLABELLED = -1
 MAX_CLASSES = 2000
 MAX_SECONDS = 100 * 3600
 MAX_NUMBER = 2**40
-# The kinds of label, and what each has in time that no interval covers.
-_UNCOVERED = {"triplets": 0, "phases": UNLABELLED, "events": 0}
+MAX_CELLS = 1 << 29
+# What a list of a track's classes or labels is called. A user's own track goes by its name.
+PLURALS = {"triplet": "triplets", "phase": "phases", "step": "steps", "event": "events"}
+_TRACKS = {plural: track for track, plural in PLURALS.items()}
 
 
-@dataclass(frozen=True)
-class Clock:
-    """How frame numbers meet time: number n is at (n - origin) / rate seconds."""
-
-    rate: Fraction = Fraction(1)
-    origin: int = 0
-
-    def number(self, samples: Integers, fps: int = 1) -> Integers:
-        """Return the frame on screen at sample k, which is k / fps seconds + 0.5 ms."""
-        ticks = (samples * 2000 + fps) * self.rate.numerator
-        return ticks // (2000 * fps * self.rate.denominator) + self.origin
-
-    def sample(self, numbers: Integers, fps: int = 1) -> Integers:
-        """Return the first sample that shows frame n or a later one."""
-        ticks = ((numbers - self.origin) * 2000 * self.rate.denominator - self.rate.numerator) * fps
-        return -(-ticks // (2000 * self.rate.numerator))
+def plural(track: str) -> str:
+    return PLURALS.get(track, track)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Classes:
-    """What a dataset is labelled with, or a model predicts."""
-
-    ontology: Ontology | None = None
-    phases: tuple[str, ...] = ()
-    events: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Video:
-    """One recording's labels, and where its frames are.
+    """What a dataset is labelled with, or a model predicts: `Classes(phases=(...), events=(...))`.
 
     Attributes:
-        numbers: [N], ascending: the labelled frames, by the dataset's own numbers.
-        triplets: [N, K]: which triplets each of them shows.
-        phases: [N]: its phase, or `UNLABELLED`.
-        events: [N, E]: 1 for each event that it shows and else 0, or a row of `UNLABELLED`.
-        raw: Where `numbers` are not times: the rate of the uncut video, and each one's frame in it.
-        from_intervals: The labels are spans of time, whose last end may have been rounded up.
-        facts: What is known of case, centre, room, surgeon, procedure and date.
-        has_predictions: Some of the labels are a model's, which a reviewer left unchecked.
+        ontology: The triplets and their parts.
+        lists: The class names of each other track.
+    """
+
+    ontology: Ontology | None
+    lists: Mapping[str, tuple[str, ...]] = field(hash=False)
+
+    def __init__(self, ontology: Ontology | None = None, **lists: Sequence[str]) -> None:
+        by_track = {_TRACKS.get(key, key): tuple(names) for key, names in lists.items() if names}
+        vars(self).update(ontology=ontology, lists=by_track)
+
+    @property
+    def phases(self) -> tuple[str, ...]:
+        return self.names("phase")
+
+    @property
+    def tracks(self) -> list[str]:
+        return ["triplet", *self.lists] if self.ontology else list(self.lists)
+
+    def names(self, track: str) -> tuple[str, ...]:
+        if track == "triplet" and self.ontology:
+            return tuple(self.ontology.names("ivt"))
+        return self.lists.get(track, ())
+
+    def only(self, track: str) -> Classes:
+        if track == "triplet":
+            return Classes(self.ontology)
+        return Classes(None, **{track: self.names(track)})
+
+
+@dataclass(frozen=True, init=False)
+class Video:
+    """One recording's tracks, where its frames are, and which of them are in use.
+
+    Give it `tracks`, or else `numbers` with a row of labels for each: `phases` as class ids, and
+    `triplets`, `events` or a track of your own as ids or flags. -1 is unlabelled.
+
+    Attributes:
+        numbering: How the dataset numbers frames, which is given as `clock`. Without one, the
+            numbers count the samples of labels.
+        raw: Where numbers are not times: the rate of the uncut video, and each one's frame in it.
+        facts: What is known of it, such as its case, centre and surgeon.
+        label_fps: Labels are sampled this often a second. None takes every labelled frame.
+        chosen: The frames in use, if they are not all that are labelled. See `rows`.
     """
 
     id: str
     label_file: Path
-    numbers: Integers
-    triplets: NDArray[np.bool_] | None = None
-    phases: Integers | None = None
-    events: NDArray[np.int8] | None = None
-    clock: Clock = Clock()
-    raw: tuple[Fraction, Integers] | None = None
-    from_intervals: bool = False
-    facts: dict[str, str] = field(default_factory=dict)
-    file: Source | None = None
-    folder: Path | None = None
-    has_predictions: bool = False
+    tracks: Mapping[str, Track]
+    numbering: Clock | None
+    raw: tuple[Fraction, Integers] | None
+    facts: dict[str, str]
+    file: Source | None
+    folder: Path | None
+    label_fps: int | None
+    chosen: Integers | None
+
+    def __init__(
+        self,
+        id: str,
+        label_file: Path,
+        numbers: ArrayLike | None = None,
+        triplets: ArrayLike | None = None,
+        phases: ArrayLike | None = None,
+        *,
+        clock: Clock | None = None,
+        **others: Any,
+    ) -> None:
+        defaults = {"tracks": {}, "facts": {}, "label_fps": 1}
+        own = {name: others.pop(name, defaults.get(name)) for name in self.__dataclass_fields__}
+        own |= {"id": id, "label_file": label_file, "numbering": clock or own["numbering"]}
+        vars(self).update(own)
+        if numbers is not None:
+            clock = self.numbering or Clock()
+            rows = {"triplets": triplets, "phases": phases} | others
+            tracks = {
+                _TRACKS.get(name, name): self._track(numbers, values, name, clock)
+                for name, values in rows.items()
+                if values is not None
+            }
+            vars(self).update(tracks={**self.tracks, **tracks}, numbering=clock)
+        elif others:
+            raise TypeError(f"Video has no {some(others)}")
+
+    def _track(self, numbers: ArrayLike, values: ArrayLike, name: str, clock: Clock) -> Track:
+        """Refuse the rows that would train on the wrong frames."""
+        frames, rows = np.asarray(numbers), np.asarray(values)
+        if frames.ndim != 1 or (frames.size and frames.dtype.kind not in "iu"):
+            raise self.fault("numbers must be a flat list of integers")
+        if not (np.diff(frames.astype(np.int64), prepend=-1) > 0).all():
+            raise self.fault("numbers must ascend, from 0 or above")
+        if rows.ndim not in (1, 2) or len(rows) != len(frames):
+            raise self.fault(f"{name} needs an id or a row of flags for each of numbers")
+        if not len(frames):
+            return Track.of([])
+        if rows.ndim == 1 and rows.dtype.kind not in "iu":
+            raise self.fault(f"{name} must be integers")
+        if rows.ndim == 2 and rows.dtype != bool:
+            is_unlabelled = (rows == UNLABELLED).all(axis=1, keepdims=True)
+            if not (is_unlabelled | (rows == 0) | (rows == 1)).all():
+                raise self.fault(f"{name} must be 0 or 1")
+        rows = rows.astype(np.int64 if rows.ndim == 1 else np.int8, copy=False)
+        return Track.of_frames(frames.astype(np.int64, copy=False), rows, clock)
+
+    def fault(self, rule: str) -> InputError:
+        return InputError(f"{self.label_file}: its reader gave {self.id} faulty labels: {rule}")
 
     @property
-    def seconds(self) -> Integers:
-        return self.clock.sample(self.numbers)
+    def clock(self) -> Clock:
+        """What `numbers` count, and so the numbers in files of predictions."""
+        if self.numbering and self.numbering.rate >= (self.label_fps or 0):
+            return self.numbering
+        return Clock(Fraction(self.label_fps or 1))
 
     @property
-    def labels(self) -> dict[str, Any]:
-        """Its arrays of labels, by the attribute that holds each."""
-        arrays = {kind: getattr(self, kind) for kind in _UNCOVERED}
-        return {kind: array for kind, array in arrays.items() if array is not None}
+    def is_frame_by_frame(self) -> bool:
+        """Whether its labels name frames, and not intervals of time."""
+        return all(track.frames is not None for track in self.tracks.values())
 
-    def rows(self, keep: NDArray[np.bool_]) -> Video:
-        kept = {kind: array[keep] for kind, array in self.labels.items()}
-        return replace(self, numbers=self.numbers[keep], **kept)
+    @cached_property
+    def numbers(self) -> Integers:
+        """[N], ascending: the frames in use. By default, those that any track has looked at."""
+        if self.chosen is not None:
+            return self.chosen
+        return reduce(np.union1d, map(self._sampled, self.tracks.values()), np.empty(0, np.int64))
 
-    def per_second(self) -> Video:
-        """Keep the labels that meet a sample at 1 fps."""
-        return self.rows(self.clock.number(self.seconds) == self.numbers)
+    @cached_property
+    def seconds(self) -> Seconds:
+        """[N]: the time of each of `numbers`."""
+        if not self.label_fps:
+            return self.clock.start(self.numbers)
+        return seconds_of(self.clock.sample(self.numbers, self.label_fps), self.label_fps)
 
-    def ending_at(self, last: int) -> Video:
-        """Fit intervals to a recording whose last whole second is `last`.
+    def _sampled(self, track: Track) -> Integers:
+        clock, fps = self.clock, self.label_fps or 1
+        if track.frames is None:
+            # An open end reaches as far as any track does, until the recording tells more.
+            last = max(other.labels.last_second for other in self.tracks.values())
+            samples = np.arange(math.ceil((last - SLACK) * fps))
+            return clock.number(samples[track.looked_at(seconds_of(samples, fps))], fps)
+        if not self.label_fps:
+            return track.frames
+        return track.frames[clock.number(clock.sample(track.frames, fps), fps) == track.frames]
 
-        An end that was rounded up loses its second, and time after the last interval shows no
-        triplet and no event.
+    def rows(self, keep: Flags) -> Video:
+        """Keep some of the frames in use."""
+        return replace(self, chosen=self.numbers[keep])
+
+    def at_rate(self, label_fps: int | None) -> Video:
+        return replace(self, label_fps=label_fps, chosen=None)
+
+    def looked_at(self, track: str) -> Flags:
+        """Return [N]: the frames for which a person has said what this track shows."""
+        if track not in self.tracks:
+            return np.zeros(len(self.numbers), bool)
+        seen, frames = self.tracks[track].looked_at(self.seconds), self.tracks[track].frames
+        return seen if frames is None else seen & np.isin(self.numbers, frames)
+
+    def ids(self, track: str) -> Integers:
+        """Return [N]: each frame's class in a track that has one at a time, or `UNLABELLED`."""
+        if track not in self.tracks:
+            return np.full(len(self.numbers), UNLABELLED)
+        return np.where(self.looked_at(track), self.tracks[track].ids_at(self.seconds), UNLABELLED)
+
+    def flags(self, track: str, classes: int) -> Flags:
+        """Return [N, classes]: what each frame shows. Where nobody looked, that is nothing."""
+        if track not in self.tracks:
+            return np.zeros((len(self.numbers), classes), bool)
+        return self.tracks[track].flags_at(self.seconds, classes) & self.looked_at(track)[:, None]
+
+    def ending_at(self, last: float) -> Video:
+        """Fit intervals to a recording whose last sample is at `last` seconds.
+
+        Open ends reach that far, and an end that was rounded up to a whole second is cut off.
         """
-        end = int(self.seconds[-1]) if len(self.numbers) else last
-        if not self.from_intervals or last > MAX_SECONDS:
+        if self.is_frame_by_frame or last > MAX_SECONDS:
             return self
-        if end == last + 1:
-            log.warning("%s: its last interval ends under a second after the video", self.id)
-            return self.rows(self.seconds <= last)
-        if end >= last or all(_UNCOVERED[kind] == UNLABELLED for kind in self.labels):
-            return self
-        added = self.clock.number(np.arange(end + 1, last + 1))
-        longer: dict[str, Any] = {}
-        for kind, array in self.labels.items():
-            tail = np.full((len(added), *array.shape[1:]), _UNCOVERED[kind], array.dtype)
-            longer[kind] = np.concatenate([array, tail])
-        return replace(self, numbers=np.append(self.numbers, added), **longer)
+        end = last + 1 / (self.label_fps or 1)
+
+        def fitted(track: Track) -> Track:
+            if track.labels.last_second <= end + 1 + SLACK:
+                return track.until(end)
+            return track.until(track.labels.last_second)
+
+        tracks = {name: t if t.frames is not None else fitted(t) for name, t in self.tracks.items()}
+        return replace(self, tracks=tracks, chosen=None)
 
 
 @dataclass(frozen=True)
@@ -146,7 +251,13 @@ class Fold:
 
 @dataclass
 class Dataset:
-    """The videos under one root. Readers collect problems, so that all can be told at once."""
+    """The videos under one root. Readers collect problems, so that all can be told at once.
+
+    Attributes:
+        doubts: What had to be assumed of a video's labels, which its scores repeat.
+        settled: The values that the files gave for each key of `[data]` that was left open.
+        has_class_lists: Its files or its config number the classes. If not, we did.
+    """
 
     root: Path
     format: str
@@ -155,22 +266,33 @@ class Dataset:
     problems: list[Problem] = field(default_factory=list)
     splits: dict[str, list[Fold]] = field(default_factory=dict)
     default_split: str = "random"
-    # What had to be assumed of a video's labels, which its scores repeat.
     doubts: dict[str, str] = field(default_factory=dict)
+    settled: dict[str, set[Any]] = field(default_factory=lambda: defaultdict(set))
+    has_class_lists: bool = True
 
-    def error(self, message: str, video: str | None = None) -> None:
-        self.problems.append(Problem(message, video))
+    def error(self, message: str, video: str | None = None, track: str | None = None) -> None:
+        self.problems.append(Problem(message, video, track=track))
 
-    def warn(self, message: str, video: str | None = None) -> None:
-        self.problems.append(Problem(message, video, is_error=False))
+    def warn(self, message: str, video: str | None = None, track: str | None = None) -> None:
+        self.problems.append(Problem(message, video, is_error=False, track=track))
 
     @contextmanager
-    def collecting(self, video: str | None = None) -> Iterator[None]:
+    def collecting(self, video: str | None = None, track: str | None = None) -> Iterator[None]:
         """Note an error in one video, and go on to the next."""
         try:
             yield
         except (InputError, LoaderError) as error:
-            self.error(str(error), video)
+            self.error(str(error), video, track)
+
+    def for_tracks(self, tracks: Collection[str]) -> Dataset:
+        """Return it without the faults of other tracks, which do not stand in the way of these."""
+        problems = [p for p in self.problems if p.track is None or p.track in tracks]
+        return replace(self, problems=problems)
+
+    def labelled_for(self, track: str) -> Dataset:
+        """Return it without the videos in which nobody has looked at this track."""
+        videos = {id: video for id, video in self.videos.items() if track in video.tracks}
+        return replace(self, videos=videos)
 
     def distinct_problems(self) -> list[Problem]:
         """Return the problems, with those of one kind merged."""
@@ -185,6 +307,12 @@ class Dataset:
     def raise_errors(self) -> None:
         """Raise the errors that concern the whole dataset, and no video in particular."""
         self.require_videos([])
+
+    def require_track(self, track: str) -> None:
+        """Raise unless it has classes for this track. Its errors may be why, so they go first."""
+        if not self.classes.names(track):
+            self.require_videos(self.ids)
+            raise InputError(f"{self.root}: holds no labels for {plural(track)}")
 
     def require_videos(self, ids: Iterable[str]) -> list[Video]:
         """Return these videos, or raise all the errors that concern them or the whole dataset."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, Protocol
@@ -11,6 +12,7 @@ import numpy as np
 from spirit.cache import digest
 from spirit.cache.notes import fingerprint
 from spirit.config.schema import Crop
+from spirit.datasets.clock import Seconds, samples_at, seconds_of
 from spirit.datasets.joined import Source, parts_of
 from spirit.datasets.records import Clock, Integers, Video
 from spirit.errors import InputError, some
@@ -60,13 +62,19 @@ class Recording:
     quality: int | None = None
 
     @property
-    def seconds(self) -> Integers:
-        """Every whole second that has a frame, labelled or not."""
-        return whole_seconds(self.frames, self.fps)
+    def seconds(self) -> Seconds:
+        """Every time at the rate of labels that has a frame, labelled or not."""
+        return label_times(self.frames, self.fps, self.video.label_fps or 1)
+
+    def positions(self, seconds: Seconds) -> Integers:
+        """Return where the frames at these times are in `frames`."""
+        return np.searchsorted(self.frames.numbers, samples_at(seconds, self.fps))
 
 
-def whole_seconds(frames: Frames, fps: int) -> Integers:
-    return frames.numbers[frames.numbers % fps == 0] // fps
+def label_times(frames: Frames, fps: int, label_fps: int) -> Seconds:
+    """Return the times at `label_fps` for which samples at `fps` have a frame."""
+    step = fps // label_fps
+    return seconds_of(frames.numbers[frames.numbers % step == 0] // step, label_fps)
 
 
 def source_of(video: Video, fps: int) -> Source:
@@ -102,7 +110,7 @@ def _numbering(video: Video, sampling: Sampling) -> tuple[Clock, list[int], int]
     """Return what decides how a folder's numbers meet time, which includes where labels end."""
     if not source_of(video, sampling.fps).is_dir():
         return None
-    return video.clock, video.numbers[-1:].tolist(), sampling.fps
+    return video.numbering or Clock(), video.numbers[-1:].tolist(), sampling.fps
 
 
 def open_source(video: Video, sampling: Sampling) -> Frames:
@@ -142,9 +150,10 @@ def resample(frames: Frames, clock: Clock, fps: int) -> Frames:
 
 def folder_clock(video: Video, frames: Frames) -> Clock:
     """Files carry the labels' numbers, unless they are too few for that and count seconds."""
-    if video.clock.rate > 2 and frames.numbers[-1] <= 2 * video.seconds[-1] < video.numbers[-1]:
+    clock, last = video.numbering or Clock(), video.seconds.max(initial=0)
+    if clock.rate > 2 and frames.numbers[-1] <= 2 * last < video.numbers.max(initial=0):
         return Clock(origin=min(int(frames.numbers[0]), 1))
-    return video.clock
+    return clock
 
 
 def join(video: Video, source: Frames, fps: int) -> tuple[Recording, list[str]]:
@@ -155,24 +164,29 @@ def join(video: Video, source: Frames, fps: int) -> tuple[Recording, list[str]]:
     if path.is_dir():
         clock = folder_clock(video, source)
         frames = resample(source, clock, fps)
-        if clock != video.clock:
+        if math.ceil(clock.rate) < (video.label_fps or 1):
+            raise InputError(
+                f"{path}: has {clock.rate} frames a second, too few for data.label_fps = "
+                f"{video.label_fps}. If it has more, give their rate in data.format_options.fps"
+            )
+        if clock != (video.numbering or Clock()):
             notices.append(f"{path}: its files are taken as one per second, from {clock.origin}")
         if clock.rate < fps:
             notices.append(f"{path}: has {clock.rate} frames a second, so clips repeat them")
         if source.ignored:
             notices.append(f"{path}: files that are not frames were ignored ({source.ignored})")
-    seconds = whole_seconds(frames, fps)
+    seconds = label_times(frames, fps, video.label_fps or 1)
     video = fit_labels(video, seconds, fps)
-    if path.is_file() and len(video.numbers) and (after := seconds[-1] - video.seconds[-1]) > 0:
-        notices.append(f"{path}: is longer than its labels; its last {after} s are unlabelled")
+    if path.is_file() and len(video.numbers) and (after := seconds[-1] - video.seconds[-1]) >= 1:
+        notices.append(f"{path}: is longer than its labels; its last {after:.10g} s are unlabelled")
     return Recording(video, frames, fps), notices
 
 
-def fit_labels(video: Video, seconds: Integers, fps: int) -> Video:
+def fit_labels(video: Video, seconds: Seconds, fps: int) -> Video:
     """Return the labels of a recording with frames at `seconds`, or raise for those it lacks."""
-    path, video = source_of(video, fps), video.per_second()
+    path = source_of(video, fps)
     if len(seconds):
-        video = video.ending_at(int(seconds[-1]))
+        video = video.ending_at(float(seconds[-1]))
     missing = video.numbers[~np.isin(video.seconds, seconds)]
     if len(missing) and path.is_dir():
         if len(missing) == 1:
@@ -180,8 +194,8 @@ def fit_labels(video: Video, seconds: Integers, fps: int) -> Video:
         raise InputError(f"{path}: frames {some(missing)} are labelled but are missing")
     if len(missing):
         raise InputError(
-            f"{video.label_file}: labels run past the end of {path.name}, whose last whole second "
-            f"is {seconds[-1]}: frame {missing[0]} and {len(missing) - 1:,} more"
+            f"{video.label_file}: labels run past the end of {path.name}, whose last sample is "
+            f"at {seconds[-1]:.10g} s: frame {missing[0]} and {len(missing) - 1:,} more"
         )
     return video
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from spirit.cache import digest
 from spirit.config.schema import LEAVE_ONE_OUT, Data
 from spirit.datasets.classes import name_key, tidy
+from spirit.datasets.copies import copies
 from spirit.datasets.dates import read_dates
 from spirit.datasets.records import Dataset, Fold
 from spirit.errors import InputError, log, some, suggestion
@@ -80,7 +81,7 @@ def _notice_unused(data: Data, split: str, *used: str) -> None:
 
 
 def leaks(dataset: Dataset, lists: Lists) -> list[str]:
-    """Describe every video, and every case, that is in two parts."""
+    """Describe every video, case and recording that is in two parts."""
     found = []
     first: dict[str, tuple[str, str]] = {}
     seen: dict[str, str] = {}
@@ -93,6 +94,12 @@ def leaks(dataset: Dataset, lists: Lists) -> list[str]:
             elif other_part != part:
                 found.append(f"{other} in {other_part} and {id} in {part} show the same case")
             seen[id] = part
+    for one, other in copies(dataset.videos[id] for id in seen if id in dataset.videos):
+        if seen[one] != seen[other]:
+            found.append(
+                f"{one} in {seen[one]} and {other} in {seen[other]} are the same recording, byte "
+                "for byte. Keep one, or give both the same case in videos.csv"
+            )
     return found
 
 

@@ -120,8 +120,11 @@ def read_sheets(path: Path, headers: Iterable[str]) -> list[Sheet]:
             for delimiter in ",;\t"
         }
         delimiter = max(tops, key=lambda delimiter: tops[delimiter][0])
+        if tops[delimiter][0][1] < 2 and path.suffix.lower() == ".txt":
+            delimiter = " "
+            tops[" "] = _header_row(_records(path, text[:100_000], " ", False), known)
         fit, top = tops[delimiter]
-        records = _records(path, text, delimiter, strict=fit[0] > 0)
+        records = _records(path, text, delimiter, strict=fit[0] > 0 and delimiter != " ")
         sheets = [_sheet(path, "", delimiter, records, top)] if top else []
     return sheets
 
@@ -147,7 +150,7 @@ def _records(path: Path, text: str, delimiter: str, strict: bool) -> Iterator[li
 
 
 @lru_cache(maxsize=1 << 12)
-def _tidied(cell: str) -> str:
+def tidied(cell: str) -> str:
     return _ESCAPE.sub("", tidy(cell))
 
 
@@ -155,7 +158,7 @@ def _sheet(path: Path, name: str, delimiter: str, records: Iterable[list[str]], 
     sheet = Sheet(path, name, delimiter, [], [], {}, [], {})
     width = 0
     for row, raw in enumerate(records, 1):
-        cells = [cell if cell.isdigit() else _tidied(cell) for cell in raw]
+        cells = [cell if cell.isdigit() else tidied(cell) for cell in raw]
         if row < top:
             sheet.above.append(cells)
         elif row == top:

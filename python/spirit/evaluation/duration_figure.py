@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from spirit.errors import log
-from spirit.evaluation.durations import Summary
-from spirit.evaluation.figures import BLUE, render, style
+from spirit.evaluation.durations import Case, Summary
+from spirit.evaluation.figures import BLUE, ORANGE, render, style
 from spirit.evaluation.fonts import drawable
+from spirit.evaluation.metrics import Flags, Floats
 
 MAX_CLASSES = 23
 COLUMNS = 4
@@ -25,13 +27,10 @@ def draw_durations(summary: Summary) -> bytes:
     shown = [*sorted(longest), -1]
     names = drawable([name for name, _ in overall])
     groups = drawable(list(summary.groups), "group")
-    panels = [("", [(names[k], overall[k][1]) for k in shown])]
+    panels = [("", [(names[k], _points(summary.cases, k)) for k in shown])]
     if summary.by:
-        by_group = [summary.durations(cases) for cases in summary.groups.values()]
-        panels = [
-            (names[k], [(group, of[k][1]) for group, of in zip(groups, by_group, strict=True)])
-            for k in shown
-        ]
+        by_group = list(zip(groups, summary.groups.values(), strict=True))
+        panels = [(names[k], [(g, _points(cases, k)) for g, cases in by_group]) for k in shown]
     columns = min(len(panels), COLUMNS)
     rows = -(-len(panels) // columns)
     height = min(rows * (1.1 + 0.3 * len(panels[0][1])), 60)
@@ -39,21 +38,40 @@ def draw_durations(summary: Summary) -> bytes:
         figure = Figure(figsize=(max(8, 3.2 * columns), height + 0.4), layout="constrained")
         grid = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
         for axes, (title, boxes) in zip(grid, panels, strict=False):
-            minutes = [seconds / 60 for _, seconds in boxes]
-            for place, values in enumerate(minutes):
+            minutes = [values for _, (values, _) in boxes]
+            for place, (_, (values, predicted)) in enumerate(boxes):
                 if len(values):
                     q1, median, q3 = np.percentile(values, [25, 50, 75])
                     axes.barh(place, q3 - q1, 0.6, q1, color=BLUE, alpha=0.2)
                     axes.vlines(median, place - 0.3, place + 0.3, "black", zorder=3)
                     offsets = np.linspace(-0.2, 0.2, len(values) + 2)[1:-1]
-                    axes.scatter(values, place + offsets, 14, BLUE, alpha=0.7, linewidths=0)
+                    fill, edge = (
+                        np.where(predicted, "none", BLUE),
+                        np.where(predicted, ORANGE, BLUE),
+                    )
+                    axes.scatter(
+                        values,
+                        place + offsets,
+                        14,
+                        fill.tolist(),
+                        edgecolors=edge.tolist(),
+                        alpha=0.7,
+                    )
             axes.set_yticks(range(len(boxes)), [name[:40] for name, _ in boxes])
             axes.set(title=textwrap.fill(title[:80], 36), xlabel="Minutes")
             most = max(values.max(initial=0) for values in minutes)
             axes.set(xlim=(0, 1.05 * most or 1), ylim=(len(boxes) - 0.5, -0.5))
         for axes in grid[len(panels) :]:
             axes.set_visible(False)
-        figure.supxlabel(
-            "A point is a case; the line is the median, and the box its quartiles.", size=9
-        )
+        key = "A point is a case; the line is the median, and the box its quartiles."
+        if summary.caution:
+            key += f"\n{summary.caution} They are the orange rings."
+        figure.supxlabel(key, size=9)
         return render(figure)
+
+
+def _points(cases: Sequence[Case], k: int) -> tuple[Floats, Flags]:
+    """Return the minutes of class k in the cases that have it, and which of those are predicted."""
+    seconds = np.array([[*case.seconds, case.total][k] for case in cases])
+    predicted = np.array([case.predicted > 0 for case in cases])
+    return seconds[seconds > 0] / 60, predicted[seconds > 0]

@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from spirit.datasets.catalogue import FACTS
 from spirit.datasets.classes import name_key
 from spirit.datasets.dates import read_dates
 from spirit.datasets.joined import natural_key
-from spirit.datasets.records import Integers
+from spirit.datasets.spreadsheet import header_key
 from spirit.errors import InputError, log, some
+from spirit.evaluation.metrics import Floats
 from spirit.evaluation.tables import Table
-from spirit.predictions.spreadsheets import BOM, csv_text
+from spirit.predictions.spreadsheets import BOM, as_written, csv_text
 
 ALL = "all cases"
 UNKNOWN = "unknown"
@@ -31,13 +33,21 @@ class Case:
     Attributes:
         seconds: [C]: how long each class lasts in all.
         total: The seconds that have a label or a prediction.
-        facts: What is known of centre, room, surgeon, procedure and date.
+        facts: What is known of it, such as its centre and surgeon.
+        predicted: How many of those seconds are a model's predictions that nobody has checked.
     """
 
     name: str
-    seconds: Integers
-    total: int
+    seconds: Floats
+    total: float
     facts: Mapping[str, str] = field(default_factory=dict)
+    predicted: float = 0
+
+    @property
+    def source(self) -> str:
+        if not self.predicted:
+            return "labels"
+        return "model" if self.predicted >= self.total - 1e-6 else "partly model"
 
 
 @dataclass(frozen=True)
@@ -53,7 +63,16 @@ class Summary:
         cases = (case for group in self.groups.values() for case in group)
         return sorted(cases, key=lambda case: natural_key(case.name))
 
-    def durations(self, cases: Sequence[Case]) -> list[tuple[str, Integers]]:
+    @property
+    def caution(self) -> str:
+        if not (count := sum(case.predicted > 0 for case in self.cases)):
+            return ""
+        return (
+            f"{count} of {len(self.cases)} cases rest on a model's predictions, which nobody has "
+            "checked."
+        )
+
+    def durations(self, cases: Sequence[Case]) -> list[tuple[str, Floats]]:
         """Return each class's seconds in the cases that have it, and then their totals."""
         columns = np.array([[*case.seconds, case.total] for case in cases]).T
         return [(n, s[s > 0]) for n, s in zip([*self.names, TOTAL], columns, strict=True)]
@@ -65,20 +84,29 @@ class Summary:
         """A row for each case, and a column of seconds for each class."""
         facts = list(dict.fromkeys(fact for case in self.cases for fact in case.facts))
         rows = [
-            [case.name, *(case.facts.get(f, "") for f in facts), *case.seconds.tolist(), case.total]
+            [
+                case.name,
+                *(case.facts.get(fact, "") for fact in facts),
+                *map(as_written, [*case.seconds, case.total]),
+                case.source,
+                as_written(case.predicted),
+            ]
             for case in self.cases
         ]
-        return BOM + csv_text([["case", *facts, *self.names, TOTAL], *rows])
+        header = ["case", *facts, *self.names, TOTAL, "(source)", "(predicted)"]
+        return BOM + csv_text([header, *rows])
 
     def csv(self) -> str:
         """A row for each group and class, in seconds."""
         header = [self.by or "group", "class", "cases", "cases_with_it"]
         rows = [
-            [group, name, len(cases), len(seconds), *_statistics(seconds)]
+            [group, name, len(cases), len(seconds), *_statistics(seconds), predicted]
             for group, cases in self._with_all()
+            for predicted in [sum(case.predicted > 0 for case in cases)]
             for name, seconds in self.durations(cases)
         ]
-        return BOM + csv_text([header + [f"{key}_s" for key in _STATISTICS], *rows])
+        header += [*(f"{key}_s" for key in _STATISTICS), "cases_predicted"]
+        return BOM + csv_text([header, *rows])
 
     def tables(self) -> list[Table]:
         header = ["Minutes", "Cases", "Median", "Quartiles", "Range"]
@@ -95,7 +123,7 @@ class Summary:
         return tables
 
 
-def _statistics(seconds: Integers) -> list[float | None]:
+def _statistics(seconds: Floats) -> list[float | None]:
     if not len(seconds):
         return [None] * len(_STATISTICS)
     values = [*np.percentile(seconds, [50, 25, 75, 0, 100]), seconds.mean()]
@@ -108,6 +136,10 @@ def summarise(videos: Sequence[Case], names: Sequence[str], by: str | None) -> S
     cases = _joined(videos)
     if not by:
         return Summary(names, None, {ALL: cases})
+    known = (
+        fact for case in cases for fact in case.facts if header_key(fact) == header_key(by or "")
+    )
+    by = next(known, "centre" if header_key(by) in FACTS["centre"] else by)
     values = {k: case.facts[by] for k, case in enumerate(cases) if by in case.facts}
     if not values:
         raise InputError(
@@ -136,14 +168,19 @@ def _joined(videos: Sequence[Case]) -> list[Case]:
         facts: dict[str, str] = {}
         for video in of_case:
             for fact, value in video.facts.items():
-                if name_key(facts.setdefault(fact, value)) != name_key(value):
-                    log.warning(
-                        "Case %s has two values for %s: %s is kept, and %s of %s is not",
-                        *(name, fact, facts[fact], value, video.name),
+                if name_key(facts.setdefault(fact, value)) == name_key(value):
+                    continue
+                if fact in FACTS:
+                    raise InputError(
+                        f"case {name} has the {fact} {facts[fact]}, and in {video.name} {value}. "
+                        "If those are two operations, give each a case of its own; if they are "
+                        f"one, give both the same {fact}"
                     )
+                facts[fact] += f"; {value}"
         facts.pop("case", None)
         seconds = np.sum([video.seconds for video in of_case], axis=0)
-        cases.append(Case(name, seconds, sum(video.total for video in of_case), facts))
+        total, predicted = np.sum([(video.total, video.predicted) for video in of_case], axis=0)
+        cases.append(Case(name, seconds, total, facts, predicted))
     return cases
 
 

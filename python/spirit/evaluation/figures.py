@@ -19,7 +19,7 @@ from spirit.evaluation.metrics import mean
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.results import Results, presentation_of
 from spirit.evaluation.triplets import RARE_BELOW
-from spirit.predictions.scores import durations
+from spirit.predictions.scores import label_lengths
 
 BLUE, ORANGE = "#1f6fb2", "#e07b1a"
 TIMELINE_CLASSES = 20
@@ -87,9 +87,8 @@ def ap_against_frequency(results: Results) -> Figure:
 
 def _columns(pair: Pair, values: np.ndarray) -> tuple[np.ndarray, tuple[float, float]]:
     """Average rows into columns by time. Unlabelled time is NaN, which is left blank."""
-    starts = pair.video.seconds - pair.video.seconds[0]
-    # Intervals label every second that they cover, so their gaps are meant.
-    lengths = np.ones_like(starts) if pair.video.from_intervals else durations(starts)
+    samples, lengths, fps = label_lengths(pair.video)
+    starts = samples - samples[0]
     rows = np.repeat(np.arange(len(starts)), lengths)
     seconds = starts[rows] + np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows]
     span = int(seconds[-1]) + 1
@@ -99,7 +98,7 @@ def _columns(pair: Pair, values: np.ndarray) -> tuple[np.ndarray, tuple[float, f
     np.add.at(sums, bins, values[rows])
     with np.errstate(invalid="ignore"):
         means = sums / np.bincount(bins, minlength=count)[:, None]
-    return means.T, (pair.video.seconds[0] / 60, (pair.video.seconds[0] + span) / 60)
+    return means.T, (samples[0] / fps / 60, (samples[0] + span) / fps / 60)
 
 
 def score_bands(pair: Pair, truth: np.ndarray, names: Sequence[str]) -> Figure:
@@ -133,7 +132,7 @@ def phase_ribbons(pair: Pair, names: Sequence[str]) -> Figure:
     axes = figure.subplots()
     colours = _phase_colours(len(names))
     ribbons = []
-    for ids in (np.asarray(pair.video.phases), np.asarray(pair.phases)):
+    for ids in (pair.video.ids("phase"), np.asarray(pair.phases)):
         shares, minutes = _columns(pair, ids[:, None] == np.arange(len(names)))
         ribbons.append(np.where(np.isnan(shares[0]), np.nan, shares.argmax(axis=0)))
     scale: Any = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(names) - 0.5}

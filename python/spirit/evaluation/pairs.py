@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from spirit.datasets.clock import samples_at
 from spirit.datasets.records import Integers, Video
 from spirit.errors import InputError, log, some
 from spirit.evaluation.metrics import Floats
 from spirit.predictions.scores import Prediction
-from spirit.tasks import Task
 
 _OFFER = "to score the frames that have both, and say so, give --overlap"
 
@@ -39,25 +40,36 @@ class Pair:
         return self.video.facts.get("centre") or self.video.facts.get("room")
 
 
-def join(whole: Video, task: Task, prediction: Prediction, overlap: bool = False) -> Pair:
+def join(
+    sampled: Video,
+    labelled_of: Callable[[Video], Video],
+    prediction: Prediction,
+    overlap: bool = False,
+    every_frame: bool = True,
+) -> Pair:
     """Give each labelled frame its prediction. With `overlap`, leave out those that have none.
 
-    Labels at the source's rate are scored once a second, unless all of them were predicted.
+    Args:
+        labelled_of: Keeps the frames that have a label for the task.
+        every_frame: If labels name every frame, and all of those were predicted, score them all.
     """
-    path, video = prediction.path, task.labelled(whole)
-    if not len(video.numbers):
-        raise InputError(f"{video.label_file}: has no label to score {video.id} against")
+    path, fps = prediction.path, sampled.label_fps or 1
+    whole = sampled.at_rate(None) if sampled.is_frame_by_frame else sampled
+    # Until the predictions tell where the video ends, a track may have nothing but an open end.
+    if not len(labelled_of(whole.ending_at(whole.seconds.max(initial=0))).numbers):
+        raise InputError(f"{whole.label_file}: has no label to score {whole.id} against")
     if prediction.numbers is None:
-        numbers = _numbers_of_rows(whole, video, prediction, overlap)
+        numbers = _numbers_of_rows(whole, labelled_of(whole), sampled, prediction, overlap)
     else:
-        numbers = _as_frame_numbers(whole, prediction.numbers, prediction)
+        numbers = _as_frame_numbers(sampled, prediction.numbers, prediction)
     if len(numbers):
-        video = video.ending_at(int(video.clock.sample(numbers[-1:])[0]))
+        sampled = sampled.ending_at(sampled.clock.sample(numbers.max(keepdims=True), fps)[0] / fps)
+    video = labelled_of(whole if whole.is_frame_by_frame else sampled)
     labelled = video.numbers
-    if not np.isin(labelled, numbers).all():
-        video = video.per_second()
+    if not (every_frame and np.isin(labelled, numbers).all()):
+        video = labelled_of(sampled)
     if not len(video.numbers):
-        raise InputError(f"{video.label_file}: has no label on a whole second")
+        raise InputError(f"{video.label_file}: has no label on a sample, at {fps} a second")
     predicted = np.isin(video.numbers, numbers)
     missing = video.numbers[~predicted]
     # Fewer are a sign of another rate or another video, and not of a ragged end.
@@ -69,63 +81,81 @@ def join(whole: Video, task: Task, prediction: Prediction, overlap: bool = False
             f"{len(video.numbers):,} labelled frames: {some(missing)}; {cure}"
         )
     video = video.rows(predicted)
-    if len(extra := np.setdiff1d(numbers, video.numbers)):
+    if len(extra := np.setdiff1d(numbers[numbers >= 0], video.numbers)):
         between = np.isin(extra, labelled).any()
-        why = "lie between the scored seconds" if between else "have no label"
+        why = "lie between the samples of data.label_fps" if between else "have no label"
         log.warning("%s: %d predicted frames %s: %s", video.id, len(extra), why, some(extra))
-    rows = np.searchsorted(numbers, video.numbers)
+    rows = np.intersect1d(numbers, video.numbers, assume_unique=True, return_indices=True)[1]
+    scores = None if prediction.scores is None else prediction.scores[rows]
     return Pair(
         video,
-        None if prediction.scores is None else prediction.scores[rows],
-        None if prediction.phases is None else prediction.phases[rows],
+        scores,
+        np.asarray(scores).argmax(axis=1) if prediction.phases is None else prediction.phases[rows],
         labels_left_out=len(missing),
         predictions_left_out=int(np.isin(extra, labelled, invert=True).sum()),
     )
 
 
 def _as_frame_numbers(video: Video, numbers: Integers, prediction: Prediction) -> Integers:
-    """Renumber predictions that count the seconds of a video whose labels count its frames."""
-    last_second = video.seconds[-1]
-    if video.clock.rate <= 2 or len(numbers) < 2 or np.median(np.diff(numbers)) > 1:
+    """Renumber predictions that count samples where the labels count frames, or the reverse.
+
+    That is certain if the file has times, or if only then do both end together.
+    """
+    fps, clock = video.label_fps or 1, video.clock
+    if prediction.seconds is not None and not video.numbering:
+        # Rows between two samples get numbers of their own, which no label has.
+        samples = samples_at(prediction.seconds, fps)
+        is_sample = np.abs(samples - prediction.seconds * fps) < 1e-3
+        return np.where(is_sample, samples, -1 - np.arange(len(samples)))
+    if len(numbers) < 2 or not len(video.numbers):
         return numbers
-    # Otherwise they could as well be the first few frames.
-    if abs(numbers[-1] - last_second) > max(2, last_second / 50) or len(numbers) < last_second / 2:
+    step, last = np.median(np.diff(numbers)), clock.sample(video.numbers[-1:], fps)[0]
+    if clock.rate > 2 * fps and step == 1 and numbers[-1] < video.numbers[-1]:
+        samples, counted = numbers - min(int(numbers[0]), 1), "samples"
+    elif clock.rate == fps and step > 1 and not video.is_frame_by_frame:
+        samples, counted = np.arange(len(numbers)), "frames"
+        if numbers[0] > 1 or np.ptp(np.diff(numbers)) > 1:
+            return numbers
+    else:
         return numbers
-    if numbers[-1] >= video.numbers[-1]:
+    # Otherwise they could as well be the first few frames, or a few of all.
+    if abs(samples[-1] - last) > max(2 * fps, last / 50) or len(numbers) < last / 2:
         return numbers
-    origin = min(int(numbers[0]), 1)
+    if abs(numbers[-1] - video.numbers[-1]) <= step:
+        return numbers
     log.warning(
-        "%s: its numbers are taken as seconds from %d, while the labels count frames at %g fps",
-        *(prediction.path, origin, video.clock.rate),
+        "%s: its numbers are taken to count %s, one row for each sample at %d a second",
+        *(prediction.path, counted, fps),
     )
-    return video.clock.number(numbers - origin)
+    return clock.number(samples, fps)
 
 
 def _numbers_of_rows(
-    whole: Video, labelled: Video, prediction: Prediction, overlap: bool
+    whole: Video, labelled: Video, sampled: Video, prediction: Prediction, overlap: bool
 ) -> Integers:
-    """Number a bare array's rows: one for each labelled frame, or one for each second."""
-    count = len(prediction)
-    per_second = whole.per_second().numbers
-    seconds = int(whole.clock.sample(whole.numbers[-1:] + 1)[0])
-    for numbers in (labelled.numbers, whole.numbers, per_second):
+    """Number a bare array's rows: one for each labelled frame, or one for each sample."""
+    count, fps = len(prediction), sampled.label_fps or 1
+    samples = int(sampled.clock.sample(whole.numbers[-1:] + 1, fps).max(initial=0))
+    for numbers in (labelled.numbers, whole.numbers, sampled.numbers):
         if count == len(numbers):
             return numbers
-    from_start = whole.clock.number(np.arange(count))
-    if count == seconds:
+    from_start = sampled.clock.number(np.arange(count), fps)
+    is_open = any(np.isinf(track.ends).any() for track in whole.tracks.values())
+    if count == samples or (is_open and count > samples):
         return from_start
+    noun = "seconds" if fps == 1 else "samples"
     mismatch = (
-        f"{prediction.path}: has {count:,} rows, but {whole.id} has {len(per_second):,} labelled "
-        "seconds"
+        f"{prediction.path}: has {count:,} rows, but {whole.id} has {len(sampled.numbers):,} "
+        f"labelled {noun}"
     )
-    if len(whole.numbers) != len(per_second):
+    if len(whole.numbers) != len(sampled.numbers):
         mismatch += f" and {len(whole.numbers):,} labelled frames"
-    if len(per_second) != seconds:
+    if len(sampled.numbers) != samples:
         raise InputError(
             f"{mismatch}, with gaps, so the rows cannot be placed; save their frame numbers as "
             "`frames` in a .npz file"
         )
-    if seconds / 2 <= count <= 2 * seconds:
+    if samples / 2 <= count <= 2 * samples:
         numbers = from_start
     elif (
         len(whole.numbers) / 2 <= count <= 2 * len(whole.numbers)
@@ -133,7 +163,7 @@ def _numbers_of_rows(
     ):
         numbers = whole.numbers[0] + np.arange(count)
     else:
-        raise InputError(f"{mismatch}; for another rate, save `frames` too, in a .npz file")
+        raise InputError(f"{mismatch}; for another rate, give it in --set data.label_fps=RATE")
     if not overlap:
         raise InputError(f"{mismatch}; if both start together, {_OFFER}")
     return numbers

@@ -71,7 +71,7 @@ def video_scores(
     """
     confusions, edits, found = [], [], []
     for pair in pairs:
-        truth, predicted = np.asarray(pair.video.phases), np.asarray(pair.phases)
+        truth, predicted = pair.video.ids("phase"), np.asarray(pair.phases)
         edits.append([edit_score(truth, predicted)])
         relaxed = predicted
         if tolerance:
@@ -112,7 +112,7 @@ def phase_results(
     pooled |= {name: mean(values) for name, values in _from_confusion(total, found).items()}
     table["map"] = np.full((len(pairs), count), np.nan)
     if all(pair.scores is not None for pair in pairs):
-        hot = [np.asarray(pair.video.phases)[:, None] == np.arange(count) for pair in pairs]
+        hot = [pair.video.ids("phase")[:, None] == np.arange(count) for pair in pairs]
         scores = [np.asarray(pair.scores) for pair in pairs]
         table["map"] = np.array(list(map(average_precision, hot, scores)))
         pooled["map"] = mean(average_precision(np.concatenate(hot), np.concatenate(scores)))
@@ -156,7 +156,7 @@ def other_output_results(
     """Score one of `Pair.heads` as phases, where those are labelled."""
     labelled = []
     for pair in pairs:
-        if pair.video.phases is not None and (known := pair.video.phases >= 0).any():
+        if (known := pair.video.ids("phase") >= 0).any():
             scores = pair.heads[level][known]
             labelled.append(Pair(pair.video.rows(known), scores, scores.argmax(axis=1)))
     if not labelled:

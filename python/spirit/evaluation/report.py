@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from PIL import Image
 
+from spirit.datasets.clock import Seconds
 from spirit.datasets.records import Classes
 from spirit.evaluation import figures
 from spirit.evaluation.cautions import advice, cautions
@@ -28,7 +29,7 @@ from spirit.tasks import Task
 
 MAX_TIMELINES = 100
 # Gives the frame of a video, by its id, at a second.
-FrameAt = Callable[[str, int], NDArray[np.uint8]]
+FrameAt = Callable[[str, Seconds], NDArray[np.uint8]]
 
 
 def _embedded(content: bytes, kind: str) -> str:
@@ -60,9 +61,7 @@ def confident_mistakes(
     mistakes = []
     for score, video, row, k, true in sorted(found, key=lambda mistake: -mistake[0])[:count]:
         buffer = io.BytesIO()
-        Image.fromarray(frame_at(video.id, int(video.seconds[row]))).save(
-            buffer, "JPEG", quality=90
-        )
+        Image.fromarray(frame_at(video.id, video.seconds[[row]])).save(buffer, "JPEG", quality=90)
         mistakes.append(
             {
                 "picture": _embedded(buffer.getvalue(), "jpeg"),

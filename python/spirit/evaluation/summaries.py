@@ -50,8 +50,10 @@ def caution_lines(groups: Mapping[str, Sequence[Results]]) -> str:
 def timeline(title: str, scores: Scores, names: Sequence[str]) -> Table:
     """Return a recording's predicted phases in order, with their durations."""
 
-    def clock(seconds: int) -> str:
-        return f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    def clock(time: float) -> str:
+        seconds, hundredths = divmod(round(100 * time), 100)
+        whole = f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+        return whole if scores.label_fps == 1 else f"{whole}.{hundredths:02}"
 
     rows = [
         [names[s.id], *map(clock, (s.start, s.end, s.end - s.start))]

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
-
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.presentation import (
     Captioned,
@@ -100,4 +98,4 @@ class TripletPresentation(Presentation):
     def timeline(self, pair: Pair, names: Sequence[str]) -> Figure:
         from spirit.evaluation.figures import score_bands
 
-        return score_bands(pair, np.asarray(pair.video.triplets), names)
+        return score_bands(pair, pair.video.flags("triplet", len(names)), names)

@@ -57,7 +57,9 @@ def triplet_results(
 ) -> dict[str, Any]:
     """Score videos. Without `nulls`, null triplets are left out of the IVT level."""
     ids = [pair.video.id for pair in pairs]
-    triplets = [(np.asarray(pair.video.triplets), np.asarray(pair.scores)) for pair in pairs]
+    triplets = [
+        (p.video.flags("triplet", len(ontology.triplets)), np.asarray(p.scores)) for p in pairs
+    ]
     is_null = null_triplets(ontology)
 
     def rounded(values: Any) -> Any:

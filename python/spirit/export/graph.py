@@ -34,6 +34,7 @@ def build_graph(model: Recogniser) -> onnx.ModelProto:
         "classes": model.task.class_names(model.card.classes),
         "exclusive": model.task.is_exclusive,
         "fps": model.card.fps,
+        "label_fps": model.card.label_fps,
         "size": model.card.size,
         "crop": model.card.crop,
     }

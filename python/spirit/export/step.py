@@ -15,7 +15,7 @@ class Step(nn.Module):
 
     It calls only the model's `encode`, `decide` and `step`, so it serves any head. The state is
     one vector, of zeros at a video's start. It holds, in this order: whether a frame has been seen;
-    the frames since the last whole second; earlier frames' tokens; and, with a sequence model, the
+    the frames since the last label's time; earlier frames' tokens; and, with a sequence model, the
     last scores and that model's state.
     """
 
@@ -41,7 +41,7 @@ class Step(nn.Module):
 
     def forward(self, pixels: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         model = self.model
-        started, within_second, earlier, *carried = self._unpack(state)
+        started, since_step, earlier, *carried = self._unpack(state)
         started = started > 0
         tokens = model.encode(pixels[None])
         # A clip that reaches back before the start repeats the first frame.
@@ -49,11 +49,11 @@ class Step(nn.Module):
         output = self._decide(held)
         if model.sequence:
             stepped = self._step_sequence(output, started, carried[1:])
-            carried = _either(within_second == 0, stepped, carried)
+            carried = _either(since_step == 0, stepped, carried)
             scores = carried[0]
         else:
             scores = model.task.activate(output[0], model.task.level)
-        counters = [torch.ones_like(within_second), (within_second + 1) % model.card.fps]
+        counters = [torch.ones_like(since_step), (since_step + 1) % model.card.samples_per_label]
         parts = [*counters, held[1:], *carried]
         return scores, torch.cat([part.flatten().float() for part in parts])
 

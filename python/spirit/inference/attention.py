@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
+from spirit.datasets.clock import samples_at
 from spirit.datasets.joined import Source
 from spirit.errors import InputError
 from spirit.evaluation.fonts import drawable, families_for
@@ -35,7 +36,7 @@ def draw_attention(
     if number not in numbers or not ontology:
         raise InputError(f"{source}: has no frame {number}; its last is {numbers[-1]}")
     (positions,) = clip_positions(
-        frames.numbers, seconds[numbers == number] * card.fps, card.offsets
+        frames.numbers, samples_at(seconds[numbers == number], card.fps), card.offsets
     )
     pixels, samples = frames.read(positions), frames.numbers[positions]
     tokens, index = model.encode(torch.from_numpy(pixels)), torch.arange(len(pixels))[None]

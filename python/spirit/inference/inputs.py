@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Sequence
 from fractions import Fraction
@@ -9,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from spirit.datasets.clock import Clock, Integers, Seconds, samples_at
 from spirit.datasets.joined import Source, in_natural_order, source_from
 from spirit.datasets.layout import holds_frames, is_video, visible
-from spirit.datasets.records import MAX_NUMBER, Clock, Integers
-from spirit.datasets.sampling import Sampling, resample, whole_seconds
+from spirit.datasets.records import MAX_NUMBER
+from spirit.datasets.sampling import Sampling, label_times, resample
 from spirit.datasets.series import check_series
 from spirit.errors import InputError, log
 from spirit.loader import Frames, open_frames
@@ -42,8 +44,8 @@ def as_source(given: Given) -> Source:
     return path
 
 
-def open_input(path: Source, card: Card, folder_fps: float) -> tuple[Frames, Integers, Integers]:
-    """Return a recording's samples, its whole seconds, and their frame numbers.
+def open_input(path: Source, card: Card, folder_fps: float) -> tuple[Frames, Seconds, Integers]:
+    """Return a recording's samples, the times to predict, and their frame numbers.
 
     A folder keeps its files' numbers. A video is numbered as the training set was.
     """
@@ -51,11 +53,16 @@ def open_input(path: Source, card: Card, folder_fps: float) -> tuple[Frames, Int
     clock = card.clock
     if isinstance(path, Path) and path.is_dir():
         clock = _folder_clock(path, frames.numbers, card, folder_fps)
+        if math.ceil(clock.rate) < card.label_fps:
+            raise InputError(
+                f"{path}: at {folder_fps:g} fps, has too few frames for a model that predicts "
+                f"{card.label_fps} a second; check {_OPTION}"
+            )
         frames = resample(frames, clock, card.fps)
-    seconds = whole_seconds(frames, card.fps)
+    seconds = label_times(frames, card.fps, card.label_fps)
     if not len(seconds):
         raise InputError(f"{path}: has no frame on a whole second at {folder_fps:g} fps")
-    return frames, seconds, clock.number(seconds)
+    return frames, seconds, clock.number(samples_at(seconds, card.label_fps), card.label_fps)
 
 
 def folder_rate(path: Source, card: Card, given: float | None) -> float:
@@ -112,6 +119,10 @@ def _likely_rate(path: Path, numbers: Integers, card: Card) -> float:
             f"{path}: its {len(numbers):,} files would last {len(numbers) / 3600:.0f} hours at "
             f"one a second; give their rate with {_OPTION}"
         )
+    if card.label_fps > 1:
+        if trained == card.label_fps and step < 2:
+            return trained
+        raise InputError(f"{path}: say how many of its file numbers make a second, with {_OPTION}")
     if trained <= 2:
         if step >= 2:
             log.warning(

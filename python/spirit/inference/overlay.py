@@ -35,8 +35,8 @@ def _pictures(
 ) -> Iterator[tuple[Image.Image, int]]:
     """Yield frames to show, each with the row of the latest prediction at its time."""
     for batch in ClipLoader([frames], clip_len=1, batch_size=8):
-        times = batch.frame * frames.fps.denominator // frames.fps.numerator
-        marks = scores.seconds
+        times = batch.frame * scores.label_fps * frames.fps.denominator // frames.fps.numerator
+        marks = scores.samples
         if frames.kind == "folder":
             times, marks = batch.frame, scores.numbers
         rows = np.maximum(np.searchsorted(marks, times, side="right") - 1, 0)

@@ -20,7 +20,7 @@ from spirit.runs.trained import trust_for
 
 
 class Predictor:
-    """Predicts once per second of a recording. Several runs' scores are averaged.
+    """Scores a recording at its model's rate of labels. Several runs' scores are averaged.
 
     Args:
         *runs: Run folders, weights files or ensembles, for one task and the same classes.
@@ -31,6 +31,7 @@ class Predictor:
     Attributes:
         task: What is predicted, such as "triplets" or "phases".
         classes: The name of each column of the scores.
+        label_fps: Predictions per second.
         online: Whether each prediction depends on earlier frames alone.
 
     Raises:
@@ -58,6 +59,7 @@ class Predictor:
         first, task = self._models[0].card, self._models[0].task
         self.task: str = first.task
         self.classes: list[str] = task.class_names(first.classes)
+        self.label_fps: int = first.label_fps
         self.online: bool = all(model.card.online for model in self._models)
 
     def predict(self, path: Given, *, folder_fps: float | None = None) -> Scores:
@@ -89,4 +91,5 @@ class Predictor:
             members.append(levels[model.task.level])
         if frames.ignored:
             log.warning("%s: files that are not frames were ignored (%d)", source, frames.ignored)
-        return Scores(numbers, seconds, self._ensemble.combine(members, model.task.is_exclusive))
+        values = self._ensemble.combine(members, model.task.is_exclusive)
+        return Scores(numbers, seconds, values, self.label_fps)

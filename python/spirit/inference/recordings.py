@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from spirit.config.schema import Runtime
-from spirit.datasets.records import Integers
+from spirit.datasets.clock import Integers, Seconds, samples_at
 from spirit.devices import Device
 from spirit.errors import InputError
 from spirit.inference.clips import collect
@@ -29,14 +29,14 @@ HEAD_BYTES = 2 << 30
 def clip_outputs(
     model: Recogniser,
     frames: Frames,
-    seconds: Integers,
+    seconds: Seconds,
     device: Device,
     runtime: Runtime,
     processes: Processes = ALONE,
     tokens: NDArray[Any] | None = None,
 ) -> Levels:
     """Run the clips that end at `seconds`, each in one process. `tokens` stand in for frames."""
-    card, ends = model.card, seconds * model.card.fps
+    card, ends = model.card, samples_at(seconds, model.card.fps)
     batches: Iterable[Batch] = ClipLoader(
         [frames],
         card.clip_len,

@@ -39,6 +39,7 @@ class Stream:
         classes: The name of each score.
         size: The (height, width) that frames are resized to, after the model's crop.
         fps: Frame numbers per second that the model was trained on.
+        label_fps: How often a second its sequence model, if it has one, steps.
         seconds: The time of the latest scores. Timed frames count from the first of them.
 
     Raises:
@@ -64,6 +65,8 @@ class Stream:
         self.classes: list[str] = model.task.class_names(card.classes)
         self.size: tuple[int, int] = card.size
         self.fps: int = card.fps
+        self.label_fps: int = card.label_fps
+        self._step = card.samples_per_label
         self._level = model.task.level
         index = torch.arange(len(card.offsets), device=self._device.place)[None]
         output = "feature" if model.sequence else self._level
@@ -90,9 +93,9 @@ class Stream:
     ) -> NDArray[np.float32]:
         """Take an RGB frame [H, W, 3] of any size, and return a score from 0 to 1 per class.
 
-        A sequence model steps once a second; in between, its last scores are returned. Push whole
-        frames: the model's crop is applied here, and "auto" finds the picture in the first 12
-        seconds that show one.
+        A sequence model steps `label_fps` times a second; in between, its last scores are
+        returned. Push whole frames: the model's crop is applied here, and "auto" finds the picture
+        in the first 12 seconds that show one.
 
         Args:
             frame: The picture. Give one of `number` and `seconds` with it, the same for a video.
@@ -119,7 +122,7 @@ class Stream:
         if self._tokens and number <= max(self._tokens):
             raise InputError(f"frame {number} came after {max(self._tokens)}; call reset() first")
         self._keep(self._tokens_of(frame, number), number)
-        if self.seconds is None or not self._model.sequence or number % self.fps == 0:
+        if self.seconds is None or not self._model.sequence or number % self._step == 0:
             self._score(number)
 
     def _push_timed(self, frame: NDArray[np.uint8], seconds: float) -> None:
@@ -149,9 +152,9 @@ class Stream:
             if not self._model.sequence:
                 if is_latest and number == numbers[-1]:
                     self._score(number)
-            elif number % self.fps == 0:
-                # A video backbone that ran for each second that it missed would never catch up.
-                is_missed = not is_latest or number + self.fps <= numbers[-1]
+            elif number % self._step == 0:
+                # A video backbone that ran for each step that it missed would never catch up.
+                is_missed = not is_latest or number + self._step <= numbers[-1]
                 self._score(number, reuse=is_missed and self._model.backbone.sees_clips)
 
     def _tokens_of(self, frame: NDArray[np.uint8], number: int) -> Tensor:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -119,8 +120,9 @@ class LiveSource:
     ) -> Iterator[av.VideoFrame]:
         """Go on after damage, as from a loose cable or from joining between two keyframes."""
         has_warned = False
-        end = av.Packet()
-        end.time_base = stream.time_base
+        end: av.Packet[Any] = av.Packet()
+        if stream.time_base:
+            end.time_base = stream.time_base
         for packet in chain(container.demux(stream), [end]):
             # Video4Linux gives an empty packet for a corrupt buffer, and a decoder stops at one.
             is_damaged = not packet.size and packet.pts is not None

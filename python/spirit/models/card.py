@@ -20,7 +20,7 @@ from spirit.files import check_format
 from spirit.models.migrations import migrate_card
 from spirit.trust import Trust
 
-FORMAT, VERSION = "spirit-weights", 2
+FORMAT, VERSION = "spirit-weights", 3
 
 
 class Architecture(BaseModel):
@@ -55,6 +55,7 @@ class Card(BaseModel):
     text_width: Count | None = None
     size: tuple[Side, Side]
     crop: Crop = "none"
+    label_fps: Count = 1
     fps: Count
     clip_len: Count
     stride: Count
@@ -75,6 +76,10 @@ class Card(BaseModel):
     @property
     def clock(self) -> Clock:
         return Clock(Fraction(*self.numbering[:2]), self.numbering[2])
+
+    @property
+    def samples_per_label(self) -> int:
+        return self.fps // self.label_fps
 
     @property
     def offsets(self) -> list[int]:

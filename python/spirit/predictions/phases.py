@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
+import csv
 import io
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.datasets.classes import from_lists, name_key
+from spirit.datasets.classes import name_key
 from spirit.datasets.layout import label_files
 from spirit.datasets.readers.phase_file import ENDING, read_columns, read_phase_file
 from spirit.datasets.readers.phase_values import PhaseValues, Spelling
-from spirit.datasets.records import Integers
+from spirit.datasets.records import Classes, Integers
+from spirit.datasets.spreadsheet import tidied
 from spirit.errors import InputError, first_line, some
-from spirit.files import check_format, read_json, read_text, write_json, write_text
+from spirit.files import read_text, write_text
+from spirit.predictions.about import About, read_about, write_about
 from spirit.predictions.arrays import SUFFIXES, as_scores, read_array
 from spirit.predictions.scores import Prediction, Scores, format_rows
 from spirit.predictions.spreadsheets import csv_text
-
-FORMAT, VERSION = "spirit-phase-predictions", 1
-ABOUT = "about.json"
 
 
 def _spelt(names: Sequence[str]) -> list[str]:
@@ -46,18 +45,8 @@ def write_phases(
     best = scores.values.argmax(axis=1)
     labels = [f"{n}\t{values[id]}\n" for n, id in zip(numbers, best, strict=True)]
     write_text(folder / f"{video}{ENDING}", f"Frame\t{title}\n" + "".join(labels))
-    about = {"format": FORMAT, "version": VERSION, "phases": list(names)}
-    write_json(folder / ABOUT, about | {"mode": "online" if online else "offline"})
-
-
-def read_about(path: Path) -> dict[str, Any]:
-    """Return what our own folder of predictions, or the one around a file, says of itself."""
-    file = (path.parent if path.name.lower().endswith(ENDING) else path) / ABOUT
-    if not file.is_file():
-        return {}
-    about = read_json(file)
-    check_format(file, about, FORMAT, VERSION)
-    return about
+    mode = "online" if online else "offline"
+    write_about(folder, About(Classes(phases=names), scores.label_fps, mode))
 
 
 def phase_files(path: Path) -> dict[str, Path]:
@@ -72,9 +61,9 @@ def read_phases(path: Path, names: Sequence[str], spelling: Spelling | None = No
     if path.suffix.lower() in SUFFIXES:
         return _read_array(path, names, spelling)
     if about := read_about(path):
-        return _read_ours(path, from_lists(about, path.with_name(ABOUT)).phases, names, spelling)
+        return _read_ours(path, about.classes.phases, names, spelling)
     numbers, phases = read_phase_file(path, names, spelling)
-    return Prediction(path, numbers, _scores_beside(path, numbers, len(names)), phases)
+    return Prediction(path, numbers, _scores_beside(path, numbers, names), phases)
 
 
 def _read_array(path: Path, names: Sequence[str], spelling: Spelling | None) -> Prediction:
@@ -94,7 +83,7 @@ def _read_ours(
     """Read a file of a model whose phases were `written`, and number them as `names` does."""
     reader = PhaseValues(written)
     numbers, values, declared = read_columns(path, reader)
-    scores = _scores_beside(path, numbers, len(written))
+    scores = _scores_beside(path, numbers, written)
     spelt = _spelt(written)
     if spelling or declared or not set(values) <= set(spelt):
         phases = np.array(reader.ids(values, path, spelling or declared))
@@ -120,11 +109,13 @@ def _read_ours(
     return Prediction(path, numbers, scores, renumbered[phases])
 
 
-def _scores_beside(file: Path, numbers: Integers, classes: int) -> NDArray[np.float64] | None:
+def _scores_beside(
+    file: Path, numbers: Integers, names: Sequence[str]
+) -> NDArray[np.float64] | None:
     path = file.with_name(f"{file.name[: -len(ENDING)]}-scores.csv")
     if not path.exists():
         return None
-    text = read_text(path)
+    text, classes = read_text(path), len(names)
     try:
         table = np.loadtxt(io.StringIO(text), delimiter=",", skiprows=1, ndmin=2)
     except ValueError as error:
@@ -136,4 +127,8 @@ def _scores_beside(file: Path, numbers: Integers, classes: int) -> NDArray[np.fl
         raise InputError(f"{path}: its frames are not those of the {ENDING} file beside it")
     if len(wrong := numbers[~np.isfinite(table).all(axis=1)]):
         raise InputError(f"{path}: has NaN or infinite scores at frame {some(wrong)}")
-    return table[:, 1:]
+    # Columns that are headed by the phases' names may stand in any order.
+    headers = [name_key(tidied(cell)) for cell in next(csv.reader(io.StringIO(text)))[1:]]
+    keys = [name_key(name) for name in names]
+    columns = map(headers.index, keys) if set(headers) == set(keys) else range(classes)
+    return table[:, 1:][:, list(columns)]

@@ -8,6 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from spirit.datasets.clock import Seconds, samples_at
+from spirit.datasets.records import Video
+
 MAX_GAP_SECONDS = 30
 
 
@@ -17,13 +20,20 @@ class Scores:
 
     Attributes:
         numbers: int64 [N], ascending: the frames' numbers.
-        seconds: int64 [N]: their times.
+        seconds: [N]: their times; int64 at one prediction a second, and otherwise float64.
         values: [N, C], from 0 to 1.
+        label_fps: Predictions per second.
     """
 
     numbers: NDArray[np.int64]
-    seconds: NDArray[np.int64]
+    seconds: Seconds
     values: NDArray[np.floating]
+    label_fps: int = 1
+
+    @property
+    def samples(self) -> NDArray[np.int64]:
+        """[N]: their times, counted at `label_fps`."""
+        return samples_at(self.seconds, self.label_fps)
 
 
 @dataclass(frozen=True)
@@ -34,12 +44,14 @@ class Prediction:
         numbers: [N], ascending: the frames' numbers, unless the file is a bare array.
         scores: [N, C]. Phase predictions may have none.
         phases: [N]: the predicted phase's id.
+        seconds: [N]: their times, if the file has those too.
     """
 
     path: Path
     numbers: NDArray[np.int64] | None
     scores: NDArray[np.floating] | None
     phases: NDArray[np.int64] | None = None
+    seconds: Seconds | None = None
 
     def __len__(self) -> int:
         return len(np.asarray(self.phases if self.scores is None else self.scores))
@@ -51,14 +63,23 @@ def format_rows(values: NDArray[np.floating]) -> list[str]:
     return [template % tuple(row.tolist()) for row in values]
 
 
-def durations(seconds: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Return the seconds that each sample lasts: until the next one, up to `MAX_GAP_SECONDS`.
+def durations(samples: NDArray[np.int64], fps: int = 1) -> NDArray[np.int64]:
+    """Return for how many samples at `fps` each lasts: until the next, up to `MAX_GAP_SECONDS`.
 
     The last sample, and one before a longer gap, lasts as long as samples usually do.
     """
-    gaps = np.maximum(np.diff(seconds), 1)
-    usual = min(int(np.quantile(gaps, 0.5, method="lower")), MAX_GAP_SECONDS) if len(gaps) else 1
-    return np.append(np.where(gaps > MAX_GAP_SECONDS, usual, gaps), usual)
+    gaps, most = np.maximum(np.diff(samples), 1), MAX_GAP_SECONDS * fps
+    usual = min(int(np.quantile(gaps, 0.5, method="lower")), most) if len(gaps) else 1
+    return np.append(np.where(gaps > most, usual, gaps), usual)
+
+
+def label_lengths(video: Video) -> tuple[NDArray[np.int64], NDArray[np.int64], int]:
+    """Return the sample of each labelled frame, for how many it lasts, and their rate."""
+    fps = video.label_fps or 1
+    samples = video.clock.sample(video.numbers, fps)
+    # Intervals label every sample that they cover, so their gaps are meant.
+    lengths = durations(samples, fps) if video.is_frame_by_frame else np.ones_like(samples)
+    return samples, lengths, fps
 
 
 def spans(

@@ -14,6 +14,7 @@ from spirit.errors import InputError, some
 from spirit.files import read_json, replacing
 from spirit.predictions.arrays import as_scores, read_array
 from spirit.predictions.scores import Prediction, Scores, format_rows
+from spirit.predictions.sources import Source
 
 
 def write_triplets(path: Path, videos: Mapping[str, Scores]) -> None:
@@ -34,9 +35,16 @@ def read_triplet_array(path: Path, classes: int, noun: str) -> Prediction:
     return Prediction(path, numbers, as_scores(path, values, classes, noun))
 
 
-def triplet_entries(path: Path) -> dict[str, Any]:
-    """Return each video's entry in a JSON file, for `read_triplets`."""
-    return read_json(path, limit_mb=2048)
+def json_source(path: Path, classes: int, noun: str) -> Source:
+    entries = read_json(path, limit_mb=2048)
+    return Source(list(entries), lambda id: read_triplets(path, id, entries[id], classes, noun))
+
+
+def json_width(path: Path) -> int | None:
+    """Return how many scores the first frame of a JSON file has."""
+    frames = next(iter(read_json(path, limit_mb=2048).values()), None)
+    row = next(iter(frames.values()), None) if isinstance(frames, dict) else None
+    return len(row) if isinstance(row, list) else None
 
 
 def read_triplets(path: Path, video: str, frames: Any, classes: int, noun: str) -> Prediction:

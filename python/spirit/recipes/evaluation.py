@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from spirit.config.schema import CLIP_KEYS
+from spirit.datasets.clock import Seconds
 from spirit.datasets.corpus import Corpus, with_root
-from spirit.datasets.records import Integers, Video
+from spirit.datasets.records import Video
 from spirit.datasets.sampling import Recording
 from spirit.datasets.splits import Split
 from spirit.errors import InputError, log
@@ -34,7 +35,7 @@ from spirit.training.sequence import extract
 from spirit.trust import Trust
 
 # A video, the seconds that were predicted, and their scores.
-Predicted = tuple[Video, Integers, Levels]
+Predicted = tuple[Video, Seconds, Levels]
 
 
 def predict_labelled(
@@ -140,15 +141,17 @@ class Evaluation:
         card, task = self.card, task_named(self.card.task)
         names = task.class_names(card.classes)
         scores = {
-            p.video.id: Scores(p.video.numbers, p.video.seconds, np.asarray(p.scores))
+            p.video.id: Scores(
+                p.video.numbers, p.video.seconds, np.asarray(p.scores), card.label_fps
+            )
             for p in self.pairs
         }
         task.write_predictions(folder / "predictions", scores, card.classes, card.online)
         write_json(folder / "results.json", self.results)
-        frames = {recording.video.id: recording.frames for recording in shown}
+        recordings = {recording.video.id: recording for recording in shown}
 
-        def frame_at(id: str, second: int) -> np.ndarray:
-            return frames[id].read([np.searchsorted(frames[id].numbers, second * card.fps)])[0]
+        def frame_at(id: str, seconds: Seconds) -> np.ndarray:
+            return recordings[id].frames.read(recordings[id].positions(seconds))[0]
 
         worst = confident_mistakes(self.pairs, task, card.classes, mistakes, frame_at)
         write_report(

@@ -10,13 +10,17 @@ from spirit.datasets.corpus import with_root
 from spirit.datasets.recordings import open_dataset
 from spirit.datasets.splits import cases_in_turn, spelt
 from spirit.errors import InputError
+from spirit.tasks import task_named
 
 
 def with_folds(variants: Sequence[Variant]) -> list[Variant]:
     """Replace each `leave-one-out` run that names no fold by a run for every fold."""
     runs = []
     for variant in variants:
-        config, folds = variant.config, _folds(variant.config.data)
+        config, folds = (
+            variant.config,
+            _folds(variant.config.data, task_named(variant.config.task).track),
+        )
         for fold in folds:
             data = config.data.model_copy(update={"fold": fold})
             choices = variant.choices | {"data.fold": fold}
@@ -31,12 +35,12 @@ def with_folds(variants: Sequence[Variant]) -> list[Variant]:
     return runs
 
 
-def _folds(data: Data) -> list[int]:
+def _folds(data: Data, track: str) -> list[int]:
     """A case whose videos are all dropped keeps its number, and has no run."""
     is_one_run = "fold" in data.model_fields_set or data.test is not None or data.split_file
     if data.split != LEAVE_ONE_OUT or is_one_run:
         return []
-    dataset = open_dataset(with_root(data))
+    dataset = open_dataset(with_root(data), tracks=[track]).labelled_for(track)
     dataset.raise_errors()
     dropped = set(spelt(dataset, data.drop))
     return [fold for fold, case in enumerate(cases_in_turn(dataset, data), 1) if {*case} - dropped]

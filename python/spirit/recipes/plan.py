@@ -7,11 +7,13 @@ from pathlib import Path
 
 from spirit.config.schema import CLIP_KEYS, Adapt, Config, Stage
 from spirit.config.stages import stage_config
+from spirit.datasets.classes import take_order
 from spirit.datasets.corpus import Corpus, open_corpus
 from spirit.errors import InputError, log, some, suggestion
 from spirit.models.card import open_card
 from spirit.recipes.usual import stages_of
 from spirit.runs.folder import Run, weights_of
+from spirit.runs.provenance import seen_by
 from spirit.tasks import task_named
 from spirit.trust import Trust
 
@@ -93,11 +95,8 @@ def _check_teacher(teacher: Path, corpus: Corpus, trust: Trust) -> None:
     config, card = corpus.config, open_card(weights_of(teacher), trust)
     if card.task != config.task:
         raise InputError(f"{teacher}: cannot teach {config.task}: it recognises {card.task}")
+    take_order(corpus.dataset, card.classes)
     if cause := task_named(config.task).difference(card.classes, corpus.dataset.classes):
         raise InputError(f"{teacher}: cannot teach this dataset's {config.task}: {cause}")
-    if (run := Run(teacher)).exists and run.config.data.root == config.data.root:
-        held_out = {*corpus.split.lists["val"], *corpus.split.lists["test"]}
-        if seen := held_out.intersection(run.about["split"]["lists"]["train"]):
-            raise InputError(
-                f"{teacher}: was trained on {some(sorted(seen))}, which are held out here"
-            )
+    if seen := seen_by([Run(teacher)], "train", corpus, ["val", "test"]):
+        raise InputError(f"{teacher}: was trained on {some(seen)}, which are held out here")

@@ -52,7 +52,7 @@ def _labelled_videos(corpus: Corpus) -> object:
     levels = task.levels(classes, config.model.phase_head)
 
     def describe(video: Video) -> object:
-        labelled = task.labelled(video.per_second())
+        labelled = task.labelled(video)
         labels = xxhash.xxh3_128(labelled.seconds.tobytes())
         for level in levels:
             labels.update(task.targets(labelled, classes, level).tobytes())

@@ -10,9 +10,10 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.datasets.records import Integers
+from spirit.datasets.clock import samples_at
 from spirit.files import replacing
 from spirit.loader import ClipLoader, Frames, open_frames
+from spirit.predictions.scores import Scores
 from spirit.progress import progress
 
 MAX_HEIGHT = 480
@@ -21,23 +22,23 @@ MAX_FPS = 10
 KEYFRAME_INTERVAL = 20
 
 
-def write_copy(samples: Frames, seconds: Integers, numbers: Integers, path: Path) -> None:
+def write_copy(samples: Frames, scores: Scores, path: Path) -> None:
     """Write H.264 of the picture that a model saw, without the source's sound or metadata.
 
     Args:
         samples: The recording as the model was given it.
-        seconds: The whole seconds that were predicted. A folder or store shows only those.
-        numbers: In a folder, their files' numbers.
+        scores: A folder or store shows only the frames that were predicted.
     """
+    rate = scores.label_fps
     if samples.video:
-        rate = min(max(round(samples.video.frames / len(seconds)), 1), MAX_FPS)
+        # Every frame that has a label of its own is in the copy.
+        rate *= max(min(round(samples.video.frames / len(scores.numbers)), MAX_FPS // rate), 1)
         frames = _reopened(samples, rate)
     else:
-        rate = 1
         is_folder = samples.kind == "folder"
         frames = _reopened(samples, None) if is_folder else samples
-        wanted = numbers if is_folder else seconds * int(samples.fps)
-        frames = frames.select(np.searchsorted(frames.numbers, wanted), seconds)
+        wanted = scores.numbers if is_folder else samples_at(scores.seconds, int(samples.fps))
+        frames = frames.select(np.searchsorted(frames.numbers, wanted), scores.samples)
     height, width = _copy_size(frames.size)
     with (
         replacing(path, samples.paths) as partial,

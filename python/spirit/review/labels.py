@@ -15,8 +15,8 @@ from spirit.datasets.records import Classes, Video
 from spirit.datasets.splits import spelt
 from spirit.errors import InputError, first_line, log
 from spirit.loader import Frames
-from spirit.predictions.scores import Scores, durations
-from spirit.review.stretches import row_of_each_second
+from spirit.predictions.scores import Scores, durations, label_lengths
+from spirit.review.stretches import row_of_each_sample
 from spirit.tasks import Task
 
 
@@ -31,9 +31,9 @@ class KnownLabels:
     def __init__(self, data: Data, task: Task, classes: Classes, same_file_only: bool) -> None:
         self.task = task
         self.same_file_only = same_file_only
-        self.dataset = open_labels(with_root(data), classes)
+        self.dataset = open_labels(with_root(data), classes, [task.track])
         self.dataset.raise_errors()
-        require_classes(self.dataset, classes, task.name)
+        require_classes(self.dataset, classes, task.track)
         if same_file_only:
             attach_recordings(self.dataset)
 
@@ -61,22 +61,23 @@ class KnownLabels:
         return video
 
     def flags(self, video: Video, frames: Frames, scores: Scores) -> NDArray[np.bool_] | None:
-        """Return [seconds, C] for the time that `scores` cover, if any of it is labelled."""
-        video = self.task.labelled(video.per_second())
-        seconds = video.seconds
-        if not frames.video and not video.from_intervals:
+        """Return [samples, C] for the time that `scores` cover, if any of it is labelled."""
+        fps = scores.label_fps
+        total = int(scores.samples[-1] + durations(scores.samples, fps)[-1])
+        video = self.task.labelled(video.at_rate(fps).ending_at((total - 1) / fps))
+        samples, lengths, _ = label_lengths(video)
+        if not frames.video and video.is_frame_by_frame:
             # In a folder, a label belongs to the file with its number.
             video = video.rows(np.isin(video.numbers, scores.numbers))
-            seconds = scores.seconds[np.searchsorted(scores.numbers, video.numbers)]
+            samples = scores.samples[np.searchsorted(scores.numbers, video.numbers)]
+            lengths = durations(samples, fps)
         elif video.raw:
             rate, raw_frames = video.raw
-            seconds = np.rint(raw_frames / float(rate)).astype(np.int64)
-        if not len(seconds):
+            samples = np.rint(raw_frames * fps / float(rate)).astype(np.int64)
+            lengths = durations(samples, fps)
+        if not len(samples):
             return None
-        # Intervals label every second that they cover, so their gaps are meant.
-        lengths = np.ones_like(seconds) if video.from_intervals else durations(seconds)
-        total = int(scores.seconds[-1] + durations(scores.seconds)[-1])
-        rows = row_of_each_second(seconds, lengths, total)
+        rows = row_of_each_sample(samples, lengths, total)
         flags = self.task.flags(video, self.dataset.classes, self.task.level)
         return flags[rows] & (rows[:, None] >= 0)
 

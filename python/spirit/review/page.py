@@ -128,8 +128,8 @@ class Page:
             raise InputError(f"{self.path}: is damaged; choose another --out") from None
         if any(data[field] != value for field, value in self._classes.items()):
             raise InputError(
-                f"{self.path}: is a review of other classes or at another rate, which would be lost; "
-                "choose another --out"
+                f"{self.path}: is a review of other classes or at another rate, which would be "
+                "lost; choose another --out"
             )
         # Version 1 had one threshold for all, and a sample for each second.
         for video in data["videos"]:

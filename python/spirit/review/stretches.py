@@ -11,31 +11,31 @@ from scipy.ndimage import uniform_filter1d
 from spirit.datasets.records import Integers
 from spirit.predictions.scores import Scores, durations
 
-# Below this certainty, averaged over a few seconds, part of a stretch is a doubt of its own.
+# Below this certainty, averaged over a few samples, part of a stretch is a doubt of its own.
 SURE = 0.8
-SMOOTHING_SECONDS = 5
+SMOOTHING_SAMPLES = 5
 MAX_DOUBTS = 2000
 
 
 class Stretch(NamedTuple):
-    """A class from the second `start` up to but not including `end`."""
+    """A class from the sample `start` up to but not including `end`."""
 
     start: int
     end: int
     id: int
 
 
-def row_of_each_second(seconds: Integers, lengths: Integers, total: int) -> Integers:
-    """Return [total]: which of the samples at `seconds` covers each second, or -1."""
+def row_of_each_sample(starts: Integers, lengths: Integers, total: int) -> Integers:
+    """Return [total]: which of the rows that last from `starts` covers each sample, or -1."""
     times = np.arange(total)
-    rows = np.searchsorted(seconds, times, side="right") - 1
-    return np.where((rows >= 0) & (times < (seconds + lengths)[rows]), rows, -1)
+    rows = np.searchsorted(starts, times, side="right") - 1
+    return np.where((rows >= 0) & (times < (starts + lengths)[rows]), rows, -1)
 
 
-def per_second(scores: Scores) -> NDArray[np.floating]:
-    """Return [seconds, C] from the recording's start, with NaN where there is no prediction."""
-    lengths = durations(scores.seconds)
-    rows = row_of_each_second(scores.seconds, lengths, int(scores.seconds[-1] + lengths[-1]))
+def per_sample(scores: Scores) -> NDArray[np.floating]:
+    """Return [samples, C] from the recording's start, with NaN where there is no prediction."""
+    lengths = durations(scores.samples, scores.label_fps)
+    rows = row_of_each_sample(scores.samples, lengths, int(scores.samples[-1] + lengths[-1]))
     return np.where(rows[:, None] >= 0, scores.values[rows], np.nan)
 
 
@@ -47,7 +47,7 @@ def predicted(values: NDArray[np.floating], threshold: float | None) -> NDArray[
 
 
 def stretches(flags: NDArray[np.bool_]) -> list[Stretch]:
-    """Turn flags [seconds, C] into each class's runs, in order of time."""
+    """Turn flags [samples, C] into each class's runs, in order of time."""
     ids, changes = np.nonzero(np.diff(flags.T, prepend=False, append=False))
     runs = zip(changes[::2].tolist(), changes[1::2].tolist(), ids[::2].tolist(), strict=True)
     return sorted(Stretch(*run) for run in runs)
@@ -72,7 +72,7 @@ def doubts(values: NDArray[np.floating], threshold: float | None) -> list[Stretc
     """
     flags, certainty = predicted(values, threshold), certainties(values, threshold)
     decisive = certainty.max(axis=1, keepdims=True) if threshold is None else certainty
-    smooth = uniform_filter1d(np.nan_to_num(decisive, nan=1), SMOOTHING_SECONDS, axis=0)
+    smooth = uniform_filter1d(np.nan_to_num(decisive, nan=1), SMOOTHING_SAMPLES, axis=0)
     unsure = smooth < SURE
     found = stretches(flags & unsure) + stretches(flags & ~unsure)
     if threshold is not None:

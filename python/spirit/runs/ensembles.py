@@ -48,6 +48,8 @@ class Ensemble:
             cause: str | None = f"{card.task} against {first.task}"
             if card.task == first.task:
                 cause = task_named(first.task).difference(card.classes, first.classes)
+            if card.label_fps != first.label_fps:
+                cause = f"{card.label_fps} predictions a second against {first.label_fps}"
             if cause:
                 raise InputError(f"{path}: cannot be averaged with {self.weights[0]}: {cause}")
 

@@ -2,32 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from dataclasses import asdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 import xxhash
+from numpy.typing import ArrayLike
 
 from spirit.cache import digest
-from spirit.datasets.classes import from_lists, read_classes, to_lists
+from spirit.datasets.classes import from_lists, read_classes, take_order, to_lists
 from spirit.datasets.corpus import Corpus, drop_option, without
 from spirit.datasets.recordings import for_each_video
 from spirit.datasets.records import Classes, Video
 from spirit.datasets.sampling import recording_fingerprint
 from spirit.datasets.splits import Split, spelt
+from spirit.datasets.tracks import UNLABELLED
 from spirit.errors import InputError, log, some
 from spirit.models.card import Card, read_card
 from spirit.runs.folder import Run
 from spirit.tasks import all_tasks, task_named
 
 
-def labels_fingerprint(video: Video) -> str:
-    """Hash what a video's labels say, whichever file and spelling they came from."""
+def labels_fingerprint(video: Video, classes: Classes) -> str:
+    """Hash what a video's labels say, whichever file and spelling they came from.
+
+    Runs keep these hashes, so the arrays and their order are part of the runs' format.
+    """
+    if video.is_frame_by_frame:
+        video = video.at_rate(None)
+    elif len(video.numbers):
+        samples = np.arange(video.clock.sample(video.numbers, video.label_fps or 1)[-1] + 1)
+        video = replace(video, chosen=video.clock.number(samples, video.label_fps or 1))
     raw_rate, raw_numbers = video.raw or (None, None)
-    shown = None if video.triplets is None else np.argwhere(video.triplets)
-    arrays = [video.numbers, shown, video.phases, raw_numbers]
-    arrays += [array for kind, array in video.labels.items() if kind not in ("triplets", "phases")]
+    triplets = video.flags("triplet", len(classes.names("triplet")))
+    arrays: list[ArrayLike | None] = [
+        video.numbers,
+        np.argwhere(triplets) if classes.ontology else None,
+        video.ids("phase") if "phase" in video.tracks else None,
+        raw_numbers,
+    ]
+    if "event" in video.tracks:
+        flags = video.flags("event", len(classes.names("event")))
+        arrays.append(np.where(video.looked_at("event")[:, None], flags, UNLABELLED))
+    if "triplet" in video.tracks and not (seen := video.looked_at("triplet")).all():
+        arrays.append(seen)
     hashes = [
         None if array is None else xxhash.xxh3_128_hexdigest(np.asarray(array, "<i8").tobytes())
         for array in arrays
@@ -35,18 +54,36 @@ def labels_fingerprint(video: Video) -> str:
     return digest(hashes, video.clock.rate, video.clock.origin, raw_rate)
 
 
+def seen_by(runs: Sequence[Run], part: str, corpus: Corpus, among: Sequence[str]) -> list[str]:
+    """Return the videos in these parts of a corpus that a run had in `part`, under any name.
+
+    A recording is known by its content, or by its name where a run has no fingerprint of it.
+    """
+    videos, seen = [video for other in among for video in corpus.videos(other)], set()
+    for run in (run for run in runs if run.exists):
+        ids = run.about["split"]["lists"][part]
+        known = run.about.get("dataset", {}).get("recordings", {})
+        contents = {known[id] for id in ids if id in known}
+        is_same_dataset = run.config.data.root == corpus.config.data.root
+        for video in videos:
+            by_name = video.id in ids and (is_same_dataset or video.id not in known)
+            if by_name or recording_fingerprint(video, run.config.data.fps) in contents:
+                seen.add(video.id)
+    return sorted(seen)
+
+
 def describe_dataset(corpus: Corpus) -> dict[str, Any]:
     """Return the classes, the split, and fingerprints of each video's labels and recording."""
     videos = [video for part in corpus.split.lists for video in corpus.videos(part)]
-    fps = corpus.config.data.fps
+    classes, fps = corpus.dataset.classes, corpus.config.data.fps
     recordings = for_each_video(
         corpus.dataset, videos, "Reading", lambda video: recording_fingerprint(video, fps)
     )
     corpus.dataset.require_videos(video.id for video in videos)
     return {
-        "classes": to_lists(corpus.dataset.classes),
+        "classes": to_lists(classes),
         "split": asdict(corpus.split),
-        "labels": {video.id: labels_fingerprint(video) for video in videos},
+        "labels": {video.id: labels_fingerprint(video, classes) for video in videos},
         "recordings": recordings,
     }
 
@@ -63,10 +100,14 @@ def note_unreadable(run: Run, ids: Collection[str]) -> None:
 def check_same_dataset(run: Run, corpus: Corpus, excused: Collection[str] = ()) -> None:
     """Raise, naming each change, unless `corpus` is what the run was started on.
 
+    Its classes then have the run's order.
+
     Args:
         excused: Videos whose recordings may differ, besides those that the run could not read.
     """
     excused = {*excused, *unreadable(run)}
+    if started := _started_classes(run):
+        take_order(corpus.dataset, started)
     # Labels are numbered by class, so after a change of classes they would all seem changed.
     changes = list(_class_changes(run, corpus))
     if not changes:

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.datasets.classes import name_key
-from spirit.errors import InputError
+from spirit.datasets.classes import difference
+from spirit.datasets.records import Classes
+from spirit.predictions.about import About, write_about
+from spirit.predictions.triplets import write_triplets
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from spirit.datasets.readers.phase_values import Spelling
-    from spirit.datasets.records import Classes, Dataset, Integers, Video
+    from spirit.datasets.records import Dataset, Integers, Video
     from spirit.evaluation.pairs import Pair
     from spirit.evaluation.presentation import Presentation, Results
     from spirit.evaluation.results import Rules
@@ -35,6 +37,7 @@ class Task(ABC):
 
     Attributes:
         name: The value of the config's `task`.
+        track: The track that it learns.
         level: The level that is scored.
         exclusive: The exclusive levels.
         loss: The default of `train.loss`.
@@ -44,6 +47,7 @@ class Task(ABC):
     """
 
     name: ClassVar[str]
+    track: ClassVar[str]
     level: ClassVar[str]
     exclusive: ClassVar[tuple[str, ...]] = ()
     loss: ClassVar[str] = "cross-entropy"
@@ -58,13 +62,20 @@ class Task(ABC):
 
     # Labels.
 
-    @abstractmethod
     def levels(self, classes: Classes, phase_head: bool = False) -> dict[str, list[str]]:
         """Return the class names at each level; nothing if `classes` has none for this task."""
+        names = classes.names(self.track)
+        return {self.level: list(names)} if names else {}
 
-    @abstractmethod
     def targets(self, video: Video, classes: Classes, level: str) -> NDArray[Any]:
         """Return a row per frame: a class id or -1 at an exclusive level, and else flags [C]."""
+        if self.is_exclusive:
+            return video.ids(self.track)
+        return video.flags(self.track, len(classes.names(self.track)))
+
+    def classes_named(self, names: Sequence[str]) -> Classes:
+        """Return the classes of a model whose scores have these columns."""
+        return Classes(None, **{self.track: names})
 
     def class_names(self, classes: Classes) -> list[str]:
         """Return the names of the columns of this task's scores."""
@@ -72,25 +83,17 @@ class Task(ABC):
 
     def require(self, dataset: Dataset) -> None:
         """Raise unless a dataset has labels for this task."""
-        if not self.class_names(dataset.classes):
-            dataset.require_videos(dataset.ids)
-            raise InputError(f"{dataset.root}: holds no labels for {self.name}")
+        dataset.require_track(self.track)
 
     def difference(self, a: Classes, b: Classes) -> str | None:
         """Describe the first difference between two lists of classes, if they have one."""
-        a_levels, b_levels = self.levels(a), self.levels(b)
-        for level in (self.level, *a_levels):
-            first, second = a_levels.get(level, []), b_levels.get(level, [])
-            if len(first) != len(second):
-                return f"{len(first)} classes against {len(second)}"
-            for k, (one, other) in enumerate(zip(first, second, strict=True)):
-                if name_key(one) != name_key(other):
-                    return f"id {k} is {one!r} against {other!r}"
-        return None
+        return difference(a, b, self.track)
 
     def labelled(self, video: Video) -> Video:
-        """Keep the frames that have a label for this task."""
-        return video
+        """Keep the frames for which a person has said what they show."""
+        if self.is_exclusive:
+            return video.rows(video.ids(self.track) >= 0)
+        return video.rows(video.looked_at(self.track))
 
     def loader_labels(
         self, video: Video, classes: Classes, levels: Sequence[str]
@@ -108,11 +111,11 @@ class Task(ABC):
     def counts(
         self, videos: Sequence[Video], classes: Classes, level: str | None = None
     ) -> Integers:
-        """Count the seconds that show each class, by default of the scored level."""
+        """Count the samples that show each class, by default of the scored level."""
         level = level or self.level
         counts = np.zeros(len(self.levels(classes, phase_head=True)[level]), np.int64)
         for video in videos:
-            counts += self.flags(video.per_second(), classes, level).sum(axis=0)
+            counts += self.flags(video, classes, level).sum(axis=0)
         return counts
 
     # Models.
@@ -162,6 +165,15 @@ class Task(ABC):
     ) -> None:
         """Write the field's format: the folder `path`, or a file that adds a suffix to it."""
 
-    @abstractmethod
+    def write_json(
+        self, path: Path, videos: Mapping[str, Scores], classes: Classes, online: bool
+    ) -> None:
+        """Write the challenge's form, and beside it what its columns are."""
+        write_triplets(path, videos)
+        own = classes.only(self.track)
+        fps = next((scores.label_fps for scores in videos.values()), 1)
+        write_about(path, About(own, fps, "online" if online else "offline"))
+
     def segment_cells(self, classes: Classes) -> tuple[list[str], list[list[str]]]:
         """Return the label columns of a table of segments, and each class's cells in them."""
+        return [self.track], [[name] for name in self.class_names(classes)]

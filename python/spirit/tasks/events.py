@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.datasets.records import UNLABELLED, Classes, Video
-from spirit.errors import InputError, counted, log
+from spirit.datasets.records import Classes
+from spirit.errors import InputError, counted
 from spirit.evaluation.intervals import score_interval
 from spirit.evaluation.metrics import average_precision, centre_rows, mean, overall, plain
 from spirit.evaluation.pairs import Pair
@@ -81,24 +81,13 @@ class EventPresentation(Presentation):
     def timeline(self, pair: Pair, names: Sequence[str]) -> Figure:
         from spirit.evaluation.figures import score_bands
 
-        return score_bands(pair, np.asarray(pair.video.events) > 0, names)
+        return score_bands(pair, pair.video.flags("event", len(names)), names)
 
 
 class Events(OverlappingTask):
     name = "events"
-    level = "event"
+    track = level = "event"
     presentation = EventPresentation()
-
-    def levels(self, classes: Classes, phase_head: bool = False) -> dict[str, list[str]]:
-        return {"event": list(classes.events)} if classes.events else {}
-
-    def targets(self, video: Video, classes: Classes, level: str) -> NDArray[Any]:
-        if video.events is None:
-            return np.zeros((len(video.numbers), len(classes.events)), bool)
-        return video.events > 0
-
-    def labelled(self, video: Video) -> Video:
-        return video if video.events is None else video.rows(video.events[:, 0] != UNLABELLED)
 
     def validation_score(self, videos: Sequence[Scored]) -> float:
         return float(mean(pooled_ap(videos)))
@@ -116,7 +105,7 @@ class Events(OverlappingTask):
         frames = np.sum([truth.sum(axis=0) for truth, _ in videos], axis=0)
         by_class = [
             {"name": name, "ap": value, "frames": count}
-            for name, value, count in zip(classes.events, ap, frames, strict=True)
+            for name, value, count in zip(classes.names(self.track), ap, frames, strict=True)
         ]
         for row, count in zip(by_class, train_counts, strict=False):
             row["train_frames"] = count
@@ -141,12 +130,6 @@ class Events(OverlappingTask):
         return plain(results)
 
     def fits(self, path: Path, classes: Classes) -> bool:
-        fits = super().fits(path, classes)
-        # Cholec80 has seven phases and seven tools.
-        if fits and array_files(path) and len(classes.events) == len(classes.phases):
-            log.warning("%s: its columns are taken as phases; save events as JSON", path)
-            return False
-        return fits
-
-    def segment_cells(self, classes: Classes) -> tuple[list[str], list[list[str]]]:
-        return ["event"], [[name] for name in classes.events]
+        # Cholec80 has seven phases and seven tools. Arrays are then its phases, and JSON its tools.
+        is_tied = len(self.class_names(classes)) == len(classes.phases)
+        return super().fits(path, classes) and not (is_tied and array_files(path))

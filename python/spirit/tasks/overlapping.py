@@ -16,12 +16,7 @@ from spirit.predictions.arrays import array_files, read_array
 from spirit.predictions.phases import phase_files
 from spirit.predictions.scores import Scores
 from spirit.predictions.sources import Source
-from spirit.predictions.triplets import (
-    read_triplet_array,
-    read_triplets,
-    triplet_entries,
-    write_triplets,
-)
+from spirit.predictions.triplets import json_source, json_width, read_triplet_array
 from spirit.tasks.base import Task
 
 
@@ -38,20 +33,15 @@ class OverlappingTask(Task):
         if files := array_files(path):
             first = read_array(next(iter(files.values())))[1]
             return first.shape[1:] == (len(self.class_names(classes)),)
-        frames = next(iter(triplet_entries(path).values()), None)
-        row = next(iter(frames.values()), None) if isinstance(frames, dict) else None
-        return isinstance(row, list) and len(row) == len(self.class_names(classes))
+        return json_width(path) == len(self.class_names(classes))
 
     def open_predictions(self, path: Path, classes: Classes, spelling: Spelling | None) -> Source:
         count = len(self.class_names(classes))
         if files := array_files(path):
             return Source(list(files), lambda id: read_triplet_array(files[id], count, self.name))
-        entries = triplet_entries(path)
-        return Source(
-            list(entries), lambda id: read_triplets(path, id, entries[id], count, self.name)
-        )
+        return json_source(path, count, self.name)
 
     def write_predictions(
         self, path: Path, videos: Mapping[str, Scores], classes: Classes, online: bool
     ) -> None:
-        write_triplets(path.with_suffix(".json"), videos)
+        self.write_json(path.with_suffix(".json"), videos, classes, online)

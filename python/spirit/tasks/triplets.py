@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.datasets.records import UNLABELLED, Classes, Video
+from spirit.datasets.classes import from_lists
+from spirit.datasets.records import Classes, Video
 from spirit.errors import InputError
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.phases import other_output_results
@@ -21,6 +22,7 @@ from spirit.tasks.overlapping import OverlappingTask
 
 class Triplets(OverlappingTask):
     name = "triplets"
+    track = "triplet"
     level = "ivt"
     exclusive = ("phase",)
     presentation = TripletPresentation()
@@ -33,11 +35,16 @@ class Triplets(OverlappingTask):
 
     def targets(self, video: Video, classes: Classes, level: str) -> NDArray[Any]:
         if level == "phase":
-            return np.full(len(video.numbers), UNLABELLED) if video.phases is None else video.phases
+            return video.ids("phase")
         assert classes.ontology
-        if video.triplets is None:
-            return np.zeros((len(video.numbers), len(classes.ontology.classes(level))), bool)
-        return project(video.triplets, classes.ontology, level)
+        flags = video.flags(self.track, len(classes.ontology.triplets))
+        return project(flags, classes.ontology, level)
+
+    def classes_named(self, names: Sequence[str]) -> Classes:
+        triplets = [name.split(",") for name in names]
+        parts = (sorted({triplet[k] for triplet in triplets}) for k in range(3))
+        lists = dict(zip(("instruments", "verbs", "targets"), parts, strict=True))
+        return from_lists(lists | {"triplets": triplets}, "the predictions' columns")
 
     def loader_labels(
         self, video: Video, classes: Classes, levels: Sequence[str]

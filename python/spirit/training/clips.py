@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spirit.config.schema import Config
+from spirit.datasets.clock import samples_at
 from spirit.datasets.records import Video
 from spirit.datasets.sampling import Recording
 from spirit.devices import Arrays
@@ -39,7 +40,7 @@ def labels_of(video: Video, model: Recogniser, given: Arrays | None = None) -> L
     targets: Mapping[str, Any] = given or task.loader_labels(
         video, card.classes, model.head.outputs
     )
-    return Labels(video.seconds * card.fps, **targets)
+    return Labels(samples_at(video.seconds, card.fps), **targets)
 
 
 class Clips:
@@ -90,7 +91,7 @@ class Clips:
             augment=augment or False,
             seed=train.seed,
             labels=[labels_of(r.video, model, given) for r, given in labelled] if model else None,
-            ends=[video_seconds * data.fps for video_seconds in seconds],
+            ends=[samples_at(video_seconds, data.fps) for video_seconds in seconds],
             threads=machine.runtime.threads,
             rank=processes.rank,
             world_size=processes.count,

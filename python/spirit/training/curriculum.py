@@ -55,7 +55,7 @@ def feature_bank(
     """Return the mean token of each labelled frame, unaugmented: [N, D]."""
     paths, rows = FeatureCache(model, machine).tokens(recordings), []
     for recording, path in zip(recordings, paths, strict=True):
-        places = np.searchsorted(recording.frames.numbers, recording.video.seconds * model.card.fps)
+        places = recording.positions(model.task.labelled(recording.video).seconds)
         rows.append(np.load(path, mmap_mode="r")[places].mean(axis=1, dtype=np.float32))
     return np.concatenate(rows)
 
@@ -84,7 +84,7 @@ class Curriculum(Objective):
         place = machine.device.place
         self.bank = torch.from_numpy(bank).to(place)
         self.unit_bank = normalize(self.bank)
-        videos = [recording.video for recording in train]
+        videos = [model.task.labelled(recording.video) for recording in train]
         classes = []
         for level in options.levels:
             flags = np.concatenate([model.task.flags(v, model.card.classes, level) for v in videos])

@@ -165,7 +165,7 @@ class FeatureCache:
                 file.write(rows.numpy().data)
                 advance(len(rows))
 
-    # Features: one row for each whole second, and a file of those seconds.
+    # Features: one row for each time that is predicted, and a file of those times.
 
     @property
     def _features_come_from_tokens(self) -> bool:
@@ -186,7 +186,7 @@ class FeatureCache:
 
     def _feature_paths(self, key: str) -> tuple[Path, Path]:
         card = self.model.card
-        form = [card.size, card.fps, card.clip_len, card.stride, *card.lookback]
+        form = [card.size, card.label_fps, card.fps, card.clip_len, card.stride, *card.lookback]
         name = digest(key, form, *self._head)
         return self.folder / f"{name}.seconds.npy", self.folder / f"{name}.clips.npy"
 

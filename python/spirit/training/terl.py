@@ -21,6 +21,7 @@ from torch import Tensor, nn
 from spirit.cache import digest
 from spirit.config.options import Options
 from spirit.config.schema import Config, Count, Positive, Share, Whole
+from spirit.datasets.clock import samples_at
 from spirit.datasets.sampling import Recording
 from spirit.devices import Arrays, Tensors
 from spirit.errors import InputError
@@ -93,13 +94,13 @@ class TailEnhanced(Objective):
         self.machine = machine
         self.frames = {recording.video.id: recording.frames for recording in train}
 
-        videos = [recording.video for recording in train]
+        videos = [task.labelled(recording.video) for recording in train]
         is_tail = np.ones(len(classes.ontology.triplets), bool)
         by_count = np.argsort(-task.counts(videos, classes), kind="stable")
         is_tail[by_count[: options.common_triplets]] = False
         targets = [
             {level: task.targets(video, classes, level) for level in model.head.outputs}
-            | {"second": video.seconds}
+            | {"sample": samples_at(video.seconds, config.data.fps)}
             for video in videos
         ]
         # Every clip has as many slots for instances as the fullest frame needs.
@@ -159,7 +160,7 @@ class TailEnhanced(Objective):
             len(ids),
             augment=AUGMENTATIONS[self.config.train.augment] or False,
             seed=seed,
-            ends=list(arrays["second"][:, None] * data.fps),
+            ends=list(arrays["sample"][:, None]),
             threads=self.machine.runtime.threads,
         )
         return {"key_frames": batch.frames, "key_index": batch.index}

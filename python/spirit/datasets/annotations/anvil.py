@@ -6,7 +6,7 @@ from fractions import Fraction
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from spirit.datasets.annotations.rows import LabelTable, Row, decimal, empty_column, joined
+from spirit.datasets.annotations.rows import LabelTable, Row, decimal, joined
 from spirit.datasets.annotations.videos import Videos
 from spirit.datasets.classes import tidy
 
@@ -21,6 +21,7 @@ def read(path: Path, root: Element, videos: Videos) -> LabelTable:
     rows = []
     for track in tracks:
         name, parent = track.attrib["name"], track.get("ref", "")
+        own = []
         for element in track.iterfind("el"):
             index, at = element.get("index", ""), element.attrib
             if "time" in at:
@@ -36,9 +37,11 @@ def read(path: Path, root: Element, videos: Videos) -> LabelTable:
                 f"{name}.{attribute.attrib['name']}": tidy(attribute.text or "")
                 for attribute in element.iterfind("attribute")
             }
-            rows.append(Row(f"element {index} of track {name!r}", video, *span, labels, coder))
-    empty = [empty_column(t.attrib["name"], video, coder) for t in tracks if t.find("el") is None]
-    table = LabelTable(path, joined(rows) + empty, noun="track")
-    if rows and all(row.start == row.end for row in rows):
-        table.points = "starts"
-    return table
+            own.append(Row(f"element {index} of track {name!r}", video, *span, labels, coder))
+        are_points = all(row.start == row.end for row in own)
+        rows += [row._replace(end=None) for row in own] if are_points else own
+    columns = [column for row in rows for column in row.labels]
+    columns += [track.attrib["name"] for track in tracks if track.find("el") is None]
+    return LabelTable(
+        path, joined(rows), marks="starts", noun="track", columns=list(dict.fromkeys(columns))
+    )

@@ -11,12 +11,14 @@ from spirit.errors import InputError, some, suggestion
 
 PARTS = ("instrument", "verb", "target")
 LABELS = {
-    "phase": ("phases", "phasename", "phaselabel", "surgicalphase"),
+    "phase": ("phases", "phasename", "phaselabel", "surgicalphase", "phaseid"),
     "instrument": ("tool", "instruments", "tools"),
     "verb": ("verbs",),
     "target": ("targets",),
     "event": ("events",),
+    "triplet": ("triplets",),
 }
+_STEPS = ["step", "steps", "stepname", "stepid"]
 # One of these holds the phases of a table that has no other labels.
 LIKE_PHASES = ("step", "steps", "label", "labels", "class", "stage", "activity", "annotation")
 # The cells of a column that is itself an event.
@@ -28,25 +30,44 @@ Named = Mapping[str, Sequence[str]]
 
 
 def choose_columns(dataset: Dataset, table: LabelTable, named: Named) -> dict[str, list[str]]:
-    """Return the columns of each kind of label that a table has: phase, triplet or event."""
+    """Return the columns of each track that a table has. `named` holds those of labels alone."""
+    if table.names_tracks:
+        return _own_tracks(table, named)
     found = {}
-    for key in named.keys() & LABELS.keys():
+    for key in named:
         if columns := [column for name in named[key] if (column := _only(table, key, [name]))]:
             found[key] = columns
     for key, others in LABELS.items():
         column = None if key in named else _only(table, key, [key, *others])
         if column and not any(column in columns for columns in found.values()):
             found[key] = [column]
-    chosen = _by_kind(table, found or _guess(table, named))
+    by_content = {} if found else _by_content(table, named)
+    found = found or by_content
+    for key in found.keys() & {"phase", "event"} if not table.is_review else ():
+        dataset.settled[f"columns.{key}"].add(tuple(by_content.get(key, ())) or None)
+    chosen = _by_track(table, found)
     if not chosen:
         raise InputError(_no_labels(table, named))
     read = {column for columns in chosen.values() for column in columns}
+    if "step" not in chosen and (step := _only(table, "step", _STEPS)) and step not in read:
+        chosen["step"] = [step]
+        read.add(step)
     if unread := [c for c in _filled(table) if c not in read and c != table.default]:
         dataset.warn(
-            f"{table.path}: these {table.noun}s are not read: {some(unread, 20)}. To learn one, "
+            f"{table.path}: these are not read: {some(unread, 20)}. To learn one, "
             "name it in data.columns.phase or data.columns.event"
         )
     return chosen
+
+
+def _own_tracks(table: LabelTable, named: Named) -> dict[str, list[str]]:
+    """Each column is a track, unless the user wants it as the phases or the events."""
+    tracks = {column: [column] for column in table.columns}
+    for key in named.keys() & {"phase", "event"}:
+        if columns := [column for name in named[key] for column in _matching(table, name)]:
+            tracks = {name: own for name, own in tracks.items() if name not in columns}
+            tracks[key] = columns
+    return tracks
 
 
 def holds_flags(table: LabelTable, column: str) -> bool:
@@ -54,7 +75,7 @@ def holds_flags(table: LabelTable, column: str) -> bool:
     return all(row.labels.get(column, "").lower() in PRESENT + _ABSENT for row in table.rows)
 
 
-def _guess(table: LabelTable, named: Named) -> dict[str, list[str]]:
+def _by_content(table: LabelTable, named: Named) -> dict[str, list[str]]:
     """Find the labels of a table whose columns are not named for them."""
     filled = _filled(table)
     likely = None if "phase" in named else _only(table, "phase", list(LIKE_PHASES)) or table.default
@@ -62,7 +83,7 @@ def _guess(table: LabelTable, named: Named) -> dict[str, list[str]]:
         return {"phase": [likely]}
     if filled and "event" not in named and all(holds_flags(table, column) for column in filled):
         return {"event": filled}
-    if len(filled) == 1 and table.noun != "column" and not named.keys() & LABELS.keys():
+    if len(filled) == 1 and table.noun != "column" and not named:
         return {"phase": filled}
     return {}
 
@@ -72,17 +93,15 @@ def _filled(table: LabelTable) -> list[str]:
     return [column for column in table.columns if column in filled]
 
 
-def _by_kind(table: LabelTable, found: dict[str, list[str]]) -> dict[str, list[str]]:
-    chosen: dict[str, list[str]] = {
-        kind: found[kind] for kind in ("phase", "event") if kind in found
-    }
+def _by_track(table: LabelTable, found: dict[str, list[str]]) -> dict[str, list[str]]:
+    chosen = {key: columns for key, columns in found.items() if key not in PARTS}
     parts = [part for part in PARTS if part in found]
     if len(parts) == len(PARTS):
         chosen["triplet"] = [found[part][0] for part in PARTS]
     elif parts == ["instrument"]:
         # Instruments alone say which are in view.
         chosen["event"] = chosen.get("event", []) + found["instrument"]
-    elif parts:
+    elif parts and "triplet" not in chosen:
         lacking = " or ".join(part for part in PARTS if part not in parts)
         raise InputError(
             f"{table.path}: has no {table.noun} for a triplet's {lacking}; it has "
@@ -95,7 +114,7 @@ def _matching(table: LabelTable, name: str) -> list[str]:
     """Return the columns of this name. Either part of `track.attribute` names it too."""
     key = header_key(name)
     whole = [column for column in table.columns if header_key(column) == key]
-    if whole or table.noun == "column":
+    if whole or table.noun in ("column", "category"):
         return whole
     return [column for column in table.columns if key in map(header_key, column.rsplit(".", 1))]
 
@@ -106,8 +125,8 @@ def _only(table: LabelTable, key: str, names: list[str]) -> str | None:
         found = _matching(table, name)
         if len(found) > 1:
             raise InputError(
-                f"{table.path}: has two {table.noun}s for {key}: {some(found)}. Keep one, or name "
-                f"it in data.columns.{key}"
+                f"{table.path}: has more than one {table.noun} for {key}: {some(found)}. "
+                f"Keep one, or name it in data.columns.{key}"
             )
         if found:
             return found[0]
@@ -116,7 +135,7 @@ def _only(table: LabelTable, key: str, names: list[str]) -> str | None:
 
 def _no_labels(table: LabelTable, named: Named) -> str:
     found = some(table.columns, 20) or "none"
-    if wanted := [name for key in LABELS for name in named.get(key, ())]:
+    if wanted := [name for names in named.values() for name in names]:
         hint = suggestion(wanted[0], table.columns)
         return f"{table.path}: has no {table.noun} {wanted[0]!r}; it has {found}{hint}"
     return (

@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
-from spirit.datasets.annotations.rows import LabelTable, Row, decimal, empty_column, joined
+from spirit.datasets.annotations.rows import LabelTable, Row, decimal, joined
 from spirit.datasets.annotations.videos import Videos
 from spirit.datasets.classes import tidy
 
@@ -38,8 +38,6 @@ def read(path: Path, root: Element, videos: Videos) -> LabelTable:
     rows = []
     for tier in root.iterfind("TIER"):
         name = tier.attrib["TIER_ID"]
-        if tier.find("ANNOTATION") is None:
-            rows.append(empty_column(name, video, author))
         for annotation in tier.iterfind("ANNOTATION/*"):
             labels = {name: tidy(annotation.findtext("ANNOTATION_VALUE", ""))}
             place = f"annotation {annotation.attrib['ANNOTATION_ID']} of tier {name!r}"
@@ -51,4 +49,5 @@ def read(path: Path, root: Element, videos: Videos) -> LabelTable:
             end = slots.get(timed.get("TIME_SLOT_REF2", ""))
             row = Row(place, video, start or 0, end or 0, labels, author)
             rows.append(row._replace(fault=_UNALIGNED) if None in (start, end) else row)
-    return LabelTable(path, joined(rows), noun="tier")
+    tiers = [tier.attrib["TIER_ID"] for tier in root.iterfind("TIER")]
+    return LabelTable(path, joined(rows), noun="tier", columns=tiers)

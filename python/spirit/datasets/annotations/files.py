@@ -7,27 +7,25 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from pathlib import Path
 
 from spirit.datasets import workbook
-from spirit.datasets.annotations import anvil, boris, cvat, elan, label_studio, sheets
-from spirit.datasets.annotations.annotators import TEXT
+from spirit.datasets.annotations import anvil, boris, cvat, elan, label_studio, sheets, unread, via
 from spirit.datasets.annotations.columns import Named
 from spirit.datasets.annotations.rows import LabelTable
-from spirit.datasets.annotations.videos import IMAGE, Videos
+from spirit.datasets.annotations.videos import Videos
 from spirit.datasets.annotations.xml_files import read_xml
 from spirit.datasets.catalogue import FACTS
-from spirit.datasets.joined import joining_places
-from spirit.datasets.layout import MAX_DEPTH, holds_frames, visible
+from spirit.datasets.layout import MAX_DEPTH, is_hidden
 from spirit.datasets.records import Dataset
 from spirit.datasets.spreadsheet import Sheet
 from spirit.errors import InputError, first_line, some
+from spirit.outputs import written_by
 
+_TEXT = (".csv", ".tsv", ".txt", ".tab")
 _XML = {".anvil": anvil.read, ".eaf": elan.read, ".xml": cvat.read}
-_OTHER_WORKBOOKS = (".xls", ".ods", ".numbers")
-_NOT_READ = dict.fromkeys(_OTHER_WORKBOOKS, "save it as .xlsx") | {
-    ".boris": "export its aggregated events from BORIS"
-}
+_PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 # What a parser raises on a file of another structure, or zipfile on a damaged or locked archive.
 _MALFORMED = (
     *(LookupError, TypeError, ValueError, AttributeError, ArithmeticError),
@@ -41,7 +39,8 @@ class LabelFiles:
 
     Attributes:
         columns: `data.columns`.
-        catalogues: The tables that hold facts about videos.
+        catalogues: The tables of videos.
+        with_facts: The tables of labels that also hold facts about videos.
         headers: Every column that was seen.
     """
 
@@ -49,55 +48,75 @@ class LabelFiles:
     videos: Videos
     columns: Named
     catalogues: list[Sheet] = field(default_factory=list)
+    with_facts: list[Sheet] = field(default_factory=list)
     headers: dict[str, None] = field(default_factory=dict)
 
     def tables(self, named: Path | None) -> Iterator[LabelTable]:
-        """Yield the labels in the root or, if it has only reviews, in the folders below it too.
+        """Yield the labels in the root and the folders below it, or those of a `named` file."""
+        root, predicted = self.dataset.root, []
+        if named:
+            yield from self._collecting(named, is_named=True)
+        for path in self._files(root, 1 if named else MAX_DEPTH):
+            if named:
+                if path != named and _is_table(path):
+                    self._catalogues_in(path)
+            elif _is_table(path) and written_by(path) not in (None, "predict"):
+                continue
+            else:
+                for table in self._collecting(path, is_named=False):
+                    if table.rows and all(row.maker == "model" for row in table.rows):
+                        predicted.append(path.relative_to(root))
+                    else:
+                        yield table
+        if predicted:
+            self.dataset.warn(
+                f"{root}: a model's predictions are no labels, so nothing is read from "
+                f"{some(predicted)}. Check them with `spirit review`, or name the file itself to "
+                "`spirit summary`"
+            )
 
-        If a file is `named`, yield only its labels.
-        """
-        found = False
-        beside = visible(self.dataset.root)
-        for path in dict.fromkeys([named, *beside] if named else beside):
-            if path == named or not self._is_saved_as_csv(path, beside):
-                wanted = not named or path == named
-                for table in self._collecting(path, wanted, required=path == named):
-                    found = found or not table.is_review
-                    yield table
-        if not found and not named and not any(p.is_error for p in self.dataset.problems):
-            for path in _files_below(self.dataset.root, MAX_DEPTH - 1):
-                yield from self._collecting(path, wanted=True, required=False)
+    def _files(self, folder: Path, depth: int) -> Iterator[Path]:
+        """Yield what may be a label file. Runs and folders of predicted phases have none."""
+        with os.scandir(folder) as entries:
+            names = sorted(e.name for e in entries if not e.name.lower().endswith(_PICTURES))
+        if folder != self.dataset.root and "run.json" in names:
+            return
+        if "about.json" in names and b"spirit-phase-predictions" in _head(folder / "about.json"):
+            self.dataset.warn(f"{folder}: holds a model's predictions, which are no labels")
+            ours = ("about.json", "-phase.txt", "-scores.csv")
+            names = [name for name in names if not name.endswith(ours)]
+        for path in (folder / name for name in names if not is_hidden(name)):
+            written = path.relative_to(self.dataset.root).as_posix()
+            ignored = (pattern.strip("/") for pattern in self.videos.answers.ignore)
+            if any(written == pattern or fnmatch(written, pattern) for pattern in ignored):
+                continue
+            if path.is_file():
+                yield path
+            elif depth > 1 and path.is_dir() and os.access(path, os.R_OK | os.X_OK):
+                yield from self._files(path, depth - 1)
 
-    def _is_saved_as_csv(self, path: Path, beside: list[Path]) -> bool:
-        is_workbook = path.suffix.lower() in (*workbook.SUFFIXES, *_OTHER_WORKBOOKS)
-        if is_workbook and path.with_suffix(".csv") in beside:
-            self.dataset.warn(f"{path}: is not read, since {path.stem}.csv is")
-            return True
-        return False
-
-    def _collecting(self, path: Path, wanted: bool, required: bool) -> list[LabelTable]:
-        """Parse a file, and note its fault. Files that are of no kind that we read give nothing."""
-        suffix, tables = path.suffix.lower(), []
+    def _collecting(self, path: Path, is_named: bool) -> list[LabelTable]:
+        """Parse a file, and note its fault."""
         try:
-            if suffix in (*TEXT, *workbook.SUFFIXES) and path.is_file():
-                tables = self._sheets(path, wanted)
-            elif wanted and path.is_file():
-                tables = self._export(path)
-            if required and not tables:
+            tables = self._sheets(path) if _is_table(path) else self._export(path)
+            if is_named and not tables:
                 raise InputError(f"{path}: holds no labels in a form that is read")
         except InputError as error:
-            if required or (wanted and not _is_incidental(path)):
-                self.dataset.error(str(error))
-            else:
-                self.dataset.warn(f"{error}; the file was left out")
+            self._refuse(path, str(error), offers_to_ignore=not is_named)
+            return []
         for table in tables:
             self.headers |= dict.fromkeys(table.columns)
         return tables
 
+    def _refuse(self, path: Path, message: str, offers_to_ignore: bool = True) -> None:
+        option = self.videos.answers.ignoring(path.relative_to(self.dataset.root).as_posix())
+        self.dataset.error(
+            f"{message}. To go on without it: {option}" if offers_to_ignore else message
+        )
+
     def _export(self, path: Path) -> list[LabelTable]:
-        """Parse what an annotation tool has saved."""
-        if advice := _NOT_READ.get(path.suffix.lower()):
-            self.dataset.warn(f"{path}: is not read; if it holds labels, {advice}")
+        """Parse what an annotation tool has saved, or say what else the file may be."""
+        problems = len(self.dataset.problems)
         try:
             table = _parse_export(self.dataset, path, self.videos)
         except InputError:
@@ -105,47 +124,88 @@ class LabelFiles:
         except _MALFORMED as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else first_line(error)
             raise InputError(f"{path}: is not as its tool writes it: {cause}") from None
-        if table and not table.rows:
-            self.dataset.warn(f"{path}: holds no labels")
-        return [table] if table and table.rows else []
+        if table:
+            if not table.rows and len(self.dataset.problems) == problems:
+                self.dataset.warn(f"{path}: holds no labels")
+            return [table] if table.rows else []
+        is_structured = path.suffix.lower() in (".json", ".xml") and path.name != "classes.json"
+        advice = unread.by_content(_head(path)) if is_structured else unread.by_suffix(path)
+        if advice and not written_by(path):
+            cure, is_likely = advice
+            if is_likely:
+                raise InputError(f"{path}: looks like labels, in a form that is not read; {cure}")
+            self.dataset.warn(f"{path}: is not read; if it holds labels, {cure}")
+        return []
 
-    def _sheets(self, path: Path, wanted: bool) -> list[LabelTable]:
+    def _sheets(self, path: Path) -> list[LabelTable]:
         """Sort a file's tables into those of labels, those of videos, and others."""
+        is_text = path.suffix.lower() == ".txt"
+        try:
+            found = sheets.open_sheets(path, self.columns)
+        except InputError as error:
+            # Notes are saved in any encoding, and with any quotes.
+            if not is_text or self._is_named_as_labels(path):
+                raise
+            self.dataset.warn(f"{error}; the file was left out")
+            return []
         tables = []
-        for sheet in sheets.open_sheets(path, self.columns):
+        for sheet in found:
             self.headers |= dict.fromkeys(sheet.header)
-            if boris.is_export(sheet) or sheets.holds_labels(sheet, self.columns):
-                if wanted:
+            if sheets.holds_scores(sheet):
+                self.dataset.warn(f"{path}: holds a model's scores, which are no labels")
+            elif boris.is_export(sheet) or sheets.holds_labels(sheet, self.columns):
+                # A template that nobody has filled in says nothing.
+                if sheet.cells or sheet.faults:
                     tables.append(self._labels(sheet))
+                elif len(found) == 1:
+                    self.dataset.warn(f"{path}: has no rows below its header")
             elif "video" in sheet.places:
                 self._catalogue(sheet)
-            elif wanted and path.suffix.lower() in (".csv", ".tsv"):
+            elif unread.lacks_header(sheet) and (sheet.cells or self._is_named_as_labels(path)):
+                raise InputError(
+                    f"{path}: has no header to say what its columns are. Add a first row such as "
+                    "`start end phase` or `start_frame end_frame phase`, parted as its cells are"
+                )
+            elif path.suffix.lower() in (".csv", ".tsv") and (
+                path.parent == self.dataset.root or self._is_named_as_labels(path)
+            ):
                 raise InputError(sheets.no_times(sheet))
-            elif len(sheet.header) > 1 and path.suffix.lower() != ".txt":
+            elif (len(sheet.header) > 1 and not is_text) or self._is_named_as_labels(path):
                 which = f"sheet {sheet.name!r}" if sheet.name else "it"
                 self.dataset.warn(f"{sheets.no_times(sheet)}. Until then {which} is left out")
         return tables
 
+    def _is_named_as_labels(self, path: Path) -> bool:
+        stem = path.stem.lower()
+        is_video = self.videos.path(stem) or self.videos.in_name(stem)
+        return bool(is_video) or any(word in stem for word in ("label", "phase", "annot"))
+
     def _labels(self, sheet: Sheet) -> LabelTable:
-        if not sheet.cells and not sheet.faults:
-            raise InputError(f"{sheet.path}: has no rows below its header")
         self._tidy(sheet)
         if boris.is_export(sheet):
             return boris.read(self.dataset, sheet, self.videos)
         if "video" in sheet.places and sheet.places.keys() & FACTS.keys():
-            self.catalogues.append(sheet)
+            self.with_facts.append(sheet)
         return sheets.label_table(self.dataset, sheet, self.videos)
+
+    def _catalogues_in(self, path: Path) -> None:
+        try:
+            found = sheets.open_sheets(path, self.columns)
+        except InputError as error:
+            self.dataset.warn(f"{error}; the file was left out")
+            return
+        for sheet in found:
+            self.headers |= dict.fromkeys(sheet.header)
+            is_other = sheets.holds_scores(sheet) or sheets.holds_labels(sheet, self.columns)
+            if "video" in sheet.places and not is_other:
+                self._catalogue(sheet)
 
     def _catalogue(self, sheet: Sheet) -> None:
         self._tidy(sheet)
         self.catalogues.append(sheet)
-        read = {sheet.places.get(column) for column in ("video", *FACTS)}
-        if sheet.path.name == "videos.csv":
-            read |= set(joining_places(sheet).values())
-        if unread := [name for k, name in enumerate(sheet.header) if name and k not in read]:
+        if sheet.path.stem.lower() != "videos" and not sheet.places.keys() & FACTS.keys():
             self.dataset.warn(
-                f"{sheet.path}: is taken as a list of videos, and not of labels. These "
-                f"columns are not read: {some(unread, 20)}. See data.columns to name them"
+                f"{sheets.no_times(sheet)}. Until then it is taken as a list of videos"
             )
 
     def _tidy(self, sheet: Sheet) -> None:
@@ -154,15 +214,14 @@ class LabelFiles:
         sheets.tidy_rows(self.dataset, sheet, self.videos)
 
 
-def _is_incidental(path: Path) -> bool:
-    """Whether a file may well be something else than labels: text, or a workbook beside a CSV."""
-    if path.suffix.lower() in workbook.SUFFIXES:
-        return any(other.suffix.lower() == ".csv" for other in visible(path.parent))
-    return path.suffix.lower() == ".txt"
+def _is_table(path: Path) -> bool:
+    return path.suffix.lower() in (*_TEXT, *workbook.SUFFIXES)
 
 
 def _parse_export(dataset: Dataset, path: Path, videos: Videos) -> LabelTable | None:
     suffix = path.suffix.lower()
+    if suffix == ".json" and via.is_project(_head(path)):
+        return via.read(path, videos)
     if suffix == ".json" and label_studio.is_export(_head(path)):
         return label_studio.read(dataset, path, videos)
     if suffix in _XML and (suffix != ".xml" or b"<annotations" in _head(path)):
@@ -179,14 +238,3 @@ def _parse_export(dataset: Dataset, path: Path, videos: Videos) -> LabelTable | 
 def _head(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(1 << 16)
-
-
-def _files_below(folder: Path, depth: int) -> Iterator[Path]:
-    for inner in visible(folder):
-        is_open = inner.is_dir() and os.access(inner, os.R_OK | os.X_OK)
-        # A run holds predictions, which are no labels.
-        if is_open and not (inner / "run.json").exists():
-            files = visible(inner)
-            yield from (path for path in files if not IMAGE.fullmatch(path.name))
-            if depth > 1 and not holds_frames(inner):
-                yield from _files_below(inner, depth - 1)

@@ -1,28 +1,115 @@
-"""The tables that the page of `spirit review` saves, whose rows say where they come from."""
+"""Who made each row of a table, and how a review revises the labels that were there."""
 
 from __future__ import annotations
 
-from spirit.datasets.spreadsheet import Sheet, header_key
+import re
+from collections.abc import Callable, Sequence
 
-MODEL = "model"
-BY_REVIEWER = frozenset({"confirmed", "corrected"})
-# `label` is a row of the labels that the video had before.
-_SOURCES = frozenset({MODEL, "label", *BY_REVIEWER})
+from spirit.datasets.annotations.rows import Maker
+from spirit.datasets.annotations.spans import Span, by_class, covered, outside
+from spirit.datasets.spreadsheet import Sheet, header_key
+from spirit.datasets.stretches import Stretch, without
+from spirit.errors import InputError
+
+# The cells of a review's `source`. `label` is a row of the labels that the video had before.
+_SOURCES: dict[str, Maker] = {
+    "model": "model",
+    "label": "person",
+    "confirmed": "reviewer",
+    "corrected": "reviewer",
+}
+_MODELS = ("model", "auto", "automatic", "predicted", "prediction", "predictions")
 _COLUMNS = ("video", "start", "end", "source")
+_SCORES = ("score", "confidence", "probability")
+_SCORE = re.compile(r"0([.,]\d+)?|1([.,]0+)?|\d([.,]\d+)?e-\d+")
 
 
 def review_places(sheet: Sheet) -> dict[str, int]:
-    """Return where a review has the columns that are no labels, or nothing for another table."""
+    """Return where a review has the columns that are no labels, or nothing for another table.
+
+    A file of `spirit predict --segments` is a review in which nothing has been checked.
+    """
     keys = [header_key(cell) for cell in sheet.header]
+    places = {key: keys.index(key) for key in (*_COLUMNS, "duration", "score") if key in keys}
+    if keys[:4] == ["video", "start", "end", "duration"] and keys[-1] == "score":
+        return places if _holds_scores(sheet, places["score"]) else {}
     if not all(keys.count(column) == 1 for column in _COLUMNS):
         return {}
-    places = {column: keys.index(column) for column in (*_COLUMNS, "score") if column in keys}
     sources = {cells[places["source"]].lower() for cells in sheet.cells.values()} - {""}
-    return places if sources and sources <= _SOURCES else {}
+    return places if sources and sources <= _SOURCES.keys() else {}
 
 
-def source_of(sheet: Sheet, cells: list[str]) -> str:
-    """Return a row's source, if it is a review's. One that was added by hand is a correction."""
-    if "source" not in sheet.places:
-        return ""
-    return cells[sheet.places["source"]].lower() or "corrected"
+def makers(sheet: Sheet, is_review: bool) -> Callable[[list[str]], Maker]:
+    """Return what tells who made a row, from its cells. One added to a review is a correction."""
+    keys = [header_key(cell) for cell in sheet.header]
+    if is_review and "source" in keys:
+        return lambda cells: _SOURCES.get(cells[keys.index("source")].lower(), "reviewer")
+    if is_review:
+        return lambda cells: "model" if cells[keys.index("score")] else "reviewer"
+    who = [sheet.places["annotator"]] if "annotator" in sheet.places else []
+    who += [k for k, key in enumerate(keys) if key == "source"]
+    scores = [k for k, key in enumerate(keys) if key in _SCORES and _holds_scores(sheet, k)]
+    if scores and not who:
+        raise InputError(
+            f"{sheet.path}: has the column {sheet.header[scores[0]]!r}, as a model's predictions "
+            "do. Add a column `source` that says `model` or `person` in each row"
+        )
+    return lambda cells: "model" if any(cells[k].lower() in _MODELS for k in who) else "person"
+
+
+def _holds_scores(sheet: Sheet, place: int) -> bool:
+    filled = [cells[place] for cells in sheet.cells.values() if cells[place]]
+    return bool(filled) and all(map(_SCORE.fullmatch, filled))
+
+
+def checked(review: Sequence[Span]) -> list[Stretch]:
+    return covered(span for span in review if span.maker == "reviewer")
+
+
+def revised(labels: list[Span], reviews: Sequence[list[Span]], is_exclusive: bool) -> list[Span]:
+    """Change `labels` where a person checked a review, and nowhere else.
+
+    A model's spans remain wherever no person has said what the video shows.
+    """
+    predicted = [span for own in (labels, *reviews) for span in own if span.maker == "model"]
+    spans = _complete(labels, is_exclusive)
+    if not spans:
+        # Each review holds a copy of the labels that it started from, if there were any.
+        for review in reviews:
+            copied = [span for span in review if span.maker != "reviewer"]
+            spans += outside(_complete(copied, is_exclusive), covered(spans))
+    for review in reviews:
+        new = [span for span in review if span.maker == "reviewer"]
+        if is_exclusive:
+            spans = outside(spans, covered(new)) + [span for span in new if span.label]
+        else:
+            spans = _with_classes_checked(spans, review)
+    return spans + outside(predicted, _checked_or_labelled(spans, reviews, is_exclusive))
+
+
+def _checked_or_labelled(
+    spans: list[Span], reviews: Sequence[list[Span]], is_exclusive: bool
+) -> list[Stretch]:
+    cleared = [s for review in reviews for s in review if is_exclusive and s.maker == "reviewer"]
+    return covered([*spans, *cleared])
+
+
+def _complete(spans: Sequence[Span], is_exclusive: bool) -> list[Span]:
+    """Return a person's spans. Where a model's class is unchecked, the set of them is unknown."""
+    by_people = [span for span in spans if span.maker != "model"]
+    unchecked = covered(span for span in spans if span.maker == "model" and span.label)
+    return by_people if is_exclusive else outside(by_people, unchecked)
+
+
+def _with_classes_checked(spans: list[Span], review: list[Span]) -> list[Span]:
+    """Revise classes that may overlap. A row with a label adds it, and one without takes some away.
+
+    Such a row does not name its class: that is any which the review no longer lists there.
+    """
+    new = [span for span in review if span.maker == "reviewer"]
+    cleared, listed = covered(span for span in new if not span.label), by_class(review)
+    kept = [span._replace(label=()) for span in spans]
+    for key, own in by_class(spans).items():
+        kept += outside(own, without(cleared, covered(listed.get(key, ()))))
+    unchecked = covered(span for span in review if span.maker == "model" and span.label)
+    return kept + outside(new, without(unchecked, covered(spans)))

@@ -10,7 +10,9 @@ from typing import Literal, NamedTuple
 
 from spirit.datasets.records import MAX_SECONDS
 
-Time = Fraction | int
+Time = Fraction | int | float
+# Who made a row: a model; a person; or a person who has checked it in a review.
+Maker = Literal["model", "person", "reviewer"]
 
 
 class Row(NamedTuple):
@@ -18,10 +20,9 @@ class Row(NamedTuple):
 
     Attributes:
         place: Where it stands in its file, such as "row 3".
-        end: None in a table of points.
+        end: None for a mark, whose end follows from the other marks.
         labels: Its cells, by column.
         fault: Why it cannot be used, which matters only if one of its columns is read.
-        source: In a review, whether it is the model's, or was corrected. See `reviews`.
     """
 
     place: str
@@ -31,7 +32,7 @@ class Row(NamedTuple):
     labels: dict[str, str]
     annotator: str = ""
     fault: str = ""
-    source: str = ""
+    maker: Maker = "person"
 
 
 @dataclass
@@ -39,36 +40,41 @@ class LabelTable:
     """The labels of one file, or of one sheet in it.
 
     Attributes:
-        unit: What times count: seconds, a video's frames from 0, or the numbers of image files.
-        points: For rows without an end: whether each `starts` a label that lasts until the next,
-            or they are regular `samples`, or `either`.
+        unit: What times count: seconds, a video's frames, or the numbers of image files.
+        first_frame: The number of a video's first frame, if the kind of file fixes it.
+        marks: What rows without an end are, if the kind of file says so.
+        step: How long such a row lasts if it stands for its own frame alone.
+        shown: The frames of each video that its annotator was shown, if the file says so.
         noun: The tool's word for a column.
         default: The column that holds phases if none is named for them.
         columns: All columns, if some may be empty; by default those of the rows.
         needs_labels: A row without a label is a slip.
+        is_review: It revises other labels, in the stretches that a person checked.
+        names_tracks: Its columns are tracks, as in what `spirit data labels` prints.
     """
 
     path: Path
     rows: list[Row]
     unit: Literal["seconds", "frames", "images"] = "seconds"
-    points: Literal["starts", "samples", "either"] | None = None
+    first_frame: int | None = None
+    marks: Literal["starts", "samples"] | None = None
+    step: int = 1
+    shown: dict[str, tuple[int, int]] = field(default_factory=dict)
     noun: str = "column"
     default: str | None = None
     columns: list[str] = field(default_factory=list)
     needs_labels: bool = False
+    is_review: bool = False
+    names_tracks: bool = False
     sheet: str = ""
 
     def __post_init__(self) -> None:
         self.columns = self.columns or list(dict.fromkeys(c for r in self.rows for c in r.labels))
 
     @property
-    def is_review(self) -> bool:
-        return bool(self.rows and self.rows[0].source)
-
-
-def empty_column(name: str, video: str, annotator: str) -> Row:
-    """Stand for a tier without annotations, which says that its events never occur."""
-    return Row(repr(name), video, 0, 1, {name: ""}, annotator)
+    def is_ours(self) -> bool:
+        """Whether we fixed its headers, so that the user's names of columns do not apply."""
+        return self.is_review or self.names_tracks
 
 
 def joined(rows: Iterable[Row]) -> list[Row]:
@@ -87,9 +93,9 @@ def joined(rows: Iterable[Row]) -> list[Row]:
     return result
 
 
-def decimal(value: object) -> Fraction:
+def decimal(value: object, limit: float = 1000 * MAX_SECONDS) -> Fraction:
     """Read a number that a program wrote, to the microsecond. Raises `ValueError` for others."""
     number = float(str(value))
-    if not abs(number) <= 1000 * MAX_SECONDS:
+    if not abs(number) <= limit:
         raise ValueError(f"{value!r:.40} is no time within the limit of 100 hours")
     return Fraction(round(number * 10**6), 10**6)

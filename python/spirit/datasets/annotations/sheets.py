@@ -8,19 +8,20 @@ from pathlib import Path
 
 from spirit.datasets.annotations import boris
 from spirit.datasets.annotations.columns import LABELS, LIKE_PHASES, PARTS, Named
-from spirit.datasets.annotations.reviews import review_places, source_of
+from spirit.datasets.annotations.reviews import makers, review_places
 from spirit.datasets.annotations.rows import LabelTable, Row, Time
 from spirit.datasets.annotations.times import Times
 from spirit.datasets.annotations.videos import IMAGE, Videos
 from spirit.datasets.catalogue import FACTS
 from spirit.datasets.classes import name_key
-from spirit.datasets.records import Dataset
+from spirit.datasets.records import PLURALS, Dataset
 from spirit.datasets.spreadsheet import Sheet, find_columns, header_key, headers_of, read_sheets
 from spirit.errors import InputError, some
 
 
 def _with_units(*names: str) -> tuple[str, ...]:
-    units = ("", "s", "sec", "seconds", "ms", "msec", "timecode", "tc")
+    # ELAN exports "Begin Time - ss.msec" and "Begin Time - hh:mm:ss.ms".
+    units = ("", "s", "sec", "seconds", "ms", "msec", "timecode", "tc", "ssmsec", "hhmmssms")
     return tuple(name + unit for unit in units for name in names)
 
 
@@ -33,12 +34,24 @@ PLACING = {
     "end_frame": ("frameend", "lastframe", "stopframe", "toframe"),
     "duration": _with_units("duration"),
     "frame": ("frameno", "framenumber", "framenum", "frameid", "frameindex", "frameidx"),
-    "time": (*_with_units("time", "timestamp"), "second", "seconds", "timecode"),
+    "time": (*_with_units("time", "timestamp"), "second", "seconds", "sec", "timecode"),
     "image": ("imagename", "imagefile", "imagepath", "img", "framepath", "path", "filename"),
     "annotator": ("rater", "coder", "observer", "labeller", "labeler"),
 }
-# `predict --segments` writes it, and it is no label.
-_SCORE = {"score": ()}
+# The header of `spirit data labels`.
+TRACK_COLUMNS = ("video", "track", "start", "end", "label")
+# These say who made a row or when it applies, and are no labels even where they are not read.
+_NO_LABELS = {"score", "filepath", *(key for k in PLACING if k != "image" for key in PLACING[k])}
+_NO_TIME = re.compile(r"[-\u2013\u2014/]*|n/?a|nan|none", re.IGNORECASE)
+# The columns that may give an interval, the likeliest first.
+_INTERVALS = (
+    ("start", "end"),
+    ("start_frame", "end_frame"),
+    ("frame", "end_frame"),
+    ("start", "duration"),
+    ("time", "end"),
+    ("time", "duration"),
+)
 _TIMES = {"start", "end", "start_frame", "end_frame", "frame", "time", "image"}
 _LABEL_KEYS = {*LABELS, *(name for names in LABELS.values() for name in names), *LIKE_PHASES}
 _TOTAL = re.compile(r"(grand |sub-?)?totals?|sum|mean|average|gesamt|summe|totale|totaal")
@@ -47,19 +60,21 @@ _TOTAL = re.compile(r"(grand |sub-?)?totals?|sum|mean|average|gesamt|summe|total
 def open_sheets(path: Path, named: Named) -> list[Sheet]:
     """Read a file's tables, with the places of all columns but those of labels."""
     headers = headers_of(PLACING | FACTS | boris.COLUMNS)
-    sheets = read_sheets(path, [*headers, *_LABEL_KEYS, *itertools.chain(*named.values())])
+    sheets = read_sheets(
+        path, [*headers, *TRACK_COLUMNS, *_LABEL_KEYS, *itertools.chain(*named.values())]
+    )
     taken = {header_key(name) for names in named.values() for name in names}
-    given = {
-        column: header_key(names[0]) for column, names in named.items() if column not in LABELS
-    }
+    given = {key: header_key(names[0]) for key, names in named.items() if key in PLACING | FACTS}
     for sheet in sheets:
-        if places := review_places(sheet):
+        if boris.is_export(sheet):
+            continue
+        if places := _track_places(sheet) or review_places(sheet):
             # `named` describes the user's own files, in which `start` may count frames.
             sheet.places.update(places)
             continue
         keys = [header_key(cell) for cell in sheet.header]
         free = ["" if key in taken else key for key in keys]
-        sheet.places.update(find_columns(path, free, PLACING | FACTS | _SCORE))
+        sheet.places.update(find_columns(path, free, PLACING | FACTS))
         for column, key in given.items():
             if key in keys:
                 sheet.places[column] = keys.index(key)
@@ -68,6 +83,24 @@ def open_sheets(path: Path, named: Named) -> list[Sheet]:
             for column in ("start", "end", "time"):
                 sheet.places.pop(column, None)
     return sheets
+
+
+def _track_places(sheet: Sheet) -> dict[str, int]:
+    keys = [header_key(cell) for cell in sheet.header]
+    if not all(keys.count(column) == 1 for column in TRACK_COLUMNS):
+        return {}
+    return {column: keys.index(column) for column in TRACK_COLUMNS}
+
+
+def holds_scores(sheet: Sheet) -> bool:
+    """Whether `spirit predict` wrote it, with a column of scores for each class."""
+    first = next(iter(sheet.cells.values()), [])
+    is_flags = set(first[3:]) <= {"0", "1"}
+    return (
+        sheet.header[:3] == ["video", "frame", "second"]
+        and not is_flags
+        and bool(re.fullmatch(r"[\d.e-]+", "".join(first[3:])))
+    )
 
 
 def _settle_images(sheet: Sheet) -> None:
@@ -84,15 +117,21 @@ def _settle_images(sheet: Sheet) -> None:
 def holds_labels(sheet: Sheet, named: Named) -> bool:
     """Tell a table of labels from others, such as one of videos with a `time` or an `offset`."""
     keys, has = set(map(header_key, sheet.header)), sheet.places.keys()
+    if sheet.path.stem.lower() == "videos" and "video" in has:
+        # It may have any further columns. Only labels give a video several times.
+        videos = [cells[sheet.places["video"]] for cells in sheet.cells.values()]
+        is_timed = bool(has & _TIMES and keys & _LABEL_KEYS)
+        return is_timed and (len(set(videos)) < len(videos) or len(keys) <= 4)
     if "video" in has and keys & {"phase", *PARTS}:
         return True
     if not has & _TIMES:
         return False
-    if {"start", "end"} <= has or {"start_frame", "end_frame"} <= has:
+    if any({start, end} <= has for start, end in _INTERVALS[:3]):
         return True
     if "video" not in has and sheet.path.suffix.lower() != ".txt":
         return True
-    if keys & {header_key(name) for kind in LABELS for name in named.get(kind, ())}:
+    of_labels = (names for key, names in named.items() if key not in PLACING | FACTS)
+    if keys & set(map(header_key, itertools.chain(*of_labels))):
         return True
     if has & FACTS.keys():
         return bool(keys & set(LABELS))
@@ -120,12 +159,14 @@ def tidy_rows(dataset: Dataset, sheet: Sheet, videos: Videos) -> None:
 def label_table(dataset: Dataset, sheet: Sheet, videos: Videos) -> LabelTable:
     """Parse a sheet. Its faulty rows become errors of their videos."""
     table, start, end = _form(sheet)
-    times, places, label_places = Times(sheet, videos), sheet.places, _label_places(sheet)
-    table.columns = list(label_places)
+    times, places, label_places = Times(sheet, videos), sheet.places, _label_places(sheet, videos)
+    table.names_tracks = "track" in places
+    table.is_review = not table.names_tracks and bool(review_places(sheet))
+    maker = makers(sheet, table.is_review)
     only_video = None if "video" in places else _only_video(sheet, videos)
-    runs = _frame_runs(sheet) if start == "frame" else {}
+    runs = _frame_runs(sheet) if (start, end) == ("frame", None) else {}
     if runs:
-        table.points = None
+        table.marks = "samples"
 
     def read(row: int, column: str, video: str) -> Time:
         if table.unit == "frames":
@@ -134,9 +175,20 @@ def label_table(dataset: Dataset, sheet: Sheet, videos: Videos) -> LabelTable:
 
     for row in runs or sheet.cells:
         cells, video = sheet.cells[row], None
+        labels = {name: cells[k] for name, k in label_places.items()}
         try:
             video = only_video or videos.in_cell(sheet, row, cells[places["video"]])
+            if table.names_tracks:
+                labels = {_track_name(sheet, row): cells[places["label"]]}
             first: Time
+            stop: Time | None
+            if end and all(_NO_TIME.fullmatch(cells[places[key]]) for key in (start, end)):
+                # A template's row for what did not occur. Somebody has looked for it.
+                labels = {name: "" for name, cell in labels.items() if cell}
+                table.rows.append(
+                    Row(sheet.where(row), video, 0, 0, labels, _annotator(sheet, row))
+                )
+                continue
             if start == "image":
                 in_name, first = _image(sheet, row, videos)
                 video = in_name if only_video and in_name else video
@@ -153,22 +205,41 @@ def label_table(dataset: Dataset, sheet: Sheet, videos: Videos) -> LabelTable:
         except InputError as error:
             dataset.error(str(error), video)
             continue
-        labels = {name: cells[k] for name, k in label_places.items()}
-        annotator = cells[places["annotator"]] if "annotator" in places else ""
-        source = source_of(sheet, cells)
-        table.rows.append(Row(sheet.where(row), video, first, stop, labels, annotator, "", source))
-    if end == "end_frame" and not _ends_are_exclusive(table.rows):
-        table.rows = [row._replace(end=(row.end or 0) + 1) for row in table.rows]
+        who = _annotator(sheet, row), "", maker(cells)
+        table.rows.append(Row(sheet.where(row), video, first, stop, labels, *who))
+    named = (name for row in table.rows for name in row.labels)
+    table.columns = list(dict.fromkeys(named) if table.names_tracks else label_places)
+    if end == "end_frame":
+        # Only the row for what did not occur has no label and no length.
+        ranges = [row for row in table.rows if row.end or any(row.labels.values())]
+        if not _ends_are_exclusive(ranges):
+            absent = [row for row in table.rows if not (row.end or any(row.labels.values()))]
+            table.rows = [row._replace(end=(row.end or 0) + 1) for row in ranges] + absent
     return table
 
 
-def _label_places(sheet: Sheet) -> dict[str, int]:
+def _annotator(sheet: Sheet, row: int) -> str:
+    return sheet.cells[row][sheet.places["annotator"]] if "annotator" in sheet.places else ""
+
+
+def _track_name(sheet: Sheet, row: int) -> str:
+    name = sheet.cells[row][sheet.places["track"]].lower()
+    if not name or name in ("instruments", "verbs", "targets", "ontology"):
+        raise sheet.fault(row, f"needs a track, such as {', '.join(PLURALS)}")
+    return next((track for track, plural in PLURALS.items() if name == plural), name)
+
+
+def _label_places(sheet: Sheet, videos: Videos) -> dict[str, int]:
     """Return the columns that may hold labels: all that have no other use."""
     places = {}
+    given = (
+        [names] if isinstance(names, str) else names for names in videos.answers.columns.values()
+    )
+    wanted = set(map(header_key, itertools.chain(*given)))
     for k, name in enumerate(sheet.header):
         if name in places and header_key(name) in _LABEL_KEYS:
             raise InputError(f"{sheet.path}: has two columns for {name}; keep one")
-        if k not in sheet.places.values():
+        if k not in sheet.places.values() and header_key(name) not in _NO_LABELS - wanted:
             places[name or f"column {k + 1}"] = k
     return places
 
@@ -204,19 +275,19 @@ def _frame_runs(sheet: Sheet) -> dict[int, int]:
 def _form(sheet: Sheet) -> tuple[LabelTable, str, str | None]:
     """Return an empty table of the sheet's form, and its columns of starts and of ends."""
     table, has = LabelTable(sheet.path, [], sheet=sheet.name), sheet.places
-    for start, end in (("start", "end"), ("start_frame", "end_frame"), ("start", "duration")):
+    for start, end in _INTERVALS:
         if start in has and end in has:
-            table.unit = "frames" if start == "start_frame" else "seconds"
+            table.unit = "frames" if start.endswith("frame") else "seconds"
             table.needs_labels = True
             return table, start, end
     if not has.keys() & {"end", "end_frame"}:
         if "image" in has:
-            table.unit, table.points = "images", "samples"
+            table.unit, table.marks = "images", "samples"
             return table, "image", None
         for start in ("start", "start_frame", "frame", "time"):
             if start in has:
                 table.unit = "frames" if start.endswith("frame") else "seconds"
-                table.points = "starts" if start.startswith("start") else "either"
+                table.marks = "starts" if start.startswith("start") else None
                 return table, start, None
     raise InputError(no_times(sheet))
 

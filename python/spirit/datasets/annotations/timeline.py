@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spirit.datasets.joined import Source
-from spirit.datasets.records import Integers
 from spirit.errors import InputError
 from spirit.loader import open_frames
 
@@ -22,35 +21,19 @@ _PLAIN_FILES = {
 }
 
 
-@dataclass(frozen=True)
-class Timeline:
-    """A video's frames, counted from 0.
-
-    Attributes:
-        shown: [seconds]: the frame on screen at each whole second.
-        count: How many frames there are.
-    """
-
-    shown: Integers
-    count: int
-
-    def second(self, frame: int) -> int:
-        """Return the first whole second that shows this frame or a later one."""
-        return int(np.searchsorted(self.shown, frame))
-
-
 def _open(path: Path) -> Any:
     import av
 
     return av.open(f"file:{path.absolute()}", options=_PLAIN_FILES, metadata_errors="ignore")
 
 
-def read_timeline(source: Source) -> Timeline:
-    frames = open_frames(source)
-    shown = frames.source_frames
-    if frames.video is None or shown is None:
+def frame_times(source: Source) -> NDArray[np.float64]:
+    """Return the second at which each frame appears, and then that at which the video ends."""
+    frames = open_frames(source, 120)
+    if frames.video is None or frames.times is None:
         raise InputError(f"{source}: is no video file, so labels cannot count its frames")
-    return Timeline(shown, frames.video.frames)
+    times = np.unique(frames.times)
+    return np.append(times, 2 * times[-1] - times[-2] if len(times) > 1 else 1)
 
 
 def stated_rate(path: Path) -> Fraction:

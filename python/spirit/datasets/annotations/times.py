@@ -38,12 +38,13 @@ class Times:
             raise self.sheet.fault(row, f"has {column} {text!r:.40}, which is no frame number")
         return int(match[1])
 
-    def seconds(self, row: int, column: str, video: str) -> Fraction:
+    def seconds(self, row: int, column: str, video: str, offset: Fraction | int = 0) -> Fraction:
         """Read seconds, mm:ss, h:mm:ss or a timecode, or milliseconds if the header says so."""
         place = self.sheet.places[column]
         text, header = self.sheet.cells[row][place], header_key(self.sheet.header[place])
         try:
-            time = self._seconds(text, header, video)
+            sign = -1 if offset < 0 and text.startswith("-") else 1
+            time = sign * self._seconds(text[sign < 0 :], header, video) - offset
         except ValueError as error:
             raise self.sheet.fault(row, f"has {column} {text!r:.40}{error}") from None
         if time > MAX_SECONDS:
@@ -99,5 +100,4 @@ def _timecode(match: re.Match[str], rate: Fraction | None) -> Fraction:
     if match[4] == ";" and nominal in (30, 60) and rate != nominal:
         # Each minute but every tenth skips 2 numbers, or 4 at 59.94 fps.
         frames -= nominal // 15 * (minutes - minutes // 10)
-    # A sample shows the frames that are due up to 0.5 ms after it.
-    return max(frames / rate - Fraction(1, 2000), Fraction(0))
+    return frames / rate

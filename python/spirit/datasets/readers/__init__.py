@@ -7,14 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from spirit.config.formats import READERS
 from spirit.config.options import parse_options
 from spirit.config.schema import Data
+from spirit.datasets.catalogue import with_distinct_cases
 from spirit.datasets.origins import dataset_need
-from spirit.datasets.records import UNLABELLED, Classes, Dataset, Video
-from spirit.errors import InputError, Lacking, log
+from spirit.datasets.records import MAX_CELLS, UNLABELLED, Classes, Dataset, Video, plural
+from spirit.errors import InputError, Lacking, log, some
 
 # Options that may be written as `data.KEY`, and not only as `data.format_options.KEY`.
 SHORT_KEYS = ("classes", "columns", "steps")
@@ -41,6 +40,7 @@ def read_labels(
     format: str,
     options: Mapping[str, Any] | None = None,
     model_classes: Classes | None = None,
+    with_predictions: bool = False,
 ) -> Dataset:
     """Read every label file under `root`. Faults in them are kept in the dataset's problems."""
     kind = READERS.find(format)
@@ -48,56 +48,53 @@ def read_labels(
     if root is None or not root.exists():
         raise Lacking(dataset_need(root, format))
     dataset = Dataset(root, format, default_split=reader.default_split)
+    reader.with_predictions = with_predictions
     with dataset.collecting():
         reader.read(dataset)
+    _set_predictions_aside(dataset)
     if not dataset.ids and not any(problem.is_error for problem in dataset.problems):
         need = dataset_need(root, format, f"has no {format} labels")
         left_out = [problem.message for problem in dataset.distinct_problems()[:5]]
         raise Lacking(need._replace(cures=(*left_out, *need.cures)))
     broken = {problem.video for problem in dataset.problems if problem.is_error}
-    for id in sorted(dataset.videos.keys() - broken):
-        with dataset.collecting(id):
-            dataset.videos[id] = _validated(id, dataset.videos.pop(id), dataset.classes)
+    facts = with_distinct_cases({id: video.facts for id, video in dataset.videos.items()})
+    for id, video in sorted(dataset.videos.items()):
+        dataset.videos[id] = replace(video, facts=facts[id])
+        if id not in broken:
+            with dataset.collecting(id):
+                _require_known_classes(id, video, dataset.classes)
     dataset.splits = reader.splits(dataset)
     return dataset
 
 
-def _validated(id: str, video: Video, classes: Classes) -> Video:
-    """Make arrays of a reader's labels, and refuse those that would train on the wrong frames."""
+def _set_predictions_aside(dataset: Dataset) -> None:
+    """Drop the tracks that no person has looked at, unless their predictions were asked for."""
+    unchecked = []
+    for id, video in list(dataset.videos.items()):
+        predicted = [id for track in video.tracks.values() for id in track.ids[track.by_model]]
+        if set(predicted) == {UNLABELLED}:
+            unchecked.append(id)
+        tracks = {n: t for n, t in video.tracks.items() if len(t.labels) or (t.ids >= 0).any()}
+        dataset.videos[id] = replace(video, tracks=tracks)
+        if not tracks:
+            del dataset.videos[id]
+    if unchecked:
+        dataset.warn(
+            f"{dataset.root}: stretches of {some(unchecked)} are a model's predictions that "
+            "nobody has checked. Those are no labels, and are neither learnt nor scored"
+        )
 
-    def require(holds: object, rule: str) -> None:
-        if not holds:
-            raise InputError(f"{video.label_file}: its reader gave {id} faulty labels: {rule}")
 
-    def integers(values: Any, name: str) -> np.ndarray:
-        array = np.asarray(values)
-        require(array.ndim == 1, f"{name} must be a flat list")
-        require(array.dtype.kind in "iu" or not array.size, f"{name} must be integers")
-        return array.astype(np.int64, copy=False)
-
-    require(video.id == id, f"its id is {video.id}")
-    numbers = integers(video.numbers, "numbers")
-    require((np.diff(numbers, prepend=-1) > 0).all(), "numbers must ascend, from 0 or above")
-    video = replace(video, numbers=numbers)
-    require((video.phases is None) == (not classes.phases), "phases go with classes.phases")
-    if video.phases is not None:
-        phases = integers(video.phases, "phases")
-        require(len(phases) == len(numbers), "phases needs one id for each of numbers")
-        known = (phases >= UNLABELLED) & (phases < len(classes.phases))
-        require(known.all(), f"phases must be ids from 0 to {len(classes.phases) - 1}, or -1")
-        video = replace(video, phases=phases)
-    require((video.triplets is None) == (not classes.ontology), "triplets go with classes.ontology")
-    if classes.ontology:
-        triplets = np.asarray(video.triplets, bool)
-        shape = (len(numbers), len(classes.ontology.triplets))
-        require(triplets.shape == shape, f"triplets must have the shape {shape}")
-        video = replace(video, triplets=triplets)
-    require((video.events is None) == (not classes.events), "events go with classes.events")
-    if classes.events:
-        events = np.asarray(video.events)
-        shape = (len(numbers), len(classes.events))
-        require(events.shape == shape, f"events must have the shape {shape}")
-        is_unlabelled = (events == UNLABELLED).all(axis=1, keepdims=True)
-        require((is_unlabelled | (events == 0) | (events == 1)).all(), "events must be 0 or 1")
-        video = replace(video, events=events.astype(np.int8, copy=False))
-    return video
+def _require_known_classes(id: str, video: Video, classes: Classes) -> None:
+    if video.id != id:
+        raise video.fault(f"its id is {video.id}, but it is kept under {id}")
+    for name, track in video.tracks.items():
+        count = len(classes.names(name))
+        if not count and (track.ids != UNLABELLED).any():
+            raise video.fault(f"it has {plural(name)}, and dataset.classes lists none")
+        if track.width not in (None, count):
+            raise video.fault(f"{plural(name)} must have a column for each of {count} classes")
+        if ((track.ids < UNLABELLED) | (track.ids >= count)).any():
+            raise video.fault(f"{plural(name)} must be ids from 0 to {count - 1}, or -1")
+        if track.last_second * count > MAX_CELLS and track.frames is None:
+            raise InputError(f"{video.label_file}: {id} has over {MAX_CELLS:,} seconds x classes")

@@ -18,11 +18,13 @@ class Reader:
         options: The values of those keys.
         model_classes: The classes of a trained model that is to be scored or adapted. A reader
             whose class list follows from the labels that it finds should take these instead.
+        with_predictions: A model's intervals are wanted too, as such, if the root names them.
     """
 
     layout: ClassVar[str] = "label files"
     Options: ClassVar[type[declared.Options]] = declared.Options
     default_split: ClassVar[str] = "random"
+    with_predictions = False
 
     def __init__(self, options: Any, model_classes: Classes | None = None) -> None:
         self.options = options

@@ -14,8 +14,9 @@ from spirit.config import options as declared
 from spirit.datasets.layout import label_files
 from spirit.datasets.readers import base, per_video
 from spirit.datasets.readers.phase_file import ENDING, read_phase_file
-from spirit.datasets.records import UNLABELLED, Classes, Clock, Dataset, Fold, Integers, Video
+from spirit.datasets.records import Classes, Clock, Dataset, Fold, Integers, Video
 from spirit.datasets.spreadsheet import read_sheet
+from spirit.datasets.tracks import Track
 from spirit.errors import InputError, some
 from spirit.loader._frames import as_rate
 
@@ -44,14 +45,15 @@ class Reader(base.Reader):
     def read(self, dataset: Dataset) -> None:
         files = label_files(dataset.root, ("phase_annotations",), ENDING)
         tool_files = label_files(dataset.root, ("tool_annotations",), "-tool.txt")
-        if not files:
-            per_video.read_each(dataset, tool_files, self._read_tools_alone)
-            return
         per_video.read_each(dataset, files, self._read_one)
-        if tool_files:
-            dataset.classes = replace(dataset.classes, events=TOOLS)
-            for id, video in dataset.videos.items():
-                dataset.videos[id] = _with_tools(dataset, video, tool_files.get(id))
+        dataset.classes = Classes(
+            phases=PHASES if files else (), events=TOOLS if tool_files else ()
+        )
+        for id, path in tool_files.items():
+            with dataset.collecting(id, "event"):
+                video = dataset.videos.get(id) or Video(id, path, clock=self._clock)
+                tools = Track.of_frames(*_read_tools(path, video), self._clock)
+                dataset.videos[id] = replace(video, tracks={**video.tracks, "event": tools})
         if self.options.fps is None:
             _doubt_rate(dataset)
 
@@ -63,16 +65,12 @@ class Reader(base.Reader):
         numbers, phases = read_phase_file(path, PHASES)
         return Video(id, path, numbers, phases=phases, clock=self._clock), Classes(phases=PHASES)
 
-    def _read_tools_alone(self, _: Dataset, id: str, path: Path) -> tuple[Video, Classes]:
-        numbers, tools = _read_tools(path)
-        return Video(id, path, numbers, events=tools, clock=self._clock), Classes(events=TOOLS)
-
     @property
     def _clock(self) -> Clock:
         return Clock(as_rate(self.options.fps or FPS).limit_denominator(1001))
 
 
-def _read_tools(path: Path) -> tuple[Integers, NDArray[np.int8]]:
+def _read_tools(path: Path, video: Video) -> tuple[Integers, NDArray[np.int8]]:
     """Read rows of a frame number, and a 0 or 1 for each tool."""
     sheet = read_sheet(path, dict.fromkeys(("Frame", *TOOLS), ()), ("Frame", *TOOLS))
     if sheet.faults:
@@ -84,31 +82,23 @@ def _read_tools(path: Path) -> tuple[Integers, NDArray[np.int8]]:
     numbers = per_video.whole_numbers([cells["Frame"] for cells in rows], path, "frame")
     tools = np.array([[cells[tool] == "1" for tool in TOOLS] for cells in rows], np.int8)
     order = per_video.frame_order(numbers, path)
-    return numbers[order], tools.reshape(-1, len(TOOLS))[order]
-
-
-def _with_tools(dataset: Dataset, video: Video, path: Path | None) -> Video:
-    """Add the tools, which are labelled once a second. Their faults leave the phases usable."""
-    events = np.full((len(video.numbers), len(TOOLS)), UNLABELLED, np.int8)
-    try:
-        if not path:
-            raise InputError(f"{video.label_file}: has no {video.id}-tool.txt to go with it")
-        numbers, tools = _read_tools(path)
-        shared = np.isin(numbers, video.numbers)
+    if not len(order):
+        raise InputError(f"{path}: labels no frame")
+    if "phase" in video.tracks:
+        shared = np.isin(numbers[order], video.at_rate(None).numbers)
         # The last row may lie a frame past the phases.
         if not shared[:-1].all():
-            raise InputError(f"{path}: frame {numbers[~shared][0]} is not in the file of phases")
-        events[np.searchsorted(video.numbers, numbers[shared])] = tools[shared]
-    except InputError as error:
-        dataset.warn(f"{error}, so this video's tools are unlabelled", video.id)
-    return replace(video, events=events)
+            frame = numbers[order][~shared][0]
+            raise InputError(f"{path}: frame {frame} is not in the file of phases")
+        order = order[shared]
+    return numbers[order], tools[order]
 
 
 def _doubt_rate(dataset: Dataset) -> None:
     """Warn of the files that are numbered one by one, and are too short for that at 25 fps."""
     short = [
         video
-        for video in dataset.videos.values()
+        for video in (video.at_rate(None) for video in dataset.videos.values())
         if len(video.numbers) > 1
         and video.numbers[-1] < FEW_FRAMES
         and np.median(np.diff(video.numbers)) == 1

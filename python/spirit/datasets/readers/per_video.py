@@ -10,15 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.datasets.classes import from_lists, to_lists
-from spirit.datasets.records import MAX_NUMBER, Classes, Dataset, Integers, Video
+from spirit.datasets.classes import difference, from_lists, to_lists
+from spirit.datasets.records import MAX_CELLS, MAX_NUMBER, Classes, Dataset, Integers, Video, plural
 from spirit.errors import InputError, first_line, some
 from spirit.loader import Ontology
-from spirit.tasks import all_tasks
 
 # Reads one file. It raises what makes the file useless, and reports other faults to the dataset.
 ReadOne = Callable[[Dataset, str, Path], tuple[Video, Classes]]
-MAX_CELLS = 1 << 29
 
 
 def read_each(dataset: Dataset, files: Mapping[str, Path], read_one: ReadOne) -> None:
@@ -33,18 +31,17 @@ def read_each(dataset: Dataset, files: Mapping[str, Path], read_one: ReadOne) ->
             except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
                 cause = f"it has no {error}" if isinstance(error, KeyError) else first_line(error)
                 raise InputError(f"{path}: is not a {dataset.format} file: {cause}") from None
-            if not len(video.numbers):
+            if all(track.frames is None and not len(track) for track in video.tracks.values()):
                 raise InputError(f"{path}: labels no frame")
             dataset.videos[id], held[id] = video, classes
     if held:
         dataset.classes = Counter(held.values()).most_common(1)[0][0]
         usual = next(files[id] for id in held if held[id] == dataset.classes)
         for id, classes in held.items():
-            for task in all_tasks():
-                if how := task.difference(classes, dataset.classes):
-                    dataset.error(
-                        f"{files[id]}: its {task.name} differ from {usual.name}'s: {how}", id
-                    )
+            for track in dict.fromkeys([*dataset.classes.tracks, *classes.tracks]):
+                if how := difference(classes, dataset.classes, track):
+                    cause = f"its {plural(track)} differ from {usual.name}'s: {how}"
+                    dataset.error(f"{files[id]}: {cause}", id)
 
 
 def whole_numbers(values: Sequence[Any], path: Path, what: str) -> Integers:

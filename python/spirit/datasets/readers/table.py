@@ -3,85 +3,88 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from fractions import Fraction
-from typing import Annotated
+from collections.abc import Sequence
 
-from pydantic import Field
-
-from spirit.config import options
-from spirit.config.schema import Location
-from spirit.datasets.annotations.annotators import one_each
+from spirit.datasets.annotations.annotators import Combiner
+from spirit.datasets.annotations.answers import Answers
 from spirit.datasets.annotations.columns import LABELS, Named, choose_columns
 from spirit.datasets.annotations.files import LabelFiles
-from spirit.datasets.annotations.intervals import Track, notice_brief, read_tracks
-from spirit.datasets.annotations.labels import Labeller, implied_classes
+from spirit.datasets.annotations.labellings import Labellings
+from spirit.datasets.annotations.labels import Labeller
 from spirit.datasets.annotations.sheets import PLACING
+from spirit.datasets.annotations.spans import Labelling
+from spirit.datasets.annotations.timing import Timing
 from spirit.datasets.annotations.videos import Videos
 from spirit.datasets.catalogue import FACTS, read_facts
 from spirit.datasets.classes import read_classes
 from spirit.datasets.readers import base
-from spirit.datasets.records import Classes, Dataset
+from spirit.datasets.records import Classes, Dataset, Video
 from spirit.datasets.spreadsheet import header_key
 from spirit.errors import InputError, some, suggestion
 
 
 class Reader(base.Reader):
     layout = "video files, and their labels in a table or an annotation tool's file"
-
-    class Options(options.Options):
-        classes: Location | None = None
-        columns: dict[str, str | list[str]] = Field(default_factory=dict)
-        steps: bool = False
-        fps: Annotated[float, Field(ge=1, le=1000)] | None = None
-        annotator: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    Options = Answers
 
     def read(self, dataset: Dataset) -> None:
         named = dataset.root if dataset.root.is_file() else None
         dataset.root = named.parent if named else dataset.root
-        fps = self.options.fps
-        videos = Videos(dataset.root, Fraction(fps).limit_denominator(1001) if fps else None)
-        files = LabelFiles(dataset, videos, self._columns())
-        tracks: list[Track] = []
+        videos = Videos(dataset.root, self.options)
+        files, timing = LabelFiles(dataset, videos, self._columns()), Timing(dataset, videos)
+        of_labels = {k: v for k, v in files.columns.items() if k not in PLACING and k not in FACTS}
+        found: list[Labelling] = []
         for table in files.tables(named):
             with dataset.collecting():
-                columns = choose_columns(dataset, table, {} if table.is_review else files.columns)
-                tracks += read_tracks(dataset, table, columns, videos)
-        if not (tracks := one_each(dataset, tracks, self.options.annotator)):
+                columns = choose_columns(dataset, table, {} if table.is_review else of_labels)
+                found += Labellings(dataset, table, columns, timing)
+        if not (labellings := Combiner(dataset, self.options).one_each(found)):
             return
-        _require_named_columns(files)
-        if fps and not videos.fps_was_used:
-            dataset.warn("data.format_options.fps: not used, since no labels count frames")
-        notice_brief(dataset, tracks)
-
-        dataset.classes = implied_classes(dataset, tracks, self._listed_classes(dataset))
-        labeller = Labeller(dataset)
-        labeller.report_unlisted(tracks)
-        labeller.notice_without_events(tracks)
-        facts = read_facts(dataset, files.catalogues, videos)
+        if not all(labelling.is_review for labelling in found):
+            _require_named_columns(files)
+        # Predictions count if they are all that was asked for, and are no part of a dataset.
+        is_asked_for = bool(named) or not videos.ids
+        predictions = self.with_predictions and is_asked_for and _all_reviews(found, named)
+        labeller = Labeller(dataset, labellings, self._listed_classes(dataset), predictions)
+        labeller.report_unlisted()
+        dataset.classes = labeller.classes
+        facts = read_facts(dataset, files.catalogues, videos, files.with_facts)
         by_video = defaultdict(list)
-        for track in tracks:
-            by_video[track.video].append(track)
+        for labelling in labellings:
+            by_video[labelling.video].append(labelling)
         for id in sorted(by_video):
             with dataset.collecting(id):
-                dataset.videos[id] = labeller.video(id, by_video[id], facts[id])
+                videos.require_one(id)
+                own = [one for one in by_video[id] if dataset.classes.names(one.track)]
+                tracks = {one.track: labeller.track(one) for one in own}
+                last = max((track.last_second for track in tracks.values()), default=0)
+                clock = timing.numbering(id, last)
+                path = by_video[id][0].path
+                dataset.videos[id] = Video(id, path, tracks=tracks, clock=clock, facts=facts[id])
+        if self.options.fps and not videos.fps_was_used:
+            dataset.warn("data.format_options.fps: not used, since no labels count frames")
 
     def _columns(self) -> Named:
-        known = [*PLACING, *LABELS, *FACTS]
-        named = {"phase": ["step"]} if self.options.steps else {}
+        known = [*PLACING, *LABELS, *FACTS, "step"]
+        named = {}
         for key, names in self.options.columns.items():
-            if key not in known:
-                hint = suggestion(key, known) or f"; there are {', '.join(known)}"
+            # Any other key is a track of the user's own, unless it looks like a slip.
+            if key not in known and (hint := suggestion(key, known, closeness=0.75)):
                 raise InputError(f"unknown key data.columns.{key}{hint}")
             named[key] = [names] if isinstance(names, str) else names
             if len(named[key]) != 1 and key != "event":
                 raise InputError(f"data.columns.{key} must name one column")
-        return named
+        return {"phase": ["step"]} | named if self.options.steps else named
 
     def _listed_classes(self, dataset: Dataset) -> Classes:
         path = self.options.classes or dataset.root / "classes.json"
         if self.model_classes:
             return self.model_classes
         return read_classes(path) if self.options.classes or path.exists() else Classes()
+
+
+def _all_reviews(labellings: Sequence[Labelling], named: object) -> bool:
+    return bool(named) or all(labelling.is_review for labelling in labellings)
 
 
 def _require_named_columns(files: LabelFiles) -> None:

@@ -98,7 +98,7 @@ def sources(model: Model) -> list[Source]:
     if model.backbone_weights or not model.pretrained:
         return []
     if about.hf_hub_id:
-        files = WEIGHTS
+        files: tuple[str, ...] = WEIGHTS
         if file := about.hf_hub_filename:
             # timm prefers a file's twin in safetensors, which open_clip names in its own way.
             twin = file.replace("pytorch_model", "model").removesuffix(".bin") + ".safetensors"

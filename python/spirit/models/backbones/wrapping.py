@@ -17,7 +17,8 @@ def wrap_method(module: nn.Module, name: str, wrapper: Function) -> None:
     The module moves to a subclass. A bound method that was stored on it would refer back to it,
     and keep its weights on the GPU until Python's collector happened to run.
     """
-    module.__class__ = _subclass(type(module), name, wrapper)
+    kind: type = type(module)
+    module.__class__ = _subclass(kind, name, wrapper)
 
 
 @cache

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import tomli_w
 
 from spirit.config.schema import LEAVE_ONE_OUT, Data
-from spirit.datasets.recordings import open_dataset
+from spirit.datasets.layout import attach_recordings
+from spirit.datasets.rates import check_rate, suitable_rate
+from spirit.datasets.recordings import announce, open_labels
+from spirit.datasets.records import Dataset
 from spirit.datasets.splits import PARTS, SPLIT_KEYS, leaks, make_split
-from spirit.errors import InputError
+from spirit.errors import InputError, log, some
 from spirit.plugins import file_of, with_file
-from spirit.tasks import task_named, tasks_of
+from spirit.tasks import all_tasks, task_named, tasks_of
 
 _SHARED = """\
 # Train with `spirit train THIS_FILE`. Every key is described in docs/config.md.
@@ -19,7 +24,8 @@ task = "{task}"
 {source}# Split: {split}. Videos of one case are on one side.
 # To test on each case in turn: spirit train THIS_FILE --set data.split=leave-one-out
 {cases}{lists}size = {size}  # height and width that frames are resized to
-clip_len = {clip_len}       # frames that each prediction sees, one per second
+label_fps = {label_fps}      # labels and predictions per second
+clip_len = {clip_len}       # frames that each prediction sees
 {tables}
 [model]
 # Small and frozen, so frames are encoded once and training works without a GPU.
@@ -50,11 +56,50 @@ _NO_CASES = """\
 """
 
 
+def _settled(data: Data, dataset: Dataset, track: str) -> Data:
+    """Add what the files left open and all decided alike, so that later reads decide nothing."""
+    tables: dict[str, Any] = {"columns": {}, "format_options": {}}
+    for key, values in dataset.settled.items():
+        table, _, name = key.partition(".")
+        if len(values) == 1 and (value := next(iter(values))) is not None:
+            is_columns = isinstance(value, tuple)
+            tables[table][name] = (
+                (list(value) if name == "event" else value[0]) if is_columns else value
+            )
+    settled = {table: tables[table] | getattr(data, table) for table in tables}
+    if "label_fps" not in data.model_fields_set:
+        settled["label_fps"] = suitable_rate(dataset, track)
+    return data.model_copy(update={key: value for key, value in settled.items() if value})
+
+
 def starter_config(data: Data, name: str | None) -> str:
-    dataset = open_dataset(data)
-    dataset.require_videos(dataset.ids)
-    task = task_named(name) if name else tasks_of(dataset.classes)[0]
+    dataset = open_labels(data)
+    attach_recordings(dataset)
+    tasks = [task_named(name)] if name else tasks_of(dataset.classes)
+    if not tasks:
+        dataset.require_videos(dataset.ids)
+        tracks = some(dataset.classes.tracks)
+        raise InputError(
+            f"{dataset.root}: has no phases, triplets or events, but {tracks}. Name one "
+            "to learn with --set data.columns.phase=NAME or data.columns.event=NAME"
+        )
+    task, others = tasks[0], [other.name for other in tasks[1:]]
+    # A track that cannot be read might have been the first choice.
+    dataset = dataset.for_tracks(
+        [task.track] if name else [t.track for t in all_tasks()[: all_tasks().index(task) + 1]]
+    )
     task.require(dataset)
+    data = _settled(data, dataset, task.track)
+    check_rate(dataset, task.track, data.label_fps, is_chosen=True)
+    announce(dataset)
+    dataset.require_videos(dataset.ids)
+    labelled = dataset.labelled_for(task.track)
+    unlabelled = [id for id in dataset.ids if id not in labelled.videos]
+    if unlabelled:
+        log.warning("%s: have no %s, and are not used", some(unlabelled), task.name)
+    if others:
+        log.info("The config is for %s. For %s, give --task", task.name, " or ".join(others))
+    dataset = labelled
     split = make_split(dataset, data)
     listed = [id for ids in split.lists.values() for id in ids]
     if data.model_fields_set & {*PARTS, "split", "split_file"}:
@@ -74,7 +119,7 @@ def starter_config(data: Data, name: str | None) -> str:
         lists = {part: lists[part] for part in PARTS if getattr(data, part) is not None}
     if file := file_of(data.format):
         data = data.model_copy(update={"format": with_file(data.format, file.absolute())})
-    written = {*PARTS, *SPLIT_KEYS, "size", "clip_len"}
+    written = {*PARTS, *SPLIT_KEYS, "size", "clip_len", "label_fps"}
     source = data.model_dump(mode="json", exclude=written, exclude_defaults=True)
     source["format"] = data.format
     tables = {
@@ -87,6 +132,7 @@ def starter_config(data: Data, name: str | None) -> str:
         source=tomli_w.dumps(source),
         tables="\n" + tomli_w.dumps({"data": tables}) if tables else "",
         size=list(data.size),
+        label_fps=data.label_fps,
         split=LEAVE_ONE_OUT if in_turn else split.name,
         cases="" if has_cases else _NO_CASES,
         lists=tomli_w.dumps({"split": LEAVE_ONE_OUT} | lists if in_turn else lists),
