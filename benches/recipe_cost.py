@@ -10,13 +10,11 @@ import sys
 from collections.abc import Callable
 
 import torch
-from spirit.config.experiments import load_single
 from spirit.config.schema import Config
 from spirit.config.stages import stage_config
 from spirit.datasets.classes import published
+from spirit.experiment.variants import load_single
 from spirit.models.create import random_model
-from spirit.recipes.fast import is_fast
-from spirit.recipes.usual import stages_of
 from torch.utils.flop_counter import FlopCounterMode
 
 
@@ -26,11 +24,11 @@ def gmacs(work: Callable[[], object]) -> float:
     return counter.get_total_flops() / 2e9
 
 
-def stage_gmacs(config: Config, reordered: bool) -> float:
+def stage_gmacs(config: Config) -> float:
     data = config.data
     with torch.device("meta"):
         model = random_model(config, published("multibypass")).to("meta")
-        if reordered:
+        if config.train.reorder_attention:
             model.head.reorder_for_speed()
         index = torch.arange(len(model.card.offsets))[None]
         pixels = torch.zeros(index.shape[1], *data.size, 3, dtype=torch.uint8)
@@ -52,10 +50,10 @@ def stage_gmacs(config: Config, reordered: bool) -> float:
 
 for name in sys.argv[1:]:
     config, total = load_single(name), 0
-    for stage in stages_of(config):
+    for stage in config.stages:
         if stage.objective != "supervised":
             sys.exit(f"{name}: only supervised stages are counted, and {stage.name} is not one")
         settings = stage_config(config, stage)
-        total += (cost := stage_gmacs(settings, is_fast(config)))
+        total += (cost := stage_gmacs(settings))
         print(f"{name}, {stage.name}: {settings.train.epochs} epochs, {cost:,.0f} GMACs")
     print(f"{name}: {total:,.0f} GMACs for each training frame")

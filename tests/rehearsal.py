@@ -12,24 +12,23 @@ from unittest import mock
 import numpy as np
 import torch
 from footage import write_folder
-from spirit.config.experiments import load_single
+from spirit.bench.trials import OneVideo
+from spirit.config.schema import Stage
 from spirit.datasets.classes import published
 from spirit.datasets.records import Video
 from spirit.datasets.sampling import Recording
 from spirit.devices import Device
+from spirit.experiment.variants import load_single
 from spirit.loader import open_frames
 from spirit.machine import Machine
 from spirit.models.create import random_model
 from spirit.processes import ALONE, Processes
 from spirit.training import replicas
-from spirit.training.curriculum import Curriculum, CurriculumOptions
-from spirit.training.distillation import Distillation
-from spirit.training.optimiser import Optimisation, Updater
-from spirit.training.self_training import SelfTraining
-from spirit.training.sequence import Track, WholeVideos
-from spirit.training.soft_labels import soft_labels
-from spirit.training.supervised import Supervised
-from spirit.training.terl import TailEnhanced, TerlOptions
+from spirit.training.feature_cache import FeatureCache
+from spirit.training.objectives import self_training, sequence, soft_labels
+from spirit.training.objectives.base import StageContext, objective_of
+from spirit.training.optimiser import Updater
+from spirit.trust import NO_CODE
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -95,7 +94,7 @@ def configure(name, *settings):
 def build_model(config):
     """Make a config's model on the host, as a run does."""
     model = random_model(config, CLASSES)
-    if config.fast.enabled:
+    if config.train.reorder_attention:
         model.head.reorder_for_speed()
     return model
 
@@ -104,56 +103,57 @@ def attach_sequence(model, config):
     return model.attach_sequence(config.sequence.model, config.sequence.options)
 
 
-def build_stage(stage, config, machine):
-    """Return a stage's objective on generated data. This is the one place that knows the stages."""
-    model = build_model(config).to(machine.device.place)
-    rng = np.random.default_rng(0)
-    seconds = np.arange(SECONDS)
-    phases = seconds % len(CLASSES.phases)
-    if stage == "sequence":
-        attach_sequence(model, config).to(machine.device.place)
-        np.save("features.npy", rng.random((SECONDS, model.feature_width), np.float32))
-        return WholeVideos(model, [Track("a", Path("features.npy"), phases)], [], 1, 0, machine)
+def build_objective(name, config, machine):
+    """Return an objective on one generated video. Whatever it would read from files is made up."""
+    stage, rng, seconds = Stage(objective=name), np.random.default_rng(0), np.arange(SECONDS)
     folder = write_folder(Path("frames"), range(SECONDS * config.data.fps))
     triplets = rng.random((SECONDS, len(CLASSES.ontology.triplets))) < 0.1
-    frames = open_frames(folder, size=config.data.size)
-    videos = [Recording(Video("a", folder, seconds, triplets, phases), frames, config.data.fps)]
-    if stage == "distillation":
-        teacher = build_model(config).to(machine.device.place)
-        # Whether the two share their frozen weights is read once, before any step.
-        with mock.patch("torch.equal", return_value=True):
-            return Distillation(model, teacher, videos, [], config, machine)
-    if stage == "self-training":
-        return SelfTraining(model, videos, videos, [1] * len(CLASSES.phases), config, machine)
-    if stage == "terl":
-        return TailEnhanced(model, videos, [], TerlOptions(), config, machine)
-    if stage == "curriculum":
-        bank = rng.random((SECONDS, model.feature_width), np.float32)
-        return Curriculum(model, videos, bank, CurriculumOptions(), config, machine)
-    targets = [soft_labels(model, videos[0].video, [], 1)] if stage == "soft-labels" else []
-    if stage == "cached":
-        np.save("tokens.npy", rng.random((len(frames), *model.tokeniser.shape), np.float32))
-        with mock.patch("spirit.training.supervised.FeatureCache") as cache:
-            cache.return_value.tokens.return_value = [Path("tokens.npy")]
-            return Supervised(model, videos, [], config, machine)
-    return Supervised(model, videos, [], config, machine, needs_frames=True, targets=targets)
+    video = Video("a", folder, seconds, triplets, seconds % len(CLASSES.phases))
+    recording = Recording(video, open_frames(folder, size=config.data.size), config.data.fps)
+    config = config.model_copy(update={"train": config.train.model_copy(update={"init": folder})})
+    kind, corpus, model = objective_of(stage), OneVideo(config, recording), build_model(config)
+    if kind.on_top:
+        model = kind.create_model(corpus, model)
+    teachers = [build_model(config).to(META.place) for _ in range(kind.teacher_counts[0])]
+    tokens, features = Path("tokens.npy"), Path("features.npy")
+    np.save(tokens, rng.random((len(recording.frames), *model.tokeniser.shape), np.float32))
+    np.save(features, rng.random((SECONDS, model.feature_width), np.float32))
+    card = mock.Mock(train_counts=[1] * len(CLASSES.phases))
+    with (
+        mock.patch.multiple(
+            FeatureCache,
+            __init__=lambda *_: None,
+            tokens=lambda _, recordings: [tokens] * len(recordings),
+        ),
+        mock.patch.multiple(
+            self_training,
+            _source_recordings=lambda *_: [recording],
+            weights_of=Path,
+            read_card=lambda _: card,
+        ),
+        mock.patch.object(sequence, "extract", return_value=[(video, seconds, features)]),
+        mock.patch.object(soft_labels, "teacher_scores", return_value=[{}]),
+        # These read or move values once, before any step.
+        mock.patch("torch.equal", return_value=True),
+        mock.patch("torch.nn.Module.cpu"),
+    ):
+        return kind(StageContext(stage, model.to(META.place), teachers, corpus, machine, NO_CODE))
 
 
-def rehearse_step(stage, config):
-    """Take one update on the meta device: forward, loss, backward and the optimiser."""
-    machine = Machine(config.runtime, META, ALONE)
-    objective = build_stage(stage, config, machine)
+def rehearse_step(name, config):
+    """Take an objective's update on the meta device: forward, loss, backward and the optimiser."""
+    objective = build_objective(name, config, Machine(config.runtime, META, ALONE))
     batches = objective.batches(0, 0)
     parts = [
         {name: torch.from_numpy(array).to(META.place) for name, array in next(batches)[0].items()}
-        for _ in range(objective.parts)
+        for _ in range(objective.accumulate)
     ]
     # torch does not list the meta device among those that have fused kernels.
     with (
         mock.patch.object(import_module("torch.optim.adam"), "_device_dtype_check_for_fused"),
         mock.patch("torch.nn.utils.clip_grad._device_has_foreach_support", return_value=True),
     ):
-        updater = Updater(objective, Optimisation(stage, config.train), machine)
+        updater = Updater(objective)
         objective.module.train()
         with DeviceOnly():
             loss = updater.step(parts, 0)

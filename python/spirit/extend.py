@@ -1,4 +1,4 @@
-"""The classes that a head, loss, sequence model, backbone or reader of your own derives from.
+"""The classes that a head, loss, objective or other part of your own derives from.
 
 Name your class in the config, as in `model.head = "my_idea.py:Head"`. See docs/extending.md.
 """
@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from spirit.models.heads.base import HeadContext as HeadContext
     from spirit.models.layers import in_clips as in_clips
     from spirit.models.sequence.base import SequenceModel as SequenceModel
+    from spirit.training.objectives.base import Objective as Objective
+    from spirit.training.objectives.base import StageContext as StageContext
+    from spirit.training.objectives.supervised import Supervised as Supervised
 
 # Imported on first use, so that a reader does not wait for torch.
 _MODULES = {
@@ -42,6 +45,9 @@ _MODULES = {
     "HeadContext": "spirit.models.heads.base",
     "in_clips": "spirit.models.layers",
     "SequenceModel": "spirit.models.sequence.base",
+    "Objective": "spirit.training.objectives.base",
+    "StageContext": "spirit.training.objectives.base",
+    "Supervised": "spirit.training.objectives.supervised",
 }
 __all__ = list(_MODULES)
 

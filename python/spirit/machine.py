@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from spirit.config.schema import Runtime
 from spirit.devices import Device, allow_tf32
-from spirit.processes import Processes
+from spirit.processes import Processes, joining
 
 
 @dataclass(frozen=True)
@@ -23,3 +25,11 @@ class Machine:
 
     def under(self, runtime: Runtime) -> Machine:
         return Machine(runtime, Device.choose(runtime), self.processes)
+
+
+@contextmanager
+def start_machine(runtime: Runtime) -> Iterator[Machine]:
+    """Choose the device, and join any other processes that `torchrun` has started."""
+    device = Device.choose(runtime)
+    with joining(device) as processes:
+        yield Machine(runtime, device, processes)

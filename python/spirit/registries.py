@@ -43,15 +43,17 @@ BACKBONES = Registry("model.backbone", "spirit.models.backbones.custom:ImageEnco
 VIDEO_BACKBONES = ("i3d", "slowfast", "timesformer", "swin3d")
 OBJECTIVES = Registry(
     "stages.objective",
-    "spirit.training.objective:Objective",
+    "spirit.training.objectives.base:Objective",
     {
-        "supervised": "spirit.training.supervised:Supervised",
-        "distillation": "spirit.training.distillation:Distillation",
-        "soft-labels": "spirit.training.soft_labels:SoftLabels",
-        "terl": "spirit.training.terl:TailEnhanced",
-        "curriculum": "spirit.training.curriculum:Curriculum",
-        "self-training": "spirit.training.self_training:SelfTraining",
-        "sequence": "spirit.training.sequence:WholeVideos",
+        "supervised": "spirit.training.objectives.supervised:Supervised",
+        "distillation": "spirit.training.objectives.distillation:Distillation",
+        "soft-labels": "spirit.training.objectives.soft_labels:SoftLabels",
+        "terl": "spirit.training.objectives.terl:TailEnhanced",
+        "curriculum": "spirit.training.objectives.curriculum:Curriculum",
+        "self-training": "spirit.training.objectives.self_training:SelfTraining",
+        "sequence": "spirit.training.objectives.sequence:WholeVideos",
+        "none": "spirit.training.objectives.untrained:Untrained",
+        "unchanged": "spirit.training.objectives.untrained:Unchanged",
     },
 )
 TASKS = Registry(

@@ -12,9 +12,9 @@ import openpyxl
 import pytest
 from command import refused, results, sets, spirit
 from footage import write, write_folder
-from spirit.config.experiments import load_single
 from spirit.datasets.readers import read_labels
 from spirit.errors import InputError
+from spirit.experiment.variants import load_single
 
 # 4 s at 25 fps. The phase changes at frame 50, exactly on a sample, so one frame's slip shows.
 WANTED = ["open", "open", "cut", "cut"]

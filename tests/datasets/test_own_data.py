@@ -5,7 +5,7 @@ from pathlib import Path
 from command import BACKBONE, HEAD, invoke, refused, results, sets, spirit
 from footage import write, write_folder
 from PIL import Image
-from spirit.config.experiments import load_single
+from spirit.experiment.variants import load_single
 
 
 def test_from_a_hospitals_folder_to_a_report(tmp_path, monkeypatch):

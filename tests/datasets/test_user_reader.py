@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from command import TINY_PHASES, refused, results, sets, spirit
 from footage import write_folder
-from spirit.config.experiments import load_single
+from spirit.experiment.variants import load_single
 
 READER = """
 import json

@@ -227,7 +227,7 @@ def test_an_edited_loss_trains_a_new_classifier(phases):
 
 
 def test_an_edit_to_the_package_trains_a_new_classifier(phases, phase_run, monkeypatch):
-    from spirit.recipes import reuse
+    from spirit.experiment import reuse
 
     assert "reusing" in spirit(*phases).stderr
     package = Path(shutil.copytree(reuse.PACKAGE, "package"))

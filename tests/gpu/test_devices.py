@@ -9,11 +9,11 @@ import torch
 from command import TINY, fake_program, refused, sets, spirit
 from footage import write_folder
 from spirit import nvidia, processes
-from spirit.config.experiments import load_single
 from spirit.config.schema import Runtime
 from spirit.datasets.classes import published
 from spirit.devices import Device
 from spirit.errors import InputError
+from spirit.experiment.variants import load_single
 from spirit.inference import Predictor, Stream
 from spirit.machine import Machine
 from spirit.models.backbones.compiling import compile_blocks

@@ -58,7 +58,7 @@ def video(name):
 
 FAST_HEAD = triplets(
     *DINOV3,
-    "fast.enabled=true",
+    "train.reorder_attention=true",
     "model.frozen_blocks=all",
     "model.width=64",
     "data.lookback=[5,60]",
@@ -88,7 +88,7 @@ STEPS = {
     # The rehearsal finds the parameters that had a gradient by their momentum.
     "terl": ("terl", configure("terl", *SMALL, *DINOV3, "train.momentum=0.9")),
     "curriculum": ("curriculum", configure("curconmix", *SMALL, *DINOV3)),
-    "fast head": ("cached", FAST_HEAD),
+    "fast head": ("supervised", FAST_HEAD),
     "self-training": ("self-training", phases(*DINOV3)),
     **{
         name: ("sequence", config)

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import torch
 from command import BACKBONE, HEAD
-from spirit.config.experiments import load_single
 from spirit.datasets.classes import from_lists
+from spirit.experiment.variants import load_single
 from spirit.models.create import random_model
 from spirit.models.weights import save_model
 

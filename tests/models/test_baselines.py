@@ -10,10 +10,10 @@ import pytest
 import torch
 from command import SMALL_RDV, refused, results, sets
 from spirit.bench.counts import model_without_values
-from spirit.config.experiments import load_single
 from spirit.config.schema import Model
 from spirit.datasets.classes import published
 from spirit.errors import InputError
+from spirit.experiment.variants import load_single
 from spirit.models.backbones import create_backbone, surgical
 from spirit.models.create import random_model
 from spirit.models.heads.rendezvous.components import GuidedAttention, TemporalAttention

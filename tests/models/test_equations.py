@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 import torch
-from spirit.config.experiments import load_single
 from spirit.datasets.classes import published
+from spirit.experiment.variants import load_single
 from spirit.loader import Ontology
 from spirit.models.create import head_of
 from spirit.models.heads.base import HeadContext

@@ -4,10 +4,10 @@ import pytest
 import timm
 import torch
 from command import HEAD
-from spirit.config.experiments import load_single
 from spirit.config.schema import Model
 from spirit.datasets.classes import published
 from spirit.errors import InputError
+from spirit.experiment.variants import load_single
 from spirit.models import text
 from spirit.models.backbones import create_backbone
 from spirit.models.create import create_model, random_model

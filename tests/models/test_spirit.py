@@ -3,10 +3,10 @@ import pytest
 import torch
 from command import TINY
 from footage import write_folder
-from spirit.config.experiments import load_single
 from spirit.config.schema import Runtime
 from spirit.datasets.classes import published
 from spirit.devices import Device
+from spirit.experiment.variants import load_single
 from spirit.inference.recordings import clip_outputs
 from spirit.loader import ClipLoader, open_frames
 from spirit.models.backbones.compiling import compile_blocks

@@ -11,8 +11,8 @@ from command import BACKBONE, HEAD, REPOSITORY, sets, spirit
 from footage import write, write_folder
 from spirit.api.train import train
 from spirit.cli import main
-from spirit.config.experiments import load
 from spirit.config.settings import parse_overrides
+from spirit.experiment.variants import load
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 

@@ -6,8 +6,8 @@ from command import REPOSITORY, TINY, python, results, sets, spirit
 from footage import write
 from spirit.cli import main
 
-FLOW = """loader config demo datasets predictions evaluation tasks models losses live inference
-review export training recipes api bench cli"""
+FLOW = """loader config demo datasets predictions evaluation tasks models recipes losses live
+inference review export training experiment api bench cli"""
 
 
 def test_imports_follow_the_flow_of_data():

@@ -18,8 +18,8 @@ from hub import TOKEN, local_hub
 from huggingface_hub import constants
 from safetensors.torch import load_file, save
 from spirit import versions
-from spirit.config.experiments import load_single
 from spirit.config.settings import settings_of, tomllib
+from spirit.experiment.variants import load_single
 from spirit.models.backbones import video
 from spirit.models.backbones.base import Backbone
 from spirit.models.downloads import Address

@@ -10,18 +10,17 @@ import torch
 from command import BACKBONE, SMALL_RDV, refused, sets, spirit, torchrun
 from mishaps import assert_same_weights, stop
 from safetensors.torch import load_file
-from spirit.config.experiments import load_single
 from spirit.datasets.corpus import open_corpus
 from spirit.devices import Device
+from spirit.experiment.variants import load_single
 from spirit.inference import Predictor, Stream
 from spirit.loader import open_frames
 from spirit.losses.contrast import EMPTY, KeyQueue, candidate_contrast, queue_contrast
 from spirit.machine import Machine
 from spirit.models.create import create_model
 from spirit.processes import ALONE
-from spirit.registries import OBJECTIVES
-from spirit.training.objective import StageContext
-from spirit.training.optimiser import Optimisation, Updater
+from spirit.training.objectives.base import StageContext, objective_of
+from spirit.training.optimiser import Updater
 from spirit.trust import NO_CODE
 from torch.nn.functional import cosine_similarity, normalize
 
@@ -44,12 +43,10 @@ def settings(name, root):
 
 def first_objective(name, root, *more):
     config = load_single(name, [*settings(name, root), *more])
-    corpus, stage = open_corpus(config), config.stages[0] if config.stages else None
-    kind = OBJECTIVES.find(stage.objective if stage else "supervised")
-    options = kind.Options(**stage.options if stage else {})
+    corpus, stage = open_corpus(config), config.stages[0]
     machine = Machine(config.runtime, Device.choose(config.runtime), ALONE)
     model = create_model(config, corpus.dataset.classes)
-    return kind.for_stage(StageContext(model, [], options, corpus, machine, NO_CODE)), config
+    return objective_of(stage)(StageContext(stage, model, [], corpus, machine, NO_CODE)), config
 
 
 def first_part(objective, epoch=0):
@@ -57,8 +54,8 @@ def first_part(objective, epoch=0):
 
 
 def test_rdvs_three_groups_follow_their_own_schedules(triplet_data):
-    objective, config = first_objective("rit", triplet_data)
-    updater = Updater(objective, Optimisation("train", config.train), objective.machine)
+    objective, _ = first_objective("rit", triplet_data)
+    updater = Updater(objective)
     updater.step([first_part(objective)], step := 41 * objective.steps)
     rates = {p: group["lr"] for group in updater.optimiser.param_groups for p in group["params"]}
     model = objective.module

@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 from command import BACKBONE, HEAD, REPOSITORY, SMALL_RDV, sets, spirit
-from spirit.config.experiments import load, load_experiment, load_single
-from spirit.config.reference import reference
+from spirit.cli.reference import reference
 from spirit.config.settings import parse_overrides, shipped_names
 from spirit.errors import InputError
+from spirit.experiment.variants import load, load_experiment, load_single
 from spirit.runs.folder import Run
 
 SMALL_VIDEO = {

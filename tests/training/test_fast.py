@@ -10,15 +10,14 @@ from command import BACKBONE, HEAD, refused, sets, spirit
 from footage import write_folder
 from mishaps import LISTS, assert_same_weights, stop
 from safetensors.torch import load_file
-from spirit.config.experiments import load_single
 from spirit.config.stages import stage_config
 from spirit.demo.hard import write_hard_triplets
+from spirit.experiment.variants import load_single
 from spirit.inference import Predictor, Stream
 from spirit.loader import open_frames
 from spirit.models.heads.base import HeadContext
 from spirit.models.heads.peak import PeakHead
 from spirit.models.recogniser import Recogniser
-from spirit.recipes.usual import stages_of
 from spirit.runs.folder import Run
 from spirit.training.optimiser import Updater
 
@@ -37,7 +36,7 @@ EVERYTHING = sets(
 
 
 def stage_names(*settings):
-    return [stage.name for stage in stages_of(load_single("demo", settings))]
+    return [stage.name for stage in load_single("demo", settings).stages]
 
 
 @pytest.fixture
@@ -86,8 +85,8 @@ def test_the_peak_head_weighs_each_token_by_its_own_score():
 @pytest.mark.parametrize("name", ["allcenters", "crossval", "challenge", "cholect45", "cholect50"])
 def test_a_fast_config_ends_in_the_model_of_its_plain_one(name):
     plain, fast = load_single(name), load_single(f"{name}-fast")
-    assert [stage.name for stage in stages_of(plain)] == ["train"]
-    last = stage_config(fast, stages_of(fast)[-1])
+    assert [stage.name for stage in plain.stages] == ["train"]
+    last = stage_config(fast, fast.stages[-1])
     assert last.data == plain.data
     assert last.model.model_dump() == plain.model.model_dump() | {"frozen_blocks": "all"}
 

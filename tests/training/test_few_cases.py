@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 import torch
 from command import BACKBONE, refused, results, sets, spirit
-from spirit.config.experiments import load, load_experiment, load_single
 from spirit.config.schema import Data
 from spirit.config.settings import settings_of
 from spirit.datasets.recordings import open_dataset
 from spirit.datasets.splits import make_split
+from spirit.experiment.folds import with_folds
+from spirit.experiment.variants import load, load_experiment, load_single
 from spirit.inference import Predictor, Stream
 from spirit.loader import open_frames
 from spirit.models.create import random_model
 from spirit.models.recogniser import Recogniser
-from spirit.recipes.folds import with_folds
 from spirit.runs.folder import Run
 
 FROZEN = sets(*BACKBONE, "model.frozen_blocks=all", "train.batch_size=64")

@@ -6,21 +6,23 @@ import numpy as np
 import pytest
 import torch
 from command import TINY
-from spirit.config.experiments import load_single
 from spirit.config.schema import Distill
 from spirit.datasets.corpus import open_corpus
 from spirit.devices import Device
+from spirit.experiment.variants import load_single
 from spirit.loader._labels import LEVELS
 from spirit.losses.cross_entropy import positive_weights
 from spirit.losses.distillation import sample_weights
 from spirit.machine import Machine
 from spirit.models.create import create_model
 from spirit.processes import ALONE
-from spirit.training.distillation import Distillation
 from spirit.training.loop import updates
-from spirit.training.optimiser import Optimisation, Updater, backbone_rates
+from spirit.training.objectives.base import StageContext
+from spirit.training.objectives.distillation import Distillation
+from spirit.training.objectives.self_training import PseudoLabeller
+from spirit.training.optimiser import Updater, backbone_rates
 from spirit.training.schedules import schedule
-from spirit.training.self_training import PseudoLabeller
+from spirit.trust import NO_CODE
 from torch.utils._python_dispatch import TorchDispatchMode
 
 
@@ -46,8 +48,10 @@ def prepared(triplet_data, *settings):
     student, teacher = (create_model(config, corpus.dataset.classes) for _ in range(2))
     for parameter in teacher.parameters():
         parameter.data += 0.3 * torch.randn_like(parameter) * parameter.requires_grad
-    task = Distillation(student, teacher, corpus.recordings("train"), [], config, machine)
-    return task, next(updates(task, machine, 0, 0))[0]
+    task = Distillation(
+        StageContext(config.stages[1], student, [teacher], corpus, machine, NO_CODE)
+    )
+    return task, next(updates(task, 0, 0))[0]
 
 
 @pytest.mark.parametrize(("batch", "temperature", "beta"), [(16, 1, 1), (4, 2, 0.1)])
@@ -106,7 +110,7 @@ def test_teacher_and_student_share_the_frozen_pass(triplet_data):
 @pytest.mark.parametrize("parts", [1, 2])
 def test_a_step_reads_no_value_back_from_the_device(triplet_data, parts):
     task, batch = prepared(triplet_data, f"runtime.accumulate={parts}")
-    updater, seen = Updater(task, Optimisation("student", task.config.train), task.machine), set()
+    updater, seen = Updater(task), set()
 
     class Recording(TorchDispatchMode):
         def __torch_dispatch__(self, operation, types, args=(), kwargs=None):

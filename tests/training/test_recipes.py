@@ -10,7 +10,7 @@ import torch
 from command import TINY, refused, sets, spirit
 from footage import write_folder
 from safetensors.torch import load_file
-from spirit.config.experiments import load_single
+from spirit.experiment.variants import load_single
 from spirit.models.card import read_card
 
 STAGES = """
@@ -64,7 +64,7 @@ def test_a_later_file_replaces_the_stages():
     Path("staged.toml").write_text(STAGES)
     Path("child.toml").write_text('extends = "staged.toml"\n[[stages]]\nname = "only"')
     assert [stage.name for stage in load_single("child.toml").stages] == ["only"]
-    assert load_single("staged.toml", ["stages=[]"]).stages == []
+    assert [stage.name for stage in load_single("staged.toml", ["stages=[]"]).stages] == ["train"]
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,13 @@ def test_too_many_pairs_for_the_memory_are_refused_with_advice():
     rows = [f"{'ab'[k % 2]},0,20,tool{k % 40},verb{k % 7},organ{k % 600}\n" for k in range(2000)]
     Path("data/labels.csv").write_text("video,start,end,instrument,verb,target\n" + "".join(rows))
     data = "data.root=data", "data.format=table", "data.train=[a]", "data.val=[]", "data.test=[b]"
-    command = ["-m", "spirit", "train", "allcenters", *sets(*data, "model.text=learned")]
+    command = [
+        "-m",
+        "spirit",
+        "train",
+        "allcenters",
+        *sets(*data, "model.text=learned", "model.pretrained=false"),
+    ]
     capped = ["prlimit", "--data=8000000000", sys.executable, *command, *sets("runtime.device=cpu")]
     done = subprocess.run(capped, capture_output=True, text=True, timeout=120)
     assert done.returncode == 1

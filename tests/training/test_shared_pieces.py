@@ -13,9 +13,9 @@ from spirit.loader import open_frames
 from spirit.losses.base import LossContext
 from spirit.registries import LOSSES
 from spirit.training.mixup import as_probabilities, mix, smooth
+from spirit.training.objectives.supervised import Supervised
 from spirit.training.optimiser import create_optimiser
 from spirit.training.schedules import rate_share
-from spirit.training.supervised import Supervised
 from timm.data import Mixup
 from timm.scheduler import CosineLRScheduler, StepLRScheduler
 
@@ -142,9 +142,9 @@ def test_soft_labels_are_the_mean_of_teachers_with_other_clips(triplets, triplet
     )
     given, build = {}, Supervised.__init__
 
-    def noting(self, model, train, *others, targets=(), **keywords):
-        given.update(model=model, video=train[0].video, targets=targets)
-        build(self, model, train, *others, targets=targets, **keywords)
+    def noting(self, context, targets=(), **keywords):
+        given.update(video=context.corpus.recordings("train")[0].video, targets=targets)
+        build(self, context, targets=targets, **keywords)
 
     monkeypatch.setattr(Supervised, "__init__", noting)
     spirit("train", "taught.toml", *triplets[2:], "--out", "run")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from spirit.api.train import open_experiment
 from spirit.config.schema import Data
 from spirit.config.settings import Overrides
 from spirit.datasets import checks
@@ -15,7 +14,8 @@ from spirit.datasets.sampling import Recording
 from spirit.datasets.splits import Split, make_split
 from spirit.errors import InputError, Lacking, log, some
 from spirit.evaluation.tables import Cell, Table
-from spirit.recipes import needs
+from spirit.experiment import needs
+from spirit.experiment.opening import open_experiment
 from spirit.tasks import task_named
 
 

@@ -130,17 +130,16 @@ def _evaluate_models(
     split = _noting_seen(corpus, part, runs)
 
     # Only now is torch imported, which takes seconds.
-    from spirit.devices import Device
-    from spirit.machine import Machine
-    from spirit.processes import joining
-    from spirit.recipes.evaluation import Evaluation, predict_together
+    from spirit.experiment.evaluation import Evaluation, predict_together
+    from spirit.machine import start_machine
 
-    device = Device.choose(config.runtime)
-    with joining(device) as processes, session.running(config.cache.budget_gb):
-        machine = Machine(config.runtime, device, processes)
-        with _listing_bad_videos(corpus, part, LoaderError):
-            card, predicted = predict_together(ensemble, corpus, part, machine, trust)
-    if not processes.is_writer:
+    with (
+        start_machine(config.runtime) as machine,
+        session.running(config.cache.budget_gb),
+        _listing_bad_videos(corpus, part, LoaderError),
+    ):
+        card, predicted = predict_together(ensemble, corpus, part, machine, trust)
+    if not machine.processes.is_writer:
         return {}
     selecting = selecting_videos(config, run.about["split"]["lists"]["val"] if run.exists else [])
     evaluation = Evaluation.of(card, predicted, split, part, rules, selecting)

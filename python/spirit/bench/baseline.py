@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from spirit.config.schema import Train
 from spirit.devices import Arrays, Tensors
 from spirit.models.recogniser import Recogniser
-from spirit.training.supervised import Supervised
+from spirit.training.objectives.base import Objective
 
 
 def forward(model: Recogniser, clips: Tensor) -> Tensors:
@@ -18,20 +18,24 @@ def forward(model: Recogniser, clips: Tensor) -> Tensors:
 
 
 def to_device(arrays: Arrays, place: torch.device) -> Tensors:
-    whole = {**arrays, "frames": arrays["frames"][arrays["index"]]}
-    return {name: torch.from_numpy(array).to(place) for name, array in whole.items()}
+    """Give each clip its own copy of its frames."""
+    index = arrays["index"]
+    places = np.arange(index.size).reshape(index.shape)
+    unshared = {"frames": arrays["frames"][index.ravel()], "index": places}
+    return {name: torch.from_numpy(a).to(place) for name, a in {**arrays, **unshared}.items()}
 
 
 class Trainer:
-    def __init__(self, objective: Supervised, train: Train) -> None:
-        self.objective, self.train = objective, train
+    def __init__(self, objective: Objective) -> None:
+        self.objective, self.train = objective, objective.train
         self.parameters = [p for p in objective.module.parameters() if p.requires_grad]
         self.optimiser = torch.optim.AdamW(
-            self.parameters, train.lr, weight_decay=train.weight_decay
+            self.parameters, self.train.lr, weight_decay=self.train.weight_decay
         )
 
     def step(self, batch: Tensors) -> float:
-        loss = self.objective.loss(forward(self.objective.module, batch["frames"]), batch)
+        (run,) = self.objective.passes(self.objective.module, [batch])
+        loss = run()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.parameters, self.train.clip_norm or torch.inf)
         self.optimiser.step()

@@ -8,14 +8,15 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from spirit.config.experiments import load_experiment
-from spirit.config.schema import Config
+from spirit.config.schema import Config, Stage
 from spirit.config.stages import stage_config
 from spirit.datasets.classes import published
 from spirit.datasets.records import Classes
 from spirit.evaluation.tables import Table
+from spirit.experiment.variants import load_experiment
 from spirit.models.create import random_model
 from spirit.models.recogniser import Recogniser
+from spirit.training.objectives.base import objective_of
 
 COLUMNS = {
     "trainable_m": "Trainable parameters, M",
@@ -28,7 +29,7 @@ COLUMNS = {
 def models_of(name: str, overrides: Sequence[str]) -> dict[str, list[Config]]:
     """Return a config's one model, or each of a table's: its title, and its members' settings.
 
-    Of a sweep this is the first run, and of a recipe with `[[stages]]` the last stage.
+    Of a sweep this is the first run, and of a recipe the last stage that learns from clips.
     """
     experiment = load_experiment(name, overrides)
     configs = {variant.folder: _of_last_stage(variant.config) for variant in experiment.variants}
@@ -41,7 +42,17 @@ def models_of(name: str, overrides: Sequence[str]) -> dict[str, list[Config]]:
 
 
 def _of_last_stage(config: Config) -> Config:
-    return stage_config(config, config.stages[-1]) if config.stages else config
+    """Return that stage's settings, with it as the only stage. It is measured end to end."""
+    stages = [stage for stage in config.stages if objective_of(stage).learns_from_clips]
+    stage = stages[-1] if stages else Stage()
+    own = stage_config(config, stage).model_copy(deep=True, update={"stages": [stage]})
+    if own.model.frozen_blocks == "all":
+        own.model.frozen_blocks = config.model.frozen_blocks
+    # Without any augmentation, a frozen backbone's steps would read cached tokens and no frame.
+    own.train.augment = next(
+        name for name in (own.train.augment, config.train.augment, "flip") if name != "none"
+    )
+    return own
 
 
 def benchmark_classes(config: Config) -> Classes:

@@ -9,6 +9,7 @@ import resource
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,9 @@ import torch
 from spirit import fallbacks
 from spirit.bench import baseline
 from spirit.bench.counts import benchmark_classes, costs_of
-from spirit.config.options import parse_options
-from spirit.config.schema import Config
+from spirit.config.schema import Config, Stage
 from spirit.datasets.clock import samples_at
+from spirit.datasets.corpus import Corpus
 from spirit.datasets.records import Video
 from spirit.datasets.sampling import Recording
 from spirit.devices import Device, allow_tf32
@@ -34,11 +35,23 @@ from spirit.models.create import random_model
 from spirit.models.weights import save_model
 from spirit.processes import ALONE
 from spirit.training.loop import updates
-from spirit.training.objective import Objective
-from spirit.training.optimiser import Optimisation, Updater, backbone_rates
-from spirit.training.supervised import Supervised
-from spirit.training.terl import TailEnhanced, TerlOptions
+from spirit.training.objectives.base import Objective, StageContext, objective_of
+from spirit.training.optimiser import Updater
 from spirit.training.tuning import tune
+from spirit.trust import NO_CODE
+
+
+class OneVideo(Corpus):
+    """A corpus that trains on one open recording, and has no dataset."""
+
+    def __init__(self, config: Config, recording: Recording) -> None:
+        self.config, self.recording = config, recording
+
+    def recordings(self, part: str) -> list[Recording]:
+        return [self.recording] if part == "train" else []
+
+    def videos(self, part: str) -> list[Video]:
+        return [recording.video for recording in self.recordings(part)]
 
 
 class Trial:
@@ -91,33 +104,27 @@ class Trial:
         return first.elapsed_time(second) / 1e3 if self.device.is_cuda else second - first
 
     def objective(self) -> Objective:
-        """Return the labels' objective, which a student's step costs too. TERL's costs more."""
-        model, config, videos = self.model.train(), self.config, [self.recording]
-        if config.stages and config.stages[-1].objective == "terl":
-            options = parse_options(TerlOptions, config.stages[-1].options, "options")
-            return TailEnhanced(model, videos, [], options, config, self.machine)
-        return Supervised(model, videos, [], config, self.machine, needs_frames=True)
+        """Return the stage's objective or, if that needs other models, that of the labels."""
+        (stage,) = self.config.stages
+        if stage.teachers or objective_of(stage).keeps_classes:
+            stage = Stage()
+        corpus = OneVideo(self.config, self.recording)
+        context = StageContext(stage, self.model.train(), [], corpus, self.machine, NO_CODE)
+        return objective_of(stage)(context)
 
     def training(self, steps: int) -> dict[str, float]:
-        model, train, place = self.model, self.config.train, self.device.place
-        objective = self.objective()
+        objective, epochs, place = self.objective(), itertools.count(), self.device.place
         batches: Iterator[Any]
         step: Callable[[Any], object]
-        if self.plain and isinstance(objective, Supervised):
+        if self.plain:
             batches = (
-                baseline.to_device(arrays, place) for arrays, _ in objective.clips.endless(0)
+                baseline.to_device(a, place) for k in epochs for a, _ in objective.batches(k, 0)
             )
-            step = baseline.Trainer(objective, train).step
+            step = baseline.Trainer(objective).step
         else:
-            tune(model, self.machine)
-            rates = backbone_rates(model.backbone, train.backbone_lr)
-            updater = Updater(objective, Optimisation("bench", train, rates), self.machine)
-            batches = (
-                parts
-                for k in itertools.count()
-                for parts, _ in updates(objective, self.machine, k, 0)
-            )
-            step = lambda parts: updater.step(parts, 0)  # noqa: E731
+            tune(self.model, self.machine)
+            batches = (update for k in epochs for update, _ in updates(objective, k, 0))
+            step = partial(Updater(objective).step, step=0)
         for _ in range(10 if self.device.is_cuda else 1):
             step(next(batches))
         marks = []

@@ -20,9 +20,9 @@ _format = click.option("--format", type=options.FORMAT, help="The layout of ROOT
 
 def _config(source: Path, format: str | None, overrides: tuple[str, ...]) -> Config:
     """Take a dataset with its format, or else a config."""
-    from spirit.config.experiments import load_single
     from spirit.config.settings import for_dataset
     from spirit.datasets.corpus import with_root
+    from spirit.experiment.variants import load_single
 
     if format:
         return for_dataset(source, format, overrides)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 from spirit.config.schema import Config
 from spirit.plugins import is_code
+from spirit.trust import Trust
 
 _CODE_KEYS = (
     ("data", "format"),
@@ -46,3 +49,18 @@ def code_names(config: Config) -> tuple[str, ...]:
 
     with_code(config, note)
     return tuple(dict.fromkeys(names))
+
+
+def trust_of(config: Config, trust_code: bool) -> Trust:
+    """The code that a user's own config names may always be run."""
+    return Trust(trust_code, code_names(config))
+
+
+def locate_code(settings: dict[str, Any], stored_in: Path, trust: Trust) -> dict[str, Any]:
+    """Make the names of code in a run's settings importable, or refuse them if not trusted."""
+    keys = (".objective", *(".".join(key) for key in _CODE_KEYS))
+    return settings | {
+        key: trust.locate(name, stored_in)
+        for key, name in settings.items()
+        if key.endswith(keys) and isinstance(name, str)
+    }

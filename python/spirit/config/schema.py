@@ -53,10 +53,6 @@ def _known_sequence_model(name: str) -> str:
     return name if name == "none" else SEQUENCE_MODELS.check(name)
 
 
-def _known_objective(name: str) -> str:
-    return name if name == "none" else OBJECTIVES.check(name)
-
-
 # Each registry stands in its annotation for the reference, which lists its names.
 TaskName = Annotated[str, TASKS, AfterValidator(_known_task)]
 
@@ -64,7 +60,11 @@ TaskName = Annotated[str, TASKS, AfterValidator(_known_task)]
 LEAVE_ONE_OUT = "leave-one-out"
 # Settings that a trained model fixes.
 CLIP_KEYS = ("size", "label_fps", "fps", "clip_len", "stride", "lookback", "crop")
-DISTILLATION_WEIGHTS = {"i": 0.2, "v": 0.2, "t": 0.2, "iv": 0.4, "it": 0.4, "ivt": 1.6}
+# Keys of `[model]` that are short for `model.head_options.KEY`. The heads declare and check them.
+HEAD_KEYS = (
+    *("text", "grid", "width", "pair_width", "heads", "dropout", "class_token"),
+    *("pic", "refine_edges", "tgr", "scene", "readout"),
+)
 
 
 class Section(BaseModel):
@@ -161,45 +161,15 @@ class Model(Section):
     head: Annotated[str, HEADS, AfterValidator(HEADS.check)] = "spirit"
     """One of ours, or your own. For other tasks than triplets, `spirit` and `flat` mean `clip`."""
     head_options: dict[str, Any] = {}
-    """The options that the head declares. `spirit` takes the keys from `text` to `readout`."""
-    text: str = "dinotxt"
-    """Class queries: `dinotxt`, `open_clip:MODEL/TAG`, a Hugging Face encoder, or `learned`."""
+    """The options that the head declares."""
     text_weights: Location | None = None
     """Meta's gated dino.txt file."""
-    grid: Annotated[int, Field(ge=1, le=64)] = 8
-    """Side of the pooled grid of tokens (S)."""
-    width: Count = 128
-    """Width of tokens and queries (d), of edges, and of the triplet graph."""
-    pair_width: Count = 256
-    """Width of PIC's nodes and of the scene vector."""
-    heads: Count = 4
-    """Attention heads, in TUF and in every GATv2."""
-    dropout: Dropout = 0.05
-    """Dropout in the head."""
-    class_token: bool = False
-    """For phases: describe a frame by the backbone's class token, if any, not its mean patch."""
-    pic: bool = True
-    """Pass messages between components (Eq. 12-16)."""
-    refine_edges: bool = True
-    """Update edges from PIC's nodes. False is the literal text, and the model of `pic = false`."""
-    tgr: bool = True
-    """Pass messages between relations (Eq. 24)."""
-    scene: bool = True
-    """Give edges the scene vector."""
-    readout: Literal["per-class", "shared"] = "per-class"
-    """The last layer of Eq. 17, 21 and 26: weights per class, or the paper's one for them all."""
     phase_head: bool = False
     """For triplets: also predict the phase."""
 
-    @model_validator(mode="after")
-    def _heads_divide(self) -> Model:
-        if self.width % 4 or self.width % self.heads or self.pair_width % self.heads:
-            raise ValueError("width must be a multiple of 4, and both widths of heads")
-        return self
 
-
-class PartSchedule(Section):
-    """The keys of `[train]` that one part of a model may have for itself."""
+class LayerSchedule(Section):
+    """The keys of `[train]` that the backbone, or a layer of the head, may have for itself."""
 
     warmup_epochs: Amount | None = None
     decay_rate: Share | None = None
@@ -236,7 +206,7 @@ class Train(Section):
     """For `step`: the factor on the rate at each step down."""
     decay_epochs: Positive = 1
     """For `step`: the time between steps down."""
-    schedules: dict[str, PartSchedule] = {}
+    schedules: dict[str, LayerSchedule] = {}
     """`warmup_epochs` and `decay_rate` for `backbone`, or for a layer of the head by its name."""
     weight_decay: Amount = 0.06
     """Not applied to biases and norms."""
@@ -260,6 +230,8 @@ class Train(Section):
     """Weights of the heads' losses (Eq. 31); 1 where not given."""
     ema_epochs: Amount = 0
     """Validate and keep a moving average of the weights over about this many epochs; 0 for none."""
+    reorder_attention: bool = False
+    """Compute the head's attention in an order that is quicker on a CPU, and rounds otherwise."""
     select: Selection = "val"
     """Keep the epoch with the best validation score, the lowest training loss, or the last."""
 
@@ -284,11 +256,11 @@ class Fast(Section):
 class Distill(Section):
     """Stage 2 for triplets: adaptive teacher-student distillation."""
 
-    enabled: bool = False
+    enabled: bool = Field(False, exclude=True)
     """Train a teacher, then a student."""
-    teacher: Location | None = None
+    teacher: Location | None = Field(None, exclude=True)
     """A run or weights file to use as the teacher, which skips stage 1."""
-    from_teacher: bool = False
+    from_teacher: bool = Field(False, exclude=True)
     """Start the student from the teacher's weights instead of afresh."""
     weight: Amount = 1.1
     """Weight of the whole distillation loss."""
@@ -336,7 +308,7 @@ class Sequence(Section):
 class Adapt(Section):
     """Adapting the phase model in `train.init` to another hospital."""
 
-    method: Literal["none", "frozen", "finetune", "unsupervised"] = "finetune"
+    method: Literal["none", "frozen", "finetune", "unsupervised"] = Field("finetune", exclude=True)
     """What happens to the backbone. All but `none` train a new sequence model."""
     threshold: Share = 0.9
     """For `unsupervised`: the least confidence of a pseudo-label."""
@@ -381,8 +353,8 @@ class Stage(Section):
 
     name: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,39}$")] = "train"
     """Names the stage in the log, its weights file, and `--set stages.NAME.KEY=VALUE`."""
-    objective: Annotated[str, OBJECTIVES, AfterValidator(_known_objective)] = "supervised"
-    """What it learns from. `none` only builds the model."""
+    objective: Annotated[str, OBJECTIVES, AfterValidator(OBJECTIVES.check)] = "supervised"
+    """What it learns from: one of [ours](recipes.md), or your own."""
     options: dict[str, Any] = {}
     """The options that the objective declares."""
     start: str | None = None
@@ -404,7 +376,7 @@ class Stage(Section):
 
 
 class Config(Section):
-    """One run."""
+    """One run. The keys that only choose its stages are `exclude`d from what a run stores."""
 
     task: TaskName = "triplets"
     """What is recognised."""
@@ -412,7 +384,7 @@ class Config(Section):
     cache: Cache = Cache()
     model: Model = Model()
     train: Train = Train()
-    fast: Fast = Fast()
+    fast: Fast = Field(Fast(), exclude=True)
     distill: Distill = Distill()
     sequence: Sequence = Sequence()
     adapt: Adapt = Adapt()

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from spirit.config.code import with_code
-from spirit.config.schema import LEAVE_ONE_OUT, Config, Section
+from spirit.config.schema import HEAD_KEYS, LEAVE_ONE_OUT, Config, Section
 from spirit.errors import InputError, some, suggestion
 from spirit.files import read_nested
 from spirit.plugins import file_of, with_file
@@ -33,6 +33,7 @@ _OPTIONS_OF = {
     "sequence.model": ("sequence.options.",),
     "sequence.loss": ("sequence.loss_options.",),
 }
+_HEAD_KEYS = [f"model.{key}" for key in HEAD_KEYS]
 
 # Dotted keys, such as "train.epochs", and their values.
 Settings = dict[str, Any]
@@ -115,7 +116,8 @@ def overlay(base: Settings, top: Settings) -> Settings:
         emptied += ("sweep.",)
     if "stages" in top:
         emptied += ("stages.",)
-    if top.get("data.split") == LEAVE_ONE_OUT != base.get("data.split"):
+    was_in_turn = base.get("data.split") == LEAVE_ONE_OUT
+    if top.get("data.split") == LEAVE_ONE_OUT and not was_in_turn:
         emptied += ("data.train", "data.val", "data.test", "data.split", "data.fold")
         emptied += ("sweep.data.fold", "sweep.data.split")
     replaced = [key for key in _OPTIONS_OF if key in base and top.get(key, base[key]) != base[key]]
@@ -164,9 +166,10 @@ def _value(text: str) -> Any:
 
 
 def validate(settings: Settings, source: object) -> Config:
+    """Check settings against the schema. `recipes.expand` also applies the short keys."""
     tables: dict[str, Any] = {}
     for key, value in settings.items():
-        if key == "stages":
+        if key == "stages" or key in _HEAD_KEYS:
             continue
         *parents, last = key.split(".")
         table = tables
@@ -210,7 +213,7 @@ def _explain(fault: Mapping[str, Any], settings: Settings) -> tuple[str, str]:
 def known_keys() -> list[str]:
     sections = {name: value for name, value in Config() if isinstance(value, Section)}
     keys = [f"{name}.{key}" for name, section in sections.items() for key, _ in section]
-    return ["task", "extends", "stages", *keys]
+    return ["task", "extends", "stages", *keys, *_HEAD_KEYS]
 
 
 def settings_of(config: Config) -> Settings:

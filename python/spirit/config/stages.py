@@ -23,7 +23,21 @@ def stage_config(config: Config, stage: Stage) -> Config:
             f"stages.{stage.name}.data.{others[0]}: all stages have the same videos; a stage may "
             f"set {', '.join(CLIP_KEYS)}"
         )
-    shared = flatten(config.model_dump(mode="json", exclude_unset=True, exclude_none=True))
+    tables = config.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    shared = flatten(tables | {"stages": []})
     if config.model.frozen_blocks_of:
         shared["model.frozen_blocks_of"] = config.model.frozen_blocks_of
     return validate(overlay(shared, settings), f"stage {stage.name}")
+
+
+def selects_by_validation(config: Config) -> bool:
+    """Whether any stage keeps the epoch with the best validation score."""
+    configs = [stage_config(config, stage) for stage in config.stages] or [config]
+    return any("val" in (own.train.select, own.sequence.select) for own in configs)
+
+
+def require_clip_form(config: Config, form: object, source: object) -> None:
+    """`form` is a weights file's card, or another stage's `[data]`."""
+    for key in CLIP_KEYS:
+        if (wanted := getattr(config.data, key)) != getattr(form, key):
+            raise InputError(f"{source}: has data.{key} = {getattr(form, key)}, not {wanted}")

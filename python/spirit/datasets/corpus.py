@@ -168,8 +168,6 @@ def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
         )
         raise Lacking(dataset_need(dataset.root, dataset.format, cause))
     dataset.require_videos(listed)
-    if not split.lists["train"] and config.adapt.method != "none":
-        raise InputError(f"{dataset.root}: the split ({split.name}) leaves no video to train on")
     train = dataset.require_videos(split.lists["train"])
     if train and not any(len(task.labelled(video).numbers) for video in train):
         raise InputError(

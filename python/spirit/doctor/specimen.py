@@ -5,9 +5,9 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from spirit.config.experiments import load_single
 from spirit.datasets.classes import published
 from spirit.devices import Device, Tensors
+from spirit.experiment.variants import load_single
 from spirit.models.create import random_model
 from spirit.models.recogniser import Recogniser
 

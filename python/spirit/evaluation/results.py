@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from spirit.config.schema import Config, Data
-from spirit.config.stages import stage_config
+from spirit.config.stages import selects_by_validation
 from spirit.datasets.records import Classes
 from spirit.errors import InputError, counted, some
 from spirit.evaluation import intervals
@@ -78,9 +78,7 @@ class Origin:
 
 def selecting_videos(config: Config, validation: Sequence[str]) -> Sequence[str]:
     """Return a run's validation videos, unless it kept its epochs by another rule."""
-    configs = [stage_config(config, stage) for stage in config.stages] or [config]
-    by_validation = any("val" in (c.train.select, c.sequence.select) for c in configs)
-    return validation if by_validation and config.adapt.method != "none" else ()
+    return validation if selects_by_validation(config) else ()
 
 
 def evaluate(

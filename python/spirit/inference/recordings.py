@@ -16,7 +16,6 @@ from spirit.errors import InputError
 from spirit.inference.clips import collect
 from spirit.inference.lookback import sliding_at_offsets
 from spirit.loader import Batch, ClipLoader, Frames
-from spirit.models.heads.clip import ClipHead
 from spirit.models.recogniser import Recogniser
 from spirit.processes import ALONE, Processes
 from spirit.progress import progress
@@ -74,10 +73,9 @@ def sequence_logits(model: Recogniser, features: NDArray[Any], device: Device) -
 
 @torch.no_grad()
 def outputs_from_features(model: Recogniser, features: NDArray[Any], device: Device) -> Levels:
-    """Return what `clip_outputs` would, for a model whose head is the clip classifier."""
-    assert isinstance(model.head, ClipHead)
+    """Return what `clip_outputs` would, for a model whose head classifies the mean token."""
     rows = torch.tensor(features, device=device.place)
-    chunks = [model.head.eval().classify(chunk) for chunk in rows.split(256)]
+    chunks = [model.head.eval().classify_token(chunk) for chunk in rows.split(256)]
     logits = {level: torch.cat([chunk[level] for chunk in chunks]) for level in chunks[0]}
     return {level: values.cpu().numpy() for level, values in logits.items()} | {"feature": features}
 

@@ -14,6 +14,12 @@ from spirit.models.recogniser import Recogniser
 from spirit.registries import LOSSES
 
 
+def loss_of(name: str, options: Mapping[str, Any], table: str) -> tuple[type[Loss], Any]:
+    """Return the class and the checked options of the loss that a config's `table` names."""
+    kind = LOSSES.find(name)
+    return kind, parse_options(kind.Options, options, f"{table}.loss_options")
+
+
 def create_loss(
     name: str, options: Mapping[str, Any], model: Recogniser, videos: Sequence[Video], train: Train
 ) -> Loss:

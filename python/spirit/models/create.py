@@ -10,6 +10,7 @@ from torch import Tensor
 from spirit.config.options import parse_options
 from spirit.config.schema import CLIP_KEYS, Config, Model
 from spirit.datasets.classes import component_names, name_key, to_lists
+from spirit.datasets.corpus import Corpus
 from spirit.datasets.records import Classes
 from spirit.errors import InputError, log
 from spirit.models.backbones import Backbone, create_backbone, rebuild_backbone
@@ -19,18 +20,12 @@ from spirit.models.recogniser import Recogniser
 from spirit.models.text import DINOTXT, encode_classes
 from spirit.models.transfer import transfer_weights
 from spirit.registries import HEADS
-from spirit.tasks import task_named
 
 
-def head_of(config: Config) -> tuple[str, type[Head], Any]:
-    """Return the name, the class and the checked options of a config's head."""
-    model = config.model
-    name = task_named(config.task).head_for(model.head)
-    head = HEADS.find(name)
-    if misplaced := [key for key in head.model_keys if key in model.head_options]:
-        raise InputError(f"model.head_options.{misplaced[0]}: write it as model.{misplaced[0]}")
-    given = {key: getattr(model, key) for key in head.model_keys} | model.head_options
-    return name, head, parse_options(head.Options, given, "model.head_options")
+def head_of(config: Config) -> tuple[type[Head], Any]:
+    """Return the class and the checked options of a config's head."""
+    head = HEADS.find(config.model.head)
+    return head, parse_options(head.Options, config.model.head_options, "model.head_options")
 
 
 def create_model(
@@ -38,7 +33,7 @@ def create_model(
 ) -> Recogniser:
     """Make a config's model, from published weights or from those of `start`."""
     model, data = config.model, config.data
-    name, head, options = head_of(config)
+    head, options = head_of(config)
     if prompts is None and classes.ontology and (text := head.text_model(options)):
         prompts = _stored_prompts(start, component_names(classes.ontology), text)
         if prompts is None:
@@ -50,11 +45,11 @@ def create_model(
     else:
         backbone = create_backbone(model, data.size, data.clip_len)
         _check_frozen_blocks(model, backbone)
-    head_parts = {"head": name, "head_options": options.model_dump(mode="json")}
+    head_options = {"head_options": options.model_dump(mode="json")}
     card = Card(
         task=config.task,
         class_lists=to_lists(classes),
-        model=Parts.model_validate(model.model_dump() | head_parts),
+        model=Parts.model_validate(model.model_dump() | head_options),
         architecture=backbone.architecture,
         text_width=None if prompts is None else prompts.shape[1],
         **{key: getattr(data, key) for key in CLIP_KEYS},
@@ -67,10 +62,23 @@ def create_model(
     return created
 
 
+def create_for_training(corpus: Corpus, start: Recogniser | None) -> Recogniser:
+    """Make the model of a corpus's config, with a card that tells of its training videos."""
+    model = create_model(corpus.config, corpus.dataset.classes, start)
+    videos = corpus.videos("train")
+    clock = videos[0].clock
+    about = {
+        "numbering": (clock.rate.numerator, clock.rate.denominator, clock.origin),
+        "train_counts": model.task.counts(videos, model.card.classes).tolist(),
+    }
+    model.card = model.card.model_copy(update=about)
+    return model
+
+
 def random_model(config: Config, classes: Classes) -> Recogniser:
     """Make a config's model without any weights file, for measuring it."""
     model = config.model.model_copy(update={"pretrained": False, "backbone_weights": None})
-    _, head, options = head_of(config)
+    head, options = head_of(config)
     prompts = None
     if head.text_model(options) and classes.ontology:
         prompts = torch.randn(len(component_names(classes.ontology)), DINOTXT["output_dim"])

@@ -13,13 +13,14 @@ from typing import Any
 
 from spirit.config.code import with_code
 from spirit.config.schema import Config
-from spirit.config.settings import Settings, flatten, read_settings, tomllib, validate
+from spirit.config.settings import Settings, flatten, read_settings, tomllib
 from spirit.errors import InputError, log
 from spirit.files import check_format, read_json, write_json, write_text
+from spirit.recipes import expand
 from spirit.trust import Trust
 from spirit.versions import package_versions
 
-FORMAT, VERSION = "spirit-run", 1
+FORMAT, VERSION = "spirit-run", 2
 RUNS = Path("runs")
 
 
@@ -75,7 +76,7 @@ class Run:
 
     @property
     def config(self) -> Config:
-        return validate(self.settings, self.folder / "config.toml")
+        return expand(self.settings, self.folder / "config.toml")
 
     def open_config(self, trust: Trust) -> Config:
         """Return a config whose code can be imported, or refuse it if that is not trusted."""
@@ -85,7 +86,7 @@ class Run:
     def trained_config(self) -> Config:
         """The config that the run was trained under, even if `config.toml` has been edited."""
         if written := self.about.get("config"):
-            return validate(flatten(tomllib.loads(written)), self.folder / "run.json")
+            return expand(flatten(tomllib.loads(written)), self.folder / "run.json")
         return self.config
 
     @property

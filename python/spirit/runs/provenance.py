@@ -20,6 +20,7 @@ from spirit.datasets.splits import Split, spelt
 from spirit.datasets.tracks import UNLABELLED
 from spirit.errors import InputError, log, some
 from spirit.models.card import Card, read_card
+from spirit.registries import OBJECTIVES
 from spirit.runs.folder import Run
 from spirit.tasks import all_tasks, task_named
 
@@ -225,7 +226,8 @@ def _count_changes(run: Run, corpus: Corpus) -> Iterator[str]:
     """For a run of release 0.1, compare the training frames per class that its weights hold."""
     card = _any_card(run)
     # Weights that were taken over unchanged count another dataset's frames.
-    if not (card and card.train_counts) or corpus.config.adapt.method == "none":
+    learns = any(OBJECTIVES.find(stage.objective).needs_videos for stage in corpus.config.stages)
+    if not (card and card.train_counts and learns):
         return
     started = _started_split(run).lists["train"]
     if not set(started) <= set(corpus.dataset.videos):

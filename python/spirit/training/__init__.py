@@ -1,1 +1,1 @@
-"""The one training loop, and the tasks that supply its batches, losses and validation."""
+"""The one training loop, its optimiser and its checkpoints."""

@@ -20,8 +20,9 @@ from spirit.inference.lookback import at_offsets
 from spirit.loader import Augment, ClipLoader, Labels
 from spirit.machine import Machine
 from spirit.models.recogniser import Recogniser
-from spirit.training.objective import Part
 
+# What one pass takes, and the ids of its videos.
+MicroBatch = tuple[Arrays, list[str]]
 AUGMENTATIONS = {
     "randaugment": Augment(),
     "flip": Augment(count=0, flip=0.5),
@@ -44,7 +45,7 @@ def labels_of(video: Video, model: Recogniser, given: Arrays | None = None) -> L
 
 
 class Clips:
-    """Shuffled clips. An update's clips are the same however many processes and parts share it.
+    """Shuffled clips. An update's clips are the same however many processes and passes share it.
 
     Args:
         model: Says which labels a batch holds. Without one, every second ends a clip.
@@ -65,17 +66,17 @@ class Clips:
         data, train, processes = config.data, config.train, machine.processes
         self.ids = [recording.video.id for recording in recordings]
         self.tokens = tokens
-        self.parts = machine.runtime.accumulate
+        self.accumulate = machine.runtime.accumulate
         self.offsets = model.card.offsets if model and data.lookback else []
         self.numbers = [recording.frames.numbers for recording in recordings]
         if data.lookback and not tokens:
             raise InputError("data.lookback needs cached tokens, and this stage has to read frames")
         seconds = [model.task.labelled(r.video).seconds if model else r.seconds for r in recordings]
-        count, shares = sum(map(len, seconds)), processes.count * self.parts
+        count, shares = sum(map(len, seconds)), processes.count * self.accumulate
         if train.batch_size % shares or count < shares:
             raise InputError(
                 f"train.batch_size = {train.batch_size}, of {count} clips, cannot be shared "
-                f"evenly by {processes.count} processes x runtime.accumulate = {self.parts}"
+                f"evenly by {processes.count} processes x runtime.accumulate = {self.accumulate}"
             )
         if count < train.batch_size:
             log.warning("There are only %d training clips, so batches are smaller", count)
@@ -100,9 +101,9 @@ class Clips:
             decode=not tokens,
         )
 
-    def epoch(self, epoch: int, skip: int) -> Iterator[Part]:
-        self.loader.load_state_dict({"epoch": epoch, "step": skip * self.parts})
-        for batch in itertools.islice(self.loader, (self.steps - skip) * self.parts):
+    def epoch(self, epoch: int, skip: int) -> Iterator[MicroBatch]:
+        self.loader.load_state_dict({"epoch": epoch, "step": skip * self.accumulate})
+        for batch in itertools.islice(self.loader, (self.steps - skip) * self.accumulate):
             if self.offsets:
                 batch = at_offsets(batch, self.numbers, self.offsets)
             arrays = {"index": batch.index} | batch.labels
@@ -112,7 +113,7 @@ class Clips:
                 arrays["frames"] = batch.frames
             yield arrays, [self.ids[k] for k in batch.video]
 
-    def endless(self, skip: int) -> Iterator[Part]:
+    def endless(self, skip: int) -> Iterator[MicroBatch]:
         """Go on from epoch to epoch, after the first `skip` updates of them all."""
         first, skip = divmod(skip, self.steps)
         for epoch in itertools.count(first):

@@ -16,22 +16,21 @@ from spirit.cache import digest
 from spirit.devices import Tensors
 from spirit.errors import Stopped, log
 from spirit.loader import LoaderError
-from spirit.machine import Machine
 from spirit.progress import progress
 from spirit.runs.folder import Run
 from spirit.training.checkpoint import Position, load_state, save_state
 from spirit.training.journal import Journal
-from spirit.training.objective import Objective
-from spirit.training.optimiser import Optimisation, Updater
+from spirit.training.objectives.base import Objective
+from spirit.training.optimiser import Updater
 
-# The parts of one update, and the ids of their videos.
+# The micro-batches of one update, and the ids of their videos.
 Update = tuple[list[Tensors], list[str]]
 
 
-def updates(objective: Objective, machine: Machine, epoch: int, skip: int) -> Iterator[Update]:
-    """Yield the parts of each update on the device, and the ids of their videos."""
-    fed = machine.device.feed(objective.batches(epoch, skip))
-    while group := list(itertools.islice(fed, objective.parts)):
+def updates(objective: Objective, epoch: int, skip: int) -> Iterator[Update]:
+    """Yield the micro-batches of each update on the device, and the ids of their videos."""
+    fed = objective.machine.device.feed(objective.batches(epoch, skip))
+    while group := list(itertools.islice(fed, objective.accumulate)):
         yield [tensors for tensors, _ in group], [id for _, videos in group for id in videos]
 
 
@@ -69,25 +68,22 @@ def _deferring_signals() -> Iterator[list[int]]:
 class Loop:
     """Trains one stage of a run, from its saved state if it has one."""
 
-    def __init__(
-        self, objective: Objective, optimisation: Optimisation, run: Run, machine: Machine
-    ) -> None:
+    def __init__(self, objective: Objective, run: Run) -> None:
         self.objective = objective
-        self.optimisation = optimisation
-        self.machine = machine
-        self.updater = Updater(objective, optimisation, machine)
-        self.path = run.state(optimisation.stage)
+        self.machine = objective.machine
+        self.updater = Updater(objective)
+        self.path = run.state(objective.name)
         self.position = self._resume() if self.path.exists() else Position()
         self._note_validation_videos(run)
-        self.journal = Journal(run, optimisation.stage, objective.steps, self.position, machine)
+        self.journal = Journal(run, objective.name, objective.steps, self.position, self.machine)
 
     def fit(self, keep: Callable[[], None]) -> None:
         """Train to the end. The writer calls `keep` whenever the weights are the best so far."""
-        position, train = self.position, self.optimisation.train
+        position, train = self.position, self.objective.train
         with closing(self.journal):
             while position.epoch < train.epochs:
                 started = time.monotonic()
-                title = f"{self.optimisation.stage} {position.epoch + 1}/{train.epochs}"
+                title = f"{self.objective.name} {position.epoch + 1}/{train.epochs}"
                 # The state is saved before validation, which a resumed run then repeats. So the
                 # kept weights are never ahead of a state that would not make them again.
                 self._train_epoch(title)
@@ -123,7 +119,7 @@ class Loop:
         saved = time.monotonic()
         self.objective.module.train()
         with _deferring_signals() as received, progress(title, steps, skip) as advance:
-            batches = updates(self.objective, machine, position.epoch, skip)
+            batches = updates(self.objective, position.epoch, skip)
             for done in range(skip, steps + 1):
                 # The batch comes first, so that all processes hear of an error before any steps.
                 update, error = _next_update(batches)
@@ -141,10 +137,10 @@ class Loop:
                 if stop:
                     raise Stopped(received[0] if received else signal.SIGTERM)
                 if update:
-                    parts, videos = update
+                    micro_batches, videos = update
                     step = position.epoch * steps + done
                     self._seed(step)
-                    self.journal.add(self.updater.step(parts, step), videos)
+                    self.journal.add(self.updater.step(micro_batches, step), videos)
                     advance(1)
 
     def _save(self) -> None:
@@ -155,7 +151,7 @@ class Loop:
         # An epoch is shorter once a training video has been dropped.
         del position.losses[self.objective.steps :]
         where = position.epoch + 1, len(position.losses)
-        log.info("%s: resuming epoch %d after step %d", self.optimisation.stage, *where)
+        log.info("%s: resuming epoch %d after step %d", self.objective.name, *where)
         return position
 
     def _note_validation_videos(self, run: Run) -> None:
@@ -163,19 +159,14 @@ class Loop:
         position = self.position
         videos = run.about["split"]["lists"]["val"] if run.exists else []
         changed = position.val_videos not in (None, videos)
-        if changed and position.best is not None and self.optimisation.train.select == "val":
+        if changed and position.best is not None and self.objective.train.select == "val":
             log.warning("The validation videos are others, so the best epoch is chosen afresh")
             position.best = None
         position.val_videos = videos
 
     def _seed(self, step: int) -> None:
-        parts = (
-            self.optimisation.train.seed,
-            self.optimisation.stage,
-            step,
-            self.machine.processes.rank,
-        )
-        seed = int(digest(*parts)[:15], 16)
+        objective, rank = self.objective, self.machine.processes.rank
+        seed = int(digest(objective.train.seed, objective.name, step, rank)[:15], 16)
         torch.default_generator.manual_seed(seed)
         if self.machine.device.is_cuda:
             torch.cuda.manual_seed(seed)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -15,21 +14,11 @@ from torch.nn.parallel import DistributedDataParallel
 
 from spirit.config.schema import Train
 from spirit.devices import Tensors
-from spirit.machine import Machine
 from spirit.models.backbones import Backbone
 from spirit.training.averaging import WeightAverage
-from spirit.training.objective import Objective
+from spirit.training.objectives.base import Objective
 from spirit.training.replicas import replicate
-from spirit.training.schedules import rate_share, schedule_of, scheduled_parts
-
-
-@dataclass(frozen=True)
-class Optimisation:
-    """How one stage is trained. `rates` holds the parameters that do not take `train.lr`."""
-
-    stage: str
-    train: Train
-    rates: Mapping[nn.Parameter, float] = field(default_factory=dict)
+from spirit.training.schedules import rate_share, schedule_of, scheduled_layers
 
 
 def backbone_rates(
@@ -54,13 +43,14 @@ def create_optimiser(groups: list[dict[str, Any]], train: Train) -> torch.optim.
 class Updater:
     """Takes steps without waiting for the device."""
 
-    def __init__(self, objective: Objective, optimisation: Optimisation, machine: Machine) -> None:
+    def __init__(self, objective: Objective) -> None:
         self.objective = objective
-        self.train = optimisation.train
-        scheduled = scheduled_parts(objective.module, self.train)
+        self.train = objective.train
+        rates = backbone_rates(objective.model.backbone, self.train.backbone_lr)
+        scheduled = scheduled_layers(objective.module, self.train)
         grouped = defaultdict(list)
         for parameter in objective.module.parameters():
-            rate = optimisation.rates.get(parameter, self.train.lr)
+            rate = rates.get(parameter, self.train.lr)
             if rate == 0:
                 parameter.requires_grad_(False)
             elif parameter.requires_grad:
@@ -70,18 +60,18 @@ class Updater:
             {"params": group, "lr": rate, "peak": rate, "weight_decay": decay}
             for (rate, decay, _), group in grouped.items()
         ]
-        self.schedules = [schedule_of(self.train, part) for _, _, part in grouped]
+        self.schedules = [schedule_of(self.train, layer) for _, _, layer in grouped]
         self.parameters = [parameter for group in grouped.values() for parameter in group]
         self.optimiser = create_optimiser(groups, self.train)
-        self.net = replicate(objective.module, machine)
+        self.net = replicate(objective.module, objective.machine)
         horizon = self.train.ema_epochs * objective.steps
         self.average = WeightAverage(objective.module, horizon) if horizon else None
 
-    def step(self, parts: Sequence[Tensors], step: int) -> Tensor:
+    def step(self, batches: Sequence[Tensors], step: int) -> Tensor:
         """Return this process's loss, which is NaN too if the gradient is not finite."""
         for group, schedule in zip(self.optimiser.param_groups, self.schedules, strict=True):
             group["lr"] = rate_share(schedule, step, self.objective.steps) * group["peak"]
-        losses, passes = [], self.objective.passes(self.net, parts)
+        losses, passes = [], self.objective.passes(self.net, batches)
         for run in passes:
             waits = isinstance(self.net, DistributedDataParallel) and run is not passes[-1]
             with self.net.no_sync() if waits else nullcontext():  # type: ignore[operator]
@@ -95,4 +85,4 @@ class Updater:
         self.optimiser.zero_grad()
         if self.average:
             self.average.update(step)
-        return torch.stack(losses).sum() + 0 * norm
+        return torch.where(norm.isfinite(), torch.stack(losses).sum(), math.nan)

@@ -27,22 +27,22 @@ def rate_share(train: Train, step: int, steps_per_epoch: int) -> float:
     return lowest + (1 - lowest) * schedule(step, train.epochs * steps_per_epoch, warmup)
 
 
-def schedule_of(train: Train, part: str | None) -> Train:
-    """Return `train` with the keys that `train.schedules` sets for a part of the model."""
-    if part is None:
+def schedule_of(train: Train, layer: str | None) -> Train:
+    """Return `train` with what `train.schedules` sets for the backbone or a head's layer."""
+    if layer is None:
         return train
-    return train.model_copy(update=train.schedules[part].model_dump(exclude_none=True))
+    return train.model_copy(update=train.schedules[layer].model_dump(exclude_none=True))
 
 
-def scheduled_parts(module: nn.Module, train: Train) -> dict[nn.Parameter, str]:
-    """Return the parameters that `train.schedules` covers, each with the name of its part."""
+def scheduled_layers(module: nn.Module, train: Train) -> dict[nn.Parameter, str]:
+    """Return the parameters that `train.schedules` covers, each with the name of its layer."""
     if not train.schedules:
         return {}
     model = next(inner for inner in module.modules() if isinstance(inner, Recogniser))
-    parts = {"backbone": model.backbone, **dict(model.head.named_children())}
-    if unknown := [name for name in train.schedules if name not in parts]:
+    layers = {"backbone": model.backbone, **dict(model.head.named_children())}
+    if unknown := [name for name in train.schedules if name not in layers]:
         raise InputError(
-            f"train.schedules.{unknown[0]}: this model's parts are {', '.join(parts)}. "
+            f"train.schedules.{unknown[0]}: this model's parts are {', '.join(layers)}. "
             "--set 'train.schedules={}' gives them all one schedule"
         )
-    return {parameter: name for name in train.schedules for parameter in parts[name].parameters()}
+    return {parameter: name for name in train.schedules for parameter in layers[name].parameters()}

@@ -52,7 +52,7 @@ class Head(nn.Module):
             `class_token` makes that the backbone's class token, if it has one.
         stages: The backbone stages to read, counted from 0; -1 is the backbone's output. With more
             than one, `feature_maps` unpacks them.
-        model_keys: Options that a config sets directly in `[model]`.
+        classifies_mean_token: Whether `classify_token` gives the same logits as `forward`.
         memory_advice: What to try if `bytes_per_clip` is more than the machine has.
         outputs: The levels that `forward` gives logits for; by default all.
         feature_width: The width of the output `feature`, if `forward` returns one for a sequence
@@ -62,7 +62,7 @@ class Head(nn.Module):
     Options: ClassVar[type[declared.Options]] = declared.Options
     grid: ClassVar[int | None] = 1
     stages: ClassVar[tuple[int, ...]] = (-1,)
-    model_keys: ClassVar[tuple[str, ...]] = ()
+    classifies_mean_token: ClassVar[bool] = False
     memory_advice: ClassVar[str] = ""
 
     def __init__(self, context: HeadContext, options: Any) -> None:
@@ -79,6 +79,10 @@ class Head(nn.Module):
             tokens: [U, N, D]: N tokens for each of a batch's U distinct frames.
             index: [B, T]: `tokens[index]` is the B clips, each with its latest frame last.
         """
+        raise NotImplementedError
+
+    def classify_token(self, token: Tensor) -> Outputs:
+        """The clips' mean tokens [B, D] -> logits. Stored features thus give scores."""
         raise NotImplementedError
 
     def losses(self, outputs: Outputs, labels: Mapping[str, Tensor]) -> Mapping[str, Tensor]:

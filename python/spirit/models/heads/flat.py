@@ -6,22 +6,16 @@ from collections.abc import Mapping, Sequence
 
 from torch import Tensor, nn
 
-from spirit.config.options import Options
-from spirit.config.schema import Dropout
 from spirit.models.heads.base import Head, HeadContext, Outputs
+from spirit.models.heads.options import FlatOptions
 from spirit.models.heads.readout import make_readouts, readout_rows
 from spirit.models.layers import in_clips, sinusoids
-
-
-class FlatOptions(Options):
-    dropout: Dropout = 0.05
 
 
 class FlatHead(Head):
     """Linear classifiers on the mean token, after one attention layer over time if T > 1."""
 
     Options = FlatOptions
-    model_keys = ("dropout",)
     positions: Tensor
 
     def __init__(self, context: HeadContext, options: FlatOptions) -> None:

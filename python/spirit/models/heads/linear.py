@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from spirit.config.schema import Dropout
 from spirit.models.heads.base import HeadContext
-from spirit.models.heads.clip import ClipHead, ClipOptions
+from spirit.models.heads.clip import ClipHead
+from spirit.models.heads.options import ClipOptions
 
 PAIRS = ("iv", "it")
 
@@ -22,7 +23,6 @@ class LinearHead(ClipHead):
     """
 
     Options = LinearOptions
-    model_keys = ()
 
     def __init__(self, context: HeadContext, options: LinearOptions) -> None:
         classes = {level: names for level, names in context.classes.items() if level not in PAIRS}

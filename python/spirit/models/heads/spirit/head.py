@@ -24,7 +24,6 @@ class SpiritHead(Head):
     """Class queries read the clip (TUF), are coupled in pairs (PIC), and form triplets (TGR)."""
 
     Options = SpiritOptions
-    model_keys = tuple(SpiritOptions.model_fields)
     memory_advice = (
         "model.pic = false, since PIC joins every instrument to every target and verb; "
         "or model.head = 'flat'; or fewer, broader classes"

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
@@ -20,21 +21,17 @@ from torch import Tensor, nn
 
 from spirit.cache import digest
 from spirit.config.options import Options
-from spirit.config.schema import Config, Count, Positive, Share, Whole
+from spirit.config.schema import Config, Count, Positive, Share, Stage, Whole
 from spirit.datasets.clock import samples_at
-from spirit.datasets.sampling import Recording
 from spirit.devices import Arrays, Tensors
 from spirit.errors import InputError
 from spirit.loader import ClipLoader
 from spirit.losses.contrast import EMPTY, KeyQueue, queue_contrast
-from spirit.machine import Machine
-from spirit.models.heads.clip import ClipHead
-from spirit.models.recogniser import Recogniser
-from spirit.training.clips import AUGMENTATIONS
+from spirit.training.clips import AUGMENTATIONS, MicroBatch
 from spirit.training.mixup import as_probabilities
-from spirit.training.objective import Objective, Part, Pass, StageContext
-from spirit.training.projected import Projected
-from spirit.training.supervised import Supervised
+from spirit.training.objectives.base import Objective, Pass, StageContext
+from spirit.training.objectives.projected import Projected
+from spirit.training.objectives.supervised import Supervised
 from spirit.training.tuning import tune
 
 COMPONENTS = ("i", "v", "t")
@@ -72,26 +69,16 @@ class TailEnhanced(Objective):
     """`train.loss` on the labels, and four more terms that give the tail triplets their place."""
 
     Options = TerlOptions
+    options: TerlOptions
     module: Projected
 
-    def __init__(
-        self,
-        model: Recogniser,
-        train: Sequence[Recording],
-        val: Sequence[Recording],
-        options: TerlOptions,
-        config: Config,
-        machine: Machine,
-    ) -> None:
-        task, classes, place = model.task, model.card.classes, machine.device.place
-        if not (isinstance(model.head, ClipHead) and task.level == "ivt" and classes.ontology):
+    def __init__(self, context: StageContext) -> None:
+        super().__init__(context)
+        model, options, train = self.model, self.options, context.corpus.recordings("train")
+        task, classes, place = model.task, model.card.classes, self.machine.device.place
+        if not (model.head.classifies_mean_token and "ivt" in model.head.outputs):
             raise InputError("the objective terl needs task = 'triplets' and model.head = 'linear'")
-        if config.train.mixup:
-            raise InputError("the objective terl contrasts unblended clips; set train.mixup = 0")
-        self.head = model.head
-        self.options = options
-        self.config = config
-        self.machine = machine
+        assert classes.ontology
         self.frames = {recording.video.id: recording.frames for recording in train}
 
         videos = [task.labelled(recording.video) for recording in train]
@@ -100,7 +87,7 @@ class TailEnhanced(Objective):
         is_tail[by_count[: options.common_triplets]] = False
         targets = [
             {level: task.targets(video, classes, level) for level in model.head.outputs}
-            | {"sample": samples_at(video.seconds, config.data.fps)}
+            | {"sample": samples_at(video.seconds, model.card.fps)}
             for video in videos
         ]
         # Every clip has as many slots for instances as the fullest frame needs.
@@ -112,22 +99,20 @@ class TailEnhanced(Objective):
             ids = torch.tensor(classes.ontology.class_of(level), device=place)
             self.membership[level] = as_probabilities(ids, len(classes.ontology.names(level)))
 
-        self.supervised = Supervised(
-            model, train, val, config, machine, needs_frames=True, targets=targets
-        )
+        plain = replace(context, stage=Stage(name=self.name))
+        self.supervised = Supervised(plain, needs_frames=True, targets=targets)
         self.steps = self.supervised.steps
-        self.parts = self.supervised.parts
         width = model.feature_width
         self.module = Projected(model, nn.Linear(width + 1, width).to(place))
         self.key_encoder = ModelEmaV3(self.module, options.momentum).requires_grad_(False)
         self.queue = KeyQueue(options.queue, width).to(place)
+        tune(self.key_encoder.module.model, self.machine)
 
     @classmethod
-    def for_stage(cls, stage: StageContext) -> TailEnhanced:
-        train, val = stage.corpus.recordings("train"), stage.corpus.recordings("val")
-        objective = cls(stage.model, train, val, stage.options, stage.config, stage.machine)
-        tune(objective.key_encoder.module.model, stage.machine)
-        return objective
+    def check(cls, config: Config) -> None:
+        if config.train.mixup:
+            raise InputError("the objective terl contrasts unblended clips; set train.mixup = 0")
+        super().check(config)
 
     @property
     def state(self) -> nn.Module:
@@ -143,9 +128,11 @@ class TailEnhanced(Objective):
     def validate(self) -> float | None:
         return self.supervised.validate()
 
-    def batches(self, epoch: int, skip: int) -> Iterator[Part]:
+    def batches(self, epoch: int, skip: int) -> Iterator[MicroBatch]:
         is_later = np.array(epoch >= self.options.first_epochs)
-        for k, (arrays, ids) in enumerate(self.supervised.batches(epoch, skip), skip * self.parts):
+        for k, (arrays, ids) in enumerate(
+            self.supervised.batches(epoch, skip), skip * self.accumulate
+        ):
             seed = digest(self.config.train.seed, epoch, k, self.machine.processes.rank)
             second_view = self._second_view(ids, arrays, int(seed[:15], 16))
             yield {**arrays, **second_view, "is_later": is_later}, ids
@@ -165,17 +152,17 @@ class TailEnhanced(Objective):
         )
         return {"key_frames": batch.frames, "key_index": batch.index}
 
-    def passes(self, net: nn.Module, parts: Sequence[Tensors]) -> list[Pass]:
+    def passes(self, net: nn.Module, batches: Sequence[Tensors]) -> list[Pass]:
         self.key_encoder.update(self.module)
-        triplets = [self.tail_triplets(part["ivt"]) for part in parts]
-        keys = list(map(self._keys, parts, triplets))
+        triplets = [self.tail_triplets(batch["ivt"]) for batch in batches]
+        keys = list(map(self._keys, batches, triplets))
         # The losses read the queue as it was before this update's keys.
         queue = copy.deepcopy(self.queue)
         gather = self.machine.processes.gather_rows
         self.queue.push(gather(torch.cat(keys)), gather(torch.cat(triplets).flatten()))
         return [
             partial(self._pass, net, queue, *given)
-            for given in zip(parts, triplets, keys, strict=True)
+            for given in zip(batches, triplets, keys, strict=True)
         ]
 
     def tail_triplets(self, labels: Tensor) -> Tensor:
@@ -184,21 +171,23 @@ class TailEnhanced(Objective):
         return torch.where(labels.bool() & self.is_tail, ids, EMPTY).topk(self.slots).values
 
     @torch.no_grad()
-    def _keys(self, part: Tensors, triplets: Tensor) -> Tensor:
+    def _keys(self, batch: Tensors, triplets: Tensor) -> Tensor:
         encoder = self.key_encoder.module
         with self.machine.device.autocast():
-            outputs = encoder(part["key_frames"], part["key_index"])
+            outputs = encoder(batch["key_frames"], batch["key_index"])
         return instances_of(encoder.projector, outputs, triplets)
 
     def _pass(
-        self, net: nn.Module, queue: KeyQueue, part: Tensors, triplets: Tensor, keys: Tensor
+        self, net: nn.Module, queue: KeyQueue, batch: Tensors, triplets: Tensor, keys: Tensor
     ) -> Tensor:
         with self.machine.device.autocast():
-            outputs = net(part["frames"], part["index"])
-        labels = self.supervised.labels(self.supervised.softened(part))
+            outputs = net(batch["frames"], batch["index"])
+        labels = self.supervised.labels(self.supervised.softened(batch))
         terms = self.terms(outputs, labels, triplets, keys, queue)
         always = terms.pop("components") + terms.pop("contrast")
-        return (always + part["is_later"] * torch.stack(list(terms.values())).sum()) / self.parts
+        return (
+            always + batch["is_later"] * torch.stack(list(terms.values())).sum()
+        ) / self.accumulate
 
     def terms(
         self, outputs: Tensors, labels: Tensors, triplets: Tensor, keys: Tensor, queue: KeyQueue
@@ -223,7 +212,9 @@ class TailEnhanced(Objective):
                 instances, keys, triplets, queue, options.positives, options.temperature
             ),
             "prototypes": self._of_instances(to_prototypes, components, filled.repeat(2)),
-            "instances": self._of_instances(self.head.classify(instances), {"ivt": flags}, filled),
+            "instances": self._of_instances(
+                self.model.head.classify_token(instances), {"ivt": flags}, filled
+            ),
         }
 
     def _of_instances(self, logits: Tensors, labels: Tensors, filled: Tensor) -> Tensor:

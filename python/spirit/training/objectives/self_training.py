@@ -20,12 +20,11 @@ from spirit.datasets.sampling import Recording
 from spirit.devices import Tensors
 from spirit.errors import InputError
 from spirit.loader import Augment
-from spirit.machine import Machine
 from spirit.models.card import read_card
-from spirit.models.recogniser import Recogniser
 from spirit.runs.folder import Run, weights_of
-from spirit.training.clips import AUGMENTATIONS, Clips
-from spirit.training.objective import Objective, Part, Pass, StageContext
+from spirit.tasks import task_named
+from spirit.training.clips import AUGMENTATIONS, Clips, MicroBatch
+from spirit.training.objectives.base import Objective, Pass, StageContext
 
 STRONG = Augment(flip=0.5)
 MOMENTUM = 0.9
@@ -61,47 +60,36 @@ class PseudoLabeller(nn.Module):
 
 
 class SelfTraining(Objective):
-    """Reads no label of `target`, and so has no validation. `source` may be empty."""
+    """Reads no label of the run's own videos, and so has no validation."""
 
-    sections = ("adapt",)
-    module: Recogniser
+    reads = (*Objective.reads, "adapt.")
+    keeps_classes = True
 
-    def __init__(
-        self,
-        model: Recogniser,
-        target: Sequence[Recording],
-        source: Sequence[Recording],
-        source_counts: Sequence[int],
-        config: Config,
-        machine: Machine,
-    ) -> None:
-        self.module = model
-        self.machine = machine
+    def __init__(self, context: StageContext) -> None:
+        super().__init__(context)
+        model, config, machine, init = self.model, self.config, self.machine, self.train.init
+        assert init
+        source = _source_recordings(context, init) if config.adapt.source_data else []
+        target = context.corpus.recordings("train")
         # One seed gives both views the same clips, and the same flips.
         self.weak = Clips(target, None, config, machine, AUGMENTATIONS["flip"])
         self.strong = Clips(target, None, config, machine, STRONG)
         self.source = Clips(source, model, config, machine, STRONG) if source else None
         self.steps = self.weak.steps
-        self.parts = self.weak.parts
-        self.labeller = PseudoLabeller(source_counts, config.adapt.threshold).to(
-            machine.device.place
-        )
+        counts = read_card(weights_of(init)).train_counts
+        self.labeller = PseudoLabeller(counts, config.adapt.threshold).to(machine.device.place)
 
     @classmethod
-    def for_stage(cls, stage: StageContext) -> SelfTraining:
-        config, init = stage.config, stage.config.train.init
-        if not init or stage.model.task.level != "phase":
+    def check(cls, config: Config) -> None:
+        if not (config.train.init and task_named(config.task).is_exclusive):
             raise InputError("self-training adapts a phase model, which train.init must name")
-        source = _source_recordings(stage, init) if config.adapt.source_data else []
-        counts = read_card(weights_of(init)).train_counts
-        target = stage.corpus.recordings("train")
-        return cls(stage.model, target, source, counts, config, stage.machine)
+        super().check(config)
 
     @property
     def state(self) -> nn.Module:
         return nn.ModuleDict({"model": self.module, "labeller": self.labeller})
 
-    def batches(self, epoch: int, skip: int) -> Iterator[Part]:
+    def batches(self, epoch: int, skip: int) -> Iterator[MicroBatch]:
         source = self.source and self.source.endless(epoch * self.steps + skip)
         views = zip(self.weak.epoch(epoch, skip), self.strong.epoch(epoch, skip), strict=True)
         for (weak, videos), (strong, _) in views:
@@ -111,41 +99,42 @@ class SelfTraining(Objective):
                 videos = videos + more
             yield {f"{view}.{k}": v for view in named for k, v in named[view].items()}, videos
 
-    def passes(self, net: nn.Module, parts: Sequence[Tensors]) -> list[Pass]:
-        model, processes = self.module, self.machine.processes
+    def passes(self, net: nn.Module, batches: Sequence[Tensors]) -> list[Pass]:
+        model, processes = self.model, self.machine.processes
         with torch.no_grad(), self.machine.device.autocast():
             logits = [
-                model(model.frozen(p["weak.frames"]), p["weak.index"])["phase"] for p in parts
+                model(model.frozen(p["weak.frames"]), p["weak.index"])[model.task.level]
+                for p in batches
             ]
         labels, weights = self.labeller(processes.gather_rows(torch.cat(logits).softmax(dim=1)))
         shares = (
-            rows.chunk(processes.count)[processes.rank].chunk(len(parts))
+            rows.chunk(processes.count)[processes.rank].chunk(len(batches))
             for rows in (labels, weights)
         )
-        return [partial(self._pass, net, *given) for given in zip(parts, *shares, strict=True)]
+        return [partial(self._pass, net, *given) for given in zip(batches, *shares, strict=True)]
 
-    def _pass(self, net: nn.Module, part: Tensors, labels: Tensor, weights: Tensor) -> Tensor:
-        frames, index = part["strong.frames"], part["strong.index"]
+    def _pass(self, net: nn.Module, batch: Tensors, labels: Tensor, weights: Tensor) -> Tensor:
+        frames, index, level = batch["strong.frames"], batch["strong.index"], self.model.task.level
         if self.source:
-            index = torch.cat([index, part["source.index"] + len(frames)])
-            frames = torch.cat([frames, part["source.frames"]])
+            index = torch.cat([index, batch["source.index"] + len(frames)])
+            frames = torch.cat([frames, batch["source.frames"]])
         with self.machine.device.autocast():
-            logits = net(self.module.frozen(frames), index)["phase"]
+            logits = net(self.model.frozen(frames), index)[level]
         loss = (weights * cross_entropy(logits[: len(labels)], labels, reduction="none")).mean()
         if self.source:
-            loss = loss + cross_entropy(logits[len(labels) :], part["source.phase"])
-        return loss / self.parts
+            loss = loss + cross_entropy(logits[len(labels) :], batch[f"source.{level}"])
+        return loss / self.accumulate
 
 
-def _source_recordings(stage: StageContext, init: Path) -> list[Recording]:
+def _source_recordings(context: StageContext, init: Path) -> list[Recording]:
     """Open the labelled videos that the run being adapted was trained on."""
     try:
         run = Run.open(init)
-        clip = {key: getattr(stage.config.data, key) for key in CLIP_KEYS}
+        clip = {key: getattr(context.corpus.config.data, key) for key in CLIP_KEYS}
         lists = {"train": run.about["split"]["lists"]["train"], "val": [], "test": []}
-        data = run.open_config(stage.trust).data.model_copy(update=clip | lists)
-        config = stage.config.model_copy(update={"data": data})
-        return open_corpus(config, stage.corpus.dataset.classes).recordings("train")
+        data = run.open_config(context.trust).data.model_copy(update=clip | lists)
+        config = context.corpus.config.model_copy(update={"data": data})
+        return open_corpus(config, context.corpus.dataset.classes).recordings("train")
     except InputError as error:
         raise InputError(
             f"{error}\nTo adapt without that data: --set adapt.source_data=false"

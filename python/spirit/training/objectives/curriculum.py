@@ -14,17 +14,17 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from spirit.config.options import Options
-from spirit.config.schema import Config, Count, Positive
+from spirit.config.schema import Count, Positive
 from spirit.datasets.sampling import Recording
 from spirit.devices import Arrays, Tensors
 from spirit.errors import InputError
 from spirit.losses.contrast import candidate_contrast, draw_hardest, masked_mean
 from spirit.machine import Machine
 from spirit.models.recogniser import Recogniser
-from spirit.training.clips import AUGMENTATIONS, Clips
+from spirit.training.clips import AUGMENTATIONS, Clips, MicroBatch
 from spirit.training.feature_cache import FeatureCache
-from spirit.training.objective import Objective, Part, Pass, StageContext
-from spirit.training.projected import Projected
+from spirit.training.objectives.base import Objective, Pass, StageContext
+from spirit.training.objectives.projected import Projected
 
 PROJECTION_WIDTH = 128
 TripletLevel = Literal["i", "v", "t", "iv", "it", "ivt"]
@@ -67,20 +67,19 @@ class Curriculum(Objective):
     """
 
     Options = CurriculumOptions
+    options: CurriculumOptions
     module: Projected
 
-    def __init__(
-        self,
-        model: Recogniser,
-        train: Sequence[Recording],
-        bank: NDArray[np.float32],
-        options: CurriculumOptions,
-        config: Config,
-        machine: Machine,
-    ) -> None:
-        self.options = options
-        self.train = config.train
-        self.machine = machine
+    def __init__(self, context: StageContext) -> None:
+        super().__init__(context)
+        model, config, machine, options = self.model, self.config, self.machine, self.options
+        if "ivt" not in model.head.outputs or model.backbone.sees_clips or model.head.feature_width:
+            raise InputError(
+                "the objective curriculum needs task = 'triplets', a backbone for images, and a "
+                "head without a feature of its own, such as linear"
+            )
+        train = context.corpus.recordings("train")
+        bank = feature_bank(model, train, machine)
         place = machine.device.place
         self.bank = torch.from_numpy(bank).to(place)
         self.unit_bank = normalize(self.bank)
@@ -97,7 +96,6 @@ class Curriculum(Objective):
         augment = AUGMENTATIONS[config.train.augment]
         self.clips = Clips(train, model, config, machine, augment, targets=rows)
         self.steps = self.clips.steps
-        self.parts = self.clips.parts
         model.head.requires_grad_(False)
         projector = nn.Sequential(
             nn.Linear(bank.shape[1], options.hidden),
@@ -107,18 +105,7 @@ class Curriculum(Objective):
         )
         self.module = Projected(model, projector.to(place))
 
-    @classmethod
-    def for_stage(cls, stage: StageContext) -> Curriculum:
-        model, train = stage.model, stage.corpus.recordings("train")
-        if model.task.level != "ivt" or model.backbone.sees_clips or model.head.feature_width:
-            raise InputError(
-                "the objective curriculum needs task = 'triplets', a backbone for images, and a "
-                "head without a feature of its own, such as linear"
-            )
-        bank = feature_bank(model, train, stage.machine)
-        return cls(model, train, bank, stage.options, stage.config, stage.machine)
-
-    def batches(self, epoch: int, skip: int) -> Iterator[Part]:
+    def batches(self, epoch: int, skip: int) -> Iterator[MicroBatch]:
         lesson = np.array([epoch * len(self.options.levels) // self.train.epochs])
         for arrays, ids in self.clips.epoch(epoch, skip):
             yield {**arrays, **self._draws(epoch, arrays["row"]), "lesson": lesson}, ids
@@ -132,13 +119,13 @@ class Curriculum(Objective):
             "shares": np.array([rng.beta(alpha, alpha, count) for rng in generators], np.float32),
         }
 
-    def passes(self, net: nn.Module, parts: Sequence[Tensors]) -> list[Pass]:
-        return [partial(self._pass, net, part) for part in parts]
+    def passes(self, net: nn.Module, batches: Sequence[Tensors]) -> list[Pass]:
+        return [partial(self._pass, net, batch) for batch in batches]
 
-    def candidates(self, part: Tensors) -> tuple[Tensor, Tensor]:
+    def candidates(self, batch: Tensors) -> tuple[Tensor, Tensor]:
         """Return each anchor's positive and negatives [B, 1 + K, D], and if it has any negative."""
-        rows, draws, pool = part["row"], part["draws"], self.options.pool
-        classes = self.classes[part["lesson"]]  # [1, N]
+        rows, draws, pool = batch["row"], batch["draws"], self.options.pool
+        classes = self.classes[batch["lesson"]]  # [1, N]
         similarity = self.unit_bank[rows] @ self.unit_bank.T
         alike = classes[0, rows, None] == classes
         is_other = rows[:, None] != torch.arange(len(self.bank), device=rows.device)
@@ -146,15 +133,15 @@ class Curriculum(Objective):
         classmates = alike & (is_other | (alike.sum(dim=1, keepdim=True) == 1))
         positives = self.bank[draw_hardest(-similarity, classmates, pool, draws[:, :1])]
         first, second = self.bank[draw_hardest(similarity, ~alike, pool, draws[:, 1:])].chunk(2, 1)
-        negatives = second.lerp(first, part["shares"][..., None])
+        negatives = second.lerp(first, batch["shares"][..., None])
         return torch.cat([positives, negatives], dim=1), ~alike.all(dim=1)
 
-    def _pass(self, net: nn.Module, part: Tensors) -> Tensor:
-        candidates, has_negatives = self.candidates(part)
+    def _pass(self, net: nn.Module, batch: Tensors) -> Tensor:
+        candidates, has_negatives = self.candidates(batch)
         with self.machine.device.autocast():
-            anchors = net(part["frames"], part["index"])["feature"]
+            anchors = net(batch["frames"], batch["index"])["feature"]
             features = torch.cat([anchors.float()[:, None], candidates], dim=1)
             projected = self.module.projector(features.flatten(0, 1))
         projected = projected.float().unflatten(0, features.shape[:2])
         losses = candidate_contrast(projected[:, 0], projected[:, 1:], self.options.temperature)
-        return masked_mean(losses, has_negatives) / self.parts
+        return masked_mean(losses, has_negatives) / self.accumulate

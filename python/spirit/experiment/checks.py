@@ -1,61 +1,43 @@
-"""The checks before a run that need its parts: their options, files and memory. Imports torch."""
+"""The checks before a run that need its parts: their options, and memory. Imports torch."""
 
 from __future__ import annotations
 
 import os
 from pathlib import Path
 
+from spirit.config.code import trust_of
 from spirit.config.options import parse_options
 from spirit.config.schema import Config, Stage
-from spirit.config.stages import stage_config
+from spirit.config.stages import require_clip_form, stage_config
 from spirit.datasets.records import Classes
 from spirit.devices import Device
 from spirit.errors import InputError
 from spirit.memory import available_bytes
 from spirit.models.card import open_card, read_card
 from spirit.models.create import head_of
-from spirit.recipes.plan import require_clip_form
-from spirit.recipes.usual import stages_of
-from spirit.registries import LOSSES, OBJECTIVES, SEQUENCE_MODELS
 from spirit.runs.folder import weights_of
 from spirit.tasks import task_named
-from spirit.trust import Trust
+from spirit.training.objectives.base import objective_of
 
 
-def check_parts(config: Config, trust: Trust) -> None:
-    """Import every stage's parts, and check their options."""
-    stages = {stage.name: stage for stage in stages_of(config)}
-    for stage in stages.values():
-        settings = stage_config(config, stage)
-        if stage.objective == "sequence":
-            _check_sequence(settings)
-            continue
-        head_of(settings)
-        loss = LOSSES.find(settings.train.loss or task_named(config.task).loss)
-        parse_options(loss.Options, settings.train.loss_options, "train.loss_options")
-        if settings.train.init:
-            open_card(weights_of(settings.train.init), trust)
-        if stage.objective != "none":
-            _check_objective(stage, config, stages)
+def check_parts(config: Config, trust_code: bool) -> None:
+    """Import every stage's objective, and let it check its settings and its other parts."""
+    for stage in config.stages:
+        objective, own = objective_of(stage), stage_config(config, stage)
+        parse_options(objective.Options, stage.options, f"stages.{stage.name}.options")
+        if objective.on_top and not (stage.start and stage is config.stages[-1]):
+            raise InputError(f"stage {stage.name}: a sequence model comes last, and needs a start")
+        if own.train.init:
+            open_card(weights_of(own.train.init), trust_of(config, trust_code))
+        _check_teachers(stage, config)
+        try:
+            objective.check(own)
+        except InputError as error:
+            raise InputError(f"stage {stage.name}: {error}") from None
 
 
-def _check_sequence(config: Config) -> None:
-    settings = config.sequence
-    model = SEQUENCE_MODELS.find(settings.model)
-    parse_options(model.Options, settings.options, "sequence.options")
-    if model.needs_one_class and not task_named(config.task).is_exclusive:
-        raise InputError(
-            f"sequence.model: {settings.model} needs one class for each second, and "
-            f"{config.task} may overlap; choose another, such as tcn"
-        )
-    if settings.loss:
-        loss = LOSSES.find(settings.loss)
-        parse_options(loss.Options, settings.loss_options, "sequence.loss_options")
-
-
-def _check_objective(stage: Stage, config: Config, stages: dict[str, Stage]) -> None:
-    objective = OBJECTIVES.find(stage.objective)
-    parse_options(objective.Options, stage.options, f"stages.{stage.name}.options")
+def _check_teachers(stage: Stage, config: Config) -> None:
+    objective, stages = objective_of(stage), {other.name: other for other in config.stages}
     if len(stage.teachers) not in objective.teacher_counts:
         counts = objective.teacher_counts
         wanted = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
@@ -77,9 +59,9 @@ def check_memory(config: Config, classes: Classes) -> None:
     # Processes on the CPU share one memory.
     sharing = 1 if device.is_cuda else int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     available = available_bytes(device) // sharing
-    for stage in stages_of(config):
+    for stage in config.stages:
         settings = stage_config(config, stage)
-        name, head, options = head_of(settings)
+        head, options = head_of(settings)
         levels = task_named(config.task).levels(classes, settings.model.phase_head)
         shares = int(os.environ.get("WORLD_SIZE", 1)) * settings.runtime.accumulate
         clips, batch_size = settings.train.batch_size // shares, settings.train.batch_size
@@ -94,7 +76,7 @@ def check_memory(config: Config, classes: Classes) -> None:
                 break
         counts = ", ".join(f"{len(names):,} {level}" for level, names in levels.items())
         raise InputError(
-            f"with these classes ({counts}), the head {name} needs about "
+            f"with these classes ({counts}), the head {settings.model.head} needs about "
             f"{clips * per_clip / 1e9:.0f} GB of memory for {clips} clips at a time, and "
             f"{available / 1e9:.1f} GB is available. Try {'; or '.join(cures or ['fewer classes'])}"
         )

@@ -17,8 +17,8 @@ from spirit.inference.recordings import Levels, clip_outputs, scores_of
 from spirit.machine import Machine
 from spirit.models.recogniser import Recogniser
 from spirit.training.feature_cache import FeatureCache
-from spirit.training.objective import StageContext
-from spirit.training.supervised import Supervised
+from spirit.training.objectives.base import StageContext
+from spirit.training.objectives.supervised import Supervised
 
 MAX_TEACHERS = 64
 
@@ -81,17 +81,17 @@ class SoftLabels(Supervised):
     Options = SoftLabelOptions
     teacher_counts = range(1, MAX_TEACHERS + 1)
 
-    @classmethod
-    def for_stage(cls, stage: StageContext) -> SoftLabels:
-        log.info("Scoring the training videos with %s", counted(len(stage.teachers), "teacher"))
+    def __init__(self, context: StageContext) -> None:
+        corpus, teachers = context.corpus, context.teachers
+        log.info("Scoring the training videos with %s", counted(len(teachers), "teacher"))
         scores = []
-        for teacher in stage.teachers:
-            scores.append(list(teacher_scores(teacher, stage.corpus, stage.machine)))
+        for teacher in teachers:
+            scores.append(list(teacher_scores(teacher, corpus, context.machine)))
             # It does not run again, so the student may have its place on the GPU.
             teacher.cpu()
-        train, val = stage.corpus.recordings("train"), stage.corpus.recordings("val")
+        weight = SoftLabelOptions(**context.stage.options).weight
         targets = [
-            soft_labels(stage.model, recording.video, of_video, stage.options.weight)
-            for recording, *of_video in zip(train, *scores, strict=True)
+            soft_labels(context.model, recording.video, of_video, weight)
+            for recording, *of_video in zip(corpus.recordings("train"), *scores, strict=True)
         ]
-        return cls(stage.model, train, val, stage.config, stage.machine, targets=targets)
+        super().__init__(context, targets=targets)

@@ -1,49 +1,86 @@
-"""The name under which a stage's weights are cached: everything that they depend on."""
+"""Stages' weights in the cache, which runs with the same settings and data share."""
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 
 import xxhash
 
-from spirit.cache import digest, stamp
+from spirit.cache import CLASSIFIERS, cache_folder, digest, entries, stamp
+from spirit.cache.usage import make_room
 from spirit.config.code import with_code
 from spirit.config.schema import CLIP_KEYS, Stage
 from spirit.datasets.corpus import Corpus
 from spirit.datasets.recordings import sampling_of
 from spirit.datasets.records import Video
 from spirit.datasets.sampling import recording_key
+from spirit.errors import log
+from spirit.files import WriteError, copy_file
 from spirit.machine import Machine
 from spirit.models.downloads import pinned_revisions
 from spirit.plugins import code_identity
-from spirit.runs.folder import weights_of
+from spirit.runs.folder import Run
 from spirit.tasks import task_named
+from spirit.training.objectives.base import objective_of
 
 PACKAGE = Path(__file__).parent.parent
 _LIBRARIES = ("torch", "torchvision", "timm", "transformers")
 
 
 def stage_key(stage: Stage, corpus: Corpus, models: Sequence[Path | None], machine: Machine) -> str:
-    """`models` are the stage's start and teachers. The sequence model has no part in the key."""
+    """Name all that a stage's weights depend on. `models` are its start and its teachers."""
     config = with_code(corpus.config, code_identity)
-    settings = config.model_dump(include={"task", "model", "train", "adapt", "distill"})
+    tables = {key.split(".")[0] for key in objective_of(stage).reads}
+    settings = config.model_dump(include={"task", "model", "train", *tables})
     settings["clip"] = [getattr(config.data, key) for key in CLIP_KEYS]
     # It counts by its content, as one of `models`.
     settings["train"].pop("init")
     sources = config.model.backbone_weights, config.model.text_weights, Path(config.model.backbone)
     return digest(
         settings,
-        (stage.name, code_identity(stage.objective), stage.options),
+        (stage.name, code_identity(stage.objective), stage.options, sorted(stage.train)),
         _labelled_videos(corpus),
-        _checksums(weights_of(path) for path in models if path),
+        _checksums(path for path in models if path),
         [stamp(path) for path in sources if path and path.exists()],
         pinned_revisions(),
         (machine.device.precision, machine.processes.count, machine.runtime.accumulate),
         _our_code(),
     )
+
+
+def _entry(key: str) -> Path:
+    return cache_folder() / CLASSIFIERS / f"{key}.safetensors"
+
+
+def keep(key: str, weights: Path, run: Run, stage: str) -> None:
+    """Copy a stage's weights and log into the cache, if it can take them."""
+    # Its videos changed on the way, so training anew under this key would give other weights.
+    if run.repairs:
+        return
+    about = {"run": str(run.folder.absolute()), "log": run.stage_log(stage)}
+    make_room(weights.stat().st_size)
+    try:
+        with entries.locked(_entry(key)):
+            entries.write_entry(_entry(key), partial(shutil.copyfile, weights), about)
+    except WriteError as error:
+        log.warning("%s. Another run will train its own %s", error, stage)
+
+
+def take(key: str, weights: Path, run: Run, stage: str) -> bool:
+    """Copy the weights and log kept under `key` into a run. Return False if none is intact."""
+    path = entries.find(_entry(key))
+    about = entries.read_record(path) if path else None
+    if not (path and about):
+        entries.report_damage(_entry(key))
+        return False
+    log.info("%s: reusing one that was trained with the same settings and data", stage)
+    copy_file(path, weights)
+    run.write_log(stage, about["log"])
+    return True
 
 
 def _labelled_videos(corpus: Corpus) -> object:

@@ -1,21 +1,26 @@
-"""Whether a folder may be trained in, and keeping other processes out of it."""
+"""Whether a folder may be trained in, keeping others out of it, and stopping so as to go on."""
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from spirit.config.experiments import Variant
 from spirit.config.schema import Config
 from spirit.config.settings import settings_of
-from spirit.errors import InputError
+from spirit.datasets.corpus import Corpus, drop_option
+from spirit.errors import InputError, some
+from spirit.experiment.plan import plan
+from spirit.experiment.variants import Variant
+from spirit.loader import LoaderError
 from spirit.models.card import read_card
 from spirit.runs.code import check_same_code
 from spirit.runs.folder import Run
 from spirit.runs.latest import remember
+from spirit.runs.provenance import check_same_dataset, note_unreadable, unreadable
 
 # Besides `runtime.*`, these may change on resuming.
 FREE_KEYS = ("cache.budget_gb", "data.root")
@@ -54,6 +59,20 @@ def check_resumable(run: Run, variants: Sequence[Variant], resume: bool) -> None
             check_same_code(variant.config, member.folder)
             if not is_finished(member):
                 _check_weights(member)
+
+
+def check_datasets(run: Run, variants: Sequence[Variant], first: Corpus, trust_code: bool) -> None:
+    """Compare the dataset with what every started run saw, so that no sweep mixes two."""
+    members = [(Run(run.folder / variant.folder), variant.config) for variant in variants]
+    started = [(member, config) for member, config in members if member.holds_work]
+    mended: set[str] = set()
+    for member, _ in started:
+        mended.update(unreadable(member), member.repairs.get("mended", []))
+    planned, corpus = variants[0].config, first
+    for member, config in started:
+        if (config.data, config.train.init) != (planned.data, planned.train.init):
+            planned, corpus = config, plan(config, trust_code)
+        check_same_dataset(member, corpus, mended if is_finished(member) else ())
 
 
 def _check_free(folder: Path) -> None:
@@ -105,3 +124,30 @@ def owning(run: Run, is_writer: bool) -> Iterator[None]:
                 raise InputError(f"{run.folder}: another process is training it") from None
             remember(run)
         yield
+
+
+@contextmanager
+def noting_unreadable(run: Run, corpus: Corpus, whole: Run) -> Iterator[None]:
+    """Record the videos at which a run stops, so that it may go on once they are mended.
+
+    Args:
+        whole: What the user resumes: the run, or its sweep.
+    """
+    try:
+        yield
+    except (LoaderError, InputError) as error:
+        ids = corpus.videos_named_in(str(error))
+        option = drop_option([*corpus.config.data.drop, *ids])
+        if ids and not whole.holds_work:
+            raise InputError(f"{error}\nMend {some(ids)}, or go on without: {option}") from None
+        if not (whole.holds_work and (ids or isinstance(error, LoaderError))):
+            raise
+        command = f"spirit train {shlex.quote(str(whole.folder))} --resume"
+        if not ids:
+            raise InputError(f"{error}\nThe run is saved; go on with: {command}") from None
+        if run.exists:
+            note_unreadable(run, ids)
+        raise InputError(
+            f"{error}\nThe run is saved. Mend {some(ids)} and go on with: {command}\n"
+            f"To go on without, add: {option}"
+        ) from None

@@ -23,7 +23,6 @@ from spirit.files import write_json
 from spirit.inference.recordings import Levels, clip_outputs, outputs_from_features, scores_of
 from spirit.machine import Machine
 from spirit.models.card import Card
-from spirit.models.heads.clip import ClipHead
 from spirit.models.recogniser import Recogniser
 from spirit.models.weights import load_model
 from spirit.predictions.scores import Scores
@@ -31,7 +30,7 @@ from spirit.runs.ensembles import Ensemble
 from spirit.runs.folder import Run
 from spirit.tasks import Task, task_named
 from spirit.training.feature_cache import FeatureCache
-from spirit.training.sequence import extract
+from spirit.training.objectives.sequence import extract
 from spirit.trust import Trust
 
 # A video, the seconds that were predicted, and their scores.
@@ -43,7 +42,7 @@ def predict_labelled(
 ) -> Iterator[Predicted]:
     """Predict a part of the split, from cached features or tokens where the model allows."""
     device = machine.device
-    if model.gives_feature and isinstance(model.head, ClipHead) and not model.feature_is_logits:
+    if model.gives_feature and model.head.classifies_mean_token and not model.feature_is_logits:
         for video, seconds, path in extract(FeatureCache(model, machine), corpus, part):
             outputs = outputs_from_features(model, np.load(path), device)
             yield video, seconds, scores_of(model, outputs, device)

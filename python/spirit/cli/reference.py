@@ -1,4 +1,4 @@
-"""The config reference, generated from the schema: `python -m spirit.config.reference`."""
+"""The config reference, generated from the schema: `python -m spirit.cli.reference`."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from pydantic.fields import FieldInfo
 
 from spirit.config.schema import Config, Section, Stage
 from spirit.plugins import Registry
+from spirit.recipes.heads import PAPER_HEADS, short_keys
 
 INTRODUCTION = """\
 # Config reference
@@ -36,6 +37,8 @@ train.seed = [0, 1, 2]
 [Ensembles and tables](ensembles.md) describes them.
 """
 HEADER = ["| Key | Default | Meaning |", "| --- | --- | --- |"]
+HEAD_KEYS = "These keys of `[model]` are short for `model.head_options.KEY` under the heads listed."
+HIDDEN = ("frozen_blocks_of",)
 
 
 def _choices(annotation: Any) -> list[str]:
@@ -56,12 +59,30 @@ def _row(key: str, field: FieldInfo) -> str:
     return f"| `{key}` | {default} | {field.description}{options} |"
 
 
+def _head_rows() -> list[str]:
+    fields = {key: f for kind in PAPER_HEADS.values() for key, f in kind.model_fields.items()}
+    rows = []
+    for key, field in fields.items():
+        heads = [f"`{head}`" for head in PAPER_HEADS if f"model.{key}" in short_keys(head)]
+        rows.append(f"{_row(key, field)} {', '.join(heads)} |")
+    return rows
+
+
 def reference() -> str:
     lines = [INTRODUCTION, *HEADER, _row("task", Config.model_fields["task"])]
     sections = {name: type(value) for name, value in Config() if isinstance(value, Section)}
     for name, section in (sections | {"[stages]": Stage}).items():
         lines += ["", f"## [{name}]", "", str(section.__doc__), "", *HEADER]
-        lines += [_row(key, f) for key, f in section.model_fields.items() if not f.exclude]
+        lines += [_row(key, f) for key, f in section.model_fields.items() if key not in HIDDEN]
+        if name == "model":
+            lines += [
+                "",
+                HEAD_KEYS,
+                "",
+                "| Key | Default | Meaning | Heads |",
+                f"{HEADER[1]} --- |",
+            ]
+            lines += _head_rows()
     return "\n".join(lines)
 
 

@@ -8,18 +8,20 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from spirit.config.schema import DISTILLATION_WEIGHTS, Config
-from spirit.datasets.sampling import Recording
+from spirit.config.schema import Config
 from spirit.devices import Tensors
+from spirit.errors import InputError
 from spirit.losses.distillation import disagreement, sample_weights, teacher_error
-from spirit.machine import Machine
 from spirit.models.recogniser import Recogniser
-from spirit.training.objective import Pass, StageContext
-from spirit.training.supervised import Supervised
+from spirit.tasks import task_named
+from spirit.training.objectives.base import Pass, StageContext
+from spirit.training.objectives.supervised import Supervised
 from spirit.training.tuning import tune
 
+LEVEL_WEIGHTS = {"i": 0.2, "v": 0.2, "t": 0.2, "iv": 0.4, "it": 0.4, "ivt": 1.6}
 
-def same_frozen_part(student: Recogniser, teacher: Recogniser) -> bool:
+
+def same_frozen_blocks(student: Recogniser, teacher: Recogniser) -> bool:
     """Whether both models' `frozen` give the same result."""
     a, b = student.backbone, teacher.backbone
     if a.architecture != b.architecture or a.frozen_blocks != b.frozen_blocks:
@@ -38,79 +40,71 @@ def _frozen_pairs(student: Recogniser, teacher: Recogniser) -> list[tuple[Tensor
 class Distillation(Supervised):
     """Sections 4.6 and 4.7, over the levels that both models predict and whose classes overlap."""
 
-    sections = ("distill",)
+    reads = (*Supervised.reads, "distill.")
     teacher_counts = range(1, 2)
     teachers_share_clips = True
 
-    def __init__(
-        self,
-        student: Recogniser,
-        teacher: Recogniser,
-        train: Sequence[Recording],
-        val: Sequence[Recording],
-        config: Config,
-        machine: Machine,
-    ) -> None:
+    def __init__(self, context: StageContext) -> None:
+        student, (teacher,) = context.model, context.teachers
         self.teacher = teacher.eval()
-        self.shares_frozen = same_frozen_part(student, teacher)
+        self.shares_frozen = same_frozen_blocks(student, teacher)
         if self.shares_frozen:
             for kept, duplicate in _frozen_pairs(student, teacher):
                 duplicate.data = kept.data
-        super().__init__(student, train, val, config, machine, needs_frames=not self.shares_frozen)
-        self.distill = config.distill
+        super().__init__(context, needs_frames=not self.shares_frozen)
+        self.distill = self.config.distill
         self.levels = [
             level
             for level in student.head.outputs
             if level in teacher.head.outputs and level not in student.task.exclusive
         ]
-        omegas = DISTILLATION_WEIGHTS | {str(h): w for h, w in self.distill.head_weights.items()}
+        omegas = LEVEL_WEIGHTS | {str(h): w for h, w in self.distill.head_weights.items()}
         self.omegas = torch.tensor(
-            [omegas.get(level, 1) for level in self.levels], device=machine.device.place
+            [omegas.get(level, 1) for level in self.levels], device=self.machine.device.place
         )
+        tune(teacher, self.machine)
 
     @classmethod
-    def for_stage(cls, stage: StageContext) -> Distillation:
-        (teacher,) = stage.teachers
-        train, val = stage.corpus.recordings("train"), stage.corpus.recordings("val")
-        objective = cls(stage.model, teacher, train, val, stage.config, stage.machine)
-        tune(teacher, stage.machine)
-        return objective
+    def check(cls, config: Config) -> None:
+        if task_named(config.task).is_exclusive:
+            raise InputError("distill is for classes that may overlap, as with task = 'triplets'")
+        super().check(config)
 
-    def passes(self, net: nn.Module, parts: Sequence[Tensors]) -> list[Pass]:
+    def passes(self, net: nn.Module, batches: Sequence[Tensors]) -> list[Pass]:
         device, hidden, teacher_logits = self.machine.device, [], []
-        parts = [self.softened(part) for part in parts]
+        batches = [self.softened(batch) for batch in batches]
         with torch.no_grad(), device.autocast():
-            for part in parts:
-                hidden.append(self.hidden(part))
-                seen = hidden[-1] if self.shares_frozen else self.teacher.frozen(part["frames"])
-                outputs = self.teacher(seen, part["index"])
+            for batch in batches:
+                hidden.append(self.hidden(batch))
+                seen = hidden[-1] if self.shares_frozen else self.teacher.frozen(batch["frames"])
+                outputs = self.teacher(seen, batch["index"])
                 teacher_logits.append({level: outputs[level].float() for level in self.levels})
-        errors = torch.cat(list(map(teacher_error, teacher_logits, parts)))
+        errors = torch.cat(list(map(teacher_error, teacher_logits, batches)))
 
         def run_student(model: nn.Module, k: int) -> tuple[Tensors, Tensor]:
             with device.autocast():
-                outputs = model(hidden[k], parts[k]["index"])
+                outputs = model(hidden[k], batches[k]["index"])
             return outputs, disagreement(outputs, teacher_logits[k], self.distill.temperature)
 
-        part_weights = None
-        if len(parts) > 1:
-            # The weights need the whole batch's disagreements before the first part goes backward.
+        all_weights = None
+        if len(batches) > 1:
+            # The weights need the whole batch's disagreements before any pass goes backward.
             # The random state is put back, so that the real passes drop out what these did.
             with torch.no_grad(), torch.random.fork_rng([device.place] if device.is_cuda else []):
-                first = [run_student(self.module, k)[1] for k in range(len(parts))]
-            part_weights = self._weights(torch.cat(first), errors).chunk(len(parts))
+                first = [run_student(self.module, k)[1] for k in range(len(batches))]
+            all_weights = self._weights(torch.cat(first), errors).chunk(len(batches))
 
         def run(k: int) -> Tensor:
             outputs, disagreements = run_student(net, k)
-            if part_weights:
-                weights = part_weights[k]
+            if all_weights:
+                weights = all_weights[k]
             else:
                 weights = self._weights(disagreements.detach(), errors)
             distilled = ((weights * disagreements).sum(dim=0) * self.omegas).sum()  # Eq. 32
             scale = self.distill.weight * self.machine.processes.count
-            return self.loss(outputs, parts[k]) + scale * distilled  # Eq. 33
+            return self.loss(outputs, batches[k]) + scale * distilled  # Eq. 33
 
-        return [partial(run, k) for k in range(len(parts))]
+        return [partial(run, k) for k in range(len(batches))]
 
     def _weights(self, disagreements: Tensor, errors: Tensor) -> Tensor:
         """Return this process's rows of the global batch's weights."""

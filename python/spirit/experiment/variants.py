@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +19,9 @@ from spirit.config.settings import (
     parse_overrides,
     read_settings,
     settings_of,
-    validate,
 )
 from spirit.errors import InputError, some, suggestion
+from spirit.recipes import expand
 
 MAX_RUNS = 1000
 AVERAGES = ("scores", "logits")
@@ -29,10 +29,11 @@ AVERAGES = ("scores", "logits")
 
 @dataclass(frozen=True)
 class Variant:
-    """One run of a config, and the values of the swept keys that make it."""
+    """One run of a config, the values of the swept keys that make it, and all that was given."""
 
     config: Config
     choices: Settings
+    given: Settings
 
     @property
     def folder(self) -> str:
@@ -41,6 +42,7 @@ class Variant:
 
 
 Expansion = Callable[[list[Variant]], list[Variant]]
+Completion = Callable[[Settings], Settings]
 
 
 @dataclass
@@ -69,10 +71,10 @@ class Experiment:
 
 
 def folder_name(choices: Settings) -> str:
-    parts = (
+    words = (
         f"{key.rpartition('.')[2]}-{value}".removeprefix("with-") for key, value in choices.items()
     )
-    return re.sub(r"[^\w.-]+", "-", "_".join(parts)).strip(".-")[:200]
+    return re.sub(r"[^\w.-]+", "-", "_".join(words)).strip(".-")[:200]
 
 
 def load(name: str, overrides: Overrides = ()) -> list[Variant]:
@@ -85,13 +87,25 @@ def load_single(name: str, overrides: Overrides = ()) -> Config:
     return load(name, overrides)[0].config
 
 
-def load_experiment(name: str, overrides: Overrides = (), expand: Expansion = list) -> Experiment:
-    """`expand` lengthens each sweep by what only its dataset knows, such as a fold per case."""
+def load_experiment(
+    name: str, overrides: Overrides = (), lengthen: Expansion = list, complete: Completion = dict
+) -> Experiment:
+    """Read a config's file, and those that it lists.
+
+    Args:
+        lengthen: Adds to a sweep what only its dataset knows, such as a fold for each case.
+        complete: Adds to a run's settings what only other files know, such as `train.init`'s model.
+    """
     path, given = locate(name), parse_overrides(overrides)
     settings = overlay(read_settings(path), given)
+    for_runs = _without(given, "table.", "ensemble.")
+
+    def runs_of(settings: Settings) -> list[Variant]:
+        return lengthen(_sweep(settings, for_runs, path, complete))
+
     if not any(key.startswith(("table.", "ensemble.")) for key in settings):
-        return Experiment(expand(_sweep(settings, given, path)))
-    loader = _Parts(path, settings, given, expand)
+        return Experiment(runs_of(settings))
+    loader = _Listed(path, settings, runs_of)
     if "table.rows" in settings:
         for row in _names(settings, "table.rows", path):
             loader.add_row(row)
@@ -103,14 +117,15 @@ def load_experiment(name: str, overrides: Overrides = (), expand: Expansion = li
     return loader.experiment
 
 
-class _Parts:
+class _Listed:
     """Loads the configs that a table or an ensemble lists, under its own settings."""
 
-    def __init__(self, path: Path, settings: Settings, given: Settings, expand: Expansion) -> None:
+    def __init__(
+        self, path: Path, settings: Settings, runs_of: Callable[[Settings], list[Variant]]
+    ) -> None:
         self.path = path
-        self.expand = expand
+        self.runs_of = runs_of
         self.settings = settings
-        self.given = _without(given, "table.", "ensemble.")
         self.experiment = Experiment()
         self.loaded: list[str] = []
         listed = read_settings(path).get("table.rows")
@@ -122,8 +137,8 @@ class _Parts:
         if "ensemble.members" in settings:
             self.add_ensemble(settings, (stem, str(title)))
             return
-        for variant in self._runs(settings):
-            folder = self.experiment.add(Variant(variant.config, _led_by(stem, variant.choices)))
+        for variant in self.runs_of(settings):
+            folder = self.experiment.add(replace(variant, choices=_led_by(stem, variant.choices)))
             self.experiment.rows.append(
                 {"folder": folder, "choices": _led_by(title, variant.choices)}
             )
@@ -138,7 +153,7 @@ class _Parts:
                 f"{self.path}: [ensemble] takes members, and average = {some(AVERAGES)}"
             )
         shared = _without(settings, "table.", "ensemble.")
-        members = [self._runs(self._settings_of(name, shared)) for name in names]
+        members = [self.runs_of(self._settings_of(name, shared)) for name in names]
         if any(
             [v.choices for v in member] != [v.choices for v in members[0]] for member in members
         ):
@@ -155,9 +170,6 @@ class _Parts:
                 shown = _led_by(row[1], choices) if row else choices
                 self.experiment.rows.append({"folder": folder, "choices": shown})
 
-    def _runs(self, settings: Settings) -> list[Variant]:
-        return self.expand(_sweep(settings, self.given, self.path))
-
     def _add_member(self, name: str, variant: Variant, repeat: int) -> str:
         """A config that is listed again is trained with another seed."""
         config, choices = variant.config, _led_by(name, variant.choices)
@@ -166,7 +178,7 @@ class _Parts:
             train = config.train.model_copy(update={"seed": config.train.seed + 1000 * repeat})
             config = config.model_copy(update={"train": train})
             choices["train.seed"] = train.seed
-        return self.experiment.add(Variant(config, choices))
+        return self.experiment.add(replace(variant, config=config, choices=choices))
 
     def _settings_of(self, name: str, shared: Settings | None = None) -> Settings:
         """Read a listed config, under the shared settings and those in `[table.NAME]`."""
@@ -206,7 +218,7 @@ def _names(settings: Settings, key: str, path: Path) -> list[str]:
     return [str(name) for name in names]
 
 
-def _sweep(settings: Settings, given: Settings, path: Path) -> list[Variant]:
+def _sweep(settings: Settings, given: Settings, path: Path, complete: Completion) -> list[Variant]:
     """Return one run, or one for each combination of the `[sweep]`."""
     axes = {k.removeprefix("sweep."): v for k, v in settings.items() if k.startswith("sweep.")}
     for key, values in axes.items():
@@ -218,10 +230,11 @@ def _sweep(settings: Settings, given: Settings, path: Path) -> list[Variant]:
     for values in itertools.product(*axes.values()):
         choices, merged = dict(zip(axes, values, strict=True)), settings
         if "with" in choices:
-            part = locate(str(choices["with"]))
-            merged = overlay(overlay(merged, read_settings(part)), given)
-            choices["with"] = part.stem
-        merged = _without(merged | choices, "sweep.")
+            layer = locate(str(choices["with"]))
+            merged = overlay(overlay(merged, read_settings(layer)), given)
+            choices["with"] = layer.stem
+        # The swept keys come last, since the later of a key's two spellings counts.
+        merged = _without({k: v for k, v in merged.items() if k not in choices} | choices, "sweep.")
         merged.pop("with", None)
-        variants.append(Variant(validate(merged, path), choices))
+        variants.append(Variant(expand(complete(merged), path), choices, merged))
     return variants

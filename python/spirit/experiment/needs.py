@@ -7,12 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from spirit.config.experiments import Variant
 from spirit.config.schema import Config, Stage
 from spirit.config.stages import stage_config
 from spirit.datasets.origins import dataset_need
 from spirit.errors import InputError, Lacking, Need
-from spirit.recipes.usual import stages_of
+from spirit.experiment.variants import Variant
 from spirit.runs.folder import Run, weights_of
 from spirit.versions import extra_need
 
@@ -98,7 +97,7 @@ def _unfinished(
 
 
 def _stages_to_do(config: Config, run: Run | None) -> list[Stage]:
-    return [stage for stage in stages_of(config) if not (run and run.has_done(stage.name))]
+    return [stage for stage in config.stages if not (run and run.has_done(stage.name))]
 
 
 def _local_needs(variants: Sequence[Variant], out: Path | None) -> Iterator[Need]:
@@ -117,7 +116,7 @@ def _local_needs(variants: Sequence[Variant], out: Path | None) -> Iterator[Need
             need := extra_need("pytorchvideo", config.model.backbone)
         ):
             yield need
-        names = [stage.name for stage in stages_of(config)]
+        names = [stage.name for stage in config.stages]
         for stage in _stages_to_do(config, run):
             models = {Path(name): "as a teacher" for name in stage.teachers if name not in names}
             if start := stage_config(config, stage).train.init:
@@ -159,15 +158,16 @@ def _text_model(config: Config, stage: Stage) -> list[Source]:
     """A model that starts from another with the same text model takes its embeddings."""
     from spirit.models.create import head_of
     from spirit.models.text import text_source
+    from spirit.training.objectives.base import objective_of
 
     def text_of(stage: Stage) -> str | None:
-        _, head, options = head_of(stage_config(config, stage))
+        head, options = head_of(stage_config(config, stage))
         return head.text_model(options)
 
     settings = stage_config(config, stage)
-    if stage.objective == "sequence" or settings.train.init or not (text := text_of(stage)):
+    if objective_of(stage).on_top or settings.train.init or not (text := text_of(stage)):
         return []
-    if any(other.name == stage.start and text_of(other) == text for other in stages_of(config)):
+    if any(other.name == stage.start and text_of(other) == text for other in config.stages):
         return []
     return [text_source(text, settings.model.text_weights)]
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from spirit.config.experiments import MAX_RUNS, Variant
 from spirit.config.schema import LEAVE_ONE_OUT, Data
 from spirit.datasets.corpus import with_root
 from spirit.datasets.recordings import open_dataset
 from spirit.datasets.splits import cases_in_turn, spelt
 from spirit.errors import InputError
+from spirit.experiment.variants import MAX_RUNS, Variant
 from spirit.tasks import task_named
 
 
@@ -24,7 +24,7 @@ def with_folds(variants: Sequence[Variant]) -> list[Variant]:
         for fold in folds:
             data = config.data.model_copy(update={"fold": fold})
             choices = variant.choices | {"data.fold": fold}
-            runs.append(Variant(config.model_copy(update={"data": data}), choices))
+            runs.append(Variant(config.model_copy(update={"data": data}), choices, variant.given))
         if not folds:
             runs.append(variant)
         if len(runs) > MAX_RUNS:

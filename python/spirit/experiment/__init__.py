@@ -1,0 +1,1 @@
+"""One run from start to end (`run.py`), and sweeps of them."""

@@ -1,0 +1,1 @@
+"""The methods: what a stage minimises, and on which batches."""

@@ -1,0 +1,157 @@
+"""What an objective declares, and what the training loop needs from it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch import Tensor, nn
+
+from spirit.config import options as declared
+from spirit.config.schema import Config, Stage
+from spirit.datasets.corpus import Corpus
+from spirit.datasets.records import Classes
+from spirit.devices import Tensors
+from spirit.errors import InputError
+from spirit.losses.create import loss_of
+from spirit.machine import Machine
+from spirit.models.create import create_for_training, head_of
+from spirit.models.recogniser import Recogniser
+from spirit.registries import OBJECTIVES
+from spirit.tasks import task_named
+from spirit.training.clips import MicroBatch
+from spirit.trust import Trust
+
+# Runs forward and returns a loss, which the loop then takes backward.
+Pass = Callable[[], Tensor]
+
+
+@dataclass(frozen=True)
+class StageContext:
+    """What a stage's objective is made from. `corpus.config` has the stage's own settings."""
+
+    stage: Stage
+    model: Recogniser
+    teachers: Sequence[Recogniser]
+    corpus: Corpus
+    machine: Machine
+    trust: Trust
+
+
+class Objective:
+    """What one stage minimises, on which batches. A subclass needs `steps`, `batches` and `passes`.
+
+    Attributes:
+        Options: What a stage may set in its `options`.
+        reads: The tables and keys of the config that it reads, besides `[data]` and `[runtime]`.
+        teacher_counts: How many teachers it takes.
+        teachers_share_clips: Whether its teachers need the student's form of clip.
+        learns_from_clips: Whether it trains the backbone and the head, by `[train]`.
+        needs_videos: Whether the split must have training videos.
+        keeps_classes: Whether the dataset must have the classes of the model in `train.init`.
+        on_top: Whether `module` is new, and the model of `start` stays as it is beneath it. Such a
+            stage comes last, and its weights file holds both.
+        module: What is trained.
+        train: The optimiser's settings.
+        steps: Updates per epoch.
+        accumulate: Micro-batches per update in this process.
+    """
+
+    Options: ClassVar[type[declared.Options]] = declared.Options
+    reads: ClassVar[tuple[str, ...]] = ("model.", "train.")
+    teacher_counts: ClassVar[range] = range(1)
+    teachers_share_clips: ClassVar[bool] = False
+    learns_from_clips: ClassVar[bool] = True
+    needs_videos: ClassVar[bool] = True
+    keeps_classes: ClassVar[bool] = False
+    on_top: ClassVar[bool] = False
+
+    def __init__(self, context: StageContext) -> None:
+        self.name = context.stage.name
+        self.model = context.model
+        self.config = context.corpus.config
+        self.machine = context.machine
+        self.options = declared.parse_options(self.Options, context.stage.options, "options")
+        self.module: nn.Module = self.model
+        self.train = self.config.train
+        self.steps = 0
+        self.accumulate = self.config.runtime.accumulate
+
+    @classmethod
+    def check(cls, config: Config) -> None:
+        """Refuse a stage's settings that cannot work, before any stage is trained."""
+        head_of(config)
+        train = config.train
+        if not cls.learns_from_clips:
+            return
+        loss_of(train.loss or task_named(config.task).loss, train.loss_options, "train")
+        is_cached = config.model.frozen_blocks == "all" and train.augment == "none"
+        if config.data.lookback and (train.mixup or not is_cached):
+            raise InputError(
+                "data.lookback is trained on cached tokens. Set fast.enabled = true; or "
+                "model.frozen_blocks = 'all' and train.augment = 'none', without train.mixup"
+            )
+        shares = int(os.environ.get("WORLD_SIZE", 1)) * config.runtime.accumulate
+        if train.batch_size % shares:
+            raise InputError(
+                f"train.batch_size = {train.batch_size} is the batch of all processes together, "
+                f"so it must be a multiple of processes x runtime.accumulate = {shares}"
+            )
+
+    @classmethod
+    def ignores(cls, config: Config, classes: Classes) -> Iterator[tuple[str, str]]:
+        """Yield the keys among `reads` that these settings leave without effect, with reasons."""
+        task, train, (head, options) = task_named(config.task), config.train, head_of(config)
+        if head.text_model(options) != "dinotxt":
+            yield "model.text_weights", "the text model is not dinotxt"
+        if train.init:
+            yield "model.backbone_weights", "the weights come from an earlier model"
+        if config.model.frozen_blocks == "all":
+            yield "train.backbone_lr", "the whole backbone is frozen"
+            yield "runtime.checkpoint_activations", "the whole backbone is frozen"
+        if train.optimizer != "sgd":
+            yield "train.momentum", "the optimizer is not sgd"
+        for key in ("cosine_to",) if train.schedule == "step" else ("decay_rate", "decay_epochs"):
+            yield f"train.{key}", f"the schedule is {train.schedule}"
+        name = train.loss or task.loss
+        loss, _ = loss_of(name, train.loss_options, "train")
+        for key in {"head_weights", "max_positive_weight"} - {*loss.train_keys}:
+            yield f"train.{key}", f"the loss is {name}"
+        if task.is_exclusive:
+            yield "train.max_positive_weight", f"each frame has one of the {task.name}"
+        levels = task.levels(classes, config.model.phase_head)
+        for level in train.head_weights.keys() - levels.keys():
+            yield f"train.head_weights.{level}", f"the model's levels are {', '.join(levels)}"
+        if config.model.phase_head and levels == task.levels(classes):
+            yield "model.phase_head", f"{task.name} take no other head"
+
+    @classmethod
+    def create_model(cls, corpus: Corpus, start: Recogniser | None) -> Recogniser:
+        """Make the stage's model, from published weights or from those of `start`."""
+        return create_for_training(corpus, start)
+
+    @property
+    def state(self) -> nn.Module:
+        """Everything that an update changes, and so that a stopped run must save."""
+        return self.module
+
+    def batches(self, epoch: int, skip: int) -> Iterator[MicroBatch]:
+        """Yield `accumulate` micro-batches for each update of an epoch after the first `skip`."""
+        raise NotImplementedError
+
+    def passes(self, net: nn.Module, batches: Sequence[Tensors]) -> list[Pass]:
+        """Return one pass through `net`, which wraps `module`, for each micro-batch.
+
+        Their losses are summed, and then averaged over processes.
+        """
+        raise NotImplementedError
+
+    def validate(self) -> float | None:
+        """Score the validation videos, if there are any. Higher is better."""
+        return None
+
+
+def objective_of(stage: Stage) -> type[Objective]:
+    return OBJECTIVES.find(stage.objective)

@@ -1,0 +1,198 @@
+"""Training a sequence model on the features of whole videos."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+
+from spirit.config.options import parse_options
+from spirit.config.schema import Config, Train
+from spirit.datasets.corpus import Corpus
+from spirit.datasets.records import UNLABELLED, Classes, Integers, Video
+from spirit.datasets.sampling import fit_labels
+from spirit.devices import Arrays, Tensors
+from spirit.errors import InputError
+from spirit.inference.recordings import sequence_logits
+from spirit.losses.base import Loss
+from spirit.losses.create import create_loss, loss_of
+from spirit.models.recogniser import Recogniser
+from spirit.registries import SEQUENCE_MODELS
+from spirit.tasks import task_named
+from spirit.training.clips import MicroBatch
+from spirit.training.feature_cache import FeatureCache
+from spirit.training.objectives.base import Objective, Pass, StageContext
+
+WEIGHT_DECAY = 0.01
+CLIPS_ONLY = ("init", "backbone_lr", "schedules", "augment", "mixup", "label_smoothing", "run_len")
+
+
+@dataclass(frozen=True)
+class Example:
+    """A video's file of features [L, D], and its targets: ids [L] or flags [L, C], or else -1."""
+
+    id: str
+    features: Path
+    targets: NDArray[Any]
+
+    @property
+    def labelled(self) -> Integers:
+        """The rows that have a label."""
+        return np.flatnonzero(self.targets.reshape(len(self.targets), -1)[:, 0] != UNLABELLED)
+
+
+def extract(cache: FeatureCache, corpus: Corpus, part: str) -> list[tuple[Video, Integers, Path]]:
+    """Return each video's labels, its whole seconds, and the file of their features."""
+    videos, fps = corpus.videos(part), corpus.config.data.fps
+    found = cache.features(videos, corpus.quality(part), lambda: corpus.recordings(part))
+    return [
+        (fit_labels(video, seconds, fps), seconds, path)
+        for video, (seconds, path) in zip(videos, found, strict=True)
+    ]
+
+
+def _example(model: Recogniser, video: Video, seconds: Integers, features: Path) -> Example:
+    video = model.task.labelled(video)
+    known = model.task.targets(video, model.card.classes, model.task.level)
+    kind = np.int8 if known.ndim > 1 else np.int64
+    targets = np.full((len(seconds), *known.shape[1:]), UNLABELLED, kind)
+    targets[np.searchsorted(seconds, video.seconds)] = known
+    return Example(video.id, features, targets)
+
+
+def _examples(model: Recogniser, extracted: list[tuple[Video, Integers, Path]]) -> list[Example]:
+    """Return the videos that have any label."""
+    return [example for stored in extracted if len((example := _example(model, *stored)).labelled)]
+
+
+class WholeVideos(Objective):
+    """Trains a sequence model on the fixed features of its start. Each label counts alike.
+
+    `[sequence]` gives the optimiser's settings, and the stage's own `train` keys go on top.
+    """
+
+    reads = ("sequence.", "train.seed", "train.select")
+    learns_from_clips = False
+    on_top = True
+
+    def __init__(self, context: StageContext) -> None:
+        super().__init__(context)
+        model, config, settings = self.model, self.config, self.config.sequence
+        assert model.sequence
+        shared = settings.model_dump(include={"epochs", "batch_size", "lr", "loss", "loss_options"})
+        shared |= {"seed": config.train.seed, "select": settings.select or config.train.select}
+        own = {key: value for key, value in context.stage.train.items() if key not in CLIPS_ONLY}
+        self.train = Train.model_validate(shared | {"weight_decay": WEIGHT_DECAY} | own)
+        self.module, self.accumulate = model.sequence, 1
+
+        cache = FeatureCache(model, self.machine)
+        train, val = (extract(cache, context.corpus, part) for part in ("train", "val"))
+        self.criterion: Loss | None = None
+        if name := self.train.loss:
+            videos = [video for video, _, _ in train]
+            self.criterion = create_loss(name, self.train.loss_options, model, videos, config.train)
+            self.criterion.to(self.machine.device.place)
+        self.training, self.val = _examples(model, train), _examples(model, val)
+        self.steps = -(-len(self.training) // self.train.batch_size)
+        features = [np.load(example.features, "r") for example in self.training]
+        model.sequence.prepare(features, [example.targets for example in self.training])
+        if not model.sequence.takes_steps:
+            model.sequence.requires_grad_(False)
+
+    @classmethod
+    def check(cls, config: Config) -> None:
+        settings = config.sequence
+        if settings.model == "none":
+            raise InputError("needs a sequence.model other than none")
+        model = SEQUENCE_MODELS.find(settings.model)
+        parse_options(model.Options, settings.options, "sequence.options")
+        if model.needs_one_class and not task_named(config.task).is_exclusive:
+            raise InputError(
+                f"sequence.model: {settings.model} needs one class for each second, and "
+                f"{config.task} may overlap; choose another, such as tcn"
+            )
+        if settings.loss:
+            loss_of(settings.loss, settings.loss_options, "sequence")
+
+    @classmethod
+    def ignores(cls, config: Config, classes: Classes) -> Iterator[tuple[str, str]]:
+        for key in CLIPS_ONLY:
+            yield f"train.{key}", "a sequence model is not trained on clips"
+        if not SEQUENCE_MODELS.find(name := config.sequence.model).takes_steps:
+            for key in ("epochs", "batch_size", "lr", "loss", "loss_options", "select"):
+                yield f"sequence.{key}", f"{name} takes no gradient steps"
+
+    @classmethod
+    def create_model(cls, corpus: Corpus, start: Recogniser | None) -> Recogniser:
+        assert start
+        settings = corpus.config.sequence
+        start.card = start.card.model_copy(update={"stride": settings.stride or start.card.stride})
+        torch.manual_seed(corpus.config.train.seed)
+        start.attach_sequence(settings.model, settings.options)
+        return start
+
+    def batches(self, epoch: int, skip: int) -> Iterator[MicroBatch]:
+        order = np.random.default_rng([self.train.seed, epoch]).permutation(len(self.training))
+        processes, size = self.machine.processes, self.train.batch_size
+        for start in range(skip * size, len(order), size):
+            batch = [self.training[k] for k in order[start : start + size]]
+            examples = batch[processes.rank :: processes.count]
+            weight = processes.count / sum(len(example.labelled) for example in batch)
+            # A process without a video repeats another's at no weight, so that it keeps in step.
+            arrays = self._padded(examples, weight) if examples else self._padded(batch[:1], 0)
+            yield arrays, [example.id for example in examples]
+
+    def _padded(self, examples: Sequence[Example], weight: float) -> Arrays:
+        lengths = np.array([len(example.targets) for example in examples])
+        features = np.zeros((len(examples), lengths.max(), self.model.feature_width), np.float32)
+        for k, example in enumerate(examples):
+            features[k, : lengths[k]] = np.load(example.features)
+        return {
+            "features": features,
+            "lengths": lengths,
+            "rows": np.concatenate(
+                [k * lengths.max() + t.labelled for k, t in enumerate(examples)]
+            ),
+            "targets": np.concatenate([example.targets[example.labelled] for example in examples]),
+            "weight": np.array([weight], np.float32),
+        }
+
+    def passes(self, net: nn.Module, batches: Sequence[Tensors]) -> list[Pass]:
+        (batch,) = batches
+
+        def run() -> Tensor:
+            logits = net(batch["features"], batch["lengths"]).flatten(0, 1)
+            labelled = logits.index_select(0, batch["rows"])
+            return self._summed_loss(labelled, batch["targets"]) * batch["weight"][0]
+
+        return [run]
+
+    def _summed_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        level, is_exclusive = self.model.task.level, self.model.task.is_exclusive
+        targets = targets if is_exclusive else targets.float()
+        if self.criterion:
+            return len(logits) * self.criterion({level: logits}, {level: targets})
+        if is_exclusive:
+            return cross_entropy(logits, targets, reduction="sum")
+        return len(logits) * binary_cross_entropy_with_logits(logits, targets)
+
+    def validate(self) -> float | None:
+        processes, scored = self.machine.processes, {}
+        for example in self.val[processes.rank :: processes.count]:
+            logits = sequence_logits(self.model, np.load(example.features), self.machine.device)
+            targets = example.targets[example.labelled]
+            targets = targets.astype(bool) if targets.ndim > 1 else targets
+            scored[example.id] = targets, logits.cpu().numpy()[example.labelled]
+        for shard in processes.gather(scored):
+            scored = scored | shard
+        score = (
+            self.model.task.validation_score([scored[t.id] for t in self.val]) if scored else None
+        )
+        return None if score is None or np.isnan(score) else score

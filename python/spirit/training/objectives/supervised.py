@@ -1,0 +1,106 @@
+"""Learning from labelled clips."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from torch import Tensor, nn
+
+from spirit.devices import Arrays, Tensors
+from spirit.inference.recordings import clip_outputs
+from spirit.losses.create import create_loss
+from spirit.training.clips import AUGMENTATIONS, Clips, MicroBatch
+from spirit.training.feature_cache import FeatureCache
+from spirit.training.mixup import as_probabilities, draw_share, mix, smooth
+from spirit.training.objectives.base import Objective, Pass, StageContext
+
+
+class Supervised(Objective):
+    """Minimises `train.loss` and the head's own losses. Validation is by the task's score.
+
+    Args:
+        needs_frames: Decode frames even where stored tokens would do for this model.
+        targets: For each training recording, labels [labelled seconds, C] to use instead.
+    """
+
+    def __init__(
+        self, context: StageContext, *, needs_frames: bool = False, targets: Sequence[Arrays] = ()
+    ) -> None:
+        super().__init__(context)
+        model, config, machine = self.model, self.config, self.machine
+        train, val = context.corpus.recordings("train"), context.corpus.recordings("val")
+        self.val = val
+        augment, tokens = AUGMENTATIONS[config.train.augment], []
+        if model.fixed_tokens and not (augment or needs_frames or config.train.mixup):
+            tokens = FeatureCache(model, machine).tokens([*train, *val])
+        self.clips = Clips(train, model, config, machine, augment, tokens[: len(train)], targets)
+        self.val_tokens = tokens[len(train) :]
+        self.steps = self.clips.steps
+        name, videos = config.train.loss or model.task.loss, [r.video for r in train]
+        self.criterion = create_loss(name, config.train.loss_options, model, videos, config.train)
+        self.criterion.to(machine.device.place)
+
+    @property
+    def state(self) -> nn.Module:
+        if not self.criterion.state_dict():
+            return self.module
+        return nn.ModuleDict({"model": self.module, "loss": self.criterion})
+
+    def batches(self, epoch: int, skip: int) -> Iterator[MicroBatch]:
+        return self.clips.epoch(epoch, skip)
+
+    def passes(self, net: nn.Module, batches: Sequence[Tensors]) -> list[Pass]:
+        return [partial(self._pass, net, self.softened(batch)) for batch in batches]
+
+    def softened(self, batch: Tensors) -> Tensors:
+        """Apply `train.label_smoothing` and `train.mixup` to a micro-batch."""
+        train, head = self.config.train, self.model.head
+        if not (train.label_smoothing or train.mixup):
+            return batch
+        labels = {}
+        for level in head.outputs:
+            rows = as_probabilities(batch[level], len(head.context.classes[level]))
+            labels[level] = smooth(rows, train.label_smoothing, level in self.model.task.exclusive)
+        if not train.mixup:
+            return batch | labels
+        return batch | mix(batch["frames"], batch["index"], labels, draw_share(train.mixup))
+
+    def _pass(self, net: nn.Module, batch: Tensors) -> Tensor:
+        with self.machine.device.autocast():
+            outputs = net(self.hidden(batch), batch["index"])
+        return self.loss(outputs, batch)
+
+    def hidden(self, batch: Tensors) -> Tensor:
+        """Return what the frozen blocks make of a micro-batch's frames."""
+        return batch["tokens"].float() if "tokens" in batch else self.model.frozen(batch["frames"])
+
+    def labels(self, batch: Tensors) -> Tensors:
+        """Return a micro-batch's labels for the head's levels, as a loss takes them."""
+        exclusive = self.model.task.exclusive
+        return {
+            level: batch[level] if level in exclusive else batch[level].float()
+            for level in self.model.head.outputs
+        }
+
+    def loss(self, outputs: Tensors, batch: Tensors) -> Tensor:
+        """Return this micro-batch's share of the update's loss."""
+        labels = self.labels(batch)
+        total = self.criterion(outputs, labels)
+        for extra in self.model.head.losses(outputs, labels).values():
+            total = total + extra
+        return total / self.accumulate
+
+    def validate(self) -> float | None:
+        model, task, machine, scored = self.model, self.model.task, self.machine, []
+        for k, recording in enumerate(self.val):
+            video = task.labelled(recording.video)
+            if not len(video.numbers):
+                continue
+            tokens = np.load(self.val_tokens[k], "r") if self.val_tokens else None
+            where = machine.device, machine.runtime, machine.processes
+            logits = clip_outputs(model, recording.frames, video.seconds, *where, tokens)
+            scored.append((task.targets(video, model.card.classes, task.level), logits[task.level]))
+        score = task.validation_score(scored) if scored else np.nan
+        return None if np.isnan(score) else score

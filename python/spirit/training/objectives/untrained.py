@@ -1,0 +1,38 @@
+"""The stages that take no step."""
+
+from __future__ import annotations
+
+from spirit.config.schema import Config
+from spirit.config.stages import require_clip_form
+from spirit.datasets.corpus import Corpus
+from spirit.errors import InputError
+from spirit.models.card import read_card
+from spirit.models.recogniser import Recogniser
+from spirit.runs.folder import weights_of
+from spirit.training.objectives.base import Objective
+
+
+class Untrained(Objective):
+    """Only builds the model, as for a later stage to put a sequence model on."""
+
+    learns_from_clips = False
+
+
+class Unchanged(Objective):
+    """Keeps the model in `train.init` whole, so that the run evaluates it on other videos."""
+
+    reads = ("train.init",)
+    learns_from_clips = False
+    needs_videos = False
+    keeps_classes = True
+
+    @classmethod
+    def check(cls, config: Config) -> None:
+        if not config.train.init:
+            raise InputError("it keeps the model in train.init, and there is none")
+        require_clip_form(config, read_card(weights_of(config.train.init)), config.train.init)
+
+    @classmethod
+    def create_model(cls, corpus: Corpus, start: Recogniser | None) -> Recogniser:
+        assert start
+        return start
