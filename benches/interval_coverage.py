@@ -20,8 +20,8 @@ from spirit.datasets.records import Video
 from spirit.evaluation import intervals
 from spirit.evaluation.metrics import average_precision, mean, overall
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.phases import video_scores
 from spirit.evaluation.tables import Table
+from spirit.tasks.phases.metrics import video_scores
 
 SIZES = (3, 5, 9, 20, 40)
 # Each gives another population and another model.

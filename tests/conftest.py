@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from command import TINY, TINY_PHASES, sets, spirit
 from hypothesis import settings
-from spirit import nvidia
+from spirit.runtime import nvidia
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -17,18 +17,18 @@ from spirit.config.schema import Stage
 from spirit.datasets.classes import published
 from spirit.datasets.records import Video
 from spirit.datasets.sampling import Recording
-from spirit.devices import Device
 from spirit.experiment.variants import load_single
 from spirit.loader import open_frames
-from spirit.machine import Machine
 from spirit.models.create import random_model
-from spirit.processes import ALONE, Processes
+from spirit.plugins.trust import NO_CODE
+from spirit.runtime.devices import Device
+from spirit.runtime.machine import Machine
+from spirit.runtime.processes import ALONE, Processes
 from spirit.training import replicas
 from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives import self_training, sequence, soft_labels
 from spirit.training.objectives.base import StageContext, objective_of
 from spirit.training.optimiser import Updater
-from spirit.trust import NO_CODE
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves

@@ -9,11 +9,12 @@ from command import sets, spirit
 from spirit.config.settings import for_dataset
 from spirit.datasets.classes import published
 from spirit.datasets.records import Classes, Video
-from spirit.evaluation.cautions import cautions
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.report import write_report
-from spirit.evaluation.results import Origin, Rules, evaluate, selecting_videos
-from spirit.evaluation.summaries import as_text
+from spirit.evaluation.rules import Rules
+from spirit.reports.cautions import cautions
+from spirit.reports.report import write_report
+from spirit.reports.results import Origin, evaluate, selecting_videos
+from spirit.reports.summaries import as_text
 
 TRUTH = np.repeat([0, 1, 2], [2, 6, 2])
 ORIGIN = Origin("test", False, "online")

@@ -10,6 +10,7 @@ from PIL import Image
 from spirit.evaluation import figures, fonts
 from spirit.evaluation.tables import Table
 from spirit.inference.overlay import Lettering
+from spirit.tasks.phases.figures import phase_legend
 
 NAMES = ["胆囊切除", "はくりカット", "Préparation"]
 
@@ -43,9 +44,9 @@ def test_plots_lack_no_glyph():
     assert fonts.drawable(NAMES) == NAMES
     with warnings.catch_warnings(), figures.style(NAMES):
         warnings.filterwarnings("error", "Glyph")
-        figures.render(figures.phase_legend(NAMES))
+        figures.render(phase_legend(NAMES))
     with pytest.warns(UserWarning, match="Glyph"), figures.style([]):
-        figures.render(figures.phase_legend(NAMES))
+        figures.render(phase_legend(NAMES))
 
 
 def test_overlays_draw_each_character_and_not_one_box_for_all():

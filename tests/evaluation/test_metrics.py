@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from sklearn import metrics as sklearn
 from spirit.datasets.classes import published
 from spirit.datasets.records import Clock, Video
-from spirit.evaluation.comparison import compare
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.phases import edit_score, phase_results
-from spirit.evaluation.triplets import triplet_results
+from spirit.reports.comparison import compare
+from spirit.tasks.phases.metrics import edit_score, phase_results
+from spirit.tasks.triplets.metrics import triplet_results
 
 ONTOLOGY = published("cholect50").ontology
 seeds = st.integers(0, 2**32)

@@ -7,12 +7,12 @@ from command import refused, spirit
 from footage import write_folder
 from spirit.datasets.readers import read_labels
 from spirit.datasets.records import Video
-from spirit.evaluation.figures import phase_ribbons
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.summaries import timeline
 from spirit.inference import InputError, Predictor, Scores
 from spirit.models.weights import load_model, save_model
 from spirit.predictions.spreadsheets import segments, write_segments
+from spirit.reports.summaries import timeline
+from spirit.tasks.phases.figures import phase_ribbons
 
 
 def scores(seconds, phases):

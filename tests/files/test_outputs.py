@@ -15,8 +15,8 @@ from command import invoke, refused, spirit
 from footage import write
 from spirit.cli import main
 from spirit.files import replacing, scratch_folder, write_text
+from spirit.files.outputs import written_by
 from spirit.inference import Predictor
-from spirit.outputs import written_by
 
 MINE = "video,start,end,phase\na,0,1,mine\n"
 

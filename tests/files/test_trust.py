@@ -6,7 +6,7 @@ import pytest
 from spirit.errors import InputError
 from spirit.files import write_text
 from spirit.plugins import file_of
-from spirit.trust import Trust
+from spirit.plugins.trust import Trust
 
 WEIGHTS = Path("run/weights.safetensors")
 

@@ -8,17 +8,17 @@ import pytest
 import torch
 from command import TINY, fake_program, refused, sets, spirit
 from footage import write_folder
-from spirit import nvidia, processes
 from spirit.config.schema import Runtime
 from spirit.datasets.classes import published
-from spirit.devices import Device
 from spirit.errors import InputError
 from spirit.experiment.variants import load_single
 from spirit.inference import Predictor, Stream
-from spirit.machine import Machine
 from spirit.models.backbones.compiling import compile_blocks
 from spirit.models.create import random_model
 from spirit.models.weights import save_model
+from spirit.runtime import nvidia, processes
+from spirit.runtime.devices import Device
+from spirit.runtime.machine import Machine
 
 GPU = Device(torch.device("cuda", 0), True)
 

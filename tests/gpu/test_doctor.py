@@ -7,14 +7,14 @@ from functools import partial
 import pytest
 import torch
 from command import DINOV3, TINY, invoke, sets
-from spirit import fallbacks
 from spirit.bench import model as bench
 from spirit.bench import trials
-from spirit.cuda_graphs import Replayed
-from spirit.devices import Device
 from spirit.doctor import checks
 from spirit.doctor.specimen import PLAIN, Mismatch
 from spirit.models.backbones.compiling import compile_blocks
+from spirit.runtime import fallbacks
+from spirit.runtime.cuda_graphs import Replayed
+from spirit.runtime.devices import Device
 
 
 def no_compiler(graph, inputs):

@@ -10,8 +10,8 @@ import pytest
 
 JOIN = """
 import os, torch
-from spirit.devices import Device
-from spirit.processes import joining
+from spirit.runtime.devices import Device
+from spirit.runtime.processes import joining
 with joining(Device(torch.device("cpu"), False)) as processes:
     print(processes.gather(os.environ.get("GLOO_SOCKET_IFNAME")))
 """

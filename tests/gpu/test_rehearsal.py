@@ -18,7 +18,7 @@ from rehearsal import (
     rehearse_step,
 )
 from spirit.models.backbones import VIDEO_BACKBONES, timm_models
-from spirit.registries import HEADS, LOSSES, SEQUENCE_MODELS
+from spirit.plugins.registries import HEADS, LOSSES, SEQUENCE_MODELS
 from spirit.training import replicas
 from torch import nn
 

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from command import DINOV3, HEAD, python, sets
 from footage import write_folder
-from spirit import nvidia
 from spirit.inference import Predictor
+from spirit.runtime import nvidia
 
 SHRUNK = (
     *DINOV3,
@@ -37,7 +37,7 @@ TUNED = (
 )
 STREAM = """
 import json, sys
-from spirit import fallbacks
+from spirit.runtime import fallbacks
 from spirit.inference import Stream
 from spirit.loader import open_frames
 stream = Stream("run", device=sys.argv[1], precision="bf16")

@@ -9,11 +9,11 @@ import pytest
 import torch
 from command import DINOV3, HEAD
 from rehearsal import build_model, configure
-from spirit import fallbacks
-from spirit.cuda_graphs import Replayed
-from spirit.devices import Device
 from spirit.models.backbones.compiling import compile_blocks
 from spirit.models.heads.spirit import tuf
+from spirit.runtime import fallbacks
+from spirit.runtime.cuda_graphs import Replayed
+from spirit.runtime.devices import Device
 from spirit.training.replicas import synchronise_batch_norm
 from torch import nn
 from torch._dynamo.backends.common import aot_autograd

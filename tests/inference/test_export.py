@@ -12,7 +12,7 @@ from onnx import TensorProto, helper
 from spirit import _native
 from spirit.export.frames import take_whole_frames
 from spirit.inference import Stream
-from spirit.registries import SEQUENCE_MODELS
+from spirit.plugins.registries import SEQUENCE_MODELS
 from untrained import untrained
 
 CAUSAL = [name for name in SEQUENCE_MODELS.built_in if SEQUENCE_MODELS.find(name).causal]

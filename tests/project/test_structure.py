@@ -6,20 +6,19 @@ from command import REPOSITORY, TINY, python, results, sets, spirit
 from footage import write
 from spirit.cli import main
 
-FLOW = """loader config demo datasets predictions evaluation tasks models recipes losses live
-inference review export training experiment api bench cli"""
+FLOW = """_native errors loader files plugins config runtime cache demo datasets predictions
+evaluation tasks reports models recipes runs losses live privacy inference review export training
+experiment api bench doctor cli extend __main__ __init__"""
 
 
 def test_imports_follow_the_flow_of_data():
-    order = FLOW.split()
-    for place, package in enumerate(order):
-        files = list((REPOSITORY / "python/spirit" / package).rglob("*.py"))
-        assert files
-        for path in files:
-            # Any package may look a task up by its name, which imports no task until then.
-            text = path.read_text().replace("from spirit.tasks import", "")
-            imported = set(re.findall(r"(?:from|import) spirit\.(\w+)", text))
-            assert not imported & set(order[place + 1 :]), path
+    order, package = FLOW.split(), REPOSITORY / "python/spirit"
+    for path in package.rglob("*.py"):
+        place = order.index(path.relative_to(package).parts[0].removesuffix(".py"))
+        found = re.findall(
+            r"(?m)^ *(?:from spirit import |from spirit\.|import spirit\.)(\w+)", path.read_text()
+        )
+        assert not set(found) & set(order[place + 1 :]), path
 
 
 def commands(command=main, words=()):

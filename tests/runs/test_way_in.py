@@ -17,7 +17,6 @@ from command import HEAD, REPOSITORY, TINY, fake_program, invoke, refused, resul
 from hub import TOKEN, local_hub
 from huggingface_hub import constants
 from safetensors.torch import load_file, save
-from spirit import versions
 from spirit.config.settings import settings_of, tomllib
 from spirit.experiment.variants import load_single
 from spirit.models.backbones import video
@@ -25,6 +24,7 @@ from spirit.models.backbones.base import Backbone
 from spirit.models.downloads import Address
 from spirit.models.text import encode_classes
 from spirit.runs.folder import Run
+from spirit.runtime import versions
 
 DINOV3 = "timm/vit_large_patch16_dinov3_qkvb.lvd1689m"
 SMALL = "timm/test_vit.r160_in1k"

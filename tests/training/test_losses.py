@@ -7,22 +7,22 @@ import pytest
 import torch
 from command import TINY
 from spirit.config.schema import Distill
-from spirit.datasets.corpus import open_corpus
-from spirit.devices import Device
 from spirit.experiment.variants import load_single
 from spirit.loader._labels import LEVELS
 from spirit.losses.cross_entropy import positive_weights
 from spirit.losses.distillation import sample_weights
-from spirit.machine import Machine
 from spirit.models.create import create_model
-from spirit.processes import ALONE
+from spirit.plugins.trust import NO_CODE
+from spirit.runtime.devices import Device
+from spirit.runtime.machine import Machine
+from spirit.runtime.processes import ALONE
+from spirit.tasks.corpus import open_corpus
 from spirit.training.loop import updates
 from spirit.training.objectives.base import StageContext
 from spirit.training.objectives.distillation import Distillation
 from spirit.training.objectives.self_training import PseudoLabeller
 from spirit.training.optimiser import Updater, backbone_rates
 from spirit.training.schedules import schedule
-from spirit.trust import NO_CODE
 from torch.utils._python_dispatch import TorchDispatchMode
 
 

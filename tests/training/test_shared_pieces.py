@@ -11,7 +11,7 @@ from spirit.config.schema import Train
 from spirit.inference import Stream
 from spirit.loader import open_frames
 from spirit.losses.base import LossContext
-from spirit.registries import LOSSES
+from spirit.plugins.registries import LOSSES
 from spirit.training.mixup import as_probabilities, mix, smooth
 from spirit.training.objectives.supervised import Supervised
 from spirit.training.optimiser import create_optimiser

@@ -21,10 +21,10 @@ from spirit.datasets.spreadsheet import read_sheet
 from spirit.datasets.stretches import length
 from spirit.datasets.tracks import UNLABELLED
 from spirit.errors import InputError, log, some
-from spirit.evaluation.durations import Case
 from spirit.predictions.about import About
 from spirit.predictions.phases import phase_files, read_phases
 from spirit.predictions.scores import durations, label_lengths
+from spirit.reports.durations import Case
 from spirit.tasks import Task, task_named, tasks_of
 
 

@@ -21,20 +21,21 @@ from spirit.config.settings import (
     settings_of,
     validate,
 )
-from spirit.datasets.corpus import Corpus, require_classes, with_root, without
 from spirit.datasets.recordings import open_dataset
 from spirit.datasets.records import Dataset
 from spirit.datasets.splits import PARTS, Split, make_split, spelt
 from spirit.errors import InputError, log, show_notices, some
-from spirit.evaluation.results import Protocol, Results, Rules, names_of, selecting_videos
+from spirit.evaluation.rules import Protocol, Rules
 from spirit.loader import LoaderError
 from spirit.models.card import Card, open_card
+from spirit.plugins.trust import Trust
+from spirit.reports.results import Results, names_of, selecting_videos
 from spirit.runs.ensembles import Ensemble
 from spirit.runs.folder import Run
 from spirit.runs.provenance import seen_by
 from spirit.runs.trained import Location, trust_for
 from spirit.tasks import task_named
-from spirit.trust import Trust
+from spirit.tasks.corpus import Corpus, require_classes, with_root, without
 
 _SPLIT_KEYS = ("data.split", "data.fold", "data.val_share", "data.test_share")
 
@@ -131,7 +132,7 @@ def _evaluate_models(
 
     # Only now is torch imported, which takes seconds.
     from spirit.experiment.evaluation import Evaluation, predict_together
-    from spirit.machine import start_machine
+    from spirit.runtime.machine import start_machine
 
     with (
         start_machine(config.runtime) as machine,

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from spirit.errors import InputError, log
 from spirit.files import replacing
+from spirit.files.outputs import Outputs
 from spirit.models.card import open_card
-from spirit.outputs import Outputs
+from spirit.plugins.trust import Trust
 from spirit.runs.folder import weights_of
-from spirit.trust import Trust
-from spirit.versions import require_extra
+from spirit.runtime.versions import require_extra
 
 TOLERANCE = 1e-3
 

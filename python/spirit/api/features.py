@@ -15,13 +15,13 @@ from spirit.datasets.clock import Seconds, samples_at
 from spirit.datasets.joined import Source, parts_of
 from spirit.errors import InputError, log, show_notices
 from spirit.files import replacing, write_text
+from spirit.files.outputs import Outputs
 from spirit.loader import LoaderError
 from spirit.models.card import open_card
-from spirit.outputs import Outputs
+from spirit.plugins.trust import Trust
 from spirit.runs.ensembles import Ensemble
 from spirit.runs.folder import weights_of
 from spirit.runs.trained import Location, trust_for
-from spirit.trust import Trust
 
 FORMAT, VERSION = "spirit-features", 1
 
@@ -76,17 +76,17 @@ class Extractor:
         weights = weights_of(Path(run))
 
         # Only now is torch imported, which takes seconds.
-        from spirit.devices import Device, runtime_of
         from spirit.models.weights import load_model
+        from spirit.runtime.devices import Device, runtime_of
 
         self.runtime = runtime_of(device, "auto")
         self.device = Device.choose(self.runtime)
         self.model = load_model(weights, trust_for(run, trust_code)).to(self.device.place)
 
     def extract(self, path: Source, folder_fps: float | None) -> Features:
-        from spirit.inference.clips import encode_frames
+        from spirit.inference.encoding import encode_frames
         from spirit.inference.inputs import folder_rate, open_input
-        from spirit.inference.recordings import clip_outputs
+        from spirit.inference.offline import clip_outputs
 
         model, card = self.model, self.model.card
         frames, seconds, numbers = open_input(path, card, folder_rate(path, card, folder_fps))

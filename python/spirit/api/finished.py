@@ -17,7 +17,7 @@ from spirit.models.card import Card
 from spirit.plugins import code_identity
 from spirit.predictions.scores import Scores
 from spirit.runs.ensembles import Ensemble
-from spirit.versions import package_versions
+from spirit.runtime.versions import package_versions
 
 
 def model_identity(ensemble: Ensemble, cards: Sequence[Card]) -> str:

@@ -15,9 +15,9 @@ from spirit.errors import InputError, counted, log
 from spirit.live.feed import Feed
 from spirit.live.source import LiveSource, upright_rgb
 from spirit.models.card import open_card
+from spirit.plugins.trust import Trust
 from spirit.runs.folder import weights_of
 from spirit.tasks import task_named
-from spirit.trust import Trust
 
 
 @dataclass(frozen=True)

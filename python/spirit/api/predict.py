@@ -15,15 +15,15 @@ from spirit.datasets.joined import Source, parts_of
 from spirit.datasets.layout import OVERLAY_ENDING
 from spirit.datasets.sampling import Sampling
 from spirit.errors import InputError, log
+from spirit.files.outputs import Outputs, written_by
 from spirit.loader import LoaderError
 from spirit.models.card import Card, open_cards
-from spirit.outputs import Outputs, written_by
+from spirit.plugins.trust import Trust
 from spirit.predictions.about import ABOUT
 from spirit.predictions.scores import Scores
 from spirit.predictions.spreadsheets import write_scores, write_segments
 from spirit.runs.ensembles import Ensemble
 from spirit.tasks import task_named
-from spirit.trust import Trust
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,11 @@ from spirit.cache.notes import fingerprint
 from spirit.config.schema import Data
 from spirit.datasets.joined import Source, parts_of
 from spirit.errors import InputError, first_line, log
+from spirit.files.outputs import prepare_folder
 from spirit.loader import LoaderError
 from spirit.loader._access import keep_private
 from spirit.models.card import Card, open_cards
-from spirit.outputs import prepare_folder
+from spirit.plugins.trust import Trust
 from spirit.review.copies import write_copy
 from spirit.review.labels import KnownLabels
 from spirit.review.page import Page, Reviewed
@@ -24,7 +25,6 @@ from spirit.review.stretches import per_sample
 from spirit.runs.ensembles import Ensemble
 from spirit.runs.folder import Run
 from spirit.tasks import task_named
-from spirit.trust import Trust
 
 if TYPE_CHECKING:
     from spirit.inference import Predictor

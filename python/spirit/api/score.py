@@ -17,8 +17,9 @@ from spirit.datasets.records import Dataset, Video
 from spirit.datasets.splits import official_tests, spelt
 from spirit.errors import InputError, log, show_notices, some, suggestion
 from spirit.evaluation.pairs import Pair, join
-from spirit.evaluation.results import Origin, Protocol, Results, Rules, evaluate, names_of
+from spirit.evaluation.rules import Protocol, Rules
 from spirit.predictions.scores import Prediction
+from spirit.reports.results import Origin, Results, evaluate, names_of
 from spirit.runs.folder import Run
 from spirit.runs.trained import Location
 
@@ -98,7 +99,7 @@ def score(
         path, labels, Rules.of(protocol, nulls, relaxed), Reading(overlap, phases_as)
     )
     if page:
-        from spirit.evaluation.report import write_report
+        from spirit.reports.report import write_report
 
         write_report(page, path.absolute().name, scored.results, scored.pairs, scored.names)
     return scored.results

@@ -9,8 +9,9 @@ from pathlib import Path
 from spirit.api.score import STRICT, Reading, score_files
 from spirit.config.schema import Data
 from spirit.errors import InputError
-from spirit.evaluation.results import FORMAT, VERSION, Results, Rules, names_of
+from spirit.evaluation.rules import Rules
 from spirit.files import check_format, read_json
+from spirit.reports.results import FORMAT, VERSION, Results, names_of
 from spirit.runs.folder import Run
 
 REPEATS = ("train.seed", "data.fold", "data.split_seed")

@@ -7,12 +7,12 @@ from pathlib import Path
 from spirit.api.cases import labelled_cases, predicted_cases, with_facts
 from spirit.config.schema import Data
 from spirit.errors import InputError
-from spirit.evaluation.duration_figure import draw_durations
-from spirit.evaluation.durations import Summary, summarise
 from spirit.files import replacing, write_text
-from spirit.outputs import Outputs
+from spirit.files.outputs import Outputs
 from spirit.predictions.about import read_about
 from spirit.predictions.phases import phase_files
+from spirit.reports.duration_figure import draw_durations
+from spirit.reports.durations import Summary, summarise
 from spirit.runs.folder import Run
 
 FILES = ("cases.csv", "summary.csv", "durations.png")

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spirit.devices import Arrays, Tensors
 from spirit.models.recogniser import Recogniser
+from spirit.runtime.devices import Arrays, Tensors
 from spirit.training.objectives.base import Objective
 
 

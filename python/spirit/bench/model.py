@@ -18,9 +18,9 @@ from spirit.bench.counts import COLUMNS, models_of
 from spirit.bench.samples import sample_folder
 from spirit.bench.trials import run_trial
 from spirit.config.schema import Config
-from spirit.devices import Device
 from spirit.errors import InputError, log
 from spirit.evaluation.tables import Table
+from spirit.runtime.devices import Device
 
 FRAMES = 20_000
 SMALL = ("model.backbone=vit_small_patch16_dinov3_qkvb", "model.frozen_blocks=8")

@@ -16,29 +16,29 @@ from typing import Any
 import numpy as np
 import torch
 
-from spirit import fallbacks
 from spirit.bench import baseline
 from spirit.bench.counts import benchmark_classes, costs_of
 from spirit.config.schema import Config, Stage
 from spirit.datasets.clock import samples_at
-from spirit.datasets.corpus import Corpus
 from spirit.datasets.records import Video
 from spirit.datasets.sampling import Recording
-from spirit.devices import Device, allow_tf32
 from spirit.errors import InputError, first_line
 from spirit.files import write_text
 from spirit.inference import Stream
-from spirit.inference.recordings import clip_outputs
+from spirit.inference.offline import clip_outputs
 from spirit.loader import ClipLoader, open_frames
-from spirit.machine import Machine
 from spirit.models.create import random_model
 from spirit.models.weights import save_model
-from spirit.processes import ALONE
+from spirit.plugins.trust import NO_CODE
+from spirit.runtime import fallbacks
+from spirit.runtime.devices import Device, allow_tf32
+from spirit.runtime.machine import Machine
+from spirit.runtime.processes import ALONE
+from spirit.tasks.corpus import Corpus
 from spirit.training.loop import updates
 from spirit.training.objectives.base import Objective, StageContext, objective_of
 from spirit.training.optimiser import Updater
 from spirit.training.tuning import tune
-from spirit.trust import NO_CODE
 
 
 class OneVideo(Corpus):

@@ -24,7 +24,7 @@ from spirit.cache.usage import (
     session,
     stored_files,
 )
-from spirit.progress import progress
+from spirit.runtime.progress import progress
 
 # Small files that say nothing of their video, and are listed as one row.
 SMALL = {NOTES: rf"{HASH}\.json|\.{HASH}\.json\.lock", "indexes": r"[0-9a-f]{16}\.index"}

@@ -10,7 +10,7 @@ import click
 
 from spirit.cli import options
 from spirit.errors import InputError, log
-from spirit.registries import TASKS
+from spirit.plugins.registries import TASKS
 
 if TYPE_CHECKING:
     from spirit.config.schema import Config
@@ -21,8 +21,8 @@ _format = click.option("--format", type=options.FORMAT, help="The layout of ROOT
 def _config(source: Path, format: str | None, overrides: tuple[str, ...]) -> Config:
     """Take a dataset with its format, or else a config."""
     from spirit.config.settings import for_dataset
-    from spirit.datasets.corpus import with_root
     from spirit.experiment.variants import load_single
+    from spirit.tasks.corpus import with_root
 
     if format:
         return for_dataset(source, format, overrides)

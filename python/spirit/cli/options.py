@@ -108,7 +108,7 @@ def rules(command: Command) -> Command:
     )
     @functools.wraps(command)
     def wrapped(protocol: str, no_nulls: bool, relaxed: float | None, **others: Any) -> Any:
-        from spirit.evaluation.results import Rules
+        from spirit.evaluation.rules import Rules
 
         return command(rules=Rules(not no_nulls, protocol == "starter-kit", relaxed or 0), **others)
 

@@ -57,7 +57,7 @@ def predict(
     """
     from spirit.api import predict as api
     from spirit.api.inputs import find_inputs
-    from spirit.evaluation.summaries import timeline
+    from spirit.reports.summaries import timeline
     from spirit.tasks import task_named
 
     outcome = api.predict(api.Request([run, *ensemble], **wanted), find_inputs(inputs, join))
@@ -118,7 +118,7 @@ def challenge(
         raise InputError(f"{run}: does not predict the challenge's triplets: {cause}")
     if not (root / "videos").is_dir():
         raise InputError(f"{root / 'videos'}: no such folder; name the dataset with --data")
-    from spirit.devices import gpu_fault
+    from spirit.runtime.devices import gpu_fault
 
     # Nobody watches the organisers' server, where slow results are better than none.
     if device == "auto" and (fault := gpu_fault()):

@@ -15,8 +15,9 @@ from spirit.errors import log
 if TYPE_CHECKING:
     from spirit.api.score import Reading
     from spirit.config.schema import Data
-    from spirit.evaluation.comparison import Groups
-    from spirit.evaluation.results import Results, Rules
+    from spirit.evaluation.rules import Rules
+    from spirit.reports.comparison import Groups
+    from spirit.reports.results import Results
 
 _part = click.option(
     "--split", "part", type=options.PART, help="Which evaluation of a run; by default test."
@@ -46,7 +47,7 @@ def _reading(command: options.Command) -> options.Command:
 
 
 def print_results(results: Results, as_json: bool, by: tuple[str, ...] = ()) -> None:
-    from spirit.evaluation.summaries import as_text
+    from spirit.reports.summaries import as_text
 
     if as_json:
         options.print_json(results)
@@ -55,9 +56,9 @@ def print_results(results: Results, as_json: bool, by: tuple[str, ...] = ()) -> 
 
 
 def print_groups(groups: Groups, as_json: bool) -> None:
-    from spirit.evaluation.comparison import runs_table
-    from spirit.evaluation.results import names_text
-    from spirit.evaluation.summaries import caution_lines
+    from spirit.reports.comparison import runs_table
+    from spirit.reports.results import names_text
+    from spirit.reports.summaries import caution_lines
 
     if as_json:
         options.print_json({"rows": groups})
@@ -137,9 +138,9 @@ def compare(
       spirit compare runs/s theirs.json --data /data/multibypass --format multibypass
     """
     from spirit.api.stored_results import results_of
-    from spirit.evaluation import comparison
-    from spirit.evaluation.results import names_text
-    from spirit.evaluation.summaries import caution_lines
+    from spirit.reports import comparison
+    from spirit.reports.results import names_text
+    from spirit.reports.summaries import caution_lines
 
     first, second = (results_of(path, part, data, rules, reading) for path in (a, b))
     outcome = comparison.compare(first, second, metric)
@@ -191,7 +192,7 @@ def table(
         groups = {mean: [results for members in groups.values() for results in members]}
     print_groups(groups, as_json)
     if out:
-        from spirit.evaluation.report import write_tables
+        from spirit.reports.report import write_tables
 
         write_tables(out, groups)
         log.info("Tables and plots: %s", out)

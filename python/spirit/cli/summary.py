@@ -8,7 +8,7 @@ import click
 
 from spirit.cli import options
 from spirit.errors import log
-from spirit.registries import TASKS
+from spirit.plugins.registries import TASKS
 
 
 @click.command()

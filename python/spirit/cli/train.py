@@ -13,7 +13,7 @@ from spirit.cli.results import print_groups, print_results
 from spirit.errors import is_first_process, log
 
 if TYPE_CHECKING:
-    from spirit.evaluation.results import Rules
+    from spirit.evaluation.rules import Rules
 
 
 class Training(click.Command):
@@ -55,7 +55,7 @@ def train(
     """
     from spirit.api.stored_results import grouped, run_results
     from spirit.config.schema import Data
-    from spirit.evaluation.results import Rules
+    from spirit.evaluation.rules import Rules
     from spirit.runs.folder import Run
 
     run = Run(spirit.train(config, overrides, out=out, resume=resume, trust_code=trust_code).folder)

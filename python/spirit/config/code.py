@@ -8,7 +8,7 @@ from typing import Any
 
 from spirit.config.schema import Config
 from spirit.plugins import is_code
-from spirit.trust import Trust
+from spirit.plugins.trust import Trust
 
 _CODE_KEYS = (
     ("data", "format"),

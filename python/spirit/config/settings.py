@@ -17,7 +17,7 @@ from spirit.config.schema import HEAD_KEYS, LEAVE_ONE_OUT, Config, Section
 from spirit.errors import InputError, some, suggestion
 from spirit.files import read_nested
 from spirit.plugins import file_of, with_file
-from spirit.trust import portable
+from spirit.plugins.trust import portable
 
 if sys.version_info >= (3, 11):
     import tomllib

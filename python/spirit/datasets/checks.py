@@ -18,7 +18,7 @@ from spirit.datasets.splits import Split, leaks
 from spirit.datasets.tracks import Track
 from spirit.errors import counted, some
 from spirit.loader import Frames, LoaderError, open_frames
-from spirit.progress import progress
+from spirit.runtime.progress import progress
 
 SAMPLING = Sampling(fps=1, size=(144, 256))
 CHUNK = 64

@@ -32,7 +32,7 @@ from spirit.datasets.sampling import (
 )
 from spirit.errors import InputError, log
 from spirit.loader import Frames, LoaderError, open_frames
-from spirit.progress import progress
+from spirit.runtime.progress import progress
 
 T = TypeVar("T")
 

@@ -18,7 +18,7 @@ from spirit.datasets.sampling import Sampling, open_source, source_key, source_o
 from spirit.errors import InputError, log
 from spirit.loader import Frames, LoaderError, open_frames
 from spirit.loader._access import keep_private
-from spirit.progress import progress
+from spirit.runtime.progress import progress
 
 
 @dataclass(frozen=True)

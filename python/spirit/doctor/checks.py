@@ -19,9 +19,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from spirit import fallbacks
 from spirit.config.schema import Runtime
-from spirit.devices import Device, allow_tf32, compile_fault, gpu_fault
 from spirit.doctor.specimen import (
     PLAIN,
     Mismatch,
@@ -34,6 +32,8 @@ from spirit.errors import first_line
 from spirit.inference import Stream
 from spirit.models.backbones.compiling import compile_blocks
 from spirit.models.weights import save_model
+from spirit.runtime import fallbacks
+from spirit.runtime.devices import Device, allow_tf32, compile_fault, gpu_fault
 
 DDP_SECONDS = 180
 

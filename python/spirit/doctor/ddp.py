@@ -6,10 +6,10 @@ import sys
 
 from safetensors.torch import save_file
 
-from spirit.devices import Device, runtime_of
 from spirit.doctor.specimen import forward_backward, small_model
-from spirit.machine import Machine
-from spirit.processes import joining
+from spirit.runtime.devices import Device, runtime_of
+from spirit.runtime.machine import Machine
+from spirit.runtime.processes import joining
 from spirit.training.replicas import replicate
 
 

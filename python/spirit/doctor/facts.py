@@ -11,10 +11,10 @@ from typing import Any
 
 import torch
 
-from spirit import nvidia
 from spirit.cache import cache_folder
 from spirit.datasets.stores import free_bytes
-from spirit.devices import gpu_fault
+from spirit.runtime import nvidia
+from spirit.runtime.devices import gpu_fault
 
 PACKAGES = ("torch", "torchvision", "triton", "timm", "transformers", "numpy")
 

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from spirit.datasets.classes import published
-from spirit.devices import Device, Tensors
 from spirit.experiment.variants import load_single
 from spirit.models.create import random_model
 from spirit.models.recogniser import Recogniser
+from spirit.runtime.devices import Device, Tensors
 
 SIDE = 64
 CLIP_LEN = 3

@@ -1,1 +1,1 @@
-"""Metrics, comparisons and reports. Takes arrays, and imports no torch."""
+"""What every task's metrics share: paired predictions, AP, intervals, tables and figures."""

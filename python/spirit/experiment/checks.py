@@ -10,12 +10,12 @@ from spirit.config.options import parse_options
 from spirit.config.schema import Config, Stage
 from spirit.config.stages import require_clip_form, stage_config
 from spirit.datasets.records import Classes
-from spirit.devices import Device
 from spirit.errors import InputError
-from spirit.memory import available_bytes
 from spirit.models.card import open_card, read_card
 from spirit.models.create import head_of
 from spirit.runs.folder import weights_of
+from spirit.runtime.devices import Device
+from spirit.runtime.memory import available_bytes
 from spirit.tasks import task_named
 from spirit.training.objectives.base import objective_of
 

@@ -11,27 +11,28 @@ import numpy as np
 
 from spirit.config.schema import CLIP_KEYS
 from spirit.datasets.clock import Seconds
-from spirit.datasets.corpus import Corpus, with_root
 from spirit.datasets.records import Video
 from spirit.datasets.sampling import Recording
 from spirit.datasets.splits import Split
 from spirit.errors import InputError, log
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.report import confident_mistakes, write_report
-from spirit.evaluation.results import Origin, Results, Rules, evaluate, names_of, selecting_videos
+from spirit.evaluation.rules import Rules
 from spirit.files import write_json
-from spirit.inference.recordings import Levels, clip_outputs, outputs_from_features, scores_of
-from spirit.machine import Machine
+from spirit.inference.offline import Levels, clip_outputs, outputs_from_features, scores_of
 from spirit.models.card import Card
 from spirit.models.recogniser import Recogniser
 from spirit.models.weights import load_model
+from spirit.plugins.trust import Trust
 from spirit.predictions.scores import Scores
+from spirit.reports.report import confident_mistakes, write_report
+from spirit.reports.results import Origin, Results, evaluate, names_of, selecting_videos
 from spirit.runs.ensembles import Ensemble
 from spirit.runs.folder import Run
+from spirit.runtime.machine import Machine
 from spirit.tasks import Task, task_named
+from spirit.tasks.corpus import Corpus, with_root
 from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives.sequence import extract
-from spirit.trust import Trust
 
 # A video, the seconds that were predicted, and their scores.
 Predicted = tuple[Video, Seconds, Levels]

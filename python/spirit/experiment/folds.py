@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from spirit.config.schema import LEAVE_ONE_OUT, Data
-from spirit.datasets.corpus import with_root
 from spirit.datasets.recordings import open_dataset
 from spirit.datasets.splits import cases_in_turn, spelt
 from spirit.errors import InputError
 from spirit.experiment.variants import MAX_RUNS, Variant
 from spirit.tasks import task_named
+from spirit.tasks.corpus import with_root
 
 
 def with_folds(variants: Sequence[Variant]) -> list[Variant]:

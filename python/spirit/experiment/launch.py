@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from spirit.cache.usage import session
 from spirit.config.code import code_names
 from spirit.config.settings import to_toml
-from spirit.datasets.corpus import Corpus
 from spirit.datasets.splits import Split
 from spirit.errors import InputError, log, some
 from spirit.experiment import needs
@@ -24,12 +23,13 @@ from spirit.experiment.resume import (
 )
 from spirit.experiment.variants import Experiment
 from spirit.files import write_text
+from spirit.plugins.trust import Trust
 from spirit.runs.code import keep_code, with_kept_code
 from spirit.runs.folder import Run, new_folder
-from spirit.trust import Trust
+from spirit.tasks.corpus import Corpus
 
 if TYPE_CHECKING:
-    from spirit.machine import Machine
+    from spirit.runtime.machine import Machine
 
 
 def launch(
@@ -49,7 +49,7 @@ def launch(
 
         # Only now is torch imported, which takes seconds.
         from spirit.experiment.checks import check_memory, check_parts
-        from spirit.machine import start_machine
+        from spirit.runtime.machine import start_machine
 
         needs.require(variants, out)
         for variant in variants:

@@ -13,11 +13,11 @@ from spirit.datasets.origins import dataset_need
 from spirit.errors import InputError, Lacking, Need
 from spirit.experiment.variants import Variant
 from spirit.runs.folder import Run, weights_of
-from spirit.versions import extra_need
+from spirit.runtime.versions import extra_need
 
 if TYPE_CHECKING:
     from spirit.models.downloads import Source
-    from spirit.processes import Processes
+    from spirit.runtime.processes import Processes
 
 
 class _Listed(Lacking):

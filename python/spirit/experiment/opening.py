@@ -13,12 +13,12 @@ from spirit.errors import InputError, log
 from spirit.experiment.variants import Expansion, Experiment, Variant, load_experiment
 from spirit.models.card import open_card
 from spirit.plugins import is_code
+from spirit.plugins.trust import Trust, portable
 from spirit.recipes import expand
 from spirit.recipes.heads import LONG, short_keys
 from spirit.runs.folder import Run, weights_of
 from spirit.runs.trained import Location
 from spirit.tasks import task_named
-from spirit.trust import Trust, portable
 
 
 def open_experiment(

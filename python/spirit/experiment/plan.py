@@ -8,15 +8,15 @@ from spirit.config.code import trust_of
 from spirit.config.schema import Config
 from spirit.config.stages import selects_by_validation, stage_config
 from spirit.datasets.classes import take_order
-from spirit.datasets.corpus import Corpus, open_corpus
 from spirit.datasets.records import Classes
 from spirit.errors import InputError, log, some, suggestion
 from spirit.models.card import open_card
-from spirit.registries import OBJECTIVES
+from spirit.plugins.registries import OBJECTIVES
+from spirit.plugins.trust import Trust
 from spirit.runs.folder import Run, weights_of
 from spirit.runs.provenance import seen_by
 from spirit.tasks import task_named
-from spirit.trust import Trust
+from spirit.tasks.corpus import Corpus, open_corpus
 
 
 def plan(config: Config, trust_code: bool) -> Corpus:

@@ -11,7 +11,6 @@ from filelock import FileLock, Timeout
 
 from spirit.config.schema import Config
 from spirit.config.settings import settings_of
-from spirit.datasets.corpus import Corpus, drop_option
 from spirit.errors import InputError, some
 from spirit.experiment.plan import plan
 from spirit.experiment.variants import Variant
@@ -21,6 +20,7 @@ from spirit.runs.code import check_same_code
 from spirit.runs.folder import Run
 from spirit.runs.latest import remember
 from spirit.runs.provenance import check_same_dataset, note_unreadable, unreadable
+from spirit.tasks.corpus import Corpus, drop_option
 
 # Besides `runtime.*`, these may change on resuming.
 FREE_KEYS = ("cache.budget_gb", "data.root")

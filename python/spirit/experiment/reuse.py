@@ -14,17 +14,17 @@ from spirit.cache import CLASSIFIERS, cache_folder, digest, entries, stamp
 from spirit.cache.usage import make_room
 from spirit.config.code import with_code
 from spirit.config.schema import CLIP_KEYS, Stage
-from spirit.datasets.corpus import Corpus
 from spirit.datasets.recordings import sampling_of
 from spirit.datasets.records import Video
 from spirit.datasets.sampling import recording_key
 from spirit.errors import log
 from spirit.files import WriteError, copy_file
-from spirit.machine import Machine
 from spirit.models.downloads import pinned_revisions
 from spirit.plugins import code_identity
 from spirit.runs.folder import Run
+from spirit.runtime.machine import Machine
 from spirit.tasks import task_named
+from spirit.tasks.corpus import Corpus
 from spirit.training.objectives.base import objective_of
 
 PACKAGE = Path(__file__).parent.parent

@@ -14,22 +14,22 @@ from spirit.config.code import trust_of
 from spirit.config.schema import Config, Stage
 from spirit.config.settings import to_toml
 from spirit.config.stages import stage_config
-from spirit.datasets.corpus import Corpus
 from spirit.datasets.splits import Split
 from spirit.errors import log
 from spirit.experiment import needs, reuse
 from spirit.experiment.evaluation import evaluate_trained
 from spirit.files import remove_partial, write_json, write_text
-from spirit.machine import Machine
 from spirit.models.foreign import load_strictly
 from spirit.models.weights import load_model, save_model, save_tensors
+from spirit.plugins.trust import Trust
 from spirit.runs.code import keep_code, with_kept_code
 from spirit.runs.folder import Run, weights_of
 from spirit.runs.provenance import check_same_dataset, describe_dataset, record_resume
+from spirit.runtime.machine import Machine
+from spirit.tasks.corpus import Corpus
 from spirit.training.loop import Loop
 from spirit.training.objectives.base import Objective, StageContext, objective_of
 from spirit.training.tuning import tune
-from spirit.trust import Trust
 
 
 def train_run(run: Run, name: str, corpus: Corpus, machine: Machine, trust_code: bool) -> None:

@@ -8,15 +8,15 @@ from typing import Literal
 
 from spirit.datasets.joined import Source
 from spirit.datasets.sampling import Sampling
-from spirit.devices import Device, runtime_of
 from spirit.errors import InputError, log
 from spirit.inference.decoding import Stores, decoded_once
 from spirit.inference.inputs import Given, as_source, folder_rate, open_input
-from spirit.inference.recordings import clip_outputs, scores_of
+from spirit.inference.offline import clip_outputs, scores_of
 from spirit.models.weights import load_model
 from spirit.predictions.scores import Scores
 from spirit.runs.ensembles import Ensemble
 from spirit.runs.trained import trust_for
+from spirit.runtime.devices import Device, runtime_of
 
 
 class Predictor:

@@ -14,8 +14,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from spirit import _native
-from spirit.cuda_graphs import Replayed
-from spirit.devices import Device, runtime_of
 from spirit.errors import InputError
 from spirit.inference.cropping import Cropper
 from spirit.live.timing import SampleClock
@@ -24,6 +22,8 @@ from spirit.models.weights import load_model
 from spirit.predictions.scores import MAX_GAP_SECONDS
 from spirit.runs.folder import weights_of
 from spirit.runs.trained import trust_for
+from spirit.runtime.cuda_graphs import Replayed
+from spirit.runtime.devices import Device, runtime_of
 
 
 class Stream:

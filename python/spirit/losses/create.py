@@ -11,7 +11,7 @@ from spirit.datasets.records import Video
 from spirit.errors import InputError
 from spirit.losses.base import Loss, LossContext
 from spirit.models.recogniser import Recogniser
-from spirit.registries import LOSSES
+from spirit.plugins.registries import LOSSES
 
 
 def loss_of(name: str, options: Mapping[str, Any], table: str) -> tuple[type[Loss], Any]:

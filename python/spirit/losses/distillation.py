@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from spirit.config.schema import Distill
-from spirit.devices import Tensors
+from spirit.runtime.devices import Tensors
 
 # Quantiles of fewer samples would only pick out the two extremes of a handful.
 FILTER_FROM = 8

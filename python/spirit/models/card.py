@@ -18,7 +18,7 @@ from spirit.datasets.records import Classes, Clock
 from spirit.errors import InputError, first_line
 from spirit.files import check_format
 from spirit.models.migrations import migrate_card
-from spirit.trust import Trust
+from spirit.plugins.trust import Trust
 
 FORMAT, VERSION = "spirit-weights", 3
 

@@ -10,7 +10,6 @@ from torch import Tensor
 from spirit.config.options import parse_options
 from spirit.config.schema import CLIP_KEYS, Config, Model
 from spirit.datasets.classes import component_names, name_key, to_lists
-from spirit.datasets.corpus import Corpus
 from spirit.datasets.records import Classes
 from spirit.errors import InputError, log
 from spirit.models.backbones import Backbone, create_backbone, rebuild_backbone
@@ -19,7 +18,8 @@ from spirit.models.heads.base import Head
 from spirit.models.recogniser import Recogniser
 from spirit.models.text import DINOTXT, encode_classes
 from spirit.models.transfer import transfer_weights
-from spirit.registries import HEADS
+from spirit.plugins.registries import HEADS
+from spirit.tasks.corpus import Corpus
 
 
 def head_of(config: Config) -> tuple[type[Head], Any]:

@@ -16,7 +16,7 @@ from spirit.models.heads.base import Head, HeadContext, Outputs
 from spirit.models.layers import in_clips, mean_token
 from spirit.models.sequence.base import SequenceModel
 from spirit.models.tokens import OUTPUT, Tokeniser
-from spirit.registries import HEADS, SEQUENCE_MODELS
+from spirit.plugins.registries import HEADS, SEQUENCE_MODELS
 from spirit.tasks import task_named
 
 

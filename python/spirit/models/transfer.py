@@ -10,7 +10,7 @@ from spirit.datasets.classes import name_key
 from spirit.errors import log, some
 from spirit.models.foreign import load_strictly
 from spirit.models.recogniser import Recogniser
-from spirit.trust import portable
+from spirit.plugins.trust import portable
 
 
 def transfer_weights(start: Recogniser, model: Recogniser) -> None:

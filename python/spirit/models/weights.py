@@ -15,7 +15,7 @@ from spirit.models.card import VERSION, Card, open_card
 from spirit.models.foreign import load_strictly
 from spirit.models.migrations import migrate_tensors
 from spirit.models.recogniser import Recogniser
-from spirit.trust import NO_CODE, Trust, portable
+from spirit.plugins.trust import NO_CODE, Trust, portable
 
 
 def save_tensors(module: nn.Module, card: Card, path: Path) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from spirit.config.schema import Config
 from spirit.errors import InputError
-from spirit.registries import VIDEO_BACKBONES
+from spirit.plugins.registries import VIDEO_BACKBONES
 from spirit.tasks import task_named
 
 # A stage, as it would be written under `[[stages]]`.

@@ -14,7 +14,7 @@ from spirit.datasets.clock import samples_at
 from spirit.files import replacing
 from spirit.loader import ClipLoader, Frames, open_frames
 from spirit.predictions.scores import Scores
-from spirit.progress import progress
+from spirit.runtime.progress import progress
 
 MAX_HEIGHT = 480
 MAX_FPS = 10

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from spirit.cache.notes import fingerprint
 from spirit.config.schema import Data
-from spirit.datasets.corpus import require_classes, with_root
 from spirit.datasets.joined import Source, parts_of
 from spirit.datasets.layout import attach_recordings
 from spirit.datasets.recordings import open_labels
@@ -18,6 +17,7 @@ from spirit.loader import Frames
 from spirit.predictions.scores import Scores, durations, label_lengths
 from spirit.review.stretches import row_of_each_sample
 from spirit.tasks import Task
+from spirit.tasks.corpus import require_classes, with_root
 
 
 class KnownLabels:

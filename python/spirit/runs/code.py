@@ -9,7 +9,7 @@ from spirit.config.schema import Config
 from spirit.errors import InputError
 from spirit.files import copy_file
 from spirit.plugins import file_of, source_file, with_file
-from spirit.trust import CODE_FOLDER
+from spirit.plugins.trust import CODE_FOLDER
 
 
 def _copies(config: Config, folder: Path) -> dict[Path, Path]:

@@ -16,9 +16,9 @@ from spirit.config.schema import Config
 from spirit.config.settings import Settings, flatten, read_settings, tomllib
 from spirit.errors import InputError, log
 from spirit.files import check_format, read_json, write_json, write_text
+from spirit.plugins.trust import Trust
 from spirit.recipes import expand
-from spirit.trust import Trust
-from spirit.versions import package_versions
+from spirit.runtime.versions import package_versions
 
 FORMAT, VERSION = "spirit-run", 2
 RUNS = Path("runs")

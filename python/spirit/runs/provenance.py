@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 
 from spirit.cache import digest
 from spirit.datasets.classes import from_lists, read_classes, take_order, to_lists
-from spirit.datasets.corpus import Corpus, drop_option, without
 from spirit.datasets.recordings import for_each_video
 from spirit.datasets.records import Classes, Video
 from spirit.datasets.sampling import recording_fingerprint
@@ -20,9 +19,10 @@ from spirit.datasets.splits import Split, spelt
 from spirit.datasets.tracks import UNLABELLED
 from spirit.errors import InputError, log, some
 from spirit.models.card import Card, read_card
-from spirit.registries import OBJECTIVES
+from spirit.plugins.registries import OBJECTIVES
 from spirit.runs.folder import Run
 from spirit.tasks import all_tasks, task_named
+from spirit.tasks.corpus import Corpus, drop_option, without
 
 
 def labels_fingerprint(video: Video, classes: Classes) -> str:

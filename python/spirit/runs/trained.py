@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from spirit.trust import Trust
+from spirit.plugins.trust import Trust
 
 Location = str | os.PathLike[str]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from spirit.datasets.records import Classes
 from spirit.errors import InputError
-from spirit.registries import TASKS
+from spirit.plugins.registries import TASKS
 from spirit.tasks.base import Task as Task
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from spirit.datasets.records import Dataset, Integers, Video
     from spirit.evaluation.pairs import Pair
     from spirit.evaluation.presentation import Presentation, Results
-    from spirit.evaluation.results import Rules
+    from spirit.evaluation.rules import Rules
     from spirit.predictions.scores import Scores
     from spirit.predictions.sources import Source
 

@@ -14,8 +14,14 @@ from spirit.errors import InputError, counted
 from spirit.evaluation.intervals import score_interval
 from spirit.evaluation.metrics import average_precision, centre_rows, mean, overall, plain
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.presentation import Captioned, Presentation, interval_rows, score_row
-from spirit.evaluation.results import Results, Rules
+from spirit.evaluation.presentation import (
+    Captioned,
+    Presentation,
+    Results,
+    interval_rows,
+    score_row,
+)
+from spirit.evaluation.rules import Rules
 from spirit.evaluation.tables import Score, Table
 from spirit.predictions.arrays import array_files
 from spirit.tasks.overlapping import OverlappingTask

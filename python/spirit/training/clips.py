@@ -14,12 +14,12 @@ from spirit.config.schema import Config
 from spirit.datasets.clock import samples_at
 from spirit.datasets.records import Video
 from spirit.datasets.sampling import Recording
-from spirit.devices import Arrays
 from spirit.errors import InputError, log
 from spirit.inference.lookback import at_offsets
 from spirit.loader import Augment, ClipLoader, Labels
-from spirit.machine import Machine
 from spirit.models.recogniser import Recogniser
+from spirit.runtime.devices import Arrays
+from spirit.runtime.machine import Machine
 
 # What one pass takes, and the ids of its videos.
 MicroBatch = tuple[Arrays, list[str]]

@@ -21,12 +21,12 @@ from spirit.datasets.joined import parts_of
 from spirit.datasets.records import Integers, Video
 from spirit.datasets.sampling import Recording, Sampling, recording_key, source_of
 from spirit.errors import InputError, counted, log
-from spirit.inference.clips import encode_frames
-from spirit.inference.recordings import clip_outputs
-from spirit.machine import Machine
+from spirit.inference.encoding import encode_frames
+from spirit.inference.offline import clip_outputs
 from spirit.models.recogniser import Recogniser
 from spirit.plugins import code_identity
-from spirit.progress import progress
+from spirit.runtime.machine import Machine
+from spirit.runtime.progress import progress
 
 
 class TokensNotFinite(InputError):

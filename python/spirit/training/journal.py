@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from spirit.errors import InputError, some
-from spirit.machine import Machine
 from spirit.runs.folder import Run
+from spirit.runtime.machine import Machine
 from spirit.training.checkpoint import Position
 
 

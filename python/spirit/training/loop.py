@@ -13,11 +13,11 @@ from statistics import fmean
 import torch
 
 from spirit.cache import digest
-from spirit.devices import Tensors
 from spirit.errors import Stopped, log
 from spirit.loader import LoaderError
-from spirit.progress import progress
 from spirit.runs.folder import Run
+from spirit.runtime.devices import Tensors
+from spirit.runtime.progress import progress
 from spirit.training.checkpoint import Position, load_state, save_state
 from spirit.training.journal import Journal
 from spirit.training.objectives.base import Objective

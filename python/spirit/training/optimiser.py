@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from spirit.config.schema import Train
-from spirit.devices import Tensors
 from spirit.models.backbones import Backbone
+from spirit.runtime.devices import Tensors
 from spirit.training.averaging import WeightAverage
 from spirit.training.objectives.base import Objective
 from spirit.training.replicas import replicate

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from spirit.machine import Machine
 from spirit.models.backbones.compiling import compile_blocks
 from spirit.models.recogniser import Recogniser
+from spirit.runtime.machine import Machine
 
 
 def tune(model: Recogniser, machine: Machine) -> None:

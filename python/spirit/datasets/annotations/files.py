@@ -21,7 +21,7 @@ from spirit.datasets.layout import MAX_DEPTH, is_hidden
 from spirit.datasets.records import Dataset
 from spirit.datasets.spreadsheet import Sheet
 from spirit.errors import InputError, first_line, some
-from spirit.outputs import written_by
+from spirit.files.outputs import written_by
 
 _TEXT = (".csv", ".tsv", ".txt", ".tab")
 _XML = {".anvil": anvil.read, ".eaf": elan.read, ".xml": cvat.read}

@@ -12,7 +12,7 @@ from spirit.models.backbones.stand_ins import ROLE
 from spirit.models.card import Architecture
 from spirit.models.downloads import LocalFile, Source
 from spirit.plugins import is_code
-from spirit.registries import VIDEO_BACKBONES
+from spirit.plugins.registries import VIDEO_BACKBONES
 
 SURGICAL_BACKBONES = ("surgenetxl", "lemonfm")
 Size = tuple[int, int]

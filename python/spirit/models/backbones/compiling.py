@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from spirit import fallbacks
-from spirit.devices import compile_fault
 from spirit.errors import log
 from spirit.models.backbones.base import Backbone
 from spirit.models.backbones.wrapping import Function, wrap_method
+from spirit.runtime import fallbacks
+from spirit.runtime.devices import compile_fault
 
 # One version per padded count, for frozen and trained blocks, with and without gradients.
 RECOMPILE_LIMIT = 128

@@ -13,7 +13,7 @@ from spirit.models.backbones.base import Backbone, WholeImageBackbone
 from spirit.models.card import Architecture
 from spirit.models.downloads import Source
 from spirit.models.foreign import load_strictly, read_tensors
-from spirit.registries import BACKBONES
+from spirit.plugins.registries import BACKBONES
 
 
 class ImageEncoder(nn.Module):

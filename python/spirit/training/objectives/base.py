@@ -11,18 +11,18 @@ from torch import Tensor, nn
 
 from spirit.config import options as declared
 from spirit.config.schema import Config, Stage
-from spirit.datasets.corpus import Corpus
 from spirit.datasets.records import Classes
-from spirit.devices import Tensors
 from spirit.errors import InputError
 from spirit.losses.create import loss_of
-from spirit.machine import Machine
 from spirit.models.create import create_for_training, head_of
 from spirit.models.recogniser import Recogniser
-from spirit.registries import OBJECTIVES
+from spirit.plugins.registries import OBJECTIVES
+from spirit.plugins.trust import Trust
+from spirit.runtime.devices import Tensors
+from spirit.runtime.machine import Machine
 from spirit.tasks import task_named
+from spirit.tasks.corpus import Corpus
 from spirit.training.clips import MicroBatch
-from spirit.trust import Trust
 
 # Runs forward and returns a loss, which the loop then takes backward.
 Pass = Callable[[], Tensor]

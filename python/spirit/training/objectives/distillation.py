@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from spirit.config.schema import Config
-from spirit.devices import Tensors
 from spirit.errors import InputError
 from spirit.losses.distillation import disagreement, sample_weights, teacher_error
 from spirit.models.recogniser import Recogniser
+from spirit.runtime.devices import Tensors
 from spirit.tasks import task_named
 from spirit.training.objectives.base import Pass, StageContext
 from spirit.training.objectives.supervised import Supervised

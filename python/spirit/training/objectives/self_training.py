@@ -15,14 +15,14 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
 from spirit.config.schema import CLIP_KEYS, Config
-from spirit.datasets.corpus import open_corpus
 from spirit.datasets.sampling import Recording
-from spirit.devices import Tensors
 from spirit.errors import InputError
 from spirit.loader import Augment
 from spirit.models.card import read_card
 from spirit.runs.folder import Run, weights_of
+from spirit.runtime.devices import Tensors
 from spirit.tasks import task_named
+from spirit.tasks.corpus import open_corpus
 from spirit.training.clips import AUGMENTATIONS, Clips, MicroBatch
 from spirit.training.objectives.base import Objective, Pass, StageContext
 

@@ -15,17 +15,17 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from spirit.config.options import parse_options
 from spirit.config.schema import Config, Train
-from spirit.datasets.corpus import Corpus
 from spirit.datasets.records import UNLABELLED, Classes, Integers, Video
 from spirit.datasets.sampling import fit_labels
-from spirit.devices import Arrays, Tensors
 from spirit.errors import InputError
-from spirit.inference.recordings import sequence_logits
+from spirit.inference.offline import sequence_logits
 from spirit.losses.base import Loss
 from spirit.losses.create import create_loss, loss_of
 from spirit.models.recogniser import Recogniser
-from spirit.registries import SEQUENCE_MODELS
+from spirit.plugins.registries import SEQUENCE_MODELS
+from spirit.runtime.devices import Arrays, Tensors
 from spirit.tasks import task_named
+from spirit.tasks.corpus import Corpus
 from spirit.training.clips import MicroBatch
 from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives.base import Objective, Pass, StageContext

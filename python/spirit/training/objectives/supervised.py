@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 from torch import Tensor, nn
 
-from spirit.devices import Arrays, Tensors
-from spirit.inference.recordings import clip_outputs
+from spirit.inference.offline import clip_outputs
 from spirit.losses.create import create_loss
+from spirit.runtime.devices import Arrays, Tensors
 from spirit.training.clips import AUGMENTATIONS, Clips, MicroBatch
 from spirit.training.feature_cache import FeatureCache
 from spirit.training.mixup import as_probabilities, draw_share, mix, smooth

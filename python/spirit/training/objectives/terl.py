@@ -23,10 +23,10 @@ from spirit.cache import digest
 from spirit.config.options import Options
 from spirit.config.schema import Config, Count, Positive, Share, Stage, Whole
 from spirit.datasets.clock import samples_at
-from spirit.devices import Arrays, Tensors
 from spirit.errors import InputError
 from spirit.loader import ClipLoader
 from spirit.losses.contrast import EMPTY, KeyQueue, queue_contrast
+from spirit.runtime.devices import Arrays, Tensors
 from spirit.training.clips import AUGMENTATIONS, MicroBatch
 from spirit.training.mixup import as_probabilities
 from spirit.training.objectives.base import Objective, Pass, StageContext

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from spirit.config.schema import Config
 from spirit.config.stages import require_clip_form
-from spirit.datasets.corpus import Corpus
 from spirit.errors import InputError
 from spirit.models.card import read_card
 from spirit.models.recogniser import Recogniser
 from spirit.runs.folder import weights_of
+from spirit.tasks.corpus import Corpus
 from spirit.training.objectives.base import Objective
 
 

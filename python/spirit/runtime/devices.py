@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 from torch import Tensor
 
-from spirit import nvidia
 from spirit.config.schema import Runtime
 from spirit.errors import InputError, first_line
+from spirit.runtime import nvidia
 
 Note = TypeVar("Note")
 Arrays = Mapping[str, NDArray[Any]]

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from spirit.config.schema import Runtime
-from spirit.devices import Device, allow_tf32
-from spirit.processes import Processes, joining
+from spirit.runtime.devices import Device, allow_tf32
+from spirit.runtime.processes import Processes, joining
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from spirit.evaluation.cautions import advice, cautions
 from spirit.evaluation.presentation import score_row
-from spirit.evaluation.results import Results, names_text, presentation_of, protocol_text
 from spirit.evaluation.tables import Table, one_line
 from spirit.predictions.scores import Scores
 from spirit.predictions.spreadsheets import segments
+from spirit.reports.cautions import advice, cautions
+from spirit.reports.results import Results, names_text, presentation_of, protocol_text
 
 
 def main_tables(results: Results) -> list[Table]:

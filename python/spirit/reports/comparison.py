@@ -10,8 +10,8 @@ import numpy as np
 from spirit.errors import InputError, counted, some
 from spirit.evaluation import metrics
 from spirit.evaluation.intervals import difference_interval
-from spirit.evaluation.results import Results, presentation_of, task_of
 from spirit.evaluation.tables import Cell, Score, Table
+from spirit.reports.results import Results, presentation_of, task_of
 from spirit.tasks import task_named
 
 EXACT_UP_TO = 16

@@ -94,7 +94,7 @@ class WriteError(InputError):
     """A file could not be written, as on a full or read-only disk."""
 
 
-# Sees each whole file, and the place that it is about to take. `spirit.outputs` sets it.
+# Sees each whole file, and the place that it is about to take. `spirit.files.outputs` sets it.
 before_replacing: ContextVar[Callable[[Path, Path], None]] = ContextVar(
     "before_replacing", default=lambda partial, path: None
 )

@@ -59,7 +59,7 @@ class Registry:
         return name
 
     def find(self, name: str) -> Any:
-        """Import the class. This runs its code: see `spirit.trust` for names in stored files."""
+        """Import the class. This runs its code: see `trust.py` for names in stored files."""
         base, found = _import(self.base), _import(self.built_in.get(self.check(name), name))
         if not (isinstance(found, type) and issubclass(found, base)):
             raise InputError(

@@ -14,15 +14,16 @@ from spirit.datasets.readers.phase_values import Spelling
 from spirit.datasets.records import Classes
 from spirit.errors import InputError
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.phase_presentation import PhasePresentation
-from spirit.evaluation.phases import other_output_results, phase_results
-from spirit.evaluation.results import Results, Rules
+from spirit.evaluation.presentation import Results
+from spirit.evaluation.rules import Rules
 from spirit.predictions.arrays import array_files, read_array
 from spirit.predictions.phases import phase_files, read_phases, write_phases
 from spirit.predictions.scores import Scores
 from spirit.predictions.sources import Source
 from spirit.predictions.triplets import json_source, json_width
 from spirit.tasks.base import Task
+from spirit.tasks.phases.metrics import other_output_results, phase_results
+from spirit.tasks.phases.presentation import PhasePresentation
 
 
 class Phases(Task):

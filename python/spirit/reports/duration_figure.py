@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from spirit.errors import log
-from spirit.evaluation.durations import Case, Summary
 from spirit.evaluation.figures import BLUE, ORANGE, render, style
 from spirit.evaluation.fonts import drawable
 from spirit.evaluation.metrics import Flags, Floats
+from spirit.reports.durations import Case, Summary
 
 MAX_CLASSES = 23
 COLUMNS = 4

@@ -7,8 +7,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from spirit import fallbacks
-from spirit.devices import Device
+from spirit.runtime import fallbacks
+from spirit.runtime.devices import Device
 
 WARM_UP_CALLS = 3
 

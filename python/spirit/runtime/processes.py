@@ -15,7 +15,7 @@ import psutil
 import torch
 from torch import Tensor, distributed
 
-from spirit.devices import Device
+from spirit.runtime.devices import Device
 
 T = TypeVar("T")
 # Others may wait for hours while one packs videos. A process that dies is torchrun's to notice.

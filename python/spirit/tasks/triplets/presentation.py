@@ -14,8 +14,8 @@ from spirit.evaluation.presentation import (
     score_row,
 )
 from spirit.evaluation.tables import Cell, Score, Table
-from spirit.evaluation.triplets import F1_THRESHOLD, RARE_BELOW
 from spirit.loader._labels import LEVELS
+from spirit.tasks.triplets.metrics import F1_THRESHOLD, RARE_BELOW
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -84,7 +84,7 @@ class TripletPresentation(Presentation):
         return {row["name"]: row["ap"] for row in results["by_class"]["v" if for_bars else "ivt"]}
 
     def overview(self, results: Results, names: Sequence[str]) -> Captioned:
-        from spirit.evaluation.figures import ap_against_frequency
+        from spirit.tasks.triplets.figures import ap_against_frequency
 
         return Captioned("AP against class frequency", figure=ap_against_frequency(results))
 

@@ -65,17 +65,17 @@ class PhasePresentation(Presentation):
         return {row["name"]: row["f1"] for row in results["by_class"]}
 
     def overview(self, results: Results, names: Sequence[str]) -> Captioned:
-        from spirit.evaluation.figures import confusion_matrix
+        from spirit.tasks.phases.figures import confusion_matrix
 
         figure = confusion_matrix(results, names)
         return Captioned("Confusion", "Percent of each true phase's frames.", figure)
 
     def timeline_key(self, names: Sequence[str]) -> Captioned:
-        from spirit.evaluation.figures import phase_legend
+        from spirit.tasks.phases.figures import phase_legend
 
         return Captioned("Timelines", figure=phase_legend(names))
 
     def timeline(self, pair: Pair, names: Sequence[str]) -> Figure:
-        from spirit.evaluation.figures import phase_ribbons
+        from spirit.tasks.phases.figures import phase_ribbons
 
         return phase_ribbons(pair, names)

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from spirit.errors import counted, some
-from spirit.evaluation.results import Results
 from spirit.evaluation.tables import Score
+from spirit.reports.results import Results
 
 
 def cautions(members: Sequence[Results]) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import torch
 
-from spirit.devices import Device
+from spirit.runtime.devices import Device
 
 
 def available_bytes(device: Device) -> int:

@@ -16,15 +16,16 @@ from PIL import Image
 
 from spirit.datasets.clock import Seconds
 from spirit.datasets.records import Classes
-from spirit.evaluation import figures
-from spirit.evaluation.cautions import advice, cautions
-from spirit.evaluation.comparison import Groups, runs_table
+from spirit.evaluation.figures import render, style
 from spirit.evaluation.fonts import drawable
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.presentation import Captioned
-from spirit.evaluation.results import Results, presentation_of, protocol_text
-from spirit.evaluation.summaries import breakdown, main_tables
 from spirit.files import replacing, write_text
+from spirit.reports import figures
+from spirit.reports.cautions import advice, cautions
+from spirit.reports.comparison import Groups, runs_table
+from spirit.reports.results import Results, presentation_of, protocol_text
+from spirit.reports.summaries import breakdown, main_tables
 from spirit.tasks import Task
 
 MAX_TIMELINES = 100
@@ -37,7 +38,7 @@ def _embedded(content: bytes, kind: str) -> str:
 
 
 def _picture(figure: Figure) -> str:
-    return _embedded(figures.render(figure), "png")
+    return _embedded(render(figure), "png")
 
 
 def _drawn(part: Captioned) -> dict[str, str | None]:
@@ -91,7 +92,7 @@ def write_report(
     mistakes: Sequence[Mapping[str, Any]] = (),
 ) -> None:
     presentation, names = presentation_of(results), drawable(names)
-    with figures.style(names):
+    with style(names):
         timelines = {p.video.id: presentation.timeline(p, names) for p in pairs[:MAX_TIMELINES]}
         pictures = {
             "curves": _picture(figures.training_curves(log)) if log else None,
@@ -100,7 +101,7 @@ def write_report(
             "timelines": {id: _picture(figure) for id, figure in timelines.items()},
         }
     templates = Environment(
-        loader=PackageLoader("spirit.evaluation", "."), autoescape=True, undefined=StrictUndefined
+        loader=PackageLoader("spirit.reports", "."), autoescape=True, undefined=StrictUndefined
     )
     page = templates.get_template("report.html").render(
         title=title,
@@ -122,8 +123,8 @@ def write_tables(folder: Path, groups: Groups) -> None:
     for suffix, text in (("md", table.markdown()), ("csv", table.csv()), ("tex", table.latex())):
         write_text(folder / f"table.{suffix}", text)
     groups = dict(zip(drawable(list(groups), "row"), groups.values(), strict=True))
-    with figures.style([*groups, *figures.bar_names(groups)]):
+    with style([*groups, *figures.bar_names(groups)]):
         for name, draw in (("boxes", figures.class_boxes), ("bars", figures.class_bars)):
             for suffix in ("pdf", "png"):
                 with replacing(folder / f"{name}.{suffix}") as partial:
-                    partial.write_bytes(figures.render(draw(groups), suffix))
+                    partial.write_bytes(render(draw(groups), suffix))

@@ -12,12 +12,13 @@ from spirit.datasets.classes import from_lists
 from spirit.datasets.records import Classes, Video
 from spirit.errors import InputError
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.phases import other_output_results
-from spirit.evaluation.results import Results, Rules
-from spirit.evaluation.triplet_presentation import TripletPresentation
-from spirit.evaluation.triplets import project, triplet_results
+from spirit.evaluation.presentation import Results
+from spirit.evaluation.rules import Rules
 from spirit.loader._labels import LEVELS
 from spirit.tasks.overlapping import OverlappingTask
+from spirit.tasks.phases.metrics import other_output_results
+from spirit.tasks.triplets.metrics import project, triplet_results
+from spirit.tasks.triplets.presentation import TripletPresentation
 
 
 class Triplets(OverlappingTask):

@@ -1,0 +1,1 @@
+"""Results of any task, as they are stored, compared and shown."""

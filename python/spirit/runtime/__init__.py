@@ -1,0 +1,1 @@
+"""Where the work is done: devices, processes, memory and the installed packages."""
