@@ -40,7 +40,7 @@ format: install
 	cargo fmt
 
 docs: install
-	python -m spirit.cli.reference > docs/config.md
+	python -m spirit.cli.reference > docs/reference/config.md
 
 wheel: install
 	rm -rf target/check-wheel

@@ -2,7 +2,7 @@
 
     spirit train demo --set model.head=examples/own_head.py:Head
 
-docs/extending.md walks through this file.
+docs/building/extending.md walks through this file.
 """
 
 from collections.abc import Mapping, Sequence

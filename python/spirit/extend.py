@@ -1,6 +1,7 @@
 """The classes that a head, loss, objective or other part of your own derives from.
 
-Name your class in the config, as in `model.head = "my_idea.py:Head"`. See docs/extending.md.
+Name your class in the config, as in `model.head = "my_idea.py:Head"`.
+See docs/building/extending.md.
 """
 
 from __future__ import annotations

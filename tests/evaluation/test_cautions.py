@@ -41,7 +41,7 @@ def test_the_terminal_and_the_report_say_what_a_model_loses_to_and_never_predict
         assert "clip classifier, which sees no sequence: Jaccard 6.7 against 50.0." in text
         assert "commonest phase: accuracy 20.0 against 60.0, and Jaccard 6.7 against 20.0." in text
         assert 'never predicted: "b", "c".' in text
-        assert "docs/poor-results.md" in text
+        assert "docs/guides/poor-results.md" in text
     assert results["versions"]["numpy"] == np.__version__
     assert f"torch {metadata.version('torch')}" in page
 

@@ -14,7 +14,7 @@ from spirit.cli import main
 from spirit.config.settings import parse_overrides
 from spirit.experiment.variants import load
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*/*.md"))]
 
 
 def blocks(page, language):

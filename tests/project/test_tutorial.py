@@ -50,7 +50,7 @@ def lay_out_recordings():
 
 
 def test_the_walk_from_a_workbook_to_an_exported_model(visit):
-    text = (REPOSITORY / "docs/tutorial.md").read_text()
+    text = (REPOSITORY / "docs/start/tutorial.md").read_text()
     lines = "".join(re.findall(r"```console\n(.*?)```", text, re.DOTALL)).splitlines()
     init, train, review, move, train_again, export = (shlex.split(line)[1:] for line in lines)
     lay_out_recordings()

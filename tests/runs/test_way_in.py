@@ -308,6 +308,6 @@ def test_a_missing_extra_is_installed_by_its_packages_own_names(monkeypatch, has
 
 
 def test_nothing_tells_a_user_to_install_our_name_from_pypi():
-    pages = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
+    pages = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*/*.md")]
     for path in [*pages, *REPOSITORY.glob("python/**/*.py")]:
         assert not re.search(r"(install|upgrade) ['\"]?spirit[-_]", path.read_text()), path

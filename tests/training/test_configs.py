@@ -117,4 +117,4 @@ def test_a_faulty_config_names_its_file_and_cause(content, cause):
 
 
 def test_the_reference_in_the_docs_is_the_schemas():
-    assert (REPOSITORY / "docs/config.md").read_text() == reference() + "\n"
+    assert (REPOSITORY / "docs/reference/config.md").read_text() == reference() + "\n"

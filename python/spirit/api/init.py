@@ -17,7 +17,7 @@ from spirit.plugins import file_of, with_file
 from spirit.tasks import all_tasks, task_named, tasks_of
 
 _SHARED = """\
-# Train with `spirit train THIS_FILE`. Every key is described in docs/config.md.
+# Train with `spirit train THIS_FILE`. Every key is described in docs/reference/config.md.
 task = "{task}"
 
 [data]
@@ -47,7 +47,7 @@ _SEQUENCE = """
 [sequence]
 # "hmm" works live. "hmm-offline" sees the whole video, and is the better for recordings. Both
 # learn from a few operations. With dozens, also try "unigru", "tcn", "bigru" or "transformer".
-# If results are poor, see docs/poor-results.md.
+# If results are poor, see docs/guides/poor-results.md.
 model = "hmm"
 """
 _NO_CASES = """\

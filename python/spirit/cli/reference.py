@@ -34,7 +34,7 @@ train.seed = [0, 1, 2]
 ```
 
 `[ensemble]` and `[table]` list other configs, each of which is trained under this file's settings.
-[Ensembles and tables](ensembles.md) describes them.
+[Ensembles and tables](../guides/recipes.md#ensembles) describes them.
 """
 HEADER = ["| Key | Default | Meaning |", "| --- | --- | --- |"]
 HEAD_KEYS = "These keys of `[model]` are short for `model.head_options.KEY` under the heads listed."

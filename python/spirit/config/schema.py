@@ -77,7 +77,7 @@ class Data(Section):
     root: Location | None = None
     """The dataset's folder."""
     format: Annotated[str, AfterValidator(READERS.check)] = "multibypass"
-    """Its [layout](own-data.md#benchmark-layouts), or a reader such as `my_reader.py:Reader`."""
+    """Its [layout](datasets.md#benchmark-layouts), or a reader such as `my_reader.py:Reader`."""
     format_options: dict[str, Any] = {}
     """The options that its reader declares."""
     generate: Literal["triplets", "triplets-hard", "phases", "phases-shifted"] | None = None
@@ -97,7 +97,7 @@ class Data(Section):
     drop: VideoIds = []
     """Videos to leave out once the split is made. A run may be resumed with more of them."""
     split: str = "official"
-    """The [scheme](own-data.md#splits) that makes the lists that are not given."""
+    """The [scheme](../guides/own-data.md#splits) that makes the lists that are not given."""
     split_file: Location | None = None
     """A JSON file with `train`, `val` and `test` lists, or with `folds`, a list of those."""
     split_official: bool = False
@@ -123,7 +123,7 @@ class Data(Section):
     stride: Count = 1
     """Step between the samples of a clip."""
     lookback: Lookback = []
-    """A clip also has the frames [this many seconds back](fast.md#more-context-and-teachers)."""
+    """A clip also has the frames this many seconds back. It is trained on cached tokens."""
 
     @model_validator(mode="after")
     def _every_label_has_a_sample(self) -> Data:
@@ -237,7 +237,7 @@ class Train(Section):
 
 
 class Fast(Section):
-    """[The fast recipe](fast.md): the backbone on single frames, then the head on cached tokens."""
+    """[The fast recipe](../guides/recipes.md#the-fast-recipe)."""
 
     enabled: bool = False
     """Train by this recipe instead of end to end."""
@@ -354,7 +354,7 @@ class Stage(Section):
     name: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,39}$")] = "train"
     """Names the stage in the log, its weights file, and `--set stages.NAME.KEY=VALUE`."""
     objective: Annotated[str, OBJECTIVES, AfterValidator(OBJECTIVES.check)] = "supervised"
-    """What it learns from: one of [ours](recipes.md), or your own."""
+    """What it learns from: one of [ours](../guides/recipes.md), or your own."""
     options: dict[str, Any] = {}
     """The options that the objective declares."""
     start: str | None = None

@@ -20,7 +20,7 @@ def cautions(members: Sequence[Results]) -> list[str]:
 def advice(groups: Iterable[Sequence[Results]]) -> str | None:
     """Say where to read on, if a caution is about a model and not about its scoring."""
     if any(any(_shortcomings(members)) for members in groups):
-        return "For what to try, see docs/poor-results.md."
+        return "For what to try, see docs/guides/poor-results.md."
     return None
 
 

@@ -27,7 +27,7 @@ Tensors = dict[str, Tensor]
 OLDEST_DRIVERS = {11: 450, 12: 525, 13: 580}
 _REINSTALL = (
     "Run `./bootstrap install` on this machine, which picks a build of torch that suits it; "
-    "docs/gpu.md has the pip command"
+    "docs/guides/gpu.md has the pip command"
 )
 
 

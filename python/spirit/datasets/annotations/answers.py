@@ -17,7 +17,7 @@ Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str)
 
 
 class Answers(Options):
-    """Each is described in docs/label-files.md."""
+    """Each is described in docs/reference/label-files.md."""
 
     classes: Location | None = None
     columns: dict[str, str | list[str]] = Field(default_factory=dict)

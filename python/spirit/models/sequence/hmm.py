@@ -1,4 +1,4 @@
-"""Hidden Markov models of phases, for a few labelled operations. See docs/poor-results.md.
+"""Hidden Markov models of phases, for a few labelled operations. See docs/guides/poor-results.md.
 
 A linear classifier gives each second's evidence for each phase, and a Markov chain of the training
 videos' order and lengths of phases joins the seconds. Neither takes gradient steps in the loop.

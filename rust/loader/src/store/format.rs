@@ -1,4 +1,4 @@
-//! The bytes of a frame store, versions 1 and 2. `docs/stored-formats.md` has the layout.
+//! The bytes of a frame store, versions 1 and 2. `docs/reference/stored-formats.md` has the layout.
 
 use std::ffi::OsStr;
 use std::ops::Range;
