@@ -97,10 +97,28 @@ def test_version_2_still_opens():
     assert store.crop == (2, 0, 124, 192)
 
 
-def test_a_store_without_a_crop_or_several_files_is_version_1(video):
-    assert video.pack("a.frames").path.read_bytes()[:12] == b"SPIRITFS\1\0\0\0"
-
-
 def test_version_1_still_opens():
     store = open_frames(REPOSITORY / "tests/stored/v1/pictures.frames", check_source=False)
     assert [index_of(frame) for frame in everything(store)] == store.numbers.tolist() == [2, 3, 7]
+
+
+def test_a_store_is_private_from_its_first_byte_if_its_recording_is(tmp_path):
+    folder = write_folder(tmp_path / "f", range(3))
+    (folder / "000002.png").write_bytes(b"no picture")
+    (folder / "000001.png").chmod(0o600)
+    with pytest.raises(LoaderError):
+        open_frames(folder).pack("store")
+    assert (tmp_path / "store.partial").stat().st_mode & 0o777 == 0o600
+
+
+def test_interrupted_stores_wait_a_day_and_other_files_stay(video, tmp_path):
+    whole = video.pack("elsewhere/store").path.read_bytes()
+    (tmp_path / "store").write_bytes(whole)
+    for name in ("store", "recent", "forgotten", "thesis"):
+        (tmp_path / f"{name}.partial").write_bytes(
+            b"Chapter one" if name == "thesis" else whole[:999]
+        )
+    for name in ("forgotten", "thesis"):
+        os.utime(f"{name}.partial", (0, 0))
+    video.pack("store")
+    assert {path.stem for path in tmp_path.glob("*.partial")} == {"recent", "thesis"}

@@ -14,7 +14,7 @@ from spirit.datasets.layout import holds_frames, recordings
 from spirit.errors import InputError, log
 from spirit.evaluation.tables import Table
 from spirit.loader import ClipLoader, Frames, open_frames
-from spirit.loader._frames import thread_count
+from spirit.loader._arguments import thread_count
 
 MAX_SAMPLES = 300
 

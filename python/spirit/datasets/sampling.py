@@ -17,7 +17,7 @@ from spirit.datasets.joined import Source, parts_of
 from spirit.datasets.records import Clock, Integers, Video
 from spirit.errors import InputError, some
 from spirit.loader import Frames, open_frames
-from spirit.loader._frames import Box
+from spirit.loader._arguments import Box
 
 
 class Form(Protocol):
@@ -94,7 +94,9 @@ def source_key(video: Video, sampling: Sampling) -> str:
     """Name what `open_source` gives, by the recording's content and not by its place."""
     path, content = source_of(video, sampling.fps), recording_fingerprint(video, sampling.fps)
     if sampling.crop:
-        content = digest(content, sampling.crop)
+        # Each file of a joined recording has its own automatic crop.
+        each = ["each"] if sampling.crop == "auto" and len(parts_of(path)) > 1 else []
+        content = digest(content, sampling.crop, *each)
     if path.is_dir():
         return digest(content, sampling.size)
     chosen = video.raw and (video.raw[0], video.raw[1].tolist(), video.seconds.tolist())

@@ -35,7 +35,7 @@ class Job:
         """Exact for raw frames, and a generous guess for JPEG."""
         height, width = self.frames.size
         share = 1 if self.quality is None else 0.25 if self.quality <= 95 else 0.6
-        return int(len(self.frames) * (height * width * 3 * share + 24))
+        return int(len(self.frames) * (height * width * 3 * share + 64))
 
     @property
     def bytes_left(self) -> int:

@@ -18,7 +18,7 @@ from spirit.datasets.sampling import Sampling, label_times, resample
 from spirit.datasets.series import check_series
 from spirit.errors import InputError, log
 from spirit.loader import Frames, open_frames
-from spirit.loader._frames import as_rate
+from spirit.loader._arguments import as_rate
 from spirit.models.card import Card
 from spirit.predictions.scores import MAX_GAP_SECONDS
 

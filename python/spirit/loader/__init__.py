@@ -1,4 +1,4 @@
-"""Exact, parallel loading of causal clips from videos, image folders and frame stores.
+"""Exact, parallel loading of clips from videos, image folders and frame stores.
 
 Imports NumPy only. `torch.from_numpy` takes every array without a copy.
 """

@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import errno
+import fcntl
 import os
 import stat
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
+
+from ._extension import failure
 
 _READ, _ENTER = 0o4, 0o1
 _OWNER_ALONE = -1
+_STORE_MAGIC = b"SPIRITFS"
+# For this long, an interrupted store waits to be continued.
+_PATIENCE_SECONDS = 24 * 3600
 
 
 def keep_private(path: Path, sources: Iterable[Path]) -> None:
@@ -21,8 +29,16 @@ def keep_private(path: Path, sources: Iterable[Path]) -> None:
     Raises:
         OSError: The file is open to more people, and its file system cannot change that.
     """
+    _close(path, _readers(path, sources))
+
+
+def _readers(path: Path, sources: Iterable[Path]) -> set[int]:
+    """Return the groups that one must be in to read all `sources`, and to read `path` need not."""
     above = set(path.resolve().parents)
-    groups = {group for source in sources for group in _groups_let_in(source.resolve(), above)}
+    return {group for source in sources for group in _groups_let_in(source.resolve(), above)}
+
+
+def _close(path: Path, groups: set[int]) -> None:
     if not groups:
         return
     closed = stat.S_IRWXO | stat.S_IRWXG
@@ -35,6 +51,7 @@ def keep_private(path: Path, sources: Iterable[Path]) -> None:
         with suppress(OSError):
             path.chmod(mode & ~closed)
     # A stick has no permissions, but is usually mounted in a folder that others cannot enter.
+    above = path.resolve().parents
     if path.stat().st_mode & closed and all(f.stat().st_mode & stat.S_IXOTH for f in above):
         raise OSError(errno.EPERM, "it would be open to people who cannot read its recording")
 
@@ -64,21 +81,55 @@ def _has_acl(path: Path) -> bool:
 
 
 @contextmanager
-def packing_privately(store: Path, sources: Iterable[Path]) -> Iterator[None]:
-    """Make the file that a store is packed into, and close it, before it holds any frame."""
-    partial, sources = Path(f"{store}.partial"), list(sources)
+def packing_privately(store: Path, sources: Iterable[Path] | None) -> Iterator[None]:
+    """Make the file that a store is packed into, and close it, before it holds any frame.
+
+    Args:
+        sources: `None` for a video that is no file, which only this user is known to have.
+    """
+    partial = Path(f"{store}.partial")
+    groups = {_OWNER_ALONE} if sources is None else _readers(store, sources)
     # Packing itself reports a place that cannot be written.
     with suppress(OSError):
         partial.parent.mkdir(parents=True, exist_ok=True)
-        partial.open("ab").close()
+        mode = 0o600 if _OWNER_ALONE in groups else 0o660 if groups else 0o666
+        os.close(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK, mode))
+    is_packed = False
     try:
-        if os.access(partial, os.W_OK):
-            keep_private(partial, sources)
+        try:
+            if os.access(partial, os.W_OK):
+                _close(partial, groups)
+        except OSError as error:
+            raise failure(store, f"is not packed: {error.strerror}") from None
         yield
+        is_packed = True
         # One that was up to date has been left as it was, and may be another user's.
         with suppress(OSError):
-            keep_private(store, sources)
+            _close(store, groups)
+        _remove_forgotten(partial.parent.absolute())
     finally:
         with suppress(OSError):
-            if not partial.stat().st_size:
-                partial.unlink()
+            if is_packed or not partial.stat().st_size:
+                _remove_if_idle(partial, (b"", _STORE_MAGIC))
+
+
+@cache  # Listing a folder for each store in it would take quadratic time.
+def _remove_forgotten(folder: Path) -> None:
+    """Delete the stores that were interrupted long ago, and never continued."""
+    for partial in folder.glob("*.partial"):
+        with suppress(OSError):
+            if partial.is_file() and time.time() - partial.stat().st_mtime > _PATIENCE_SECONDS:
+                _remove_if_idle(partial, (_STORE_MAGIC,))
+
+
+def _remove_if_idle(partial: Path, starts: tuple[bytes, ...]) -> None:
+    """Delete a file that has one of these `starts`, unless a packer holds its lock."""
+    with partial.open("r+b") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return
+        except OSError:
+            pass  # Some network file systems have no locks.
+        if file.read(len(_STORE_MAGIC)) in starts:
+            partial.unlink()

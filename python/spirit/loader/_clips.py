@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ._arguments import integers, thread_count
 from ._extension import failure, native
-from ._frames import Frames, integers, thread_count
+from ._frames import Frames
 from ._labels import Labels
+
+ANCHORS = {"end": "end", "centre": "centre", "center": "centre", "start": "start"}
 
 
 def clip_positions(
@@ -50,6 +53,11 @@ class Augment:
         noise_variance: Its lowest and highest variance, in levels squared.
         one_of: A clip gets at most one of `flip` and the transforms. Their chances then add up to
             at most 1, and the rest is the chance of none.
+        resized_crop: The least and greatest share of the picture's area, such as (0.3, 1.0). A
+            random box of the full-size picture is scaled to the size, before all else and in
+            place of the source's `fit`, as by torchvision's `RandomResizedCrop`.
+        resized_crop_ratio: The box's least and greatest width over height, as a multiple of the
+            size's.
     """
 
     count: int = 2
@@ -68,6 +76,8 @@ class Augment:
     noise: float = 0.0
     noise_variance: tuple[float, float] = (10.0, 50.0)
     one_of: bool = False
+    resized_crop: tuple[float, float] | None = None
+    resized_crop_ratio: tuple[float, float] = (3 / 4, 4 / 3)
 
 
 @dataclass(frozen=True)
@@ -78,9 +88,12 @@ class Batch:
         frames: uint8 [U, H, W, 3]: each distinct (source, frame, augmentation) once.
         index: int64 [B, T] into `frames`.
         video: int64 [B]: the position of each clip's source.
-        frame: int64 [B]: the number of each clip's last frame.
+        frame: int64 [B]: the number of each clip's anchor, by default its last frame.
         labels: For each target, an array with one row per clip.
         origin: int64 [U, 2]: the source, and the position in it, of each distinct frame.
+        transform: float32 [B, 3, 3]: takes (x, y, 1) in the upright recording to the clip, through
+            crop, scaling and augmentation. The first pixel reaches from 0 to 1. Labels are not
+            moved: apply it to boxes and masks.
     """
 
     frames: NDArray[np.uint8]
@@ -89,15 +102,26 @@ class Batch:
     frame: NDArray[np.int64]
     labels: dict[str, NDArray[Any]]
     origin: NDArray[np.int64]
+    transform: NDArray[np.float32]
+
+
+def _as_labels(given: Labels | Mapping[str, Any], source: Frames) -> Labels:
+    if isinstance(given, Labels):
+        return given
+    if not isinstance(given, Mapping):
+        raise TypeError(f'labels needs names, such as {{"kind": {given!r:.20}}} for each source')
+    # Asking for a lazy video's numbers would open it.
+    is_whole = "triplets" not in given and all(np.ndim(rows) == 0 for rows in given.values())
+    return Labels(**{"numbers": None if is_whole else source.numbers, **given})
 
 
 class ClipLoader:
-    """Batches of causal clips, decoded in background threads without the GIL.
+    """Batches of clips, decoded in background threads without the GIL.
 
-    A clip is a frame and those before it: with `clip_len=4, stride=2`, the clip of frame 10 is
-    4, 6, 8, 10. A frame that does not exist is replaced by the next that does, so the clip of
-    frame 3 is 0, 0, 1, 3. Order and augmentation depend on the seed and the epoch alone.
-    Finishing a pass moves on to the next epoch.
+    By default a clip is a frame, its anchor, and those before it: with `clip_len=4, stride=2`, the
+    clip of frame 10 is 4, 6, 8, 10. A frame that does not exist is replaced by the nearest toward
+    the anchor, so the clip of frame 3 is 0, 0, 1, 3. Choice, order and augmentation depend on the
+    seed and the epoch alone. Finishing a pass moves on to the next epoch.
 
     Args:
         sources: Frames of one size.
@@ -109,18 +133,27 @@ class ClipLoader:
         augment: `True` for RandAugment, or an `Augment`. Drawn once per clip.
         seed: Any integer.
         labels: Per source, `Labels`, or a mapping of its arguments, in which `numbers` defaults
-            to all of the source's frames.
-        ends: Per source, the numbers that end a clip. By default the labelled frames, or all.
+            to all of the source's frames. `{"kind": 3}` labels the whole source.
+        ends: Per source, the numbers of the anchors. By default the labelled frames, or all.
+        anchor: Where in its clip the anchor lies: at the "end", so that clips are causal; in the
+            "centre", at `clip_len // 2`; or at the "start".
+        per_source: Take this many clips of each source in an epoch: at random if shuffled, and
+            otherwise evenly spread. Unless `ends` names them, they lie wholly inside the source,
+            if any does.
+        weights: Per source, a number, or one for each clip in the order of `ends`, the labels or
+            the frames. An epoch keeps its length, and draws clips in proportion. With
+            `per_source`, numbers weigh the sources, and arrays the clips within each.
         threads: Decoding threads; by default one per core, up to 16.
         rank: This process's place among `world_size`.
         world_size: Processes that share each epoch.
         drop_last: Leave out a last batch that is not full.
         run_len: Keep this many consecutive clips together under one augmentation, so that they
             share frames.
-        decode: If false, `Batch.frames` is empty: for looking up features by `Batch.origin`.
+        decode: If false, `Batch.frames` and `Batch.transform` are empty: for looking up features
+            by `Batch.origin`.
 
     Raises:
-        LoaderError: A clip's last frame is missing, or a triplet id is outside the ontology.
+        LoaderError: A clip's anchor is missing, or a triplet id is outside the ontology.
             While iterating: a frame cannot be decoded.
     """
 
@@ -136,6 +169,9 @@ class ClipLoader:
         *,
         labels: Sequence[Labels | Mapping[str, Any]] | None = None,
         ends: Sequence[ArrayLike | None] | None = None,
+        anchor: Literal["end", "centre", "center", "start"] = "end",
+        per_source: int | None = None,
+        weights: Sequence[ArrayLike] | NDArray[Any] | None = None,
         threads: int | None = None,
         rank: int = 0,
         world_size: int = 1,
@@ -145,10 +181,13 @@ class ClipLoader:
     ) -> None:
         if isinstance(sources, Frames) or not all(isinstance(s, Frames) for s in sources):
             raise TypeError("sources must be a list of what open_frames returns")
-        for name, given in (("labels", labels), ("ends", ends)):
+        for name, given in (("labels", labels), ("ends", ends), ("weights", weights)):
             if given is not None and len(given) != len(sources):
                 raise ValueError(f"{name} needs one entry for each of the {len(sources)} sources")
+        if anchor not in ANCHORS:
+            raise ValueError(f'anchor must be "end", "centre" or "start", not {anchor!r}')
         counts = {
+            "per_source": per_source,
             "clip_len": clip_len,
             "stride": stride,
             "batch_size": batch_size,
@@ -157,16 +196,16 @@ class ClipLoader:
             "world_size": world_size,
         }
         for name, value in counts.items():
-            if value < 0:
+            if value is not None and value < 0:
                 raise ValueError(f"{name} must not be negative")
         self._sources = list(sources)
-        self._labels = [
-            given if isinstance(given, Labels) else Labels(**{"numbers": source.numbers, **given})
-            for source, given in zip(sources, labels or [], strict=False)
-        ]
+        self._labels = [] if labels is None else list(map(_as_labels, labels, sources))
         self._ends = [None] * len(sources) if ends is None else list(ends)
+        weighted = [] if weights is None else weights
         self._settings = {
             **counts,
+            "anchor": ANCHORS[anchor],
+            "weights": [self._weight(given, k) for k, given in enumerate(weighted)],
             "shuffle": bool(shuffle),
             "drop_last": bool(drop_last),
             "augment": Augment() if augment is True else augment or None,
@@ -208,6 +247,16 @@ class ClipLoader:
         vars(self).update(state)
         self._native = self._build()
 
+    def _weight(self, given: ArrayLike, source: int) -> float | list[float]:
+        """Return a source's weight, or its clips' in the order that the extension has them."""
+        weights = np.asarray(given, np.float64)
+        if weights.ndim > 1:
+            raise ValueError("weights needs a number, or a flat array, for each source")
+        if self._labels and self._ends[source] is None:
+            order = self._labels[source]._order
+            weights = weights[order] if weights.shape == order.shape else weights
+        return weights.tolist()
+
     def _build(self) -> native.Loader:
         inputs = []
         for k, (source, ends) in enumerate(zip(self._sources, self._ends, strict=True)):
@@ -236,5 +285,6 @@ class ClipLoader:
                     for name, (dtype, shape) in self._layout.items()
                 },
                 origin=raw["origin"].reshape(-1, 2),
+                transform=raw["transform"].reshape(-1, 3, 3),
             )
         self._epoch, self._step = self._epoch + 1, 0

@@ -5,46 +5,24 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import hashlib
-import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 from types import EllipsisType
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ._access import packing_privately
+from ._arguments import Box, Fit, Opening, integers, thread_count
 from ._cache import cache_folder, index_folder
+from ._content import Given, Part, parts_of
 from ._extension import failure, native
 
 DEFAULT_SIZE = (224, 224)
-
-Box = tuple[int, int, int, int]
-"""(top, left, height, width), in upright pixels."""
-
-
-def integers(values: ArrayLike, name: str) -> NDArray[np.int64]:
-    """Return a flat int64 array, refusing what would have to be rounded."""
-    array = np.asarray(values)
-    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
-        raise ValueError(f"{name} must be a flat sequence of integers")
-    return np.ascontiguousarray(array, np.int64)
-
-
-def thread_count(threads: int | None) -> int:
-    if threads is not None and not 1 <= threads <= 1024:
-        raise ValueError(f"threads must be from 1 to 1024, not {threads}")
-    return threads or native.default_threads()
-
-
-def as_rate(fps: float | Fraction) -> Fraction:
-    """Return the fraction that a float stands for, such as 30000/1001."""
-    if not (math.isfinite(fps) and 0 < fps <= 1000):
-        raise ValueError(f"fps must be above 0 and at most 1000, not {fps}")
-    return Fraction(fps).limit_denominator(1_000_000)
 
 
 @dataclass(frozen=True)
@@ -59,6 +37,10 @@ class VideoDetails:
         hdr: The first frame is HLG or PQ. Such frames are converted to ordinary range.
         audio_lead: Seconds by which the first frame comes after the first sound; 0 without sound.
         cut_off: The file lists frames that it no longer holds.
+        rate: Its frames per second, on average, by their timestamps.
+        duration: Seconds from the start of the first frame to the end of the last.
+        size: (height, width) of the first file's upright frames, before any crop.
+        pixel_aspect: The width over the height of one of those pixels.
     """
 
     frames: int
@@ -68,71 +50,132 @@ class VideoDetails:
     hdr: bool
     audio_lead: float
     cut_off: bool
+    rate: Fraction
+    duration: float
+    size: tuple[int, int]
+    pixel_aspect: float
+
+
+class _About(NamedTuple):
+    length: int
+    rate: tuple[int, int]
+    every_frame: bool
+    tolerance: float
+    size: tuple[int, int]
+    fit: Fit
+    crops: list[Box]
+    ignored: int
 
 
 class Frames:
     """Numbered, upright RGB frames of one size. Made by `open_frames`.
 
     Keeps no file open, can be shared by threads and forked processes, and pickles as its paths
-    and a video's index.
-
-    Attributes:
-        numbers: int64 [N], ascending: k for a video's samples, the file's number in a folder.
-        path: The absolute path that was opened: the first, if there were several.
-        paths: All of them.
-        kind: "video", "folder" or "store".
-        fps: The sampling rate. A folder only records it.
-        size: (height, width) of every frame that is read.
-        ignored: How many entries of a folder are not frames.
-        crop: The (top, left, height, width) that is kept of each frame, as given or as found.
-        video: What kind of video this is; `None` for a folder or a store.
+    and what it holds of a video's index.
     """
 
     def __init__(
         self,
         source: native.Source,
+        opening: Opening,
+        contents: Sequence[Part] | None = None,
         positions: NDArray[np.int64] | None = None,
-        stream: int | None = None,
     ) -> None:
         self._source = source
+        self._opening = opening
+        self._contents = contents  # All parts, if any is not a path.
         self._positions = positions
-        self._stream = stream
-        self.numbers: NDArray[np.int64] = source.numbers()
-        self.numbers.flags.writeable = False
-        self.path: Path = source.path()
-        self.kind: Literal["video", "folder", "store"] = source.kind()
-        self.fps: Fraction = Fraction(*source.rate())
-        self.size: tuple[int, int] = source.shape()
-        self.ignored: int = source.ignored()
-        self.paths: tuple[Path, ...] = tuple(source.paths())
-        self.crop: Box | None = source.crop()
-        details = source.details()
-        self.video: VideoDetails | None = VideoDetails(**details) if details else None
+        self._numbers: NDArray[np.int64] | None = None
+        self._video: VideoDetails | None = None
+
+    @property
+    def numbers(self) -> NDArray[np.int64]:
+        """int64 [N], ascending: k for a video's samples, the file's number in a folder."""
+        if self._numbers is None:
+            self._numbers = self._source.numbers()
+            self._numbers.flags.writeable = False
+        return self._numbers
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """The absolute paths that were opened. Bytes and file objects have a name in `<>`."""
+        return tuple(self._source.paths())
+
+    @property
+    def path(self) -> Path:
+        """The first of `paths`."""
+        return self.paths[0]
+
+    @property
+    def kind(self) -> Literal["video", "folder", "store"]:
+        return self._source.kind()
+
+    @property
+    def fps(self) -> Fraction:
+        """The sampling rate; for "native", the video's average. A folder only records it."""
+        return Fraction(*self._about.rate)
+
+    @property
+    def tolerance(self) -> float:
+        """The seconds by which a sample's frame may start before its time, to be cheaper."""
+        return self._about.tolerance
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """(height, width) of every frame that is read."""
+        return (self.kind == "video" and self._opening.size) or self._about.size
+
+    @property
+    def crop(self) -> Box | None:
+        """The (top, left, height, width) that is kept of the first file, as given or as found."""
+        return next(iter(self._about.crops), None)
+
+    @property
+    def ignored(self) -> int:
+        """How many entries of a folder are not frames."""
+        return self._about.ignored
+
+    @property
+    def video(self) -> VideoDetails | None:
+        """What kind of video this is; `None` for a folder or a store."""
+        if self._video is None and self.kind == "video" and (details := self._source.details()):
+            details["rate"] = Fraction(*details["rate"])
+            self._video = VideoDetails(**details)
+        return self._video
 
     @property
     def times(self) -> NDArray[np.float64] | None:
-        """For a video, the second at which each sample's own frame starts."""
-        return self._source.times()
+        """For a video or its store, the second at which each sample's own frame starts."""
+        shown = self._source.shown()
+        return shown[1] if shown else None
 
     @property
     def source_frames(self) -> NDArray[np.int64] | None:
-        """For a video, the place of each sample's frame among all that it shows, from 0."""
-        return self._source.source_frames()
+        """For a video or its store, the place of each sample's frame among all, from 0."""
+        shown = self._source.shown()
+        return shown[0] if shown else None
+
+    @property
+    def _about(self) -> _About:
+        return _About(**self._source.about())
 
     def __len__(self) -> int:
-        return len(self.numbers)
+        return self._about.length
 
     def __repr__(self) -> str:
+        if not self._source.is_open():
+            return f"<Frames {self.path}: not read yet>"
         return f"<Frames {self.path}: {len(self)} of {self.size[1]}x{self.size[0]}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        options = {
-            "later": self.paths[1:],
-            "crop": self.crop,
-            "stream": self._stream,
-            "indexes": self._source.indexes(),
-        }
-        return _reopen, (self.path, self.fps, self.size, self._positions, self.numbers, options)
+        source, parts = self._source, self._contents or self.paths
+        known: dict[str, Any] = {"indexes": source.indexes()}
+        if source.is_open():
+            known["found_crops"] = self._about.crops
+        if self.kind == "video" and not known["indexes"] and self._positions is None:
+            stamp = None if self._contents else source.stamp()
+            return _unpickle_lazily, (parts, self._opening, known, stamp)
+        return _unpickle, (parts, self._opening, known, self._about, self._positions, self.numbers)
 
     def read(self, positions: ArrayLike, *, threads: int | None = None) -> NDArray[np.uint8]:
         """Return uint8 [len(positions), H, W, 3]. Positions may repeat and come in any order.
@@ -145,13 +188,27 @@ class Frames:
         self._source.read_into(wanted.astype(np.uintp), out.reshape(-1), thread_count(threads))
         return out
 
+    def at(self, seconds: ArrayLike, *, threads: int | None = None) -> NDArray[np.uint8]:
+        """Return the frames on screen at these seconds: uint8 [*seconds.shape, H, W, 3].
+
+        A video gives any of its frames, whatever its `fps` and `tolerance`. A store gives those
+        that it holds. In a folder, number n is on screen from n / fps seconds on.
+
+        Raises:
+            LoaderError: There is no such frame, or it cannot be decoded.
+        """
+        times = np.asarray(seconds, np.float64)
+        out = np.empty((*times.shape, *self.size, 3), np.uint8)
+        self._source.read_at_into(times.ravel(), out.reshape(-1), thread_count(threads))
+        return out
+
     def select(self, positions: ArrayLike, numbers: ArrayLike | None = None) -> Frames:
         """Return the frames at ascending `positions`, under new `numbers` if given."""
         wanted = self._checked(positions)
         named = self.numbers[wanted] if numbers is None else integers(numbers, "numbers")
         source = self._source.select(wanted.astype(np.uintp), named)
         in_source = wanted if self._positions is None else self._positions[wanted]
-        return Frames(source, in_source, self._stream)
+        return Frames(source, self._opening, self._contents, in_source)
 
     def pack(
         self,
@@ -162,7 +219,8 @@ class Frames:
     ) -> Frames:
         """Decode every frame once into a store, and return the store's frames.
 
-        An interrupted attempt is continued, and a store that is up to date is left alone.
+        An interrupted attempt is continued, and a store that is up to date is left alone. The
+        store is no more readable than the recording.
 
         Args:
             path: The store. A file that is not a store is never replaced. By default a file in
@@ -174,15 +232,19 @@ class Frames:
             raise ValueError(f"quality must be from 1 to 100, not {quality}")
         if path is None:
             return self._pack_in_cache(quality, threads)
-        self._source.pack(Path(path).expanduser(), quality, thread_count(threads))
+        with self._packing(store := Path(path).expanduser()):
+            self._source.pack(store, quality, thread_count(threads))
         return open_frames(path, check_source=False)
+
+    def _packing(self, store: Path) -> contextlib.AbstractContextManager[None]:
+        return packing_privately(store, None if self._contents else self.paths)
 
     def _pack_in_cache(self, quality: int | None, threads: int | None) -> Frames:
         if self.kind == "store" and quality is None:
             return self
+        origin = self._source.stamp() if self._contents else [p.resolve() for p in self.paths]
         positions = None if self._positions is None else self._positions.tobytes()
-        paths = [str(path.resolve()) for path in self.paths]
-        about = paths, self.fps, self.size, self.crop, self._stream, positions
+        about = origin, self._about._replace(ignored=0), self._opening.stream, positions
         name = hashlib.sha256(repr(about).encode() + self.numbers.tobytes()).hexdigest()[:32]
         path = cache_folder() / "frames" / f"{name}-{quality or 'raw'}.frames"
         try:
@@ -207,98 +269,112 @@ class Frames:
 
 def pack_together(stores: Sequence[tuple[Frames, Path, int | None]]) -> None:
     """Pack (frames, path, quality) for several rates or sizes of one video, in one pass over it."""
-    jobs = [(frames._source, path, quality) for frames, path, quality in stores]
-    native.pack_together(jobs, thread_count(None))
+    with contextlib.ExitStack() as stack:
+        for frames, path, _ in stores:
+            stack.enter_context(frames._packing(path))
+        jobs = [(frames._source, path, quality) for frames, path, quality in stores]
+        native.pack_together(jobs, thread_count(None))
 
 
-def _box(crop: Sequence[int] | str | None) -> Box | None:
-    """Return the box that `crop` gives, if it gives one."""
-    if crop is None or (isinstance(crop, str) and crop == "auto"):
-        return None
-    edges = np.asarray(crop)
-    if edges.shape != (4,) or edges.dtype.kind not in "iu" or edges.min() < 0 or 0 in edges[2:]:
-        raise ValueError(f'crop must be "auto" or (top, left, height, width) in pixels, not {crop}')
-    top, left, height, width = edges.tolist()
-    return top, left, height, width
+def resampled(frames: Frames, fps: int, size: tuple[int, int] | None) -> Frames:
+    """Open a video or folder again, with the same track and crops, exactly at another rate."""
+    opening = replace(
+        frames._opening, rate=(fps, 1), size=size, short_side=None, microseconds_early=0
+    )
+    return _open(frames._contents or frames.paths, opening, found_crops=frames._about.crops)
 
 
 def open_frames(
-    path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
-    fps: float | Fraction | None = None,
-    size: tuple[int, int] | EllipsisType | None = ...,
+    path: Given | Sequence[Given],
+    fps: float | Fraction | Literal["native"] | None = None,
+    size: tuple[int, int] | int | EllipsisType | None = ...,
     *,
+    fit: Fit | None = None,
     crop: Sequence[int] | Literal["auto"] | None = None,
+    tolerance: float | None = None,
     stream: int | None = None,
+    lazy: bool = False,
     check_source: bool = True,
 ) -> Frames:
     """Open a video, a folder of numbered pictures, or a frame store.
 
     Args:
-        path: What to open. A list of videos is one recording, in which each starts where the one
-            before it ends.
+        path: What to open. A video may also be bytes, or a seekable file object that stays open.
+            A list of videos is one recording, in which each starts where the one before it ends.
         fps: Samples per second of a video; 1 by default. Sample k is the last frame shown at or
-            before k / fps seconds + 0.5 ms, counted from the first frame.
-        size: (height, width); (224, 224) by default. `None` keeps the first frame's size, as
-            cropped.
+            before k / fps seconds + 0.5 ms, counted from the first frame. With "native", sample k
+            is frame k.
+        size: (height, width); (224, 224) by default. One number is the shorter side, and keeps
+            the aspect. `None` keeps the first frame's size, as cropped.
+        fit: How a picture meets a size of another aspect: "stretch", which is the default; "crop"
+            to keep its middle; or "pad" with black.
         crop: What to keep of each frame before it is scaled: (top, left, height, width) in upright
-            pixels, or "auto" for the picture within black borders, found once for the recording.
+            pixels, or "auto" for the picture within black borders, found once for each file.
+        tolerance: Let each sample of a video be the cheapest frame to decode that started up to
+            this many seconds before its time. `Frames.times` tells which that is.
         stream: Which of a file's video tracks to read, from 0. By default the default one.
+        lazy: Read nothing of a video, and so find no fault in it, until it is needed.
         check_source: Refuse a store whose source still exists and has changed since packing.
 
-    A store has the rate, size and crop that it was packed with, and refuses to be opened at others.
+    A store has the rate, size, fit, crop and tolerance that it was packed with, and refuses to be
+    opened with others.
 
     Raises:
         LoaderError: The path cannot be used; the message says why.
     """
-    rate = as_rate(1 if fps is None else fps)
-    shape = DEFAULT_SIZE if size is ... else size
-    if shape is not None:
-        if np.shape(shape) != (2,) or not all(0 < side < 2**31 for side in shape):
-            raise ValueError(f"size must be a positive (height, width), not {size}")
-        shape = (shape[0], shape[1])
-    if stream is not None and not 0 <= stream < 2**31:
-        raise ValueError(f"stream must be a video track's place, from 0, not {stream}")
-    given = [path] if isinstance(path, str | os.PathLike) else list(path)
-    if not given:
-        raise ValueError("a recording needs at least one file")
-    first, *later = (Path(part).expanduser() for part in given)
-    box = _box(crop)
-    source = native.Source(
-        first,
-        (rate.numerator, rate.denominator),
-        shape,
-        later=later,
-        crop=box,
-        auto_crop=crop is not None and box is None,
-        stream=stream,
-        index_folder=index_folder(),
+    opening = Opening.of(
+        1 if fps is None else fps,
+        DEFAULT_SIZE if size is ... else size,
+        fit or "stretch",
+        crop,
+        stream,
+        tolerance or 0,
     )
-    frames = Frames(source, stream=stream)
-    if fps is not None and frames.fps != rate:
-        raise failure(first, f"was packed at {frames.fps} fps, not {rate}; pack again")
-    if size not in (..., None) and frames.size != shape:
-        raise failure(first, f"was packed at size {frames.size}, not {shape}; pack again")
+    frames = _open(parts_of(path), opening, lazy=lazy)
+    if frames.kind != "store":
+        return frames
+    has = frames._about
+    rate = Fraction(*opening.rate) if opening.rate else "native"
+    for name, given, asked, packed in (
+        ("fps", fps, rate, "native" if has.every_frame else frames.fps),
+        ("size", None if size is ... else opening.size, opening.size, has.size),
+        ("a shorter side of", opening.short_side, opening.short_side, min(has.size)),
+        ("fit", fit, fit, has.fit),
+        ("tolerance", tolerance, opening.microseconds_early / 1e6, round(has.tolerance, 6)),
+    ):
+        if given is not None and asked != packed:
+            raise failure(frames.path, f"was packed with {name} {packed}, not {asked}; pack again")
     if check_source:
-        source.check_fresh()
+        frames._source.check_fresh()
     return frames
 
 
-def _reopen(
-    path: Path,
-    fps: Fraction,
-    size: tuple[int, int],
+def _open(parts: Sequence[Part], opening: Opening, lazy: bool = False, **known: Any) -> Frames:
+    source = native.Source(parts, opening, lazy=lazy, index_folder=index_folder(), **known)
+    return Frames(source, opening, None if all(isinstance(p, Path) for p in parts) else parts)
+
+
+def _unpickle(
+    parts: Sequence[Part],
+    opening: Opening,
+    known: dict[str, Any],
+    about: _About,
     positions: NDArray[np.int64] | None,
     numbers: NDArray[np.int64],
-    options: dict[str, Any] | None = None,
 ) -> Frames:
-    options = options or {}
-    rate = fps.numerator, fps.denominator
-    source = native.Source(path, rate, size, index_folder=index_folder(), **options)
-    frames = Frames(source, stream=options.get("stream"))
-    if (frames.fps, frames.size) != (fps, size):
-        raise failure(path, "has changed since it was pickled")
+    frames = _open(parts, opening, **known)
     if positions is not None:
-        return frames.select(positions, numbers)
-    if not np.array_equal(frames.numbers, numbers):
-        raise failure(path, "has changed since it was pickled")
+        frames = frames.select(positions, numbers)
+    is_alike = frames._about._replace(ignored=about.ignored) == about
+    if not (is_alike and np.array_equal(frames.numbers, numbers)):
+        raise failure(frames.path, "has changed since it was pickled")
+    return frames
+
+
+def _unpickle_lazily(
+    parts: Sequence[Part], opening: Opening, known: dict[str, Any], stamp: int | None
+) -> Frames:
+    frames = _open(parts, opening, lazy=True, **known)
+    if stamp is not None and stamp != frames._source.stamp():
+        raise failure(frames.path, "has changed since it was pickled")
     return frames

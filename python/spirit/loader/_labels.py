@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ._arguments import integers
 from ._extension import native
-from ._frames import integers
 
 LEVELS = ("i", "v", "t", "iv", "it", "ivt")
 
@@ -83,31 +84,37 @@ class Labels:
     """One source's labelled frames and their targets.
 
     Args:
-        numbers: The labelled frames' numbers, in any order.
+        numbers: The labelled frames' numbers, in any order. Without them, each target is one row
+            that stands for every frame of the source, and `triplets` is one list of ids.
         triplets: For each labelled frame its triplet ids, possibly none. With `ontology`, they
             become the uint8 [B, C] levels `i`, `v`, `t`, `iv`, `it` and `ivt` of a batch.
         ontology: What the triplet ids mean.
-        **targets: Numeric arrays with one row per labelled frame, which pass through by row.
+        **targets: Numeric arrays with one row per labelled frame, which pass through by row. A
+            single number stands for every row.
     """
 
     def __init__(
         self,
-        numbers: ArrayLike,
+        numbers: ArrayLike | None = None,
         *,
-        triplets: Sequence[Iterable[int]] | None = None,
+        triplets: Sequence[Any] | None = None,
         ontology: Ontology | None = None,
         **targets: ArrayLike,
     ) -> None:
-        given = integers(numbers, "numbers")
-        order = np.argsort(given, kind="stable")
-        self._numbers = given[order]
-        twice = self._numbers[1:][np.diff(self._numbers) == 0]
+        arrays = {name: np.asarray(rows) for name, rows in targets.items()}
+        if numbers is None:
+            arrays = {name: row[None] for name, row in arrays.items()}
+            triplets = None if triplets is None else [triplets]
+        given = integers([0] if numbers is None else numbers, "numbers")
+        self._order = order = np.argsort(given, kind="stable")
+        self._numbers = None if numbers is None else given[order]
+        twice = given[order][1:][np.diff(given[order]) == 0]
         if twice.size:
             raise ValueError(f"frame {twice[0]} is labelled twice")
         if (triplets is None) != (ontology is None):
             raise ValueError("triplets and ontology go together")
-        arrays = {name: np.asarray(rows) for name, rows in targets.items()}
         for name, rows in arrays.items():
+            arrays[name] = rows = rows if rows.ndim else rows.repeat(len(given))
             if rows.dtype.kind not in "biuf" or rows.shape[:1] != given.shape:
                 raise ValueError(
                     f"{name} must be numeric, with a row for each of {len(given)} frames"

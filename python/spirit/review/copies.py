@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from spirit.datasets.clock import samples_at
 from spirit.files import replacing
-from spirit.loader import ClipLoader, Frames, open_frames
+from spirit.loader import ClipLoader, Frames
+from spirit.loader._frames import resampled
 from spirit.predictions.scores import Scores
 from spirit.runtime.progress import progress
 
@@ -36,7 +37,7 @@ def write_copy(samples: Frames, scores: Scores, path: Path) -> None:
         frames = _reopened(samples, rate)
     else:
         is_folder = samples.kind == "folder"
-        frames = _reopened(samples, None) if is_folder else samples
+        frames = _reopened(samples, 1) if is_folder else samples
         wanted = scores.numbers if is_folder else samples_at(scores.seconds, int(samples.fps))
         frames = frames.select(np.searchsorted(frames.numbers, wanted), scores.samples)
     height, width = _copy_size(frames.size)
@@ -58,10 +59,9 @@ def write_copy(samples: Frames, scores: Scores, path: Path) -> None:
         file.mux(stream.encode())
 
 
-def _reopened(samples: Frames, rate: int | None) -> Frames:
+def _reopened(samples: Frames, rate: int) -> Frames:
     """Open a recording in its own shape, which a model's samples have lost."""
-    size = open_frames(samples.paths, size=None, crop=samples.crop).size
-    return open_frames(samples.paths, rate, _copy_size(size), crop=samples.crop)
+    return resampled(samples, rate, _copy_size(resampled(samples, rate, None).size))
 
 
 def _copy_size(size: tuple[int, int]) -> tuple[int, int]:

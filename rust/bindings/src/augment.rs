@@ -1,7 +1,7 @@
 //! From a `spirit.loader.Augment` to the crate's policy and transforms.
 
 use pyo3::prelude::*;
-use spirit_loader::{Policy, Transform, Transforms};
+use spirit_loader::{Policy, ResizedCrop, Transform, Transforms};
 
 use crate::errors::raise;
 
@@ -23,6 +23,8 @@ pub struct Augment {
     noise: f64,
     noise_variance: [f64; 2],
     one_of: bool,
+    resized_crop: Option<[f64; 2]>,
+    resized_crop_ratio: [f64; 2],
 }
 
 impl Augment {
@@ -30,6 +32,9 @@ impl Augment {
         let flip = if self.one_of { 0.0 } else { self.flip };
         let mut policy =
             Policy { count: self.count, magnitude: self.magnitude, flip, ..Policy::default() };
+        let ratio = self.resized_crop_ratio.into();
+        policy.resized_crop =
+            self.resized_crop.map(|area| ResizedCrop { area: area.into(), ratio });
         if let Some(names) = &self.operations {
             let parsed: Result<_, _> = names.iter().map(|name| name.parse()).collect();
             policy.operations = parsed.map_err(raise)?;

@@ -3,6 +3,7 @@
 #![warn(clippy::undocumented_unsafe_blocks)]
 
 mod augment;
+mod content;
 mod errors;
 mod loader;
 mod rules;
@@ -38,6 +39,7 @@ fn frame_files(py: Python<'_>, folder: PathBuf) -> PyResult<Vec<PathBuf>> {
 mod _native {
     #[pymodule_export]
     use super::{
+        content::stop_reading,
         default_threads,
         errors::LoaderError,
         ffmpeg, frame_files,

@@ -7,11 +7,11 @@ use std::task::Poll;
 use numpy::ndarray::ArrayViewMut1;
 use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::prelude::*;
-use spirit_loader::{Ontology, Pixels, Track};
+use spirit_loader::{Anchor, Ontology, Pixels, Track, Weights};
 
 use crate::augment::Augment;
 use crate::errors::{LoaderError, raise};
-use crate::signals::PATIENCE;
+use crate::signals::{PATIENCE, interruptible};
 use crate::source::Source;
 
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
@@ -26,11 +26,14 @@ pub struct Labels(spirit_loader::Labels);
 impl Labels {
     #[new]
     fn new(
-        numbers: PyReadonlyArray1<i64>,
+        numbers: Option<PyReadonlyArray1<i64>>,
         triplets: Option<Triplets>,
         rows: Vec<(String, usize, PyReadonlyArray1<u8>)>,
     ) -> PyResult<Self> {
-        let mut labels = spirit_loader::Labels::new(numbers.to_vec()?).map_err(raise)?;
+        let mut labels = match numbers {
+            Some(numbers) => spirit_loader::Labels::new(numbers.to_vec()?).map_err(raise)?,
+            None => spirit_loader::Labels::of_whole_source(),
+        };
         if let Some(Triplets(counts, parts, ids)) = triplets {
             let ontology = Ontology::new(counts, &parts).map_err(raise)?;
             labels = labels.with_triplets(&ontology, &ids).map_err(raise)?;
@@ -43,10 +46,28 @@ impl Labels {
 }
 
 #[derive(FromPyObject)]
+enum Weight {
+    PerClip(Vec<f64>),
+    PerSource(f64),
+}
+
+impl From<Weight> for Weights {
+    fn from(weight: Weight) -> Self {
+        match weight {
+            Weight::PerClip(weights) => Self::PerClip(weights),
+            Weight::PerSource(weight) => Self::PerSource(weight),
+        }
+    }
+}
+
+#[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub struct Settings {
     clip_len: usize,
     stride: usize,
+    anchor: String,
+    per_source: Option<usize>,
+    weights: Vec<Weight>,
     batch_size: usize,
     shuffle: bool,
     drop_last: bool,
@@ -63,14 +84,18 @@ pub struct Settings {
 pub struct Input<'py>(PyRef<'py, Source>, Option<PyRef<'py, Labels>>, Option<Vec<i64>>);
 
 #[pyclass(frozen, module = "spirit._native")]
-pub struct Loader(spirit_loader::Loader);
+pub struct Loader {
+    inner: spirit_loader::Loader,
+    calls_python: bool,
+}
 
 #[pymethods]
 impl Loader {
     #[new]
-    fn new(inputs: Vec<Input>, settings: Settings) -> PyResult<Self> {
+    fn new(py: Python<'_>, inputs: Vec<Input>, settings: Settings) -> PyResult<Self> {
+        let calls_python = inputs.iter().any(|input| input.0.calls_python);
         let tracks = inputs.into_iter().map(|Input(source, labels, ends)| Track {
-            source: source.0.clone(),
+            source: source.inner.clone(),
             labels: labels.map(|labels| labels.0.clone()),
             ends,
         });
@@ -78,6 +103,13 @@ impl Loader {
         let settings = spirit_loader::Settings {
             clip_len: settings.clip_len,
             stride: settings.stride,
+            anchor: match &*settings.anchor {
+                "start" => Anchor::Start,
+                "centre" => Anchor::Centre,
+                _ => Anchor::End,
+            },
+            per_source: settings.per_source,
+            weights: settings.weights.into_iter().map(Into::into).collect(),
             batch_size: settings.batch_size,
             shuffle: settings.shuffle,
             drop_last: settings.drop_last,
@@ -89,20 +121,24 @@ impl Loader {
             world_size: settings.world_size,
             decode: settings.decode,
         };
-        let loader = spirit_loader::Loader::with_transforms(tracks.collect(), settings, transforms);
-        loader.map(Self).map_err(raise)
+        let tracks = tracks.collect();
+        let inner = interruptible(py, |cancel| {
+            spirit_loader::Loader::with_transforms(tracks, settings, transforms, cancel)
+        })?;
+        Ok(Self { inner, calls_python })
     }
 
     fn clips(&self) -> usize {
-        self.0.clips()
+        self.inner.clips()
     }
 
     fn steps(&self) -> usize {
-        self.0.steps()
+        self.inner.steps()
     }
 
     fn batches(&self, epoch: u64, skip: usize) -> Batches {
-        Batches { inner: Some(Mutex::new(self.0.batches(epoch, skip))), owner: std::process::id() }
+        let inner = Some(Mutex::new(self.inner.batches(epoch, skip)));
+        Batches { inner, owner: std::process::id(), calls_python: self.calls_python }
     }
 }
 
@@ -125,6 +161,7 @@ pub struct Batch<'py> {
     index: Array<'py, i64>,
     video: Array<'py, i64>,
     frame: Array<'py, i64>,
+    transform: Array<'py, f32>,
     labels: BTreeMap<String, Array<'py, u8>>,
 }
 
@@ -134,6 +171,7 @@ pub struct Batches {
     inner: Option<Mutex<spirit_loader::Batches>>,
     /// The process that has the threads.
     owner: u32,
+    calls_python: bool,
 }
 
 #[pymethods]
@@ -162,6 +200,7 @@ impl Batches {
             index: PyArray1::from_vec(py, batch.index),
             video: PyArray1::from_vec(py, batch.video),
             frame: PyArray1::from_vec(py, batch.frame),
+            transform: PyArray1::from_vec(py, batch.transform.into_flattened().into_flattened()),
             labels: labels.map(|(name, rows)| (name, PyArray1::from_vec(py, rows))).collect(),
         }))
     }
@@ -172,6 +211,10 @@ impl Drop for Batches {
         // A forked child has none of the threads, and would wait for them for ever.
         if self.owner != std::process::id() {
             std::mem::forget(self.inner.take());
+        } else if self.calls_python {
+            // Its threads may be waiting for the GIL, or for a lock that this thread holds.
+            let running = self.inner.take();
+            std::thread::spawn(move || drop(running));
         }
     }
 }

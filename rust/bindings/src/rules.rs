@@ -2,10 +2,9 @@
 
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
-use spirit_loader::Region;
 
 use crate::errors::raise;
-use crate::source::{Edges, edges, size};
+use crate::source::{Edges, edges, region, size};
 
 /// For each `wanted` number, the position among ascending `numbers` that stands for it.
 #[pyfunction]
@@ -26,8 +25,7 @@ pub fn follow_crop(
     first: (usize, usize),
     shape: (usize, usize),
 ) -> PyResult<Option<Edges>> {
-    let (top, left, height, width) = crop;
-    let (region, first, shape) = (Region { top, left, height, width }, size(first)?, size(shape)?);
+    let (region, first, shape) = (region(crop), size(first)?, size(shape)?);
     Ok(region.fits(first).then(|| edges(region.scaled(first, shape))))
 }
 

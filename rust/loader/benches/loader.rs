@@ -47,7 +47,7 @@ fn epochs(criterion: &mut Criterion) {
     }
     let mut group = criterion.benchmark_group("frames");
     for (name, source, augment) in cases {
-        group.throughput(Throughput::Elements(source.numbers().len() as u64));
+        group.throughput(Throughput::Elements(source.about_so_far().unwrap().numbers.len() as u64));
         let settings = Settings { clip_len: 1, threads: 1, augment, ..Settings::default() };
         let loader =
             Loader::new(vec![Track { source, labels: None, ends: None }], settings).unwrap();

@@ -18,8 +18,10 @@ pub struct Batch {
     pub index: Vec<i64>,
     /// `[B]`: the position of each clip's source.
     pub video: Vec<i64>,
-    /// `[B]`: the number of each clip's last frame.
+    /// `[B]`: the number of each clip's anchor, by default its last frame.
     pub frame: Vec<i64>,
+    /// `[B, 3, 3]`: takes (x, y, 1) in the upright recording to the clip. Empty without pixels.
+    pub transform: Vec<[[f32; 3]; 3]>,
     /// For each target, one row per clip.
     pub labels: BTreeMap<String, Vec<u8>>,
 }

@@ -30,7 +30,7 @@ pub enum Crop {
     Whole,
     /// This box of the first frame. In frames of another size it is scaled along.
     Region(Region),
-    /// The picture, as [`PictureFinder`] finds it in frames from all over the recording.
+    /// The picture, as [`PictureFinder`] finds it in frames from all over each file.
     Auto,
 }
 
@@ -76,43 +76,6 @@ impl Region {
 impl fmt::Display for Region {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "({}, {}, {}, {})", self.top, self.left, self.height, self.width)
-    }
-}
-
-/// How a source's frames become those that are read.
-#[derive(Clone, Copy)]
-pub(crate) struct Framing {
-    /// A region, and the size of the frame that it was chosen in.
-    pub(crate) crop: Option<(Region, Size)>,
-    pub(crate) size: Size,
-}
-
-impl Framing {
-    pub(crate) fn whole(size: Size) -> Self {
-        Self { crop: None, size }
-    }
-
-    /// For a source whose `first` frame has this size. Without a `size`, nothing is scaled.
-    pub(crate) fn new(
-        first: Size,
-        region: Option<Region>,
-        size: Option<Size>,
-    ) -> std::result::Result<Self, String> {
-        let Some(region) = region else { return Ok(Self::whole(size.unwrap_or(first))) };
-        if !region.fits(first) {
-            return Err(format!(
-                "has frames {} high and {} wide, which do not hold the crop {region}; a crop is \
-                 (top, left, height, width)",
-                first.height, first.width
-            ));
-        }
-        Ok(Self { crop: Some((region, first)), size: size.unwrap_or(region.size()) })
-    }
-
-    /// What to keep of a frame of this size, unless that is all of it.
-    pub(crate) fn region_in(&self, frame: Size) -> Option<Region> {
-        let (region, first) = self.crop?;
-        Some(region.scaled(first, frame)).filter(|&kept| kept != Region::all_of(frame))
     }
 }
 

@@ -32,6 +32,11 @@ impl Size {
         (self.height, self.width)
     }
 
+    /// Width over height.
+    pub(crate) fn aspect(self) -> f64 {
+        self.width as f64 / self.height as f64
+    }
+
     /// Bytes of one RGB frame.
     pub fn bytes(self) -> usize {
         self.height * self.width * 3
@@ -55,6 +60,11 @@ impl Rate {
         Ok(Self { samples, seconds })
     }
 
+    /// As a number.
+    pub fn per_second(self) -> f64 {
+        f64::from(self.samples) / f64::from(self.seconds)
+    }
+
     /// Numerator and denominator.
     pub fn fraction(self) -> (u32, u32) {
         (self.samples, self.seconds)
@@ -63,6 +73,6 @@ impl Rate {
 
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", f64::from(self.samples) / f64::from(self.seconds))
+        write!(f, "{}", self.per_second())
     }
 }

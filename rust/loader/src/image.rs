@@ -8,8 +8,8 @@ use turbojpeg::{Decompressor, PixelFormat, ScalingFactor};
 use zune_bmp::BmpDecoder;
 use zune_bmp::zune_core::bytestream::ZCursor;
 
-use crate::crop::Framing;
 use crate::error::Outcome;
+use crate::framing::{Framing, Geometry, Placement, Window};
 use crate::scale::Scaler;
 use crate::{Region, Size};
 
@@ -64,25 +64,61 @@ fn bmp_decoder(bytes: &[u8]) -> Outcome<BmpDecoder<ZCursor<&[u8]>>> {
     Ok(decoder)
 }
 
+/// What lies in a decoder's buffer.
+struct Decoded {
+    size: Size,
+    channels: usize,
+    /// What to keep of it. A JPEG may have been decoded smaller than the placement's frame.
+    kept: Option<Region>,
+    placement: Placement,
+}
+
+impl Decoded {
+    fn in_full((size, channels): (Size, usize), framing: &Framing, window: Option<Window>) -> Self {
+        let placement = framing.place(size, window);
+        Self { size, channels, kept: placement.kept(), placement }
+    }
+}
+
 impl ImageDecoder {
     pub(crate) fn decode(
         &mut self,
         bytes: &[u8],
         framing: &Framing,
+        window: Option<Window>,
         out: &mut [u8],
-    ) -> Outcome<()> {
-        let in_full = |(size, channels)| (size, channels, framing.region_in(size));
-        let (full, channels, region) = match Format::of(bytes)? {
-            Format::Jpeg => self.jpeg(bytes, framing)?,
-            Format::Png => in_full(self.png(bytes)?),
-            Format::Bmp => in_full(self.bmp(bytes)?),
-            Format::Tiff => in_full(self.tiff(bytes)?),
+    ) -> Outcome<Geometry> {
+        let decoded = match Format::of(bytes)? {
+            Format::Jpeg => self.jpeg(bytes, framing, window)?,
+            Format::Png => Decoded::in_full(self.png(bytes)?, framing, window),
+            Format::Bmp => Decoded::in_full(self.bmp(bytes)?, framing, window),
+            Format::Tiff => Decoded::in_full(self.tiff(bytes)?, framing, window),
         };
-        let pixels = &mut self.full[..full.height * full.width * channels];
-        match region {
-            Some(kept) => self.scaler.scale(kept.cut(pixels, full), kept.size(), out, framing.size),
-            None => self.scaler.scale(pixels, full, out, framing.size),
-        }
+        self.finish(decoded, out)
+    }
+
+    /// Scale a window of RGB `pixels` up to their own size.
+    pub(crate) fn zoom(
+        &mut self,
+        pixels: &[u8],
+        size: Size,
+        window: Window,
+        out: &mut [u8],
+    ) -> Outcome<Geometry> {
+        pixels.clone_into(&mut self.full);
+        self.finish(Decoded::in_full((size, 3), &Framing::whole(size), Some(window)), out)
+    }
+
+    fn finish(&mut self, decoded: Decoded, out: &mut [u8]) -> Outcome<Geometry> {
+        let Decoded { size, channels, kept, placement } = decoded;
+        let pixels = &mut self.full[..size.height * size.width * channels];
+        let (pixels, size) = match kept {
+            Some(kept) => (kept.cut(pixels, size), kept.size()),
+            None => (&*pixels, size),
+        };
+        let scaled = placement.scaled();
+        self.scaler.scale(pixels, size, &mut out[..scaled.bytes()], scaled)?;
+        Ok(placement.settle(out))
     }
 
     fn bmp(&mut self, bytes: &[u8]) -> Outcome<(Size, usize)> {
@@ -140,15 +176,21 @@ impl ImageDecoder {
     }
 
     /// Decode at the smallest power-of-two scale at which what is kept still covers the wanted
-    /// size. Returns the decoded size, its channels, and what to keep of it.
-    fn jpeg(&mut self, bytes: &[u8], framing: &Framing) -> Outcome<(Size, usize, Option<Region>)> {
+    /// size.
+    fn jpeg(
+        &mut self,
+        bytes: &[u8],
+        framing: &Framing,
+        window: Option<Window>,
+    ) -> Outcome<Decoded> {
         // Taken, so that a decompressor that failed half-way is never used again.
         let mut jpeg = self.jpeg.take().map_or_else(Decompressor::new, Ok)?;
         jpeg.set_scan_limit(MAX_SCANS)?;
         let header = jpeg.read_header(bytes)?;
         let full = Size::new(header.height, header.width)?;
         // A partial last pixel would stretch the picture, so only exact divisors are used.
-        let (size, region) = (framing.size, framing.region_in(full));
+        let placement = framing.place(full, window);
+        let (size, region) = (placement.scaled(), placement.kept());
         let kept = region.unwrap_or(Region::all_of(full));
         let fits = |&by: &usize| {
             [kept.top, kept.left, kept.height, kept.width]
@@ -169,12 +211,12 @@ impl ImageDecoder {
         // libjpeg-turbo's warnings, such as a premature end, come back as errors.
         jpeg.decompress(bytes, turbojpeg::Image { pixels, width, pitch, height, format })?;
         self.jpeg = Some(jpeg);
-        let region = region.map(|Region { top, left, height, width }| Region {
+        let kept = region.map(|Region { top, left, height, width }| Region {
             top: top / divisor,
             left: left / divisor,
             height: height / divisor,
             width: width / divisor,
         });
-        Ok((Size { height, width }, format.size(), region))
+        Ok(Decoded { size: Size { height, width }, channels: format.size(), kept, placement })
     }
 }

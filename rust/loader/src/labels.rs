@@ -37,33 +37,51 @@ impl Ontology {
 /// One source's labelled frames and their targets, each a row of bytes per frame.
 #[derive(Clone, Debug, Default)]
 pub struct Labels {
-    pub(crate) numbers: Vec<i64>,
-    targets: BTreeMap<String, (usize, Vec<u8>)>,
+    /// `None` if one row stands for all frames.
+    numbers: Option<Vec<i64>>,
+    /// (name, bytes in a row, rows), by name.
+    targets: Vec<(String, usize, Vec<u8>)>,
 }
 
 impl Labels {
     /// Labels for the frames with these strictly ascending numbers.
     pub fn new(numbers: Vec<i64>) -> Result<Self> {
         require!(numbers.is_sorted_by(|a, b| a < b), "labelled frame numbers must be ascending");
-        Ok(Self { numbers, targets: BTreeMap::new() })
+        Ok(Self { numbers: Some(numbers), targets: Vec::new() })
+    }
+
+    /// Labels with one row, which stands for every frame.
+    pub fn of_whole_source() -> Self {
+        Self::default()
+    }
+
+    pub(crate) fn numbers(&self) -> Option<&[i64]> {
+        self.numbers.as_deref()
+    }
+
+    fn rows(&self) -> usize {
+        self.numbers().map_or(1, <[_]>::len)
     }
 
     /// Add a target that passes through by row: `width` bytes per labelled frame.
     pub fn with_rows(mut self, name: &str, width: usize, rows: Vec<u8>) -> Result<Self> {
-        require!(rows.len() == width * self.numbers.len(), "{name} needs one row per frame");
-        let fresh = self.targets.insert(name.into(), (width, rows)).is_none();
-        require!(fresh, "there are two targets named {name}");
+        require!(rows.len() == width * self.rows(), "{name} needs one row per frame");
+        let place = self.targets.binary_search_by_key(&name, |target| &target.0);
+        require!(place.is_err(), "there are two targets named {name}");
+        self.targets.reserve_exact(1);
+        self.targets.insert(place.unwrap_or_else(|place| place), (name.into(), width, rows));
         Ok(self)
     }
 
     /// Add the multi-hot levels `i`, `v`, `t`, `iv`, `it` and `ivt`, from each frame's triplet ids.
     pub fn with_triplets(mut self, ontology: &Ontology, triplets: &[Vec<i64>]) -> Result<Self> {
-        require!(triplets.len() == self.numbers.len(), "triplets needs one list per frame");
+        require!(triplets.len() == self.rows(), "triplets needs one list per frame");
         for (name, width, class_of) in &ontology.levels {
             let mut rows = vec![0; width * triplets.len()];
             for (row, ids) in triplets.iter().enumerate() {
                 for &id in ids {
-                    let (number, count) = (self.numbers[row], class_of.len() as i64);
+                    let (number, count) =
+                        (self.numbers().map_or(0, |all| all[row]), class_of.len() as i64);
                     require!(
                         (0..count).contains(&id),
                         "frame {number} has triplet id {id}, but the ontology has ids 0-{}",
@@ -79,13 +97,13 @@ impl Labels {
 
     /// Each target's name and row width.
     pub(crate) fn layout(&self) -> Vec<(&str, usize)> {
-        self.targets.iter().map(|(name, (width, _))| (name.as_str(), *width)).collect()
+        self.targets.iter().map(|(name, width, _)| (name.as_str(), *width)).collect()
     }
 
     /// Append the labelled frame `number`'s row to each of a batch's targets.
     pub(crate) fn append(&self, number: i64, batch: &mut BTreeMap<String, Vec<u8>>) {
-        let row = self.numbers.partition_point(|&other| other < number);
-        for (name, (width, rows)) in &self.targets {
+        let row = self.numbers().map_or(0, |all| all.partition_point(|&other| other < number));
+        for (name, width, rows) in &self.targets {
             batch.entry(name.clone()).or_default().extend(&rows[row * width..][..*width]);
         }
     }

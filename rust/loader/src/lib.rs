@@ -1,4 +1,4 @@
-//! Exact, parallel loading of causal clips from videos, image folders and frame stores.
+//! Exact, parallel loading of clips from videos, image folders and frame stores.
 //!
 //! Open a [`Source`] per recording, describe a pass with [`Settings`], and iterate over the
 //! [`Batch`]es of a [`Loader`]. `examples/clips.rs` is a whole program.
@@ -7,19 +7,25 @@
 
 mod augment;
 mod batch;
+mod choice;
 mod clips;
 mod crop;
 mod error;
 mod folder;
+mod framing;
 mod gather;
 mod geometry;
 mod hash;
 mod image;
+mod input;
 mod labels;
+mod numbers;
 mod options;
 mod order;
 mod pack;
+mod pass;
 mod pipeline;
+mod reader;
 mod scale;
 mod series;
 mod settings;
@@ -34,18 +40,21 @@ mod video;
 
 pub use augment::{Operation, Policy, Transform, Transforms};
 pub use batch::{Batch, Pixels};
-pub use clips::slot;
+pub use clips::Anchor;
 pub use crop::{Crop, PictureFinder, Region, SURVEYED_FRAMES};
 pub use error::{Error, Result};
 pub use folder::frame_files;
+pub use framing::{Fit, ResizedCrop};
 pub use geometry::{Rate, Size};
+pub use input::{Content, InMemory, Input};
 pub use labels::{Labels, Ontology};
-pub use options::{Details, Options, Shown};
+pub use numbers::{Numbers, slot};
+pub use options::{About, Details, Options, SLACK, Shown};
 #[cfg(feature = "video")]
 pub use pack::pack_together;
 pub use pipeline::{Batches, Loader, Track};
 pub use scale::resize;
-pub use settings::Settings;
+pub use settings::{Settings, Weights};
 pub use source::{Kind, Source};
 pub use store::Encoding;
 pub use threads::{Cancel, default_threads};

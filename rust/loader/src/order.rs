@@ -14,8 +14,8 @@ const AUGMENT: u64 = 2;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sample {
     pub(crate) source: usize,
-    /// Index into the source's clip ends.
-    pub(crate) end: usize,
+    /// Its place among the clips that the source gives in this epoch.
+    pub(crate) place: usize,
     /// Seeds the augmentation. The clips of a run share it.
     pub(crate) draw: u64,
 }
@@ -44,7 +44,7 @@ pub(crate) fn order(counts: &[usize], settings: &Settings, epoch: u64) -> Vec<Sa
     }
     let samples = runs.into_iter().flat_map(|(source, ends)| {
         let draw = key(AUGMENT, source, ends.start);
-        ends.map(move |end| Sample { source, end, draw })
+        ends.map(move |place| Sample { source, place, draw })
     });
     samples.collect()
 }
@@ -105,7 +105,7 @@ mod tests {
         ) {
             let settings = Settings { shuffle: true, run_len, ..Default::default() };
             let mut seen: Vec<_> =
-                order(&counts, &settings, epoch).iter().map(|s| (s.source, s.end)).collect();
+                order(&counts, &settings, epoch).iter().map(|s| (s.source, s.place)).collect();
             seen.sort_unstable();
             let all = counts.iter().enumerate().flat_map(|(s, &n)| (0..n).map(move |e| (s, e)));
             prop_assert_eq!(seen, all.collect::<Vec<_>>());

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use crate::error::require;
 use crate::hash::hash;
-use crate::stamp::stamp;
+use crate::reader::Reader;
 use crate::store::{Header, Writer, encode};
-use crate::stream::stream;
+use crate::stream::{Frame, stream};
 use crate::{Cancel, Encoding, Result, Source};
 
 impl Source {
@@ -18,31 +18,45 @@ impl Source {
         threads: usize,
         cancel: &Cancel,
     ) -> Result<()> {
-        let header = header(self, encoding)?;
+        let reader = self.reader(cancel)?;
+        let header = header(self, &reader, encoding, cancel)?;
         let Some(mut writer) = Writer::start(header, path)? else { return Ok(()) };
         let wanted: Vec<_> = writer.missing().map(|position| (0, position)).collect();
-        let encode = |frame| encode(frame, self.size(), encoding);
-        stream(std::slice::from_ref(self), &wanted, threads.max(1), cancel, encode, |next| {
-            wanted.iter().try_for_each(|_| writer.append(&next()?))
-        })?;
+        let encode = |(pixels, geometry): Frame| {
+            Ok((encode(pixels, geometry, reader.size, encoding)?, geometry))
+        };
+        stream(
+            std::slice::from_ref(self),
+            &wanted,
+            threads.max(1),
+            cancel,
+            &encode,
+            &mut |next| wanted.iter().try_for_each(|_| writer.append(&next()?.0)),
+        )?;
         writer.finish()
     }
 }
 
-fn header(source: &Source, encoding: Encoding) -> Result<Header> {
+fn header(source: &Source, reader: &Reader, encoding: Encoding, cancel: &Cancel) -> Result<Header> {
     require!(!matches!(encoding, Encoding::Jpeg(0 | 101..)), "quality must be from 1 to 100");
-    let positions = source.selection.iter().flat_map(|all| all.iter()).map(|&p| p as u64);
-    // No position is this large.
-    let track = source.details().map(|video| !(video.track as u64));
+    let mut about = source.about(cancel)?.clone();
+    let positions = reader.selection.iter().flat_map(|all| all.iter().copied());
+    let crops = about.crops.iter().flat_map(|crop| [crop.top, crop.left, crop.height, crop.width]);
+    let track = match &reader.backend {
+        #[cfg(feature = "video")]
+        crate::reader::Backend::Video(video) => video.track(),
+        _ => 0,
+    };
+    let selection = hash([track].into_iter().chain(crops).chain(positions).map(|n| n as u64));
+    about.crops.truncate(1);
     Ok(Header {
-        size: source.size(),
-        rate: source.rate(),
-        numbers: source.numbers().into(),
+        about,
+        shown: source.shown(cancel)?.unwrap_or_default(),
         encoding,
-        sources: source.paths().into(),
-        crop: source.crop(),
-        stamp: source.stamp.map_or_else(|| stamp(source.paths()), Ok)?,
-        selection: hash(positions.chain(track)),
+        sources: source.paths().map(Into::into).collect(),
+        stamp: source.stamp()?,
+        selection,
+        has_geometry: true,
     })
 }
 
@@ -55,45 +69,51 @@ pub fn pack_together(
     cancel: &Cancel,
 ) -> Result<()> {
     use crate::Error;
-    use crate::source::{Backend, Scratch};
-    use crate::stream::{Deliver, stream_runs};
+    use crate::reader::{Backend, Scratch};
+    use crate::stream::{Deliver, Run, stream_runs};
 
-    let origin = |source: &Source| (source.stamp, source.details().map(|video| video.track));
+    let readers = stores.iter().map(|store| store.0.reader(cancel)).collect::<Result<Vec<_>>>()?;
     let (mut videos, mut writers, mut wanted) = (Vec::new(), Vec::new(), Vec::new());
-    for (k, &(source, path, encoding)) in stores.iter().enumerate() {
-        let first = stores[0].0;
-        require!(
-            source.paths() == first.paths() && origin(source) == origin(first),
-            "only stores of one video can be packed together"
-        );
-        let Backend::Video(video) = &source.backend else {
+    let mut first = None;
+    for (k, (&(source, path, encoding), reader)) in stores.iter().zip(&readers).enumerate() {
+        let Backend::Video(video) = &reader.backend else {
             return Err(Error::file(source.path(), "is no video file"));
         };
+        let header = header(source, reader, encoding, cancel)?;
+        let origin = (header.sources.clone(), header.stamp, video.track());
+        require!(
+            *first.get_or_insert_with(|| origin.clone()) == origin,
+            "only stores of one video can be packed together"
+        );
         videos.push(&**video);
-        writers.push(Writer::start(header(source, encoding)?, path)?);
+        writers.push(Writer::start(header, path)?);
         let missing = writers[k].iter().flat_map(Writer::missing);
-        wanted.extend(missing.map(|position| (k, source.inner(position))));
+        wanted.extend(missing.map(|position| (k, reader.inner(position))));
     }
-    wanted.sort_by_key(|&(k, sample)| videos[k].shown(sample).frame);
-    let runs = wanted.chunk_by(|a, b| videos[a.0].run(a.1) == videos[b.0].run(b.1));
+    // Times that are not negative order as their bits do.
+    wanted.sort_by_key(|&(k, sample)| videos[k].shown(sample).seconds.to_bits());
     let decode = |run: &[(usize, usize)], scratch: &mut Scratch, send: Deliver| {
         let samples: Vec<_> = run.iter().map(|&(k, sample)| (videos[k], sample)).collect();
-        let mut targets = run.iter().map(|&(k, _)| stores[k]);
+        let mut targets = run.iter().map(|&(k, _)| (readers[k].size, stores[k].2));
         videos[0].read_for(&samples, &mut scratch.video, scratch.threads, cancel, &mut |fill| {
-            let (source, _, encoding) = targets.next().expect("one frame per sample");
-            let mut pixels = vec![0; source.size().bytes()];
-            fill(&mut pixels)?;
-            send(encode(pixels, source.size(), encoding)?)
+            let (size, encoding) = targets.next().expect("one frame per sample");
+            let mut pixels = vec![0; size.bytes()];
+            let geometry = fill(None, &mut pixels)?;
+            send((encode(pixels, geometry, size, encoding)?, geometry))
         })
     };
+    let runs = wanted.chunk_by(|a, b| videos[a.0].run(a.1) == videos[b.0].run(b.1));
+    let mut runs = runs.map(|run| -> Run {
+        (run.len(), Box::new(move |scratch, send| decode(run, scratch, send)))
+    });
     // JPEG takes about a tenth.
-    let bytes = |(source, _, encoding): &(&Source, &Path, Encoding)| {
-        source.size().bytes().div_ceil(if *encoding == Encoding::Raw { 1 } else { 10 })
+    let bytes = |k: usize| {
+        readers[k].size.bytes().div_ceil(if stores[k].2 == Encoding::Raw { 1 } else { 10 })
     };
-    let largest = stores.iter().map(bytes).max().unwrap_or(1);
-    stream_runs(runs, largest, threads.max(1), decode, |next| {
+    let largest = (0..stores.len()).map(bytes).max().unwrap_or(1);
+    stream_runs(&mut runs, largest, threads.max(1), &mut |next| {
         wanted.iter().try_for_each(|&(k, _)| {
-            writers[k].as_mut().expect("only writers want frames").append(&next()?)
+            writers[k].as_mut().expect("only writers want frames").append(&next()?.0)
         })
     })?;
     writers.into_iter().flatten().try_for_each(Writer::finish)

@@ -1,34 +1,18 @@
 //! One recording's frames, whatever holds them.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::error::require;
 use crate::folder::Folder;
-use crate::image::ImageDecoder;
-use crate::sink::Sink;
-use crate::stamp::stamp;
-use crate::store::{self, Store};
-use crate::{Cancel, Crop, Details, Error, Options, Rate, Region, Result, Shown, Size};
-
-#[derive(Clone)]
-pub(crate) enum Backend {
-    Folder(Arc<Folder>),
-    Store(Arc<Store>),
-    #[cfg(feature = "video")]
-    Video(Arc<crate::video::Video>),
-}
-
-/// What one thread keeps between frames. It holds at most one file open.
-#[derive(Default)]
-pub(crate) struct Scratch {
-    /// How many threads a video's decoder may start, when there are fewer runs than threads.
-    pub(crate) threads: usize,
-    pub(crate) bytes: Vec<u8>,
-    pub(crate) image: ImageDecoder,
-    #[cfg(feature = "video")]
-    pub(crate) video: crate::video::Scratch,
-}
+use crate::reader::{Backend, Reader};
+use crate::stamp::{stamp, with_content};
+use crate::store::{Store, is_store};
+#[cfg(feature = "video")]
+use crate::video::LazyVideo;
+use crate::{
+    About, Cancel, Crop, Details, Error, Input, Numbers, Options, Rate, Result, Shown, Size,
+};
 
 /// What holds a source's frames.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,21 +25,29 @@ pub enum Kind {
     Store,
 }
 
+#[derive(Clone)]
+enum Holder {
+    Folder(Arc<Folder>),
+    Store(Arc<Store>),
+    #[cfg(feature = "video")]
+    Video(Arc<LazyVideo>),
+}
+
+#[derive(Clone)]
+struct Selection {
+    /// The holder's position of each frame.
+    positions: Arc<[usize]>,
+    about: Arc<About>,
+}
+
 /// Numbered RGB frames of one size. Cheap to clone; keeps no file open.
 #[derive(Clone)]
 pub struct Source {
-    pub(crate) backend: Backend,
-    paths: Arc<[PathBuf]>,
-    kind: Kind,
-    rate: Rate,
-    size: Size,
-    crop: Option<Region>,
-    ignored: usize,
-    numbers: Arc<[i64]>,
-    /// The backend's position of each frame, after [`Source::select`].
-    pub(crate) selection: Option<Arc<[usize]>>,
-    /// What the files looked like when they were opened.
-    pub(crate) stamp: Option<u64>,
+    inputs: Arc<[Input]>,
+    holder: Holder,
+    selection: Option<Selection>,
+    /// What the files looked like when they were opened. A folder's are not looked at.
+    stamp: Option<u64>,
 }
 
 impl Source {
@@ -63,7 +55,7 @@ impl Source {
     ///
     /// Sample k of a video is the last frame shown at or before k / `rate` seconds + 0.5 ms.
     /// A `size` of `None` keeps the first frame's. A store keeps the rate and size that it was
-    /// packed with, whatever is passed; see [`Source::rate`] and [`Source::size`].
+    /// packed with, whatever is passed; see [`Source::about`].
     pub fn open(path: &Path, rate: Rate, size: Option<Size>, cancel: &Cancel) -> Result<Self> {
         Self::open_with(&[path], rate, &Options { size, ..Options::default() }, cancel)
     }
@@ -76,72 +68,59 @@ impl Source {
         options: &Options,
         cancel: &Cancel,
     ) -> Result<Self> {
-        require!(!paths.is_empty(), "a recording needs at least one file");
-        let kind = Self::kind_of(paths[0].as_ref())?;
-        let absolute = |path: &Path| {
-            if paths.len() > 1 && Self::kind_of(path)? != Kind::Video {
-                return Err(Error::file(path, "is no video file, and only those can be joined"));
+        let inputs = paths.iter().map(|path| Input::file(path.as_ref())).collect();
+        Self::open_inputs(inputs, rate, options, cancel)
+    }
+
+    /// As [`Source::open_with`], also for videos that are not files.
+    pub fn open_inputs(
+        mut inputs: Vec<Input>,
+        rate: Rate,
+        options: &Options,
+        cancel: &Cancel,
+    ) -> Result<Self> {
+        require!(!inputs.is_empty(), "a recording needs at least one file");
+        let (mut kind, is_joined) = (Kind::Video, inputs.len() > 1);
+        for input in inputs.iter_mut().filter(|input| input.content.is_none()) {
+            kind = Self::kind_of(&input.path)?;
+            if is_joined && kind != Kind::Video {
+                return Err(input.fault("is no video file, and only those can be joined"));
             }
-            std::path::absolute(path).map_err(|cause| Error::file(path, cause))
-        };
-        let paths: Arc<[_]> = paths.iter().map(|p| absolute(p.as_ref())).collect::<Result<_>>()?;
-        let path = &paths[0];
-        if kind != Kind::Video && options.stream.is_some_and(|place| place > 0) {
-            return Err(Error::file(path, "is no video file, and has no tracks to choose from"));
+            input.path = std::path::absolute(&input.path).map_err(|cause| input.fault(cause))?;
         }
-        let stamp = (kind != Kind::Folder).then(|| stamp(&paths)).transpose()?;
-        let source = |backend, numbers, rate, size, crop| {
-            let paths = paths.clone();
-            Self {
-                backend,
-                paths,
-                kind,
-                rate,
-                size,
-                crop,
-                ignored: 0,
-                numbers,
-                selection: None,
-                stamp,
-            }
-        };
+        let inputs: Arc<[_]> = inputs.into();
+        let first = &inputs[0];
+        if kind != Kind::Video && options.stream.is_some_and(|place| place > 0) {
+            return Err(first.fault("is no video file, and has no tracks to choose from"));
+        }
+        let stamp = (kind != Kind::Folder).then(|| stamp(&inputs)).transpose()?;
         cancel.check()?;
-        match kind {
+        let holder = match kind {
             Kind::Folder => {
-                let folder = Folder::open(path, options, cancel)?;
-                let numbers = folder.listing.frames.iter().map(|frame| frame.0).collect();
-                let (framing, ignored) = (folder.framing, folder.listing.ignored);
-                let crop = framing.crop.map(|crop| crop.0);
-                Ok(Self {
-                    ignored,
-                    ..source(Backend::Folder(Arc::new(folder)), numbers, rate, framing.size, crop)
-                })
+                Holder::Folder(Folder::open(&first.path, rate, options, cancel)?.into())
             }
             Kind::Store => {
-                let store = Store::open(path)?;
-                let store::Header { numbers, rate, size, crop, .. } = store.header().clone();
-                match (options.crop, crop) {
+                let store = Store::open(&first.path)?;
+                match (options.crop, store.header().about.crops.first()) {
                     (Crop::Whole, _) | (Crop::Auto, Some(_)) => {}
-                    (Crop::Region(asked), Some(packed)) if asked == packed => {}
-                    _ => {
-                        return Err(Error::file(path, "was not packed with this crop; pack again"));
-                    }
+                    (Crop::Region(asked), Some(&packed)) if asked == packed => {}
+                    _ => return Err(first.fault("was not packed with this crop; pack again")),
                 }
-                Ok(source(Backend::Store(Arc::new(store)), numbers, rate, size, crop))
+                Holder::Store(store.into())
             }
             #[cfg(feature = "video")]
             Kind::Video => {
-                let video = crate::video::Video::open(&paths, rate, options, cancel)?;
-                let (numbers, framing) = ((0..video.len() as i64).collect(), video.framing);
-                let crop = framing.crop.map(|crop| crop.0);
-                Ok(source(Backend::Video(Arc::new(video)), numbers, rate, framing.size, crop))
+                let stamp = stamp.expect("only a folder has none");
+                Holder::Video(LazyVideo::open(inputs.clone(), stamp, rate, options, cancel)?.into())
             }
             #[cfg(not(feature = "video"))]
-            Kind::Video => Err(Error::file(
-                path,
-                "is not a frame store, and this build reads no video; rebuild with FFmpeg",
-            )),
-        }
+            Kind::Video => {
+                let cause =
+                    "is not a frame store, and this build reads no video; rebuild with FFmpeg";
+                return Err(first.fault(cause));
+            }
+        };
+        Ok(Self { inputs, holder, selection: None, stamp })
     }
 
     /// What [`Source::open`] would take `path` for.
@@ -154,13 +133,13 @@ impl Source {
         } else if about.len() == 0 {
             Err(Error::file(path, "is empty"))
         } else {
-            Ok(if store::is_store(path)? { Kind::Store } else { Kind::Video })
+            Ok(if is_store(path)? { Kind::Store } else { Kind::Video })
         }
     }
 
     /// Fail if this is a store whose source still exists and has changed since it was packed.
     pub fn check_fresh(&self) -> Result<()> {
-        if self.kind == Kind::Store { Store::open(self.path())?.check_fresh() } else { Ok(()) }
+        if let Holder::Store(store) = &self.holder { store.check_fresh() } else { Ok(()) }
     }
 
     /// The frames at ascending `positions`, under new ascending `numbers`.
@@ -170,121 +149,125 @@ impl Source {
             positions.is_sorted() && numbers.is_sorted_by(|a, b| a < b),
             "select needs ascending positions and strictly ascending numbers"
         );
-        self.check_positions(positions)?;
-        let selection = Some(positions.iter().map(|&position| self.inner(position)).collect());
-        Ok(Self { numbers: numbers.into(), selection, ..self.clone() })
+        let about = self.about(&Cancel::default())?;
+        self.check_positions(about, positions)?;
+        let inner = |&k: &usize| self.selection.as_ref().map_or(k, |outer| outer.positions[k]);
+        let about = Arc::new(About { numbers: Numbers::Listed(numbers.into()), ..about.clone() });
+        let selection = Some(Selection { positions: positions.iter().map(inner).collect(), about });
+        Ok(Self { selection, ..self.clone() })
     }
 
-    /// Each frame's number, ascending: k for a video's samples, the file's number in a folder.
-    pub fn numbers(&self) -> &[i64] {
-        &self.numbers
+    /// Its numbers, rate, size and crop. A lazy video is opened for them.
+    pub fn about(&self, cancel: &Cancel) -> Result<&About> {
+        if self.about_so_far().is_none() {
+            self.reader(cancel)?;
+        }
+        Ok(self.about_so_far().expect("it has been opened"))
     }
 
-    /// The absolute path that was opened: the first, if there were several.
+    /// As [`Source::about`], unless that would open a lazy video.
+    pub fn about_so_far(&self) -> Option<&About> {
+        match (&self.selection, &self.holder) {
+            (Some(selection), _) => Some(&selection.about),
+            (_, Holder::Folder(folder)) => Some(&folder.about),
+            (_, Holder::Store(store)) => Some(&store.header().about),
+            #[cfg(feature = "video")]
+            (_, Holder::Video(video)) => video.about(),
+        }
+    }
+
+    /// The size of every frame that is read. A lazy video is opened only if none was given.
+    pub fn size(&self, cancel: &Cancel) -> Result<Size> {
+        #[cfg(feature = "video")]
+        if let Holder::Video(video) = &self.holder
+            && let Some(size) = video.given_size()
+        {
+            return Ok(size);
+        }
+        Ok(self.about(cancel)?.size)
+    }
+
+    /// The absolute path that was opened, or the content's name: the first, if there were several.
     pub fn path(&self) -> &Path {
-        &self.paths[0]
+        &self.inputs[0].path
     }
 
-    /// All the absolute paths that were opened.
-    pub fn paths(&self) -> &[PathBuf] {
-        &self.paths
-    }
-
-    /// The box that is kept of each frame, as given or as found.
-    pub fn crop(&self) -> Option<Region> {
-        self.crop
-    }
-
-    /// For a video, the frame that each sample shows.
-    pub fn shown(&self) -> Option<Vec<Shown>> {
-        match &self.backend {
-            #[cfg(feature = "video")]
-            Backend::Video(video) => {
-                Some((0..self.numbers.len()).map(|k| video.shown(self.inner(k))).collect())
-            }
-            _ => None,
-        }
-    }
-
-    /// What kind of video this is, if it is one.
-    pub fn details(&self) -> Option<Details> {
-        match &self.backend {
-            #[cfg(feature = "video")]
-            Backend::Video(video) => Some(video.details()),
-            _ => None,
-        }
-    }
-
-    /// What opening has learnt of each video file, for [`Options::indexes`] in another process.
-    pub fn indexes(&self) -> Vec<Vec<u8>> {
-        match &self.backend {
-            #[cfg(feature = "video")]
-            Backend::Video(video) => video.indexes(),
-            _ => Vec::new(),
-        }
+    /// All of them.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.inputs.iter().map(|input| &*input.path)
     }
 
     /// What holds the frames.
     pub fn kind(&self) -> Kind {
-        self.kind
+        match self.holder {
+            Holder::Folder(_) => Kind::Folder,
+            Holder::Store(_) => Kind::Store,
+            #[cfg(feature = "video")]
+            Holder::Video(_) => Kind::Video,
+        }
     }
 
-    /// The sampling rate. A folder only records it.
-    pub fn rate(&self) -> Rate {
-        self.rate
+    /// A hash of the files' sizes and dates when they were opened, and of all of any content.
+    pub fn stamp(&self) -> Result<u64> {
+        with_content(self.stamp.map_or_else(|| stamp(&self.inputs), Ok)?, &self.inputs)
     }
 
-    /// The size of every frame that is read.
-    pub fn size(&self) -> Size {
-        self.size
+    /// The video's frame that each sample shows, also in a store that was packed from one.
+    pub fn shown(&self, cancel: &Cancel) -> Result<Option<Vec<Shown>>> {
+        let reader = self.reader(cancel)?;
+        let positions = 0..self.about(cancel)?.numbers.len();
+        let shown = positions.map(|position| reader.shown(position)).collect::<Option<_>>();
+        Ok(shown.filter(|_| self.kind() != Kind::Folder))
     }
 
-    /// How many entries of a folder are not frames.
-    pub fn ignored(&self) -> usize {
-        self.ignored
+    /// What kind of video this is, if it is one. That decodes each file's first frame.
+    pub fn details(&self, cancel: &Cancel) -> Result<Option<Details>> {
+        match self.reader(cancel)?.backend {
+            #[cfg(feature = "video")]
+            Backend::Video(video) => video.details(cancel).map(Some),
+            _ => Ok(None),
+        }
     }
 
-    pub(crate) fn check_positions(&self, positions: &[usize]) -> Result<()> {
-        let count = self.numbers.len();
+    /// What is in memory of each video file, for [`Options::indexes`] in another process.
+    pub fn indexes(&self) -> Vec<Vec<u8>> {
+        match self.reader_so_far().map(|reader| reader.backend) {
+            #[cfg(feature = "video")]
+            Some(Backend::Video(video)) => video.indexes(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub(crate) fn check_positions(&self, about: &About, positions: &[usize]) -> Result<()> {
+        let count = about.numbers.len();
         match positions.iter().find(|&&position| position >= count) {
-            Some(bad) => {
-                Err(Error::file(self.path(), format!("has {count} frames, none at {bad}")))
-            }
+            Some(bad) => Err(self.inputs[0].fault(format!("has {count} frames, none at {bad}"))),
             None => Ok(()),
         }
     }
 
-    pub(crate) fn inner(&self, position: usize) -> usize {
-        self.selection.as_ref().map_or(position, |selection| selection[position])
-    }
-
-    pub(crate) fn same_run(&self, a: usize, b: usize) -> bool {
-        match &self.backend {
-            #[cfg(feature = "video")]
-            Backend::Video(video) => video.run(self.inner(a)) == video.run(self.inner(b)),
-            _ => self.inner(a) == self.inner(b),
-        }
-    }
-
-    pub(crate) fn read_run(
-        &self,
-        positions: impl Iterator<Item = usize>,
-        scratch: &mut Scratch,
-        cancel: &Cancel,
-        sink: Sink,
-    ) -> Result<()> {
+    /// Get ready to decode, which may index a video.
+    pub(crate) fn reader(&self, cancel: &Cancel) -> Result<Reader> {
         cancel.check()?;
-        let run: Vec<_> = positions.map(|position| self.inner(position)).collect();
-        match &self.backend {
-            Backend::Folder(folder) => {
-                folder.read(&run, &mut scratch.bytes, &mut scratch.image, sink)
-            }
-            Backend::Store(store) => store.read(&run, &mut scratch.image, sink),
+        Ok(self.reading(match &self.holder {
+            Holder::Folder(folder) => Backend::Folder(folder.clone()),
+            Holder::Store(store) => Backend::Store(store.clone()),
             #[cfg(feature = "video")]
-            Backend::Video(video) => {
-                let samples: Vec<_> = run.iter().map(|&sample| (&**video, sample)).collect();
-                video.read_for(&samples, &mut scratch.video, scratch.threads, cancel, sink)
-            }
+            Holder::Video(video) => Backend::Video(video.load(cancel)?),
+        }))
+    }
+
+    /// As [`Source::reader`], unless that would index a video.
+    pub(crate) fn reader_so_far(&self) -> Option<Reader> {
+        match &self.holder {
+            #[cfg(feature = "video")]
+            Holder::Video(video) => Some(self.reading(Backend::Video(video.in_memory()?))),
+            _ => self.reader(&Cancel::default()).ok(),
         }
+    }
+
+    fn reading(&self, backend: Backend) -> Reader {
+        let selection = self.selection.as_ref().map(|selection| selection.positions.clone());
+        Reader { backend, selection, size: self.about_so_far().expect("it has been opened").size }
     }
 }

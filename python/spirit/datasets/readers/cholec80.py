@@ -18,7 +18,7 @@ from spirit.datasets.records import Classes, Clock, Dataset, Fold, Integers, Vid
 from spirit.datasets.spreadsheet import read_sheet
 from spirit.datasets.tracks import Track
 from spirit.errors import InputError, some
-from spirit.loader._frames import as_rate
+from spirit.loader._arguments import as_rate
 
 PHASES = (
     "Preparation",

@@ -9,9 +9,10 @@ mod warp;
 use std::str::FromStr;
 
 use crate::error::require;
+use crate::framing::{Geometry, Window};
 use crate::hash::{hash, uniform};
 use crate::scale::Scaler;
-use crate::{Error, Result, Size};
+use crate::{Error, ResizedCrop, Result, Size};
 use colour::{Table, Tone};
 use step::Step;
 pub use transform::{Transform, Transforms};
@@ -79,16 +80,21 @@ pub struct Policy {
     pub operations: Vec<Operation>,
     /// The chance of mirroring left and right, before the operations.
     pub flip: f64,
+    /// Comes before all else, and takes the place of the source's [`Fit`](crate::Fit).
+    pub resized_crop: Option<ResizedCrop>,
 }
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { count: 2, magnitude: 9, operations: ALL.into(), flip: 0.0 }
+        Self { count: 2, magnitude: 9, operations: ALL.into(), flip: 0.0, resized_crop: None }
     }
 }
 
 /// One clip's augmentation.
-pub(crate) struct Recipe(Vec<Step>);
+pub(crate) struct Recipe {
+    window: Option<Window>,
+    steps: Vec<Step>,
+}
 
 impl Policy {
     pub(crate) fn check(&self) -> Result<()> {
@@ -96,7 +102,7 @@ impl Policy {
         require!((0.0..=1.0).contains(&self.flip), "flip must be a probability");
         require!(self.count <= 64, "count must be at most 64");
         require!(self.count == 0 || !self.operations.is_empty(), "operations is empty");
-        Ok(())
+        self.resized_crop.as_ref().map_or(Ok(()), ResizedCrop::check)
     }
 
     fn draw(&self, seed: u64, size: Size) -> Vec<Step> {
@@ -141,9 +147,40 @@ pub(crate) struct Buffers {
 }
 
 impl Recipe {
+    pub(crate) const NONE: Self = Self { window: None, steps: Vec::new() };
+
     /// The policy's steps, and then the transforms.
     pub(crate) fn draw(policy: &Policy, transforms: &Transforms, seed: u64, size: Size) -> Self {
-        Self(policy.draw(seed, size).into_iter().chain(transforms.draw(seed, size)).collect())
+        // The others' draws hash two or three numbers, and this one four, so it moves none.
+        let window = policy.resized_crop.map(|crop| Window { crop, seed: hash([seed, 0, 0, 0]) });
+        let steps = policy.draw(seed, size).into_iter().chain(transforms.draw(seed, size));
+        Self { window, steps: steps.collect() }
+    }
+
+    pub(crate) fn window(&self) -> Option<Window> {
+        self.window
+    }
+
+    /// Where the recording's points lie after the steps, given where they lay before.
+    pub(crate) fn transform(
+        &self,
+        Geometry { scale, shift }: Geometry,
+        size: Size,
+    ) -> [[f32; 3]; 3] {
+        let mut forward = Affine([scale[0], 0.0, shift[0], 0.0, scale[1], shift[1]].map(f64::from));
+        for step in &self.steps {
+            match step {
+                Step::Warp(back) | Step::SmoothWarp(back) => {
+                    forward = forward.then(&back.inverse())
+                }
+                Step::WarpOnto(back, canvas) => {
+                    forward = forward.then(&back.inverse()).then(&Affine::scaling(*canvas, size));
+                }
+                _ => {}
+            }
+        }
+        let [a, b, c, d, e, f] = forward.0.map(|entry| entry as f32);
+        [[a, b, c], [d, e, f], [0.0, 0.0, 1.0]]
     }
 
     /// Augment the frame at `position` of its source, which seeds its noise.
@@ -155,7 +192,7 @@ impl Recipe {
         Buffers { spare, scaler }: &mut Buffers,
     ) {
         // Neighbouring point operations fold into one table and one pass over the frame.
-        for steps in self.0.chunk_by(|a, b| matches!((a, b), (Step::Tone(_), Step::Tone(_)))) {
+        for steps in self.steps.chunk_by(|a, b| matches!((a, b), (Step::Tone(_), Step::Tone(_)))) {
             let mut table = None;
             for step in steps {
                 match *step {

@@ -2,13 +2,35 @@
 
 use crate::Size;
 
-/// Maps an output point to its input: x' = m0 x + m1 y + m2, y' = m3 x + m4 y + m5.
+/// x' = m0 x + m1 y + m2, y' = m3 x + m4 y + m5. A warp maps an output point to its input.
 pub(super) struct Affine(pub(super) [f64; 6]);
 
 /// Fractional bits of a fixed-point coordinate.
 const POINT: u32 = 32;
 
 impl Affine {
+    pub(super) fn then(&self, next: &Self) -> Self {
+        let ([a, b, c, d, e, f], [g, h, i, j, k, l]) = (self.0, next.0);
+        Self([
+            g * a + h * d,
+            g * b + h * e,
+            g * c + h * f + i,
+            j * a + k * d,
+            j * b + k * e,
+            j * c + k * f + l,
+        ])
+    }
+
+    pub(super) fn inverse(&self) -> Self {
+        let [a, b, c, d, e, f] = self.0;
+        Self([e, -b, b * f - c * e, -d, a, c * d - a * f].map(|entry| entry / (a * e - b * d)))
+    }
+
+    pub(super) fn scaling(from: Size, to: Size) -> Self {
+        let (x, y) = (to.width as f64 / from.width as f64, to.height as f64 / from.height as f64);
+        Self([x, 0.0, 0.0, 0.0, y, 0.0])
+    }
+
     pub(super) fn mirror(size: Size) -> Self {
         Self([-1.0, 0.0, size.width as f64, 0.0, 1.0, 0.0])
     }

@@ -1,16 +1,19 @@
-//! The bytes of a frame store, versions 1 and 2. `docs/reference/stored-formats.md` has the layout.
+//! The bytes of a frame store, versions 1 to 3. `docs/reference/stored-formats.md` has the layout.
 
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::time::Duration;
 
-use crate::{Rate, Region, Size};
+use crate::framing::Geometry;
+use crate::{About, Fit, Numbers, Rate, Region, Shown, Size};
 
 pub(super) const MAGIC: &[u8; 8] = b"SPIRITFS";
-/// Version 2 adds a crop and several sources. A store without those is written as version 1.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
+const FITS: [Fit; 3] = [Fit::Stretch, Fit::Crop, Fit::Pad];
+/// From version 3 on, a record's payload ends with its geometry.
+const GEOMETRY_BYTES: usize = 16;
 /// A record starts with its length and its checksum.
 pub(super) const RECORD_HEAD: usize = 8;
 const DAMAGED: &str = "is a damaged or cut-off frame store; delete it and pack again";
@@ -26,16 +29,17 @@ pub enum Encoding {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Header {
-    pub(crate) size: Size,
-    pub(crate) rate: Rate,
-    pub(crate) numbers: Arc<[i64]>,
+    pub(crate) about: About,
+    /// For each frame, if they come from a video.
+    pub(crate) shown: Vec<Shown>,
     pub(crate) encoding: Encoding,
-    pub(crate) crop: Option<Region>,
     pub(crate) sources: Vec<PathBuf>,
     /// The sources' stamp when they were packed.
     pub(crate) stamp: u64,
-    /// A hash of the positions that were selected from the source, and of the video's track.
+    /// A hash of the video's track, each file's crop, and the positions that were selected.
     pub(crate) selection: u64,
+    /// False before version 3.
+    pub(crate) has_geometry: bool,
 }
 
 /// Takes fields off the front of a slice. Every length is checked before it is used.
@@ -62,24 +66,42 @@ fn sealed(mut bytes: Vec<u8>) -> Vec<u8> {
 
 impl Header {
     pub(super) fn to_bytes(&self) -> Vec<u8> {
-        let version = if self.crop.is_some() || self.sources.len() > 1 { VERSION } else { 1 };
+        let About { numbers, rate, every_frame, tolerance, size, fit, crops, .. } = &self.about;
         let paths: Vec<_> = self.sources.iter().map(|path| path.as_os_str().as_bytes()).collect();
         let source = paths.join(&0);
         let quality = if let Encoding::Jpeg(quality) = self.encoding { quality.into() } else { 0 };
-        let (Size { height, width }, Rate { samples, seconds }) = (self.size, self.rate);
-        let (count, path_bytes) = (self.numbers.len() as u32, source.len() as u32);
+        let (Size { height, width }, Rate { samples, seconds }) = (*size, *rate);
+        let (count, path_bytes) = (numbers.len() as u32, source.len() as u32);
         let words =
-            [version, height as u32, width as u32, samples, seconds, quality, count, path_bytes];
+            [VERSION, height as u32, width as u32, samples, seconds, quality, count, path_bytes];
         let mut bytes = MAGIC.to_vec();
         bytes.extend(words.iter().flat_map(|word| word.to_le_bytes()));
         bytes.extend([self.stamp, self.selection].iter().flat_map(|word| word.to_le_bytes()));
-        if version > 1 {
-            let crop = self.crop.map_or([0; 4], |c| [c.top, c.left, c.height, c.width]);
-            bytes.extend(crop.iter().flat_map(|&edge| (edge as u32).to_le_bytes()));
-        }
+        let crop = crops.first().map_or([0; 4], |c| [c.top, c.left, c.height, c.width]);
+        let fit = FITS.iter().position(|known| known == fit).expect("all are listed");
+        let words = crop.into_iter().chain([fit, usize::from(*every_frame), self.shown.len()]);
+        bytes.extend(words.flat_map(|word| (word as u32).to_le_bytes()));
+        bytes.extend((tolerance.as_nanos() as u64).to_le_bytes());
         bytes.extend(source);
-        bytes.extend(self.numbers.iter().flat_map(|number| number.to_le_bytes()));
+        bytes.extend(numbers.iter().flat_map(i64::to_le_bytes));
+        for shown in &self.shown {
+            let words = [shown.frame as u64, shown.seconds.to_bits(), shown.until.to_bits()];
+            bytes.extend(words.iter().flat_map(|word| word.to_le_bytes()));
+        }
         sealed(bytes)
+    }
+
+    /// A record's payload as its picture, and where the recording's points lie in that.
+    pub(super) fn split<'a>(&self, payload: &'a [u8]) -> Option<(&'a [u8], Geometry)> {
+        if !self.has_geometry {
+            // Without a crop, these versions did not record how large the recording was.
+            let to = Region::all_of(self.about.size);
+            let known = self.about.crops.first().map(|&from| Geometry::between(from, to));
+            return Some((payload, known.unwrap_or(Geometry::UNKNOWN)));
+        }
+        let (picture, geometry) = payload.split_last_chunk::<GEOMETRY_BYTES>()?;
+        let entry = |k: usize| f32::from_le_bytes(geometry.as_chunks().0[k]);
+        Some((picture, Geometry { scale: [0, 1].map(entry), shift: [2, 3].map(entry) }))
     }
 
     /// The header at the start of `file`, and its length.
@@ -105,22 +127,43 @@ impl Header {
             let region = Region { top: edge()?, left: edge()?, height: edge()?, width: edge()? };
             crop = Some(region).filter(|region| region.height > 0);
         }
+        let (mut fit, mut every_frame, mut timed, mut tolerance) = (0, 0, 0, 0);
+        if version > 2 {
+            (fit, every_frame, timed) = (fields.u32()?, fields.u32()?, fields.u32()? as usize);
+            tolerance = fields.u64()?;
+        }
         let (source, numbers) = (fields.bytes(path_bytes)?, fields.bytes(count * 8)?);
+        let shown = fields.bytes(timed * 24)?.as_chunks::<8>().0.as_chunks::<3>().0;
         let checksum = crc32fast::hash(&file[..file.len() - fields.0.len()]);
-        if fields.u32()? != checksum || quality > 100 {
+        let is_sound = quality <= 100 && samples > 0 && seconds > 0 && [0, count].contains(&timed);
+        if fields.u32()? != checksum || !is_sound {
             return Err(DAMAGED.into());
         }
+        let numbers = numbers.as_chunks().0.iter().map(|number| i64::from_le_bytes(*number));
+        let ascending = numbers.clone().is_sorted_by(|a, b| a < b);
+        let shown = shown.iter().map(|&[frame, seconds, until]| Shown {
+            frame: u64::from_le_bytes(frame) as usize,
+            seconds: f64::from_le_bytes(seconds),
+            until: f64::from_le_bytes(until),
+        });
         let header = Self {
-            size: Size::new(height, width).map_err(|error| error.to_string())?,
-            rate: Rate::new(samples, seconds).map_err(|error| error.to_string())?,
-            numbers: numbers.as_chunks().0.iter().map(|n| i64::from_le_bytes(*n)).collect(),
+            about: About {
+                numbers: Numbers::Listed(numbers.collect()),
+                rate: Rate { samples, seconds },
+                every_frame: every_frame != 0,
+                tolerance: Duration::from_nanos(tolerance),
+                size: Size::new(height, width).map_err(|error| error.to_string())?,
+                fit: *FITS.get(fit as usize).ok_or(DAMAGED)?,
+                crops: crop.into_iter().collect(),
+                ignored: 0,
+            },
+            shown: shown.collect(),
             encoding: if quality == 0 { Encoding::Raw } else { Encoding::Jpeg(quality as u8) },
-            crop,
             sources: source.split(|&byte| byte == 0).map(|p| OsStr::from_bytes(p).into()).collect(),
             stamp,
             selection,
+            has_geometry: version > 2,
         };
-        let ascending = header.numbers.is_sorted_by(|a, b| a < b);
         ascending.then_some((header, file.len() - fields.0.len())).ok_or(DAMAGED.into())
     }
 }
@@ -128,7 +171,7 @@ impl Header {
 /// A whole store's header, and where each frame's record lies.
 pub(super) fn parse(file: &[u8]) -> Result<(Header, Vec<Range<usize>>), String> {
     let (header, start) = Header::parse(file)?;
-    let table_bytes = header.numbers.len() * 8;
+    let table_bytes = header.about.numbers.len() * 8;
     let end = file.len().checked_sub(table_bytes + 4).ok_or(DAMAGED)?;
     let mut fields = Fields(&file[end..]);
     let table = fields.bytes(table_bytes)?;
@@ -138,12 +181,20 @@ pub(super) fn parse(file: &[u8]) -> Result<(Header, Vec<Range<usize>>), String> 
     let ends = table.as_chunks().0.iter().map(|end| u64::from_le_bytes(*end) as usize);
     let records: Vec<_> =
         ends.scan(start, |at, end| Some(std::mem::replace(at, end)..end)).collect();
+    let besides = RECORD_HEAD + if header.has_geometry { GEOMETRY_BYTES } else { 0 };
     let sound = |record: &Range<usize>| match header.encoding {
-        Encoding::Raw => record.len() == RECORD_HEAD + header.size.bytes(),
-        Encoding::Jpeg(_) => record.len() > RECORD_HEAD,
+        Encoding::Raw => record.len() == besides + header.about.size.bytes(),
+        Encoding::Jpeg(_) => record.len() > besides,
     };
     let whole = records.last().map_or(start, |last| last.end) == end && records.iter().all(sound);
     whole.then_some((header, records)).ok_or(DAMAGED.into())
+}
+
+/// A record's payload.
+pub(super) fn join(mut picture: Vec<u8>, Geometry { scale, shift }: Geometry) -> Vec<u8> {
+    picture.reserve_exact(GEOMETRY_BYTES);
+    picture.extend([scale, shift].as_flattened().iter().flat_map(|entry| entry.to_le_bytes()));
+    picture
 }
 
 /// The table that closes a store, from the offset at which each record ends.
@@ -176,18 +227,26 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
-    const FRAMES: [[u8; 6]; 3] = [[1; 6], [2; 6], [3; 6]];
+    const FRAMES: [[u8; 22]; 3] = [[1; 22], [2; 22], [3; 22]];
 
     fn header() -> Header {
         Header {
-            size: Size::new(1, 2).unwrap(),
-            rate: Rate::new(1, 1).unwrap(),
-            numbers: [4, 5, 9].into(),
+            about: About {
+                numbers: Numbers::Listed([4, 5, 9].into()),
+                rate: Rate::new(1, 1).unwrap(),
+                every_frame: false,
+                tolerance: Duration::from_millis(500),
+                size: Size::new(1, 2).unwrap(),
+                fit: Fit::Pad,
+                crops: vec![Region { top: 1, left: 2, height: 3, width: 4 }],
+                ignored: 0,
+            },
+            shown: vec![Shown { frame: 7, seconds: 3.5, until: 4.0 }; 3],
             encoding: Encoding::Raw,
-            crop: Some(Region { top: 1, left: 2, height: 3, width: 4 }),
             sources: vec!["a.mp4".into(), "b.mp4".into()],
             stamp: 7,
             selection: 0,
+            has_geometry: true,
         }
     }
 
@@ -237,7 +296,7 @@ mod tests {
                     file[part.end..][..4].copy_from_slice(&sum.to_le_bytes());
                 }
                 if let Ok((header, records)) = parse(&file) {
-                    prop_assert_eq!(header.numbers.len(), records.len());
+                    prop_assert_eq!(header.about.numbers.len(), records.len());
                     prop_assert!(records.iter().all(|r| r.start < r.end && r.end <= length));
                 }
             }

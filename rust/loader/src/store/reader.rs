@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use memmap2::Mmap;
 
 use super::format::{self, Encoding, Header};
-use crate::crop::Framing;
+use crate::framing::Framing;
 use crate::image::ImageDecoder;
 use crate::sink::Sink;
 use crate::stamp::stamp;
-use crate::{Error, Result};
+use crate::{About, Error, Input, Result};
 
 pub(crate) struct Store {
     path: PathBuf,
@@ -43,16 +43,19 @@ impl Store {
         &self.header
     }
 
-    pub(super) fn is_intact(&self) -> bool {
+    /// Whether it starts with this header, and every record is whole.
+    pub(super) fn is_intact_with(&self, head: &[u8]) -> bool {
         let mut records = self.records.iter().enumerate();
-        records.all(|(k, record)| format::payload(k, &self.map[record.clone()]).is_some())
+        self.map.starts_with(head)
+            && records.all(|(k, record)| format::payload(k, &self.map[record.clone()]).is_some())
     }
 
     /// A store whose source is gone stands on its own.
     pub(crate) fn check_fresh(&self) -> Result<()> {
         let sources = &self.header.sources;
+        let inputs: Vec<_> = sources.iter().map(Input::file).collect();
         if sources.iter().all(|path| path.exists())
-            && stamp(sources).ok() != Some(self.header.stamp)
+            && stamp(&inputs).ok() != Some(self.header.stamp)
         {
             let names: Vec<_> = sources.iter().map(|path| path.display().to_string()).collect();
             let cause =
@@ -63,26 +66,31 @@ impl Store {
     }
 
     pub(crate) fn read(&self, run: &[usize], decoder: &mut ImageDecoder, sink: Sink) -> Result<()> {
-        let Header { size, encoding, numbers, .. } = &self.header;
+        let Header { about: About { size, numbers, .. }, encoding, .. } = &self.header;
         for &position in run {
             let record = self.records[position].clone();
             let damaged = || {
                 let cause = "is damaged; delete the store and pack again";
-                Error::frame(&self.path, numbers[position], cause)
+                Error::frame(&self.path, numbers.at(position), cause)
             };
             // On a cold cache this makes one read of the record instead of many page faults.
             // It is only advice, so its failure does not matter.
             let _ = self.map.advise_range(memmap2::Advice::WillNeed, record.start, record.len());
             let payload = format::payload(position, &self.map[record]).ok_or_else(damaged)?;
-            sink(&mut |out| match encoding {
-                Encoding::Raw if payload.len() == out.len() => {
-                    out.copy_from_slice(payload);
-                    Ok(())
-                }
-                Encoding::Raw => Err(damaged()),
-                Encoding::Jpeg(_) => {
-                    decoder.decode(payload, &Framing::whole(*size), out).map_err(|_| damaged())
-                }
+            let (picture, packed) = self.header.split(payload).ok_or_else(damaged)?;
+            sink(&mut |window, out| {
+                let further = match (encoding, window) {
+                    (Encoding::Jpeg(_), _) => {
+                        decoder.decode(picture, &Framing::whole(*size), window, out)
+                    }
+                    _ if picture.len() != out.len() => return Err(damaged()),
+                    (_, Some(window)) => decoder.zoom(picture, *size, window, out),
+                    (_, None) => {
+                        out.copy_from_slice(picture);
+                        return Ok(packed);
+                    }
+                };
+                Ok(packed.then(further.map_err(|_| damaged())?))
             })?;
         }
         Ok(())

@@ -9,6 +9,7 @@ use memmap2::Mmap;
 
 use super::format::{self, Encoding, Header, RECORD_HEAD};
 use super::reader::{Store, is_store};
+use crate::framing::Geometry;
 use crate::{Error, Result, Size};
 
 /// A store in the making.
@@ -25,6 +26,7 @@ pub(crate) struct Writer {
 impl Writer {
     /// Begin or continue a store. `None` if it is there already, and up to date.
     pub(crate) fn start(header: Header, path: &Path) -> Result<Option<Self>> {
+        let (head, count) = (header.to_bytes(), header.about.numbers.len());
         if path.exists() {
             let is_source = path.canonicalize().ok() == header.sources[0].canonicalize().ok();
             if is_source || !path.is_file() || !is_store(path)? {
@@ -33,14 +35,13 @@ impl Writer {
                     "exists and is not another frame store; not replaced",
                 ));
             }
-            if Store::open(path).is_ok_and(|store| *store.header() == header && store.is_intact()) {
+            if Store::open(path).is_ok_and(|store| store.is_intact_with(&head)) {
                 return Ok(None);
             }
         }
         let mut partial = path.as_os_str().to_owned();
         partial.push(".partial");
         let partial = PathBuf::from(partial);
-        let (head, count) = (header.to_bytes(), header.numbers.len());
         let (file, ends) =
             resume(&partial, &head, count).map_err(|cause| Error::file(path, cause))?;
         let (file, start) = (BufWriter::new(file), head.len() as u64);
@@ -102,14 +103,17 @@ fn resume(partial: &Path, head: &[u8], count: usize) -> io::Result<(File, Vec<u6
     Ok((file, ends))
 }
 
+/// A frame as a record's payload.
 pub(crate) fn encode(
     frame: Vec<u8>,
+    geometry: Geometry,
     Size { height, width }: Size,
     encoding: Encoding,
 ) -> Result<Vec<u8>> {
-    let Encoding::Jpeg(quality) = encoding else { return Ok(frame) };
+    let Encoding::Jpeg(quality) = encoding else { return Ok(format::join(frame, geometry)) };
     let (pixels, format) = (frame.as_slice(), turbojpeg::PixelFormat::RGB);
     let image = turbojpeg::Image { pixels, width, pitch: 3 * width, height, format };
     let jpeg = turbojpeg::compress(image, quality.into(), turbojpeg::Subsamp::None);
-    jpeg.map(|jpeg| jpeg.to_vec()).map_err(|cause| Error::Invalid(cause.to_string()))
+    jpeg.map(|jpeg| format::join(jpeg.to_vec(), geometry))
+        .map_err(|cause| Error::Invalid(cause.to_string()))
 }

@@ -9,8 +9,8 @@ use super::codec::Codec;
 use super::hdr::Curve;
 use super::index::Index;
 use super::orientation::Orientation;
-use crate::crop::Framing;
 use crate::error::Outcome;
+use crate::framing::{Framing, Geometry, Window};
 use crate::scale::Scaler;
 use crate::{Region, Size};
 
@@ -44,27 +44,28 @@ impl Converter {
         frame: &frame::Video,
         index: &Index,
         framing: &Framing,
+        window: Option<Window>,
         out: &mut [u8],
-    ) -> Outcome<()> {
+    ) -> Outcome<Geometry> {
         let (orientation, field) = (index.orientation, earlier_field(frame, &index.codec));
         let shown =
             orientation.apply_to(Size::new(frame.height() as usize, frame.width() as usize)?);
-        let Some(region) = framing.region_in(shown) else {
-            return self.renderer.render(
-                &view(frame, None, field)?,
-                orientation,
-                framing.size,
-                out,
-            );
-        };
-        let stored = orientation.locate(region, shown);
-        if region.size() != framing.size && keeps_chroma_whole(frame, stored, field) {
-            let cropped = view(frame, Some(stored), field)?;
-            return self.renderer.render(&cropped, orientation, framing.size, out);
+        let placement = framing.place(shown, window);
+        let size = placement.scaled();
+        let scaled = &mut out[..size.bytes()];
+        let stored = placement.kept().map(|kept| orientation.locate(kept, shown));
+        match placement.kept().zip(stored) {
+            Some((kept, stored))
+                if kept.size() == size || !keeps_chroma_whole(frame, stored, field) =>
+            {
+                self.whole.resize(shown.bytes(), 0);
+                let whole = view(frame, None, field)?;
+                self.renderer.render(&whole, orientation, shown, &mut self.whole)?;
+                self.scaler.scale(kept.cut(&mut self.whole, shown), kept.size(), scaled, size)?;
+            }
+            _ => self.renderer.render(&view(frame, stored, field)?, orientation, size, scaled)?,
         }
-        self.whole.resize(shown.bytes(), 0);
-        self.renderer.render(&view(frame, None, field)?, orientation, shown, &mut self.whole)?;
-        self.scaler.scale(region.cut(&mut self.whole, shown), region.size(), out, framing.size)
+        Ok(placement.settle(out))
     }
 }
 

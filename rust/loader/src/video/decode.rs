@@ -53,9 +53,9 @@ impl Codec {
         range: Range<usize>,
         cancel: &Cancel,
     ) -> Result<(Vec<usize>, bool)> {
-        let path = &opened.path;
-        let mut demuxer = Demuxer::open(path)?.choose(Some(opened.track.place))?;
-        let mut decoder = self.open(1).map_err(|cause| Error::file(path, cause))?;
+        let input = &opened.input;
+        let mut demuxer = Demuxer::open(input)?.choose(Some(opened.track.place))?;
+        let mut decoder = self.open(1).map_err(|cause| input.fault(cause))?;
         let (mut order, mut intact) = (Vec::new(), true);
         for n in 0..=range.end {
             cancel.check()?;

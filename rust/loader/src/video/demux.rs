@@ -3,17 +3,17 @@
 use std::cmp::Reverse;
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
-use ffmpeg_next::format::context::Input;
+use ffmpeg_next::format::context;
 use ffmpeg_next::format::stream::{Disposition, Stream};
 use ffmpeg_next::{Dictionary, Packet, ffi, media};
 use serde::{Deserialize, Serialize};
 
+use super::avio::Avio;
 use super::log::{self, Remarks};
 use crate::geometry::MAX_PIXELS;
-use crate::{Error, Result};
+use crate::{Input, Result};
 
 /// Containers that hold their own timed frames. Playlists, which open other files, are not here.
 const FORMATS: &str = "mov,matroska,avi,mpegts,mpeg,asf,flv,mxf,dv,ogg,nut";
@@ -55,9 +55,11 @@ pub(super) struct Entry {
 }
 
 pub(super) struct Demuxer {
-    input: Input,
+    context: context::Input,
+    /// After the context, so that it is dropped later.
+    avio: Option<Avio>,
     pub(super) track: Track,
-    pub(super) path: PathBuf,
+    pub(super) input: Input,
     pub(super) container: Container,
     pub(super) remarks: Remarks,
     /// The offset at which a video track began that was not there at opening.
@@ -71,10 +73,12 @@ fn is_moving(stream: &Stream) -> bool {
 
 impl Demuxer {
     /// Read the container's header. [`Demuxer::choose`] comes next.
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    pub(super) fn open(input: &Input) -> Result<Self> {
         // The prefix keeps a name like `cam1:a.mp4` from being taken for a protocol.
-        let url = CString::new([b"file:", path.as_os_str().as_bytes()].concat());
-        let url = url.map_err(|cause| Error::file(path, cause))?;
+        let url = CString::new([b"file:", input.path.as_os_str().as_bytes()].concat());
+        let url = url.map_err(|cause| input.fault(cause))?;
+        let content = input.content.as_ref().map(|_| input.open()).transpose()?;
+        let avio = content.map(Avio::new).transpose().map_err(|e| input.fault(e))?;
         let mut options = Dictionary::new();
         options.set("protocol_whitelist", "file");
         options.set("format_whitelist", FORMATS);
@@ -84,9 +88,11 @@ impl Demuxer {
         // A fragmented MP4's header is a few hundred bytes before each fragment.
         options.set("blocksize", "1024");
         // SAFETY: all pointers are valid for the calls. The options are taken back to be freed,
-        // and on success `Input` becomes the context's only owner.
-        let input = unsafe {
-            let (mut context, mut options) = (null_mut(), options.disown());
+        // and the context is freed on failure, or else gets one owner.
+        let context = unsafe {
+            let (mut context, mut options) = (ffi::avformat_alloc_context(), options.disown());
+            assert!(!context.is_null(), "no memory for a demuxer");
+            (*context).pb = avio.as_ref().map_or(null_mut(), |avio| avio.0);
             let status =
                 ffi::avformat_open_input(&mut context, url.as_ptr(), null_mut(), &mut options);
             Dictionary::own(options);
@@ -96,13 +102,13 @@ impl Demuxer {
                      that was never finished",
                     ffmpeg_next::Error::from(status)
                 );
-                return Err(Error::file(path, cause));
+                return Err(input.fault(avio.and_then(|avio| avio.failure()).unwrap_or(cause)));
             }
             let (file, children) = ((*context).pb.cast(), ffi::AV_OPT_SEARCH_CHILDREN);
             ffi::av_opt_set_int(file, c"blocksize".as_ptr(), i32::MAX.into(), children);
-            Input::wrap(context)
+            context::Input::wrap(context)
         };
-        let container = match input.format().name().split(',').next() {
+        let container = match context.format().name().split(',').next() {
             Some("mov") => Container::Mp4,
             Some("avi") => Container::Avi,
             Some("matroska") => Container::Matroska,
@@ -111,13 +117,22 @@ impl Demuxer {
             _ => Container::Other,
         };
         let (track, remarks) = Default::default();
-        Ok(Self { input, track, path: path.into(), container, remarks, late_track: None })
+        let input = input.clone();
+        let opened = Self { context, avio, track, input, container, remarks, late_track: None };
+        opened.check_content()?;
+        Ok(opened)
+    }
+
+    /// Demuxers take some failed reads for the end of the file.
+    fn check_content(&self) -> Result<()> {
+        let failure = self.avio.as_ref().and_then(Avio::failure);
+        failure.map_or(Ok(()), |cause| Err(self.input.fault(cause)))
     }
 
     /// Open a file again to fetch packets by seeking, without probing it where that can be spared.
-    pub(super) fn reopen(path: &Path, track: Track) -> Result<Self> {
-        let mut demuxer = Self::open(path)?;
-        let known = demuxer.input.stream(track.stream).is_some_and(|stream| is_moving(&stream));
+    pub(super) fn reopen(input: &Input, track: Track) -> Result<Self> {
+        let mut demuxer = Self::open(input)?;
+        let known = demuxer.context.stream(track.stream).is_some_and(|stream| is_moving(&stream));
         if !known {
             return demuxer.choose(Some(track.place));
         }
@@ -130,20 +145,21 @@ impl Demuxer {
         // SAFETY: the context is open, and there is one dictionary per stream, as FFmpeg asks.
         let status = unsafe {
             let limit = || Dictionary::from_iter([("max_pixels", &*MAX_PIXELS.to_string())]);
-            let mut limits: Vec<_> = self.input.streams().map(|_| limit().disown()).collect();
+            let mut limits: Vec<_> = self.context.streams().map(|_| limit().disown()).collect();
             let options = if limits.is_empty() { null_mut() } else { limits.as_mut_ptr() };
-            let context = self.input.as_mut_ptr();
+            let context = self.context.as_mut_ptr();
             let probe = || ffi::avformat_find_stream_info(context, options);
             let status = log::watch(context, &mut self.remarks, probe);
             limits.into_iter().for_each(|limit| drop(Dictionary::own(limit)));
             status
         };
-        let fault = |cause: String| Error::file(&self.path, cause);
+        self.check_content()?;
+        let fault = |cause: String| self.input.fault(cause);
         if status < 0 {
             let cause = ffmpeg_next::Error::from(status);
             return Err(fault(format!("has no readable stream ({cause})")));
         }
-        let videos: Vec<_> = self.input.streams().filter(is_moving).collect();
+        let videos: Vec<_> = self.context.streams().filter(is_moving).collect();
         // Many files mark every track as the default, or none.
         let merit = |stream: &Stream| {
             // SAFETY: the stream belongs to the open context.
@@ -164,19 +180,33 @@ impl Demuxer {
 
     fn follow(&mut self, track: Track) {
         self.track = track;
-        for mut other in self.input.streams_mut().filter(|other| other.index() != track.stream) {
+        for mut other in self.context.streams_mut().filter(|other| other.index() != track.stream) {
             // SAFETY: the stream belongs to the open context, and this is a public field.
             unsafe { (*other.as_mut_ptr()).discard = ffi::AVDiscard::AVDISCARD_ALL };
         }
     }
 
     pub(super) fn stream(&self) -> Stream<'_> {
-        self.input.stream(self.track.stream).expect("the stream was found at opening")
+        self.context.stream(self.track.stream).expect("the stream was found at opening")
+    }
+
+    /// A stored pixel's width over its height.
+    pub(super) fn pixel_aspect(&self) -> f64 {
+        // SAFETY: the stream belongs to the open context, and neither is changed.
+        let ratio = unsafe {
+            let (context, stream) = (self.context.as_ptr(), self.stream().as_ptr());
+            ffi::av_guess_sample_aspect_ratio(context.cast_mut(), stream.cast_mut(), null_mut())
+        };
+        if ratio.num > 0 && ratio.den > 0 {
+            f64::from(ratio.num) / f64::from(ratio.den)
+        } else {
+            1.0
+        }
     }
 
     /// When the first sound starts, in seconds.
     pub(super) fn audio_start(&self) -> Option<f64> {
-        let streams = self.input.streams();
+        let streams = self.context.streams();
         let timed = streams.filter(|stream| {
             stream.parameters().medium() == media::Type::Audio
                 && stream.start_time() != ffi::AV_NOPTS_VALUE
@@ -187,27 +217,28 @@ impl Demuxer {
     /// The next video packet, or `None` at the end.
     pub(super) fn next(&mut self) -> Result<Option<Packet>> {
         // SAFETY: the context stays open for as long as `self`.
-        let context = unsafe { self.input.as_mut_ptr() };
+        let context = unsafe { self.context.as_mut_ptr() };
         let mut failures = 0;
         while failures < PATIENCE {
             let mut packet = Packet::empty();
-            let read = log::watch(context, &mut self.remarks, || packet.read(&mut self.input));
+            let read = log::watch(context, &mut self.remarks, || packet.read(&mut self.context));
             let Err(cause) = read else {
                 if packet.stream() == self.track.stream && packet.size() > 0 {
                     return Ok(Some(packet));
                 }
-                let mut late = self.input.streams().filter(is_moving).skip(self.track.count);
+                let mut late = self.context.streams().filter(is_moving).skip(self.track.count);
                 if late.any(|stream| stream.index() == packet.stream()) {
                     self.late_track.get_or_insert(packet.position() as i64);
                 }
                 continue;
             };
+            self.check_content()?;
             // SAFETY: every allowed format reads through `pb`.
             let (status, offset) =
                 unsafe { ((*(*context).pb).error, ffi::avio_seek((*context).pb, 0, 1)) };
             if status < 0 && status != ffi::AVERROR_EOF {
                 let cause = ffmpeg_next::Error::from(status);
-                return Err(Error::file(&self.path, format!("cannot be read: {cause}")));
+                return Err(self.input.fault(format!("cannot be read: {cause}")));
             }
             if cause == ffmpeg_next::Error::Eof {
                 break;
@@ -226,7 +257,7 @@ impl Demuxer {
         };
         let stream = self.track.stream as i32;
         // SAFETY: the context is open and the stream is one of its own.
-        unsafe { ffi::av_seek_frame(self.input.as_mut_ptr(), stream, target, flags) >= 0 }
+        unsafe { ffi::av_seek_frame(self.context.as_mut_ptr(), stream, target, flags) >= 0 }
     }
 
     /// The demuxer's own entries. They are valid until it is next called.

@@ -1,6 +1,5 @@
 //! Getting packet number n back out of the file, checked against what the index says of it.
 
-use std::fs::File;
 use std::sync::Arc;
 
 use ffmpeg_next::packet::Mut;
@@ -11,8 +10,8 @@ use super::decode::Fetched;
 use super::demux::{Container, Demuxer};
 use super::packets::read_at;
 use super::part::Part;
-use crate::stamp::stamp_of;
-use crate::{Cancel, Error, Result};
+use crate::stamp::stamp;
+use crate::{Cancel, Content, Error, Result};
 
 /// Reading on through this many packets of another GOP is cheaper than seeking.
 const NEAR: usize = 8;
@@ -23,7 +22,7 @@ const HEAD: u32 = 32;
 #[derive(Default)]
 pub(super) struct Fetcher {
     part: Arc<()>,
-    file: Option<File>,
+    file: Option<Arc<dyn Content>>,
     /// The file's packets turned out not to lie whole at their offsets.
     scattered: bool,
     /// A demuxer, and the number of the packet that it gives next.
@@ -33,7 +32,7 @@ pub(super) struct Fetcher {
 }
 
 fn changed(part: &Part) -> Error {
-    Error::file(&part.path, "has changed since it was opened")
+    part.input.fault("has changed since it was opened")
 }
 
 impl Fetcher {
@@ -43,10 +42,11 @@ impl Fetcher {
             *self = Self { part: part.identity.clone(), ..Self::default() };
         }
         self.syntax = Some(part.index.codec.syntax);
-        // Packets that were never read have no checksums to tell.
+        // Packets that were never read have no checksums to tell. The file is opened first, so
+        // that one which takes its place meanwhile is not read.
         if part.index.unread {
-            let about = self.file(part)?.metadata().map_err(|e| Error::file(&part.path, e))?;
-            if stamp_of(&about) != part.index.stamp {
+            self.file(part)?;
+            if stamp(std::slice::from_ref(&part.input))? != part.index.stamp {
                 return Err(changed(part));
             }
         }
@@ -86,7 +86,7 @@ impl Fetcher {
 
     /// Read a packet for the first time, and judge it as a scan would have.
     fn judge(&mut self, part: &Part, n: usize, needed: bool, first: bool) -> Result<Fetched> {
-        let unreadable = || Error::file(&part.path, "cannot be read");
+        let unreadable = || part.input.fault("cannot be read");
         let packet = self.direct(part, n)?.ok_or_else(unreadable)?;
         let bytes = packet.data().unwrap_or_default();
         let syntax = self.syntax.as_mut().expect("start comes first");
@@ -94,7 +94,7 @@ impl Fetcher {
         let mut spoilt = false;
         let following = part.index.timeline.packets.get(n + 1);
         if let Some(next) = following.filter(|next| next.role == Role::Unread) {
-            let head = read_at(self.file(part)?, next.offset, next.size.min(HEAD));
+            let head = self.read(part, next.offset, next.size.min(HEAD))?;
             let head = head.ok_or_else(unreadable)?;
             let head = head.data().unwrap_or_default();
             spoilt = !syntax.starts_well(head, next.size as usize)
@@ -110,9 +110,13 @@ impl Fetcher {
         })
     }
 
-    fn file(&mut self, part: &Part) -> Result<&File> {
-        let file = self.file.take().map_or_else(|| File::open(&part.path), Ok);
-        Ok(self.file.insert(file.map_err(|cause| Error::file(&part.path, cause))?))
+    fn file(&mut self, part: &Part) -> Result<&dyn Content> {
+        let file = self.file.take().map_or_else(|| part.input.open(), Ok)?;
+        Ok(&**self.file.insert(file))
+    }
+
+    fn read(&mut self, part: &Part, offset: i64, size: u32) -> Result<Option<Packet>> {
+        read_at(self.file(part)?, offset, size).map_err(|cause| part.input.fault(cause))
     }
 
     /// Where packets lie whole in the file, no demuxer has to be opened.
@@ -125,7 +129,7 @@ impl Fetcher {
             _ => return Ok(None),
         };
         let stored = &part.index.timeline.packets[n];
-        let packet = read_at(self.file(part)?, stored.offset + head, stored.size);
+        let packet = self.read(part, stored.offset + head, stored.size)?;
         let packet = packet.filter(|packet| stored.holds(packet.data().unwrap_or_default()));
         self.scattered = packet.is_none();
         Ok(packet)
@@ -138,11 +142,11 @@ impl Fetcher {
             Some((demuxer, next)) if next <= n && (n - next <= NEAR || gop(next) == gop(n)) => {
                 match self.read_on(part, (demuxer, next), n, cancel)? {
                     Some(packet) => return Ok(packet),
-                    None => Demuxer::reopen(&part.path, track)?,
+                    None => Demuxer::reopen(&part.input, track)?,
                 }
             }
             Some((demuxer, _)) => demuxer,
-            None => Demuxer::reopen(&part.path, track)?,
+            None => Demuxer::reopen(&part.input, track)?,
         };
         if let Some((packet, found)) = seek(&mut demuxer, part, n, cancel)? {
             if found == n {
@@ -154,7 +158,7 @@ impl Fetcher {
             }
         }
         // Counting from the start repeats the scan exactly.
-        let demuxer = Demuxer::open(&part.path)?.choose(Some(track.place))?;
+        let demuxer = Demuxer::open(&part.input)?.choose(Some(track.place))?;
         self.read_on(part, (demuxer, 0), n, cancel)?.ok_or_else(|| changed(part))
     }
 

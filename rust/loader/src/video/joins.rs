@@ -3,9 +3,7 @@
 //! Each part has a clock and packet counters of its own. The counters' jump looks like damage to
 //! the demuxer, and the clock's like a gap or like time running backwards.
 
-use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
 use super::demux::Demuxer;
 use super::packets::{Scan, TRANSPORT_PACKET, Timing, median_step};
@@ -97,11 +95,10 @@ fn is_seam(scan: &Scan, demuxer: &Demuxer, k: usize) -> bool {
         return false;
     }
     let mut bytes = vec![0; (offset - before).clamp(0, 1 << 24) as usize];
-    let read =
-        File::open(&demuxer.path).and_then(|file| file.read_exact_at(&mut bytes, before as u64));
+    let read = demuxer.input.open().is_ok_and(|file| file.fill(&mut bytes, before as u64).is_ok());
     // (packet length, place of the sync byte): plain, and with Blu-ray's time code.
     let in_step = |(length, place): (usize, usize)| {
         bytes.chunks(length).all(|packet| packet.len() == length && packet[place] == SYNC_BYTE)
     };
-    read.is_ok() && [(188, 0), (192, 0), (192, 4)].into_iter().any(in_step)
+    read && [(188, 0), (192, 0), (192, 4)].into_iter().any(in_step)
 }

@@ -1,13 +1,13 @@
 //! What is known of a file's video packets.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::io;
 
 use ffmpeg_next::{Packet, Rational};
 use serde::{Deserialize, Serialize};
 
 use super::bitstream::Role;
 use super::demux::Container;
+use crate::Content;
 
 /// Over 90 hours at 60 fps.
 pub(super) const MAX_FRAMES: usize = 20_000_000;
@@ -77,10 +77,15 @@ pub(super) struct Scan {
 }
 
 /// `size` bytes at `offset`, unless the file ends first.
-pub(super) fn read_at(file: &File, offset: i64, size: u32) -> Option<Packet> {
+pub(super) fn read_at(file: &dyn Content, offset: i64, size: u32) -> io::Result<Option<Packet>> {
     let mut packet = Packet::new(size as usize);
-    file.read_exact_at(packet.data_mut()?, offset.try_into().ok()?).ok()?;
-    Some(packet)
+    let (Some(buffer), Ok(offset)) = (packet.data_mut(), offset.try_into()) else {
+        return Ok(None);
+    };
+    match file.fill(buffer, offset) {
+        Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
+        outcome => outcome.map(|()| Some(packet)),
+    }
 }
 
 /// The median of the steps between ascending times.

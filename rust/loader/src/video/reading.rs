@@ -1,7 +1,4 @@
-//! Opening a file, and decoding from the keyframe that turns out to serve.
-
-use std::path::Path;
-use std::sync::Arc;
+//! Decoding from the keyframe that turns out to serve.
 
 use ffmpeg_next::frame;
 
@@ -11,7 +8,7 @@ use super::fetch::Fetcher;
 use super::hdr::Curve;
 use super::index::Index;
 use super::part::Part;
-use crate::{Cancel, Error, Options, Result};
+use crate::{Cancel, Result};
 
 /// How many keyframes further back to start when one turns out not to be a clean entry point.
 const RETRIES: usize = 2;
@@ -19,37 +16,17 @@ const RETRIES: usize = 2;
 const PACKETS_FOR_THREADS: u32 = 6;
 
 impl Part {
-    /// Use the index that is `given`, or the one that was kept, or else make one.
-    pub(super) fn open(
-        path: &Path,
-        given: Option<&[u8]>,
-        options: &Options,
-        cancel: &Cancel,
-    ) -> Result<Self> {
-        let with = |index| Self { path: path.into(), identity: Arc::default(), index };
-        let folder = options.index_folder.as_deref();
-        let given = given.and_then(|bytes| Index::from_bytes(bytes, path, options.stream));
-        if let Some(index) = given.or_else(|| Index::kept(folder?, path, options.stream)) {
-            return Ok(with(index));
-        }
-        let mut part = with(Index::build(path, options.stream, cancel)?);
+    /// Whether the first frame is interlaced, and whether it is HDR.
+    pub(super) fn look(&self, cancel: &Cancel) -> Result<(bool, bool)> {
         let (mut interlaced, mut hdr) = (false, false);
-        let first = [part.index.timeline.keys[0]];
-        let looked = part.decode(&first, &mut Fetcher::default(), 1, cancel, &mut |frame| {
-            interlaced = earlier_field(frame, &part.index.codec).is_some();
+        let first = [self.index.timeline.keys[0]];
+        let looked = self.decode(&first, &mut Fetcher::default(), 1, cancel, &mut |frame| {
+            interlaced = earlier_field(frame, &self.index.codec).is_some();
             hdr = Curve::of(frame).is_some();
             Ok(())
         });
         // A damaged first frame is an error only for those who read it.
-        if let Err(Stop::Failed(error @ Error::Cancelled)) = looked {
-            return Err(error);
-        }
-        part.index.interlaced = interlaced;
-        part.index.hdr = hdr;
-        if let Some(folder) = folder.filter(|_| !part.index.unread) {
-            part.index.keep(folder, path);
-        }
-        Ok(part)
+        if let Err(Stop::Failed(error)) = looked { Err(error) } else { Ok((interlaced, hdr)) }
     }
 
     /// Emit the frames of `wanted`: packets of one GOP, in display order.

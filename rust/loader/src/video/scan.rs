@@ -10,7 +10,7 @@ use super::codec::Codec;
 use super::demux::{Container, Demuxer, Entry};
 use super::joins;
 use super::packets::{Extra, MAX_FRAMES, Scan, Stored, TRANSPORT_PACKET, Timing, read_at};
-use crate::{Cancel, Error, Result};
+use crate::{Cancel, Result};
 
 /// Read every packet.
 pub(super) fn scan(demuxer: &mut Demuxer, codec: &Codec, cancel: &Cancel) -> Result<Scan> {
@@ -45,7 +45,7 @@ pub(super) fn scan(demuxer: &mut Demuxer, codec: &Codec, cancel: &Cancel) -> Res
     if demuxer.late_track > scan.packets.iter().map(|packet| packet.offset).max() {
         let cause = "goes on in another video track, as if unlike recordings were joined; \
                      open those as a list of files instead";
-        return Err(Error::file(&demuxer.path, cause));
+        return Err(demuxer.input.fault(cause));
     }
     // Frames of a higher temporal layer may depend on any frame of a lower one.
     let top = layers.iter().max();
@@ -60,14 +60,13 @@ pub(super) fn scan(demuxer: &mut Demuxer, codec: &Codec, cancel: &Cancel) -> Res
 
 /// List an MP4's packets from its index. `None` if only their bytes tell enough.
 pub(super) fn list(demuxer: &mut Demuxer, codec: &Codec, cancel: &Cancel) -> Result<Option<Scan>> {
-    let fault = |cause| Error::file(&demuxer.path, cause);
-    let file = std::fs::File::open(&demuxer.path).map_err(fault)?;
-    let length = file.metadata().map_err(fault)?.len() as i64;
+    let file = demuxer.input.open()?;
+    let length = file.length().map_err(|cause| demuxer.input.fault(cause))? as i64;
     let listed = demuxer.listed();
     let mut syntax = codec.syntax;
     let mut summarise = |entry: &Entry| {
         let whole = (0..=length - i64::from(entry.size)).contains(&entry.offset);
-        let packet = whole.then(|| read_at(&file, entry.offset, entry.size))??;
+        let packet = whole.then(|| read_at(&*file, entry.offset, entry.size).ok()?)??;
         Some(syntax.summarise(packet.data()?))
     };
     let plain_start = listed.first().and_then(&mut summarise).is_some_and(|first| {
@@ -134,7 +133,7 @@ impl Scan {
     ) -> Result<(&mut Stored, &mut Timing)> {
         let n = self.packets.len();
         if n == MAX_FRAMES {
-            return Err(Error::file(&demuxer.path, format!("has over {MAX_FRAMES} frames")));
+            return Err(demuxer.input.fault(format!("has over {MAX_FRAMES} frames")));
         }
         for extra in packet.side_data() {
             let is_palette = extra.kind() == SideData::Palette;

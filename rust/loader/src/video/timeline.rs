@@ -7,7 +7,7 @@ use super::bitstream::Role;
 use super::codec::Codec;
 use super::demux::{Container, Demuxer};
 use super::packets::{Extra, Scan, Stored, median_step};
-use crate::{Cancel, Error, Result};
+use crate::{Cancel, Result};
 
 /// Packets that are decoded at opening to check doubtful timestamps.
 const PROBE: usize = 96;
@@ -49,7 +49,7 @@ impl Timeline {
         codec: &mut Codec,
         cancel: &Cancel,
     ) -> Result<Option<Self>> {
-        let fault = |cause: &str| Error::file(&demuxer.path, cause);
+        let fault = |cause: &str| demuxer.input.fault(cause);
         let first = first_key(&scan).map_err(fault)?;
         let times = display_times(&scan, first, codec).map_err(fault)?;
         let Some(mut shown) = display_order(demuxer, &mut scan, &times, first, codec, cancel)?
@@ -103,6 +103,11 @@ impl Timeline {
     pub(super) fn entry(&self, packet: u32) -> usize {
         let rank = |packet: u32| self.packets[packet as usize].rank;
         self.keys.partition_point(|&key| rank(key) <= rank(packet)).saturating_sub(1)
+    }
+
+    /// How many packets lie between this one and the keyframe that it is decoded from.
+    pub(super) fn cost(&self, packet: u32) -> u32 {
+        packet.saturating_sub(self.keys[self.entry(packet)])
     }
 
     pub(super) fn is_near_hole(&self, packet: usize) -> bool {
@@ -202,7 +207,7 @@ fn display_order(
     let (output, intact) = output_order(times.len())?;
     if !intact || !scan.holes.is_empty() || output.is_empty() {
         let cause = "is damaged, and does not store the order of its frames";
-        return Err(Error::file(&demuxer.path, cause));
+        return Err(demuxer.input.fault(cause));
     }
     if codec.id() == Id::MPEG4 {
         // Packed B-frames come out of a later packet than the one that holds them.

@@ -1,0 +1,113 @@
+//! Where a recording's bytes are: in a file, in memory, or behind the caller's own reader.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use crate::threads::lock;
+use crate::{Error, Result};
+
+/// Bytes that several threads can read at once. They must not change.
+pub trait Content: Send + Sync {
+    /// How many there are.
+    fn length(&self) -> io::Result<u64>;
+
+    /// Fill `buffer` from `offset` on, or fail with [`io::ErrorKind::UnexpectedEof`].
+    fn fill(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+
+    /// How many bytes to ask for at once, where each call is slow.
+    fn least_read(&self) -> usize {
+        0
+    }
+}
+
+/// One reader's view of slow content, with the offset and bytes of its last read.
+struct ReadAhead(Arc<dyn Content>, Mutex<(u64, Vec<u8>)>);
+
+impl Content for ReadAhead {
+    fn length(&self) -> io::Result<u64> {
+        self.0.length()
+    }
+
+    fn fill(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        let (start, held) = &mut *lock(&self.1);
+        let rest = offset.checked_sub(*start).and_then(|skipped| held.get(skipped as usize..));
+        let (buffer, offset) = {
+            let served = io::Read::read(&mut rest.unwrap_or_default(), buffer)?;
+            (&mut buffer[served..], offset + served as u64)
+        };
+        if buffer.is_empty() {
+            return Ok(());
+        }
+        let left = self.length()?.saturating_sub(offset);
+        let mut more = vec![0; left.min(buffer.len().max(self.0.least_read()) as u64) as usize];
+        self.0.fill(&mut more, offset)?;
+        (*start, *held) = (offset, more);
+        io::Read::read_exact(&mut &**held, buffer)
+    }
+}
+
+impl Content for File {
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn fill(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.read_exact_at(buffer, offset)
+    }
+}
+
+/// Anything that is bytes in memory, such as a `Vec<u8>`, as [`Content`].
+pub struct InMemory<T>(pub T);
+
+impl<T: AsRef<[u8]> + Send + Sync> Content for InMemory<T> {
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.0.as_ref().len() as u64)
+    }
+
+    fn fill(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        let rest = self.0.as_ref().get(offset as usize..).unwrap_or_default();
+        io::Read::read_exact(&mut &*rest, buffer)
+    }
+}
+
+/// A file or folder, or a video that is given as its content.
+#[derive(Clone)]
+pub struct Input {
+    /// For content, a name for messages.
+    pub(crate) path: PathBuf,
+    pub(crate) content: Option<Arc<dyn Content>>,
+}
+
+impl Input {
+    /// What lies at `path`.
+    pub fn file(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), content: None }
+    }
+
+    /// A video that messages call `name`.
+    pub fn content(name: impl Into<PathBuf>, content: impl Content + 'static) -> Self {
+        Self { path: name.into(), content: Some(Arc::new(content)) }
+    }
+
+    pub(crate) fn open(&self) -> Result<Arc<dyn Content>> {
+        match &self.content {
+            Some(slow) if slow.least_read() > 0 => {
+                Ok(Arc::new(ReadAhead(slow.clone(), Mutex::default())))
+            }
+            Some(content) => Ok(content.clone()),
+            None => Ok(Arc::new(File::open(&self.path).map_err(|cause| self.fault(cause))?)),
+        }
+    }
+
+    /// The path, if it is one that exists outside this process.
+    pub(crate) fn on_disk(&self) -> Option<&Path> {
+        self.content.is_none().then_some(&self.path)
+    }
+
+    pub(crate) fn fault(&self, cause: impl std::fmt::Display) -> Error {
+        Error::file(&self.path, cause)
+    }
+}
