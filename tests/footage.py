@@ -128,9 +128,11 @@ def steady_samples(count, fps, rate):
     return expected_samples([k / Fraction(fps) for k in range(count)], count / Fraction(fps), rate)
 
 
-def write_folder(folder, numbers, suffix="png", size=(32, 48)):
-    """Write pictures that spell their file's number."""
+def write_folder(folder, numbers, suffix="png", size=(32, 48), first=0):
+    """Write pictures that spell their file's number, plus `first`."""
     folder.mkdir(parents=True, exist_ok=True)
     for number in numbers:
-        Image.fromarray(picture(number, size[1], size[0])).save(folder / f"{number:06}.{suffix}")
+        Image.fromarray(picture(first + number, size[1], size[0])).save(
+            folder / f"{number:06}.{suffix}"
+        )
     return folder

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from footage import index_of, write, write_folder
+from labelled import flags
 from spirit.config.settings import for_dataset
 from spirit.datasets.classes import published
 from spirit.datasets.readers import read_labels
@@ -56,7 +57,7 @@ def test_cholect50(as_video, windows):
     )
     video, shown = opened("cholect50")
     assert shown == ([25, 75] if as_video else [1, 3])
-    assert (np.argwhere(video.triplets).tolist(), video.phases.tolist()) == (
+    assert (np.argwhere(flags(video, "triplet")).tolist(), video.ids("phase").tolist()) == (
         [[1, 7], [1, 99]],
         [-1, 2],
     )
@@ -72,7 +73,7 @@ def test_cholect45(as_video, windows):
     )
     video, shown = opened("cholect45")
     assert shown == ([0, 50] if as_video else [0, 2])
-    assert np.argwhere(video.triplets).tolist() == [[0, 5], [1, 7]]
+    assert np.argwhere(flags(video, "triplet")).tolist() == [[0, 5], [1, 7]]
 
 
 @both
@@ -90,7 +91,10 @@ def test_multibypass_finds_an_uncut_videos_frame_by_raw_id(as_video, windows, fp
     )
     video, shown = opened("multibypass", fps)
     assert shown == ([13, 38, 63] if as_video else [0, 1, 2])
-    assert (np.argwhere(video.triplets).tolist(), video.facts) == ([[2, 84]], {"centre": "C3"})
+    assert (np.argwhere(flags(video, "triplet")).tolist(), video.facts) == (
+        [[2, 84]],
+        {"centre": "C3"},
+    )
 
 
 @pytest.mark.parametrize("fps", [1, 8])
@@ -108,13 +112,13 @@ def test_cholec80_meets_samples_by_time_and_a_longer_video_shifts_nothing(
     save("phase_annotations/video01-phase.txt", text, windows=True)
     video, shown = opened("cholec80", fps)
     assert shown == video.numbers.tolist() == [0, 25, 50, 75]
-    assert video.phases.tolist() == [0, 0, 2, 2]
+    assert video.ids("phase").tolist() == [0, 0, 2, 2]
     assert "longer than its labels" in caplog.text
 
 
 def test_a_phase_file_may_be_quoted_and_its_first_row_is_never_taken_for_a_header():
     save("video01-phase.txt", 'Study\n"Frame"\t"Phase"\n"0"\t"Preparation"\n"25"\t"3"\n')
-    assert read_labels(Path(), "cholec80").videos["video01"].phases.tolist() == [0, 3]
+    assert read_labels(Path(), "cholec80").videos["video01"].ids("phase").tolist() == [0, 3]
     for first in ("NaN\tPreparation", "\tPreparation", "n/a 0"):
         save("video01-phase.txt", f"Frame\tPhase\n{first}\n25\t3\n")
         with pytest.raises(InputError, match="row 2 is not a frame number"):
@@ -127,7 +131,7 @@ def test_cataract101():
     save("phases.csv", "Phase;Meaning\n1;Incision\n2;Rhexis\n")
     save("annotations.csv", "VideoID;FrameNo;Phase\n269;10;1\n269;51;2\n")
     video, shown = opened("cataract101")
-    assert (shown, video.phases.tolist(), video.facts) == (
+    assert (shown, video.ids("phase").tolist(), video.facts) == (
         [25, 50, 75],
         [0, 0, 1],
         {"surgeon": "4"},
@@ -149,7 +153,7 @@ def test_multibypass140s_files_count_from_one(as_video, windows):
     )
     video, shown = opened("multibypass140")
     assert shown == ([0, 25, 50, 75] if as_video else [1, 2, 3, 4])
-    assert (video.numbers.tolist(), video.phases.tolist()) == ([1, 2, 3, 4], [0, 0, 1, 1])
+    assert (video.numbers.tolist(), video.ids("phase").tolist()) == ([1, 2, 3, 4], [0, 0, 1, 1])
 
 
 @pytest.mark.parametrize(
@@ -195,7 +199,7 @@ def test_the_real_multibypass140_labels(real_data, kind):
             for s in json.loads(video.label_file.read_text())[kind]
             if s["label_name"] not in ("out_of_body", "severe_index")
         ]
-        for second, phase in zip(video.seconds[::97], video.phases[::97], strict=True):
+        for second, phase in zip(video.seconds[::97], video.ids("phase")[::97], strict=True):
             assert phase in [s["label_id"] for s in spans if s["start"] <= 1000 * second < s["end"]]
 
 
@@ -209,12 +213,12 @@ def test_the_real_cataract101_labels(real_data):
     assert len(dataset.require_videos(dataset.ids)) == 101 and not dataset.problems
     assert dataset.classes.phases == tuple(row["Meaning"] for row in table("phases.csv"))
     for row in table("videos.csv"):
-        video = dataset.videos[f"case_{row['VideoID']}"]
+        video = dataset.videos[f"case_{row['VideoID']}"].at_rate(None)
         assert video.numbers[-1] == int(row["Frames"]) - 1
         assert (video.clock.rate, video.facts["surgeon"]) == (25, row["Surgeon"])
     for row in table("annotations.csv"):
-        video = dataset.videos[f"case_{row['VideoID']}"]
-        assert video.phases[video.numbers == int(row["FrameNo"])] == [int(row["Phase"]) - 1]
+        video = dataset.videos[f"case_{row['VideoID']}"].at_rate(None)
+        assert video.ids("phase")[video.numbers == int(row["FrameNo"])] == [int(row["Phase"]) - 1]
 
 
 def test_the_real_cholect45_labels(real_data):
@@ -223,4 +227,4 @@ def test_the_real_cholect45_labels(real_data):
     for video in dataset.videos.values():
         rows = np.loadtxt(video.label_file, int, delimiter=",")
         assert np.array_equal(video.numbers, rows[:, 0])
-        assert np.array_equal(video.triplets, rows[:, 1:])
+        assert np.array_equal(flags(video, "triplet"), rows[:, 1:])

@@ -1,7 +1,6 @@
 """Labels that may overlap, from their files to a stream."""
 
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -36,15 +35,16 @@ def test_each_form(form):
     Path(name).write_text(text)
     dataset = read_labels(Path(), "table", options)
     (video,) = dataset.require_videos(dataset.ids)
-    assert dict(zip(dataset.classes.events, video.events.T.tolist(), strict=True)) == WANTED
+    shown = video.flags("event", 2).T.tolist()
+    assert dict(zip(dataset.classes.names("event"), shown, strict=True)) == WANTED
 
 
-def test_an_empty_track_shows_no_event_up_to_the_videos_end():
+def test_events_are_known_up_to_the_videos_end_unless_its_track_is_empty():
     Path("a.anvil").write_bytes(anvil(track("events", '"primary"')))
     Path("b.csv").write_text("start,end,event\n1,2,bleeding")
     videos = read_labels(Path(), "table").videos
-    assert videos["op 1"].ending_at(2).events.tolist() == [[0], [0], [0]]
-    assert videos["b"].ending_at(2).events.tolist() == [[0], [1], [0]]
+    assert "op 1" not in videos
+    assert videos["b"].ending_at(2).flags("event", 1).tolist() == [[0], [1], [0]]
 
 
 def test_map_of_cholec80s_tools_is_scikit_learns():
@@ -78,8 +78,10 @@ def test_map_of_cholec80s_tools_is_scikit_learns():
         assert scored["by_class"][6] == {"name": "SpecimenBag", "ap": None, "frames": 0}
 
     Path("tool_annotations/v0-tool.txt").write_text("cut off")
-    video = read_labels(Path(), "cholec80").require_videos(["v0"])[0]
-    assert len(video.phases) == 1001 and not len(task_named("events").labelled(video).numbers)
+    video = read_labels(Path(), "cholec80").for_tracks(["phase"]).require_videos(["v0"])[0]
+    assert len(video.tracks["phase"].frames) == 1001 and not len(
+        task_named("events").labelled(video).numbers
+    )
 
 
 def test_from_init_to_a_stream():
@@ -102,8 +104,7 @@ def test_from_init_to_a_stream():
     segments = ["--segments", "again/labels.csv", "--threshold", 0.01]
     spirit("predict", "run", "data/v3.mp4", "--out", "p.json", *segments)
     assert results("score", "p.json", *labels)["map"] == pytest.approx(trained["map"])
-    shutil.copy("data/v3.mp4", "again")
-    assert read_labels(Path("again"), "table").classes.events == ("bleeding", "hook")
+    assert results("score", "again/labels.csv", *labels)["protocol"]["frames"] == 8
 
     stream = Stream("run")
     frames = open_frames("data/v3.mp4", size=(32, 32)).read(range(8))

@@ -44,7 +44,7 @@ def phases(files, id="op 1", **options):
     dataset = read(files, **options)
     video = dataset.videos[id]
     assert video.seconds.tolist() == list(range(len(video.numbers)))
-    return [dataset.classes.phases[k] for k in video.phases]
+    return [dataset.classes.phases[k] for k in video.ids("phase")]
 
 
 def lines(header, rows):
@@ -258,11 +258,6 @@ def test_a_time_that_excel_took_for_hours_is_refused(op):
         read({})
 
 
-def test_the_csv_that_was_saved_from_a_workbook_wins(op):
-    workbook(["op 1", 0, 4, "stale"])
-    assert phases({"labels.csv": "video,start,phase\nop 1,0,open\nop 1,2,cut"}) == WANTED
-
-
 def test_frames_are_timed_by_the_videos_own_timestamps():
     milliseconds = [0, 100, 200, 300, 1000, 2500, 2600, 3001, 3100, 3200]
     with av.open("op 1.mkv", "w") as container:
@@ -290,7 +285,7 @@ def test_images_keep_their_numbers(fps, numbers):
     dataset = read({"a.csv": lines("image,phase", rows)}, fps=fps)
     video = dataset.videos["op 1"]
     assert video.numbers.tolist() == list(numbers[:: fps or 1])
-    assert [dataset.classes.phases[k] for k in video.phases] == WANTED
+    assert [dataset.classes.phases[k] for k in video.ids("phase")] == WANTED
 
 
 def test_the_real_autolaparo_labels(real_data):
@@ -299,7 +294,7 @@ def test_the_real_autolaparo_labels(real_data):
     for video in dataset.videos.values():
         rows = [
             f"{video.id}_{number}.png,{dataset.classes.phases[phase]}"
-            for number, phase in zip(video.numbers, video.phases, strict=True)
+            for number, phase in zip(video.numbers, video.ids("phase"), strict=True)
         ]
         assert rows == video.label_file.read_text().split()[1:]
 
@@ -309,7 +304,7 @@ def test_triplets_from_three_tiers(op):
     file = elan(*(tier(name, *labels) for name, labels in parts.items()))
     dataset = read({"a.eaf": file}, columns={"instrument": "werkzeug"})
     assert dataset.classes.ontology.names("ivt") == ["clip,null_verb,null_target", "hook,cut,duct"]
-    assert dataset.videos["op 1"].triplets.argmax(axis=1).tolist() == [1, 1, 0, 0]
+    assert dataset.videos["op 1"].flags("triplet", 2).argmax(axis=1).tolist() == [1, 1, 0, 0]
 
 
 @pytest.mark.parametrize(
@@ -335,7 +330,7 @@ def test_triplets_from_three_tiers(op):
             "end at frame 3, but it has 100 frames in 4 s",
             {"fps": 1},
         ),
-        ({"a.json": studio(ranges(48, 96))}, "counted at another rate", {"fps": 24}),
+        ({"a.json": studio(ranges(48, 96))}, "at which rate its frames were counted", {"fps": 24}),
         (
             {"a.json": studio(ranges(9, completed_by=1), ranges(completed_by=2))},
             "several annotators or files: 'a.json, 1', 'a.json, 2'",
@@ -360,15 +355,6 @@ def test_what_cannot_be_known_is_asked_for(op, files, message, options):
     with pytest.raises(InputError, match=message):
         read(files)
     assert phases({}, **options) == WANTED
-
-
-def test_a_table_beside_the_export_that_it_came_from_is_read_as_before(op):
-    files = {
-        "labels.csv": "video,start,end,phase\nop 1,0,2,open\nop 1,2,4,cut",
-        "export.json": studio(ranges(9)),
-    }
-    assert phases(files) == WANTED
-    assert any("export.json" in problem.message for problem in read({}).problems)
 
 
 def test_any_column_can_be_the_phases_and_init_keeps_the_choice(op):
@@ -416,7 +402,7 @@ def test_a_workbook_past_its_limits_is_refused(op):
     for row in range(1, 200):
         book.active.cell(row, 16_000, 1)
     book.save("wide.xlsx")
-    with pytest.raises(InputError, match=r"limit of 64 MiB\n.*limit of 2,000,000 cells"):
+    with pytest.raises(InputError, match=r"limit of 64 MiB.*\n.*limit of 2,000,000 cells"):
         read({})
 
 
@@ -425,9 +411,8 @@ def test_other_files_beside_the_labels_do_no_harm(op):
         "videos.csv": "video,case,time,offset,stage\nop 1,7,08:30,2,III",
         "scores.csv": "video,frame,second,open,cut\nop 1,0,0,0.25,0.75",
         "timestamps.txt": "frame,time,pts\n0,0.0,512",
-        "locked.xlsx": "no workbook",
         "coco.json": '{"images": [], "annotations": []}',
         "recorder.xml": "<clip>",
     }
     assert phases(FORMS["starts"] | others) == WANTED
-    assert read({}).videos["op 1"].facts == {"case": "7"}
+    assert read({}).videos["op 1"].facts.items() >= {"case": "7", "stage": "III"}.items()

@@ -85,8 +85,8 @@ def test_triplets_are_learnt_only_where_somebody_looked_for_them(real_data):
     ],
 )
 def test_what_a_table_of_events_says_was_looked_at(op, table, rows):
-    write_files({"op 1.csv": table})
-    assert [row for row in printed() if ",event," in row] == [f"op 1,event,{r}" for r in rows]
+    write_files({"op 1.csv": table, "op 2.csv": "start,end,event\n0,1,hook"})
+    assert [row for row in printed() if "op 1,event," in row] == [f"op 1,event,{r}" for r in rows]
 
 
 def test_time_outside_a_cvat_task_and_under_a_models_shapes_is_unknown(op):
@@ -230,6 +230,7 @@ def test_a_copy_of_a_training_video_is_no_test_video(as_frames):
     else:
         shutil.copy(write("a.mp4"), "b.mp4")
     write_files({"labels.csv": "video,start,end,phase\na,0,4,cut\nb,0,4,cut"})
-    lists = {"task": "phases", "data.train": ["a"], "data.val": [], "data.test": ["b"]}
-    with pytest.raises(ValueError, match="a in train and b in test are the same recording"):
-        open_corpus(for_dataset(Path(), "table", lists))
+    lists = sets("data.train=[a]", "data.val=[]", "data.test=[b]")
+    cause = "a in train and b in test are the same recording"
+    assert cause in refused("init", ".", *lists)
+    assert cause in refused("train", "cholec80-timelapse", *sets("data.root=."), *lists)

@@ -17,8 +17,8 @@ def check(*rows, header="video,start,end,phase", options=()):
 
 @pytest.fixture
 def videos():
-    for id in "ab":
-        write_folder(Path(id), range(3))
+    for k, id in enumerate("ab"):
+        write_folder(Path(id), range(3), first=10 * k)
 
 
 def test_a_misspelt_class_on_400_rows(videos):

@@ -50,7 +50,7 @@ def test_several_files_are_one_labelled_recording(listing, folder):
     (recording,) = opened(training=True)
     assert recording.frames.kind == "store"
     assert indices(recording.frames) == [0, 5, 10, 15, 20, 25]
-    assert recording.video.phases.tolist() == [0, 0, 0, 1, 1, 1]
+    assert recording.video.ids("phase").tolist() == [0, 0, 0, 1, 1, 1]
     assert recording.video.facts == ({"centre": "Bern"} if listing else {})
     text = spirit("data", "check", "data", "--format", "table").stdout
     assert "no labels" not in text and "not read" not in text
@@ -59,7 +59,7 @@ def test_several_files_are_one_labelled_recording(listing, folder):
 
 def test_labels_that_count_frames_run_through_all_files():
     dataset(folder="op", labels="video,start_frame,end_frame,phase\nop,0,19,a\nop,20,29,b")
-    assert opened()[0].video.phases.tolist() == [0, 0, 0, 0, 1, 1]
+    assert opened()[0].video.ids("phase").tolist() == [0, 0, 0, 0, 1, 1]
 
 
 def test_a_change_of_any_file_or_of_their_order_is_packed_anew():

@@ -54,16 +54,16 @@ def test_an_untidy_file_gives_the_clean_files_labels(
     classes, (first, second) = read(tmp_path_factory.mktemp("table"), text)
     assert classes.ontology.names("ivt") == ["crochet,couper,foie", "pince,saisir,vésicule"]
     assert (first.id, second.id) == ("Opé 1", "b")
-    assert [np.flatnonzero(column).tolist() for column in first.triplets.T] == [
+    assert [np.flatnonzero(column).tolist() for column in first.flags("triplet", 2).T] == [
         list(range(2, 66)),
         [1, 2],
     ]
-    assert np.argwhere(second.triplets).tolist() == [[3601, 1], [3602, 1]]
+    assert np.argwhere(second.flags("triplet", 2)).tolist() == [[3601, 1], [3602, 1]]
 
 
 def test_time_that_no_interval_covers_has_no_phase(tmp_path):
     classes, (video,) = read(tmp_path, "video,start,end,phase\na,1,3,Open\na,5,6,close\n")
-    assert (video.numbers.tolist(), [classes.phases[k] for k in video.phases]) == (
+    assert (video.numbers.tolist(), [classes.phases[k] for k in video.ids("phase")]) == (
         [1, 2, 5],
         ["open", "open", "close"],
     )

@@ -35,8 +35,8 @@ class Raters(Reader):
 def ours():
     Path("raters.py").write_text(READER)
     Path("data").mkdir()
-    for id in "abc":
-        write_folder(Path("data", id), range(4))
+    for k, id in enumerate("abc"):
+        write_folder(Path("data", id), range(4), first=10 * k)
         labels = {"first": [0, 0, 1, 1], "second": [0, 1, 1, -1], "careless": [0, 1, 2, 2]}
         Path(f"data/{id}.json").write_text(json.dumps(labels))
 

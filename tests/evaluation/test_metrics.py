@@ -8,6 +8,7 @@ import pytest
 from command import results
 from hypothesis import given
 from hypothesis import strategies as st
+from labelled import flags
 from sklearn import metrics as sklearn
 from spirit.datasets.classes import published
 from spirit.datasets.records import Clock, Video
@@ -72,7 +73,8 @@ def test_triplet_metrics_equal_scikit_learns_with_ties(seed):
         ap, f1 = {}, []
         for members in groups.values():
             videos = [
-                (p.video.triplets[:, members].any(1), p.scores[:, members].max(1)) for p in pairs
+                (flags(p.video, "triplet")[:, members].any(1), p.scores[:, members].max(1))
+                for p in pairs
             ]
             if held := [(truth, scores) for truth, scores in videos if truth.any()]:
                 ap[members[0]] = np.mean([sklearn.average_precision_score(*pair) for pair in held])
@@ -86,7 +88,7 @@ def test_triplet_metrics_equal_scikit_learns_with_ties(seed):
         np.mean([ap[k] for k in ap if k < 50])
     )
     truth, scores = (
-        np.vstack([p.video.triplets for p in pairs]),
+        np.vstack([flags(p.video, "triplet") for p in pairs]),
         np.vstack([p.scores for p in pairs]),
     )
     present, ranked = truth.any(axis=0), np.argsort(-scores, kind="stable")

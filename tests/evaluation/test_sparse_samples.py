@@ -7,6 +7,7 @@ from command import refused, spirit
 from footage import write_folder
 from spirit.datasets.readers import read_labels
 from spirit.datasets.records import Video
+from spirit.datasets.tracks import Track
 from spirit.evaluation.pairs import Pair
 from spirit.inference import InputError, Predictor, Scores
 from spirit.models.weights import load_model, save_model
@@ -42,14 +43,16 @@ def test_the_terminals_timeline_gives_whole_durations():
 
 
 def test_the_reports_timeline_is_blank_only_where_nothing_is_known():
-    def ribbon(seconds, **video):
-        phases = np.zeros(len(seconds), int)
-        pair = Pair(Video("v", Path(), np.array(seconds), phases=phases, **video), None, phases)
+    def ribbon(**labels):
+        video = Video("v", Path(), **labels)
+        pair = Pair(video, None, video.ids("phase"))
         image = phase_ribbons(pair, "ab").axes[0].images[0].get_array()
         return (~np.ma.getmaskarray(image)[0]).tolist()
 
-    assert ribbon([0, 4, 8, 100, 104]) == [True] * 12 + [False] * 88 + [True] * 8
-    assert ribbon([0, 1, 4, 5], from_intervals=True) == [True, True, False, False, True, True]
+    sparse = {"numbers": [0, 4, 8, 100, 104], "phases": [0] * 5}
+    assert ribbon(**sparse) == [True] * 12 + [False] * 88 + [True] * 8
+    intervals = {"phase": Track.of([(0, 2, 0), (4, 6, 0)])}
+    assert ribbon(tracks=intervals) == [True, True, False, False, True, True]
 
 
 @pytest.mark.parametrize("video", ["=b", "-b", "'=b", "'b"])

@@ -67,7 +67,7 @@ def test_the_walk_from_a_workbook_to_an_exported_model(visit):
     page.save("Downloads")
     shutil.move(move[0].replace("~", "."), move[1])
     labels = read_labels(Path("recordings"), "table")
-    assert np.flatnonzero(np.diff(labels.videos["case4"].phases))[0] + 1 == 30
+    assert np.flatnonzero(np.diff(labels.videos["case4"].ids("phase")))[0] + 1 == 30
 
     config = Path("spirit.toml")
     edit = re.search(r"```text\n(train = \[.*?)\n```", text, re.DOTALL)[1]

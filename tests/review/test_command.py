@@ -14,6 +14,7 @@ from footage import index_of, picture, write, write_folder
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from labelled import flags
 from spirit.datasets.readers import read_labels
 from spirit.inference import Predictor
 from spirit.loader import open_frames
@@ -78,7 +79,7 @@ def test_a_review_of_other_classes_does_not_take_the_place_of_one(phase_run, tri
 def test_triplets_start_from_a_benchmarks_labels(triplet_run, triplet_data, visit):
     video = triplet_data / "videos/C1V3.mp4"
     spirit("review", triplet_run, video, "--out", "review")
-    truth = read_labels(triplet_data, "multibypass").videos["C1V3"].triplets
+    truth = flags(read_labels(triplet_data, "multibypass").videos["C1V3"], "triplet")
     assert (flags_of(videos_in()[0]["labels"], truth.shape) == truth).all()
     rows = visit("review").rows()
     assert {row[-1] for row in rows} == {"label"}

@@ -163,7 +163,7 @@ def test_overlapping_classes_are_moved_added_renamed_and_removed(page_of):
         (85, 95, "hook", "burn", "liver", "corrected"),
     ]
     dataset = read_labels(Path("downloads"), "table", model_classes=from_lists(lists, "test"))
-    assert dataset.videos["case1"].triplets.sum(axis=0).tolist() == [55, 0, 10, 10]
+    assert dataset.videos["case1"].flags("triplet", 4).sum(axis=0).tolist() == [55, 0, 10, 10]
     assert not dataset.problems
 
 

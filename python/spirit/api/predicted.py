@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from spirit.config.options import parse_options
 from spirit.config.schema import Data
+from spirit.datasets.annotations.answers import Answers
 from spirit.datasets.classes import name_key
 from spirit.datasets.clock import seconds_of
 from spirit.datasets.layout import attach_recordings
@@ -37,6 +39,7 @@ class Predicted:
 
 
 def open_predicted(path: Path, data: Data, spelling: Spelling | None) -> Predicted:
+    data = _apart_from(path, data)
     if path.suffix.lower() == ".csv" and path.is_file():
         if table := read_score_table(path):
             return _from_scores(path, data, *table)
@@ -54,6 +57,16 @@ def open_predicted(path: Path, data: Data, spelling: Spelling | None) -> Predict
     if task.is_exclusive and not (about or dataset.has_class_lists):
         source = _whatever_the_order(source, path, dataset, task, spelling)
     return Predicted(dataset, task, source, about)
+
+
+def _apart_from(predictions: Path, data: Data) -> Data:
+    """Keep predictions that lie in a folder of label files from being read as labels."""
+    path, root = predictions.resolve(), data.root and data.root.resolve()
+    if data.format != "table" or not root or root not in path.parents:
+        return data
+    ignored = parse_options(Answers, data.format_options, "data.format_options").ignore
+    options = data.format_options | {"ignore": [*ignored, path.relative_to(root).as_posix()]}
+    return data.model_copy(update={"format_options": options})
 
 
 def _labels(data: Data, classes: Classes | None = None) -> Dataset:

@@ -120,7 +120,7 @@ def holds_labels(sheet: Sheet, named: Named) -> bool:
     if sheet.path.stem.lower() == "videos" and "video" in has:
         # It may have any further columns. Only labels give a video several times.
         videos = [cells[sheet.places["video"]] for cells in sheet.cells.values()]
-        is_timed = bool(has & _TIMES and keys & _LABEL_KEYS)
+        is_timed = bool(has & _TIMES and keys & _LABEL_KEYS) and "files" not in keys
         return is_timed and (len(set(videos)) < len(videos) or len(keys) <= 4)
     if "video" in has and keys & {"phase", *PARTS}:
         return True

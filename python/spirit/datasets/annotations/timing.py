@@ -120,13 +120,13 @@ class Timing:
         count = self.videos.file_numbers(video)[-1] + 1
         if stated := self.videos.stated_fps():
             return float(count / stated)
-        for rate in _VIDEO_RATES:
-            if abs(count / rate - stop) <= max(stop / 100, 0.5):
-                raise InputError(
-                    f"{table.path}: the labels of {video} end at {stop:.10g} s, and its files are "
-                    f"numbered up to {count - 1}. Give {setting('fps', rate)} if they count at "
-                    f"that rate, or {setting('fps', 1)} if they count seconds"
-                )
+        rate = min(_VIDEO_RATES, key=lambda rate: abs(count / rate - stop))
+        if count > 4 * stop and abs(count / rate - stop) <= max(stop / 100, 0.5):
+            raise InputError(
+                f"{table.path}: the labels of {video} end at {stop:.10g} s, and its files are "
+                f"numbered up to {count - 1}. Give {setting('fps', rate)} if they count at that "
+                f"rate, or {setting('fps', 1)} if they count seconds"
+            )
         return count
 
     def _frame_times(

@@ -45,6 +45,11 @@ class Reader(base.Reader):
         # Predictions count if they are all that was asked for, and are no part of a dataset.
         is_asked_for = bool(named) or not videos.ids
         predictions = self.with_predictions and is_asked_for and _all_reviews(found, named)
+        if not predictions and all(s.maker == "model" for one in labellings for s in one.spans):
+            raise InputError(
+                f"{labellings[0].path}: holds only a model's predictions, which are no labels. "
+                "Check them with `spirit review`"
+            )
         labeller = Labeller(dataset, labellings, self._listed_classes(dataset), predictions)
         labeller.report_unlisted()
         dataset.classes = labeller.classes
