@@ -55,7 +55,7 @@ class Visit:
         """Save, and return the rows as (start, end, labels..., source)."""
         with self.save("downloads").open(encoding="utf-8-sig", newline="") as file:
             _, *rows = csv.reader(file)
-        return [(int(row[1]), int(row[2]), *row[3:-1]) for row in rows]
+        return [(float(row[1]), float(row[2]), *row[3:-1]) for row in rows]
 
     def picture(self):
         """Return the video's frame on screen, once it has been sought."""

@@ -8,6 +8,7 @@ from footage import colour_error, index_of, picture, write
 from spirit.datasets.classes import from_lists
 from spirit.datasets.readers import read_labels
 from spirit.loader import open_frames
+from spirit.predictions.scores import Scores
 from spirit.review.copies import write_copy
 from spirit.review.page import Page, Reviewed
 from spirit.tasks import task_named
@@ -28,7 +29,7 @@ def copy(tmp_path_factory):
     folder = tmp_path_factory.mktemp("copy")
     frames = [picture(k, 96, 48) for k in range(2500)]
     video = write(folder / "a.mp4", frames=frames, matrix="ITU709")
-    write_copy(open_frames(video), np.arange(100), np.arange(100), folder / "copy.mp4")
+    write_copy(open_frames(video), Scores(np.arange(100), np.arange(100), None), folder / "copy.mp4")
     return folder / "copy.mp4"
 
 

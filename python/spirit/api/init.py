@@ -11,7 +11,7 @@ from spirit.datasets.layout import attach_recordings
 from spirit.datasets.rates import check_rate, suitable_rate
 from spirit.datasets.recordings import announce, open_labels
 from spirit.datasets.records import Dataset
-from spirit.datasets.splits import PARTS, SPLIT_KEYS, leaks, make_split
+from spirit.datasets.splits import PARTS, SPLIT_KEYS, copy_leaks, leaks, make_split
 from spirit.errors import InputError, log, some
 from spirit.plugins import file_of, with_file
 from spirit.tasks import all_tasks, task_named, tasks_of
@@ -107,7 +107,7 @@ def starter_config(data: Data, name: str | None) -> str:
     elif not set(listed) <= set(dataset.ids):
         # Part of a benchmark cannot have its official split.
         split = make_split(dataset, data.model_copy(update={"split": "random"}))
-    if found := leaks(dataset, split.lists):
+    if found := leaks(dataset, split.lists) + copy_leaks(dataset, split.lists):
         raise InputError(found[0])
     chose_val = split.official or data.model_fields_set & {"val", "val_share", "split_file"}
     lists = split.lists

@@ -14,7 +14,7 @@ from spirit.datasets.layout import attach_recordings
 from spirit.datasets.rates import check_rate
 from spirit.datasets.records import Dataset, Integers, Video, plural
 from spirit.datasets.sampling import Recording, Sampling, join, open_source, read_ends, source_of
-from spirit.datasets.splits import Split, leaks
+from spirit.datasets.splits import Split, copy_leaks, leaks
 from spirit.datasets.tracks import Track
 from spirit.errors import counted, some
 from spirit.loader import Frames, LoaderError, open_frames
@@ -152,7 +152,7 @@ def check_coverage(dataset: Dataset, split: Split | None) -> None:
     videos = {video.id: video for video in agreeing(dataset)}
     groups = {f"centre {name}": group for name, group in by_centre(list(videos.values())).items()}
     if split:
-        for leak in leaks(dataset, split.lists):
+        for leak in leaks(dataset, split.lists) + copy_leaks(dataset, split.lists):
             dataset.error(leak)
         for part, ids in split.lists.items():
             if absent := [id for id in ids if id not in dataset.ids]:

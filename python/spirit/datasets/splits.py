@@ -81,7 +81,7 @@ def _notice_unused(data: Data, split: str, *used: str) -> None:
 
 
 def leaks(dataset: Dataset, lists: Lists) -> list[str]:
-    """Describe every video, case and recording that is in two parts."""
+    """Describe every video and case that is in two parts."""
     found = []
     first: dict[str, tuple[str, str]] = {}
     seen: dict[str, str] = {}
@@ -94,13 +94,18 @@ def leaks(dataset: Dataset, lists: Lists) -> list[str]:
             elif other_part != part:
                 found.append(f"{other} in {other_part} and {id} in {part} show the same case")
             seen[id] = part
-    for one, other in copies(dataset.videos[id] for id in seen if id in dataset.videos):
-        if seen[one] != seen[other]:
-            found.append(
-                f"{one} in {seen[one]} and {other} in {seen[other]} are the same recording, byte "
-                "for byte. Keep one, or give both the same case in videos.csv"
-            )
     return found
+
+
+def copy_leaks(dataset: Dataset, lists: Lists) -> list[str]:
+    """Describe every recording that is in two parts under different names."""
+    parts = {id: part for part, ids in lists.items() for id in ids if id in dataset.videos}
+    return [
+        f"{one} in {parts[one]} and {other} in {parts[other]} are the same recording, byte for "
+        "byte. Keep one, or give both the same case in videos.csv"
+        for one, other in copies(dataset.videos[id] for id in parts)
+        if parts[one] != parts[other]
+    ]
 
 
 def official_tests(dataset: Dataset) -> dict[str, list[str]]:

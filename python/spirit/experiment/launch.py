@@ -46,6 +46,9 @@ def launch(
         first = plan(variants[0].config, trust_code)
         if out:
             check_datasets(Run(out), variants, first, trust_code)
+        # A run that has begun may always be finished.
+        if not (out and Run(out).holds_work):
+            first.refuse_copies()
 
         # Only now is torch imported, which takes seconds.
         from spirit.experiment.checks import check_memory, check_parts
@@ -94,6 +97,8 @@ def _train_all(
             continue
         log.info("Run %d of %d: %s", k, len(variants), variant.folder)
         corpus = plan(with_kept_code(variant.config, run.folder), trust_code)
+        if not run.holds_work:
+            corpus.refuse_copies()
         corpus.check_recordings(decode=["test"])
         notice_unread(variant, corpus.dataset.classes)
         with noting_unreadable(run, corpus, whole):

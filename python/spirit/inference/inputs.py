@@ -120,8 +120,6 @@ def _likely_rate(path: Path, numbers: Integers, card: Card) -> float:
             f"one a second; give their rate with {_OPTION}"
         )
     if card.label_fps > 1:
-        if trained == card.label_fps and step < 2:
-            return trained
         raise InputError(f"{path}: say how many of its file numbers make a second, with {_OPTION}")
     if trained <= 2:
         if step >= 2:

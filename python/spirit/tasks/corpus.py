@@ -15,7 +15,7 @@ from spirit.datasets.problems import Problem, distinct
 from spirit.datasets.recordings import check_recordings, open_dataset, open_recordings, sampling_of
 from spirit.datasets.records import Classes, Dataset, Video, plural
 from spirit.datasets.sampling import Recording
-from spirit.datasets.splits import PARTS, Split, leaks, make_split, spelt
+from spirit.datasets.splits import PARTS, Split, copy_leaks, leaks, make_split, spelt
 from spirit.errors import InputError, Lacking, log, some
 from spirit.loader import Frames
 from spirit.tasks import task_named
@@ -102,6 +102,10 @@ class Corpus:
         """Open every part, and pack what training reads."""
         for part in reversed(PARTS):
             self.recordings(part)
+
+    def refuse_copies(self) -> None:
+        if found := copy_leaks(self.dataset, self.split.lists):
+            raise InputError("\n".join(found[:8]))
 
     def check_recordings(self, parts: Sequence[str] = PARTS, decode: Sequence[str] = ()) -> None:
         """Raise the error of every video that is cut off, unreadable or lacks a labelled frame.
