@@ -1,6 +1,7 @@
 """Labels at more than one a second, from their file to everything that a model gives."""
 
 import csv
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,7 @@ def gestures(seed):
 
 def table(ids, video):
     edges = [0, *np.flatnonzero(np.diff(ids)) + 1, len(ids)]
-    spans = zip(edges, edges[1:], strict=False)
+    spans = pairwise(edges)
     return "".join(f"{video},{a / 5},{b / 5},{GESTURES[ids[a]]}\n" for a, b in spans)
 
 

@@ -16,7 +16,6 @@ from labelled import printed, write_files
 from spirit.config.settings import for_dataset
 from spirit.datasets.readers import read_labels
 from spirit.datasets.recordings import open_dataset, open_recordings
-from spirit.tasks.corpus import open_corpus
 from test_label_files import BORIS_8, cvat, ranges, studio, tag
 
 PHASES = "video,start,end,phase\nop 1,0,2,open\nop 1,2,4,cut"

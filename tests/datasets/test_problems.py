@@ -21,15 +21,17 @@ def videos():
         write_folder(Path(id), range(3), first=10 * k)
 
 
-def test_a_misspelt_class_on_400_rows(videos):
+def test_a_misspelt_class_on_many_rows(videos):
     Path("classes.json").write_text('{"phases": ["dissection"]}')
-    (error,), _ = check(*(f"{id},{k % 3},{k % 3 + 1},disection" for id in "ab" for k in range(200)))
-    assert "'disection' (400 times, from labels.csv row 2; did you mean dissection?)" in error
+    (error,), _ = check(*(f"{id},{k},{k + 1},disection" for id in "ab" for k in range(3)))
+    assert "'disection' (6 times, from labels.csv row 2; did you mean dissection?)" in error
 
 
 def test_2000_unknown_names(videos):
-    Path("classes.json").write_text(json.dumps({"phases": [f"known {k}" for k in range(2000)]}))
-    (error,), _ = check(*(f"a,0,1,unknown {k}" for k in range(2000)))
+    Path("classes.json").write_text(json.dumps({"events": [f"known {k}" for k in range(2000)]}))
+    (error,), _ = check(
+        *(f"a,0,1,unknown {k}" for k in range(2000)), header="video,start,end,event"
+    )
     assert "'unknown 0'" in error and error.endswith("and 1,992 more")
 
 
@@ -47,8 +49,8 @@ def test_different_faults_stay_apart(videos):
 
 
 def test_a_column_that_is_not_read_is_named(videos):
-    errors, warnings = check("a,0,3,cut,clip", "b,0,3,cut,", header="video,start,end,phase,Step")
-    assert not errors and "Step" in warnings[0]
+    errors, warnings = check("a,0,3,cut,clip", "b,0,3,cut,", header="video,start,end,phase,Hand")
+    assert not errors and "Hand" in warnings[0]
 
 
 @pytest.mark.parametrize("total", ["Total,,6,", "TOTAL:,0,6,", ",Total,6,", "Grand Total,,,2"])

@@ -115,7 +115,7 @@ def phase_pair(truth, predicted, rate=1, scores=None):
     video = Video(
         "v", Path(), np.arange(len(truth)), phases=np.array(truth), clock=Clock(Fraction(rate))
     )
-    return Pair(video, scores, np.array(predicted))
+    return Pair(video.at_rate(rate), scores, np.array(predicted))
 
 
 @given(seeds)

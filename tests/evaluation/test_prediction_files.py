@@ -148,7 +148,7 @@ def test_predictions_numbered_by_the_second_meet_labels_numbered_by_the_frame():
     save_phases("p", LATE, 1)
     scored = spirit(*CHOLEC80, "--relaxed", 10, "--json")
     assert json.loads(scored.stdout)["accuracy"] == 280 / 300
-    assert "taken as seconds" in scored.stderr
+    assert "taken to count samples" in scored.stderr
     save_phases("p", LATE[:200], 1)
     assert "check its numbering" in refused(*CHOLEC80, "--overlap")
 
@@ -195,6 +195,13 @@ def test_triplets_as_arrays_score_as_json_does(triplet_run, triplet_data):
     assert got == pytest.approx(expected)
 
 
+def test_an_array_at_five_a_second_meets_labels_at_one():
+    save_phases("labels", TRUTH, 25)
+    Path("p").mkdir()
+    np.save("p/video01.npy", np.repeat(LATE, 5))
+    assert results(*CHOLEC80)["accuracy"] == pytest.approx(np.mean(LATE == TRUTH))
+
+
 class Marker:
     def __reduce__(self):
         return Path.touch, (Path("unpickled"),)
@@ -212,7 +219,7 @@ class Marker:
         (lambda: np.save("p/video01.npy", np.where(LATE == 2, np.nan, LATE)), "NaN .* row 200"),
         (lambda: np.save("p/video01.npy", LATE / 4), "has phase '0.25'"),
         (lambda: np.savez("p/video01.npz", a=LATE, b=TRUTH), "call the predictions `scores`"),
-        (lambda: np.save("p/video01.npy", np.repeat(LATE, 5)), "another rate"),
+        (lambda: np.save("p/video01.npy", LATE[:20]), "another rate"),
     ],
 )
 def test_faulty_arrays_are_named(save, cause):

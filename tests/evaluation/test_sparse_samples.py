@@ -61,9 +61,9 @@ def test_segments_read_back_whatever_the_names(video):
     write_segments(Path("s.csv"), {video: scores([0, 2], [0, 1])}, ["phase"], names, None)
     cells = [cell for row in csv.reader(Path("s.csv").read_text().splitlines()) for cell in row]
     assert not any(cell.startswith(("=", "+", "-", "@")) for cell in cells)
-    dataset = read_labels(Path(), "table")
+    dataset = read_labels(Path("s.csv"), "table", with_predictions=True)
     (labels,) = dataset.require_videos([video])
-    assert [dataset.classes.phases[id] for id in labels.phases] == ["+cut"] * 2 + ["'@seal"] * 2
+    assert [dataset.classes.phases[id] for id in labels.tracks["phase"].ids] == ["+cut", "'@seal"]
 
 
 @pytest.fixture(scope="module")

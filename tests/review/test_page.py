@@ -29,7 +29,9 @@ def copy(tmp_path_factory):
     folder = tmp_path_factory.mktemp("copy")
     frames = [picture(k, 96, 48) for k in range(2500)]
     video = write(folder / "a.mp4", frames=frames, matrix="ITU709")
-    write_copy(open_frames(video), Scores(np.arange(100), np.arange(100), None), folder / "copy.mp4")
+    write_copy(
+        open_frames(video), Scores(np.arange(100), np.arange(100), None), folder / "copy.mp4"
+    )
     return folder / "copy.mp4"
 
 

@@ -140,8 +140,9 @@ def _numbers_of_rows(
         if count == len(numbers):
             return numbers
     from_start = sampled.clock.number(np.arange(count), fps)
-    is_open = any(np.isinf(track.ends).any() for track in whole.tracks.values())
-    if count == samples or (is_open and count > samples):
+    # The last label may last for several samples, or to the end of a recording that is not here.
+    end = max(track.ends.max(initial=0) for track in whole.tracks.values())
+    if samples <= count <= max(samples, end * fps):
         return from_start
     noun = "seconds" if fps == 1 else "samples"
     mismatch = (
