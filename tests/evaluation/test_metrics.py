@@ -14,7 +14,7 @@ from spirit.datasets.classes import published
 from spirit.datasets.records import Clock, Video
 from spirit.evaluation.pairs import Pair
 from spirit.reports.comparison import compare
-from spirit.tasks.phases.metrics import edit_score, phase_results
+from spirit.tasks.phases.metrics import edit_score, phase_results, segment_f1
 from spirit.tasks.triplets.metrics import triplet_results
 
 ONTOLOGY = published("cholect50").ontology
@@ -49,6 +49,14 @@ def test_phase_scores_match_the_reference(real_data):
     for want, found in ((expected.pop("pooled"), got["pooled"]), (expected, got)):
         assert {key: found[key] for key in want} == pytest.approx(want, abs=1e-5)
     assert got["map"] is None
+
+
+def test_gesture_scores_match_their_authors(real_data):
+    folder = real_data / "scoring/gestures"
+    expected = json.loads((folder / "expected.json").read_text())
+    got = results("score", folder / "predictions", "--data", folder / "truth", "--format", "table")
+    for key, want in expected.items():
+        assert got[key] == pytest.approx(want, abs=1e-9)
 
 
 def triplet_pairs(seed, lengths=(30, 7, 12)):
@@ -161,6 +169,24 @@ def test_the_edit_score_compares_orders_of_segments(truth, predicted, score):
     assert edit_score(
         np.array([*truth.encode()]), np.array([*predicted.encode()])
     ) == pytest.approx(score)
+
+
+@pytest.mark.parametrize(
+    ("truth", "predicted", "scores"),
+    [
+        ("aabb", "aabb", [1, 1, 1]),
+        ("aabb", "bbaa", [0, 0, 0]),
+        # The second piece of a split segment is a false alarm.
+        ("aaaaa", "aabaa", [2 / 4, 2 / 4, 0]),
+        # Overlaps of 1/5 and of exactly 1/2.
+        ("aaaaabbbb", "accccccbb", [4 / 5, 2 / 5, 2 / 5]),
+        # One prediction finds one of the segments that it spans.
+        ("aabaaa", "aaaaaa", [2 / 4, 2 / 4, 2 / 4]),
+    ],
+)
+def test_segmental_f1_matches_each_true_segment_once(truth, predicted, scores):
+    ids = (np.array([*text.encode()]) for text in (truth, predicted))
+    assert segment_f1(*ids) == pytest.approx(scores)
 
 
 def test_relaxing_gives_no_precision_to_a_phase_that_was_never_found():

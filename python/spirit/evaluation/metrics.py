@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,21 @@ def overall(per_video: Floats) -> float:
 def centre_rows(centres: Sequence[str | None]) -> dict[str, list[int]]:
     names = sorted({centre for centre in centres if centre})
     return {name: [k for k, centre in enumerate(centres) if centre == name] for name in names}
+
+
+def nested(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Group dotted names: {"segment_f1.10": x} -> {"segment_f1": {"10": x}}."""
+    groups: dict[str, Any] = {}
+    for name, value in values.items():
+        group, _, key = name.rpartition(".")
+        (groups.setdefault(group, {}) if group else groups)[key] = value
+    return groups
+
+
+def named(values: Mapping[str, Any], name: str) -> Any:
+    """Look up a metric by its dotted name. Results that were stored without it give None."""
+    group, _, key = name.rpartition(".")
+    return (values.get(group) or {} if group else values).get(key)
 
 
 def plain(value: Any) -> Any:

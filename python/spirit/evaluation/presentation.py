@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from spirit.evaluation.metrics import named
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.tables import Cell, Score, Table
 
@@ -74,14 +75,14 @@ class Presentation(ABC):
 
 
 def score_row(name: str, values: Mapping[str, Any], keys: Mapping[str, str]) -> list[Cell]:
-    return [name, *(Score(values.get(key)) for key in keys)]
+    return [name, *(Score(named(values, key)) for key in keys)]
 
 
 def interval_rows(intervals: Mapping[str, Any], keys: Mapping[str, str]) -> list[list[Cell]]:
-    if not any(intervals.values()):
+    ends = [named(intervals, key) for key in keys]
+    if not any(ends):
         return []
-    low, high = ({key: ends and ends[side] for key, ends in intervals.items()} for side in (0, 1))
     return [
-        score_row("  95% interval, from", low, keys),
-        score_row("  95% interval, to", high, keys),
+        [f"  95% interval, {word}", *(Score(pair and pair[side]) for pair in ends)]
+        for side, word in enumerate(("from", "to"))
     ]

@@ -36,11 +36,14 @@ def compare(a: Results, b: Results, metric: str | None = None) -> dict[str, Any]
         raise InputError(f"a paired test needs the same videos, but only one scores {some(odd)}")
     if a["protocol"]["frames"] != b["protocol"]["frames"] or _left_out(a) != _left_out(b):
         raise InputError("the two were scored on different frames of these videos")
-    choices = list(next(iter(a["by_video"].values())))
+    choices = list(presentation_of(a).metrics)
     metric = metric or presentation_of(a).main_metric
     if metric not in choices:
         raise InputError(f"--metric must be one of {', '.join(choices)} for {task_of(a)}")
-    scores = {id: (a["by_video"][id][metric], b["by_video"][id][metric]) for id in a["by_video"]}
+    scores = {
+        id: tuple(metrics.named(side["by_video"][id], metric) for side in (a, b))
+        for id in a["by_video"]
+    }
     videos = {
         id: {"a": x, "b": y, "difference": x - y}
         for id, (x, y) in scores.items()

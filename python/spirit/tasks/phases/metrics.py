@@ -10,10 +10,12 @@ import numpy as np
 from spirit.datasets.records import Integers
 from spirit.evaluation import metrics
 from spirit.evaluation.intervals import score_interval
-from spirit.evaluation.metrics import Flags, Floats, average_precision, mean, overall
+from spirit.evaluation.metrics import Flags, Floats, average_precision, mean, nested, overall
 from spirit.evaluation.pairs import Pair
 
 PER_PHASE = ("precision", "recall", "jaccard", "f1")
+# The least intersection over union, in percent, at which a predicted segment is right.
+SEGMENT_OVERLAPS = (10, 25, 50)
 
 
 def relax(truth: Integers, predicted: Integers, times: Floats, tolerance: float) -> Integers:
@@ -36,10 +38,33 @@ def relax(truth: Integers, predicted: Integers, times: Floats, tolerance: float)
     return relaxed
 
 
+def _segments(ids: Integers) -> tuple[Integers, Integers, Integers]:
+    """Return the phase, first row and end of each stretch of one phase."""
+    starts = np.flatnonzero(np.append(True, np.diff(ids) != 0))
+    return ids[starts], starts, np.append(starts[1:], len(ids))
+
+
+def segment_f1(truth: Integers, predicted: Integers) -> Floats:
+    """Return the F1 of segments at each of `SEGMENT_OVERLAPS` (Lea et al., 2017).
+
+    A predicted segment points to the true one of its phase that it overlaps best. Each true
+    segment is found once, and any other that points to it is a false alarm.
+    """
+    phases, starts, ends = _segments(truth)
+    said = list(zip(*_segments(predicted), strict=True))
+    found = np.zeros((len(phases), len(SEGMENT_OVERLAPS)), bool)
+    for phase, start, end in said:
+        met = slice(np.searchsorted(ends, start, "right"), np.searchsorted(starts, end))
+        shared = np.minimum(ends[met], end) - np.maximum(starts[met], start)
+        union = np.maximum(ends[met], end) - np.minimum(starts[met], start)
+        overlaps = np.where(phases[met] == phase, shared / union, 0)
+        found[met.start + overlaps.argmax()] |= overlaps.max() >= np.divide(SEGMENT_OVERLAPS, 100)
+    return 2 * found.sum(axis=0) / (len(phases) + len(said))
+
+
 def edit_score(truth: Integers, predicted: Integers) -> float:
     """Return 1 - the Levenshtein distance between the orders of segments, over the longer's."""
-    orders = (ids[np.append(True, np.diff(ids) != 0)] for ids in (truth, predicted))
-    short, long = sorted(orders, key=len)
+    short, long = sorted((_segments(ids)[0] for ids in (truth, predicted)), key=len)
     row = steps = np.arange(len(long) + 1)
     for k, phase in enumerate(short, 1):
         row = np.append(k, np.minimum(row[1:] + 1, row[:-1] + (long != phase)))
@@ -69,10 +94,11 @@ def video_scores(
         Each metric as [videos, phases] or [videos, 1]; the confusion of all frames; and [phases],
         whether any frame that was predicted as the phase is right or forgiven.
     """
-    confusions, edits, found = [], [], []
+    confusions, edits, segment_scores, found = [], [], [], []
     for pair in pairs:
         truth, predicted = pair.video.ids("phase"), np.asarray(pair.phases)
         edits.append([edit_score(truth, predicted)])
+        segment_scores.append(segment_f1(truth, predicted))
         relaxed = predicted
         if tolerance:
             times = pair.video.numbers / float(pair.video.clock.rate)
@@ -83,6 +109,8 @@ def video_scores(
     accuracy = np.trace(confusion, axis1=1, axis2=2) / confusion.sum(axis=(1, 2))
     per_phase = _from_confusion(confusion, np.array(found))
     table = {"accuracy": accuracy[:, None], **per_phase, "edit": np.array(edits)}
+    for overlap, scores in zip(SEGMENT_OVERLAPS, np.transpose(segment_scores), strict=True):
+        table[f"segment_f1.{overlap}"] = scores[:, None]
     return table, confusion.sum(axis=0), np.any(found, axis=0)
 
 
@@ -93,7 +121,7 @@ def _commonest_phase(
     phase = int(np.argmax(frames))
     guesses = [Pair(pair.video, None, np.full(len(pair.video.numbers), phase)) for pair in pairs]
     table, _, _ = video_scores(guesses, len(names), tolerance)
-    return {"name": names[phase]} | {metric: overall(values) for metric, values in table.items()}
+    return {"name": names[phase]} | nested({key: overall(values) for key, values in table.items()})
 
 
 def phase_results(
@@ -117,8 +145,8 @@ def phase_results(
         table["map"] = np.array(list(map(average_precision, hot, scores)))
         pooled["map"] = mean(average_precision(np.concatenate(hot), np.concatenate(scores)))
 
-    def summary(rows: list[int] | slice) -> dict[str, float]:
-        return {name: overall(values[rows]) for name, values in table.items()}
+    def summary(rows: list[int] | slice) -> dict[str, Any]:
+        return nested({name: overall(values[rows]) for name, values in table.items()})
 
     per_phase = {name: mean(table[name], axis=0) for name in (*PER_PHASE, "map")}
     centres = metrics.centre_rows([pair.centre for pair in pairs])
@@ -132,7 +160,7 @@ def phase_results(
         },
         **summary(slice(None)),
         "pooled": pooled,
-        "interval": {name: score_interval(values) for name, values in table.items()},
+        "interval": nested({name: score_interval(values) for name, values in table.items()}),
         "by_video": {pair.video.id: summary([k]) for k, pair in enumerate(pairs)},
         "by_centre": {
             name: {"videos": len(rows)} | summary(rows) for name, rows in centres.items()

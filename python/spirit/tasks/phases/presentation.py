@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from spirit.evaluation.metrics import named
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.presentation import (
     Captioned,
@@ -27,6 +28,9 @@ PHASE_TITLES = {
     "f1": "F1",
     "map": "mAP",
     "edit": "Edit",
+    "segment_f1.10": "F1@10",
+    "segment_f1.25": "F1@25",
+    "segment_f1.50": "F1@50",
 }
 
 
@@ -36,7 +40,7 @@ class PhasePresentation(Presentation):
     box_title = bar_title = "F1 per phase"
 
     def headline(self, results: Results) -> dict[str, float | None]:
-        return {title: results[key] for key, title in self.metrics.items()}
+        return {title: named(results, key) for key, title in self.metrics.items()}
 
     def scored_classes(self, protocol: Mapping[str, Any]) -> str:
         return f"{protocol['classes_counted']} phases"
@@ -55,9 +59,7 @@ class PhasePresentation(Presentation):
         return [Table("", ["%", *keys.values()], rows)]
 
     def class_table(self, results: Results) -> Table:
-        keys = {
-            key: title for key, title in self.metrics.items() if key not in ("accuracy", "edit")
-        }
+        keys = {key: title for key, title in self.metrics.items() if key in results["by_class"][0]}
         rows = [[*score_row(row["name"], row, keys), row["frames"]] for row in results["by_class"]]
         return Table("By phase", ["Phase", *keys.values(), "Frames"], rows)
 
