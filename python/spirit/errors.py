@@ -13,9 +13,17 @@ log = logging.getLogger("spirit")
 
 
 class Notices(logging.Handler):
-    """Writes progress, notices and errors to standard error."""
+    """Writes progress, notices and errors to standard error. A command says each notice once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.said: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno == logging.WARNING:
+            if record.getMessage() in self.said:
+                return
+            self.said.add(record.getMessage())
         lead = {logging.WARNING: "Notice: ", logging.ERROR: "Error: "}.get(record.levelno, "")
         print(lead + record.getMessage(), file=sys.stderr, flush=True)
 
@@ -26,6 +34,10 @@ def is_first_process() -> bool:
 
 def show_notices() -> None:
     """Let a program see what the command shows, unless it has set up logging itself."""
+    for handler in log.handlers:
+        # A command keeps its handler to its end. Each call of a program is as a new command.
+        if isinstance(handler, Notices) and log.propagate:
+            handler.said.clear()
     if not log.hasHandlers():
         log.addHandler(Notices())
         if log.level == logging.NOTSET:

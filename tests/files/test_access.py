@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from command import sets, spirit
 from footage import write_folder
-from mishaps import FROZEN, HERE, TRIPLETS
+from mishaps import FROZEN, HERE, PHASES, TRIPLETS
 from spirit.files import replacing
 from spirit.loader import open_frames
 
@@ -59,9 +59,10 @@ def test_every_command_keeps_private_videos_private(five_videos):
         "features run data/a.mp4 --out out",
         "data pack data/a.mp4 --out out/a.frames",
         "data check data --format table --contact-sheet out/sheet.png",
-        "eval run --mistakes 2 --out out/eval",
     ):
         spirit(*line.split())
+    spirit(*PHASES, *HERE, "--out", "phases")
+    spirit("eval", "phases", "--mistakes", 2, "--out", "out/eval")
     open_frames("data/a.mp4", 2).pack()
     endings = ".frames", ".mp4", ".png", ".npz", ".tokens.npy", "report.html"
     for ending in endings:

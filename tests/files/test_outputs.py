@@ -24,7 +24,7 @@ MINE = "video,start,end,phase\na,0,1,mine\n"
 @pytest.fixture
 def words(phase_run, phase_data):
     write("a.mp4", 50)
-    known = {"RUN": phase_run, "DATA": phase_data}
+    known = {"RUN": phase_run, "DATA": phase_data, "PREDICTED": phase_run / "eval/test/predictions"}
     return lambda line: [known.get(word, word) for word in line.split()]
 
 
@@ -40,6 +40,10 @@ def words(phase_run, phase_data):
         ("predict RUN a.mp4 --out p.json --overlay o", "a-overlay.mp4"),
         ("features RUN a.mp4 --out o", "a.npz"),
         ("summary DATA --out o", "cases.csv"),
+        ("eval RUN --out o", "results.json"),
+        ("table RUN --out o", "table.csv"),
+        ("score PREDICTED --data DATA --format table --report o/index.html", "index.html"),
+        ("data check DATA --format table --quick --contact-sheet o/a.png", "a.png"),
         ("review RUN a.mp4 --out o", "index.html"),
     ],
 )
@@ -58,7 +62,7 @@ def test_every_command_that_writes_where_it_is_told_can_be_told_to_overwrite():
             yield from commands(command) if isinstance(command, click.Group) else [command]
 
     flags = {c.name: {name for p in c.params for name in p.opts} for c in commands(main)}
-    writing = {name for name in flags if flags[name] & {"--out", "--contact-sheet"}}
+    writing = {name for name in flags if flags[name] & {"--out", "--contact-sheet", "--report"}}
     # These never replace a file that is not a run's or a store.
     assert {name for name in writing if "--overwrite" not in flags[name]} == {
         "init",

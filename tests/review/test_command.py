@@ -18,6 +18,7 @@ from labelled import flags
 from spirit.datasets.readers import read_labels
 from spirit.inference import Predictor
 from spirit.loader import open_frames
+from spirit.predictions.scores import Scores
 from spirit.review import stretches
 from spirit.review.copies import write_copy
 
@@ -126,9 +127,8 @@ def test_the_copy_is_cropped_and_joined_as_the_model_saw_it():
         return [np.pad(picture(k), ((16, 16), (32, 32), (0, 0))) for k in numbers]
 
     parts = [write(f"{k}.mp4", frames=bordered(range(k, k + 50))) for k in (0, 50)]
-    write_copy(
-        open_frames(parts, crop=(16, 32, 128, 192)), np.arange(4), np.arange(4), Path("copy.mp4")
-    )
+    crop = 16, 32, 128, 192
+    write_copy(open_frames(parts, crop=crop), Scores(*[np.arange(4)] * 3), Path("copy.mp4"))
     frames = decoded("copy.mp4")
     assert [index_of(frames[second]) for second in (0, 1, 2, 2.2, 3)] == [0, 25, 50, 55, 75]
     assert frames[0].shape == (128, 192, 3)
@@ -137,7 +137,7 @@ def test_the_copy_is_cropped_and_joined_as_the_model_saw_it():
 def test_the_copy_of_sparse_frames_keeps_their_times():
     numbers = np.array([100, 200, 500])
     write_folder(Path("frames"), [100, 101, 200, 500])
-    write_copy(open_frames("frames"), numbers // 25, numbers, Path("copy.mp4"))
+    write_copy(open_frames("frames"), Scores(numbers, numbers // 25, numbers), Path("copy.mp4"))
     shown = {time: index_of(frame) for time, frame in decoded("copy.mp4").items()}
     assert shown == {0: 0, 4: 100, 8: 200, 20: 500}
     assert decoded("copy.mp4")[4].shape == (32, 48, 3)

@@ -9,7 +9,7 @@ from spirit.datasets.classes import from_lists
 from spirit.datasets.readers import read_labels
 from spirit.loader import open_frames
 from spirit.predictions.scores import Scores
-from spirit.review.copies import write_copy
+from spirit.review.copies import Copy, write_copy
 from spirit.review.page import Page, Reviewed
 from spirit.tasks import task_named
 
@@ -38,9 +38,9 @@ def copy(tmp_path_factory):
 @pytest.fixture
 def page_of(copy, visit):
     def open_page(task, lists, values, labels=None, ids=("case1",), recording="first"):
-        Path("review").mkdir(exist_ok=True)
-        Path("review/copy.mp4").write_bytes(copy.read_bytes())
-        videos = [Reviewed(id, recording + id, "copy.mp4", values, labels) for id in ids]
+        Path("review/videos").mkdir(parents=True, exist_ok=True)
+        (played := Path("review/videos/copy.mp4")).write_bytes(copy.read_bytes())
+        videos = [Reviewed(id, recording + id, Copy(played), values, labels) for id in ids]
         threshold = None if task == "phases" else 0.5
         classes = from_lists(lists, "test")
         page = Page(Path("review/index.html"), task_named(task), classes, threshold)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from spirit.api.stored_results import grouped
 from spirit.cache import digest
@@ -26,6 +26,7 @@ from spirit.datasets.records import Dataset
 from spirit.datasets.splits import PARTS, Split, make_split, spelt
 from spirit.errors import InputError, log, show_notices, some
 from spirit.evaluation.rules import Protocol, Rules
+from spirit.files.outputs import Outputs
 from spirit.loader import LoaderError
 from spirit.models.card import Card, open_card
 from spirit.plugins.trust import Trust
@@ -40,6 +41,13 @@ from spirit.tasks.corpus import Corpus, require_classes, with_root, without
 _SPLIT_KEYS = ("data.split", "data.fold", "data.val_share", "data.test_share")
 
 
+class Mistakes(NamedTuple):
+    """How many frames of confident mistakes a report shows."""
+
+    frames: int
+    show_out_of_body: bool
+
+
 def evaluate(
     run: Location,
     split: Literal["train", "val", "test"] = "test",
@@ -51,7 +59,9 @@ def evaluate(
     ensemble: Sequence[Location] = (),
     out: Location | None = None,
     mistakes: int = 0,
+    show_out_of_body: bool = False,
     trust_code: bool = False,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Evaluate a run, write its predictions and report, and return what `--json` prints.
 
@@ -67,7 +77,9 @@ def evaluate(
         ensemble: Further runs, whose scores are averaged with those of `run`.
         out: Where to write; by default `eval/SPLIT` in the run.
         mistakes: How many frames of confident mistakes to put in the report.
+        show_out_of_body: Do not hide those of them that are out of the body.
         trust_code: Run the user's code that the run names, such as a head.
+        overwrite: In `out`, also replace files that `eval` did not write.
 
     Raises:
         InputError: A setting or a file is wrong. The message gives the cause and the cure.
@@ -77,10 +89,18 @@ def evaluate(
         raise InputError(f"split must be one of {', '.join(PARTS)}, not {split!r}")
     path, given = Path(run).expanduser(), parse_overrides(overrides or {})
     rules, trust = Rules.of(protocol, nulls, relaxed), trust_for(run, trust_code)
+    pictures = Mistakes(mistakes, show_out_of_body)
     if not Run(path).rows:
         paths = [path, *(Path(other).expanduser() for other in ensemble)]
-        folder = Path(out).expanduser() if out else None
-        return _evaluate_models(paths, split, given, rules, folder, mistakes, trust)
+        folder, outputs = Path(out).expanduser() if out else None, Outputs("eval", overwrite)
+        if folder:
+            outputs.folder(folder, ("results.json", "report.html", "predictions.json"))
+            predicted = folder / "predictions"
+            outputs.folder(predicted, [file.name for file in predicted.glob("[!.]*")])
+            outputs.renew(folder)
+            outputs.renew(predicted)
+        with outputs.guarding():
+            return _evaluate_models(paths, split, given, rules, folder, pictures, trust)
     if out or ensemble or any(key.startswith("data.") for key in given) or "RANK" in os.environ:
         raise InputError(
             f"{path}: is a sweep; for --out, --ensemble, other data or torchrun, name one run of it"
@@ -88,7 +108,7 @@ def evaluate(
     if not Run(path).about["finished"]:
         raise InputError(f"{path}: is not finished; go on with `spirit train {path} --resume`")
     for member, _ in Run(path).rows:
-        _evaluate_models([member.folder], split, given, rules, None, mistakes, trust)
+        _evaluate_models([member.folder], split, given, rules, None, pictures, trust)
     return {"rows": dict(grouped([path], split, Data(), rules))}
 
 
@@ -98,7 +118,7 @@ def _evaluate_models(
     given: Settings,
     rules: Rules,
     out: Path | None,
-    mistakes: int,
+    mistakes: Mistakes,
     trust: Trust,
 ) -> Results:
     """Evaluate one model, or several together. The first gives the dataset and the split."""
@@ -132,6 +152,8 @@ def _evaluate_models(
 
     # Only now is torch imported, which takes seconds.
     from spirit.experiment.evaluation import Evaluation, predict_together
+    from spirit.privacy.stills import Stills
+    from spirit.reports.report import confident_mistakes
     from spirit.runtime.machine import start_machine
 
     with (
@@ -162,8 +184,12 @@ def _evaluate_models(
         out = run.evaluation(folder)
     if out:
         name, rows = (run.about["name"], run.log()) if run.exists else (weights.stem, [])
-        shown = corpus.recordings(part) if mistakes else []
-        evaluation.write(out, f"{name}: {part}", rows, shown, mistakes)
+        stills = Stills(
+            corpus.recordings(part) if mistakes.frames else [], mistakes.show_out_of_body
+        )
+        task = task_named(card.task)
+        worst = confident_mistakes(evaluation.pairs, task, card.classes, mistakes.frames, stills)
+        evaluation.write(out, f"{name}: {part}", rows, worst)
     else:
         log.info("No report was written; name a folder for it with --out")
     return evaluation.results

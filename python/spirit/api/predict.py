@@ -14,7 +14,7 @@ from spirit.api.finished import Finished, keep_finished, model_identity, read_fi
 from spirit.datasets.joined import Source, parts_of
 from spirit.datasets.layout import OVERLAY_ENDING
 from spirit.datasets.sampling import Sampling
-from spirit.errors import InputError, log
+from spirit.errors import InputError, Lacking, log
 from spirit.files.outputs import Outputs, written_by
 from spirit.loader import LoaderError
 from spirit.models.card import Card, open_cards
@@ -41,6 +41,7 @@ class Request:
     device: Literal["auto", "cpu", "cuda"] = "auto"
     trust_code: bool = False
     overwrite: bool = False
+    show_out_of_body: bool = False
 
     @property
     def out_is_folder(self) -> bool:
@@ -118,8 +119,10 @@ def predict(request: Request, inputs: dict[str, Source]) -> Outcome:
                 samplings = [Sampling.of(card) for card in cards]
                 with decoded_once(path, samplings, _shown(request, path)) as stores:
                     outcome.videos[id] = predictor._predict(path, stores, request.folder_fps)
-                    _draw(request, outcome, id, path, stores)
+                    _draw(request, outcome, id, path, stores, str(predictor._device.place))
                 keep_finished(place, outcome.videos[id])
+            except Lacking:
+                raise
             except (InputError, LoaderError) as error:
                 log.error("%s", error)
                 outcome.failed.append(path)
@@ -147,7 +150,12 @@ def _shown(request: Request, path: Source) -> Sampling | None:
 
 
 def _draw(
-    request: Request, outcome: Outcome, id: str, path: Source, stores: dict[Sampling, Path]
+    request: Request,
+    outcome: Outcome,
+    id: str,
+    path: Source,
+    stores: dict[Sampling, Path],
+    device: str,
 ) -> None:
     scores = outcome.videos[id]
     if request.overlay:
@@ -155,7 +163,9 @@ def _draw(
 
         threshold = _threshold(request, outcome.card)
         video = request.overlay / f"{id}{OVERLAY_ENDING}"
-        write_overlay(path, stores, scores, outcome.names, threshold, video)
+        write_overlay(
+            path, stores, scores, outcome.names, threshold, video, request.show_out_of_body, device
+        )
     if request.attention:
         from spirit.inference.attention import draw_attention
         from spirit.inference.inputs import folder_rate
@@ -166,7 +176,7 @@ def _draw(
         rate = folder_rate(path, outcome.card, request.folder_fps)
         for number in request.attention_frames or [surest]:
             picture = request.attention / f"{id}-{number:06}.png"
-            draw_attention(model, path, number, rate, picture)
+            draw_attention(model, path, number, rate, picture, request.show_out_of_body)
 
 
 class _Writer:

@@ -12,7 +12,7 @@ from spirit.cache import digest
 from spirit.cache.notes import fingerprint
 from spirit.config.schema import Data
 from spirit.datasets.joined import Source, parts_of
-from spirit.errors import InputError, first_line, log
+from spirit.errors import InputError, Lacking, first_line, log, some
 from spirit.files.outputs import prepare_folder
 from spirit.loader import LoaderError
 from spirit.loader._access import keep_private
@@ -50,6 +50,7 @@ class Request:
     device: Literal["auto", "cpu", "cuda"] = "auto"
     trust_code: bool = False
     overwrite: bool = False
+    show_out_of_body: bool = False
 
 
 def review(request: Request, inputs: Mapping[str, Source]) -> list[Source]:
@@ -77,7 +78,9 @@ def review(request: Request, inputs: Mapping[str, Source]) -> list[Source]:
         log.info("%s (%d of %d)", source, k, len(inputs))
         try:
             place = finished.place(id, source)
-            video = _prepare(request, card, predictor, labels, id, source, place)
+            video = _prepare(request, card, predictor, labels, page, id, source, place)
+        except Lacking:
+            raise
         except (InputError, LoaderError) as error:
             log.error("%s", error)
             failed.append(source)
@@ -85,6 +88,8 @@ def review(request: Request, inputs: Mapping[str, Source]) -> list[Source]:
             page.add(video)
     if not failed:
         finished.clear()
+    if shown := page.not_hidden():
+        log.warning("Out-of-body frames are not hidden in %s, and the page says so", some(shown))
     return failed
 
 
@@ -112,6 +117,7 @@ def _prepare(
     card: Card,
     predictor: Predictor,
     labels: KnownLabels | None,
+    page: Page,
     id: str,
     source: Source,
     kept_scores: Path | None,
@@ -125,10 +131,12 @@ def _prepare(
         keep_finished(kept_scores, scores := predictor.predict(source, folder_fps=folder_fps))
     recording = digest([fingerprint(part) for part in parts_of(source)], float(folder_fps))
     # No patient's name is in the file's, and it is never taken for a labelled recording.
-    copy = f"{COPIES}/review-copy-{digest(recording, card.crop, seconds.tolist())[:16]}.mp4"
-    if (request.out / copy).exists():
-        keep_private(request.out / copy, frames.paths)
+    pictures = digest(recording, card.crop, seconds.tolist(), request.show_out_of_body)
+    path = request.out / COPIES / f"review-copy-{pictures[:16]}.mp4"
+    if path.exists() and (copy := page.copy_at(path)):
+        keep_private(path, frames.paths)
     else:
-        write_copy(frames, scores, request.out / copy)
+        device = str(predictor._device.place)
+        copy = write_copy(frames, scores, path, request.show_out_of_body, device)
     flags = labels.flags(known, frames, scores) if labels and known else None
     return Reviewed(id, recording, copy, per_sample(scores), flags, request.run.resolve().name)

@@ -18,6 +18,7 @@ from spirit.datasets.splits import official_tests, spelt
 from spirit.errors import InputError, log, show_notices, some, suggestion
 from spirit.evaluation.pairs import Pair, join
 from spirit.evaluation.rules import Protocol, Rules
+from spirit.files.outputs import Outputs
 from spirit.predictions.scores import Prediction
 from spirit.reports.results import Origin, Results, evaluate, names_of
 from spirit.runs.folder import Run
@@ -72,6 +73,7 @@ def score(
     overlap: bool = False,
     phases_as: Spelling | None = None,
     report: Location | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Score anyone's predictions, and return what `spirit score --json` prints.
 
@@ -86,6 +88,7 @@ def score(
         overlap: Score only the frames with both a label and a prediction, and count the rest.
         phases_as: What predicted phases are, where a file could be read two ways.
         report: An HTML file to write.
+        overwrite: Replace it even if `score` did not write it.
 
     Raises:
         InputError: A file is missing or wrong. The message gives the cause and the cure.
@@ -94,6 +97,9 @@ def score(
     path, page = Path(predictions).expanduser(), Path(report).expanduser() if report else None
     if page and page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{page}: the name of a report must end in .html")
+    outputs = Outputs("score", overwrite)
+    if page:
+        outputs.file(page)
     labels = for_dataset(Path(data).expanduser(), format, overrides or {}).data
     scored = score_files(
         path, labels, Rules.of(protocol, nulls, relaxed), Reading(overlap, phases_as)
@@ -101,7 +107,8 @@ def score(
     if page:
         from spirit.reports.report import write_report
 
-        write_report(page, path.absolute().name, scored.results, scored.pairs, scored.names)
+        with outputs.guarding():
+            write_report(page, path.absolute().name, scored.results, scored.pairs, scored.names)
     return scored.results
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +12,7 @@ import numpy as np
 from spirit.datasets.layout import holds_frames, recordings
 from spirit.errors import InputError, log
 from spirit.evaluation.tables import Table
+from spirit.files import scratch_folder
 from spirit.loader import ClipLoader, Frames, open_frames
 from spirit.loader._arguments import thread_count
 
@@ -42,7 +42,7 @@ def _clip_rate(frames: Frames, threads: int, seconds: float, training: bool) -> 
 
 def measure(path: Path | None, threads: int | None, seconds: float) -> dict[str, Any]:
     threads = thread_count(threads)
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         if path is None:
             from spirit.bench.samples import sample_video
 

@@ -81,12 +81,16 @@ def data() -> None:
     help="Draw frames beside their labels into this PNG, JPEG or PDF file.",
 )
 @click.option("--quick", is_flag=True, help="Do not decode every frame.")
+@options.show_out_of_body
+@options.overwrite
 def check(
     source: Path,
     format: str | None,
     overrides: tuple[str, ...],
     contact_sheet: Path | None,
     quick: bool,
+    show_out_of_body: bool,
+    overwrite: bool,
 ) -> None:
     """Report all of a dataset's problems. Only errors give a non-zero status.
 
@@ -99,7 +103,15 @@ def check(
       spirit data check /data/CholecT50 --format cholect50 --set data.split_file=split.json
     """
     from spirit.api.data_check import check_config, check_dataset
+    from spirit.files.outputs import Outputs
 
+    outputs = Outputs("data check", overwrite)
+    if contact_sheet:
+        from spirit.datasets.contact_sheet import check_name, draw_contact_sheet
+        from spirit.privacy.stills import Stills
+
+        check_name(contact_sheet)
+        outputs.file(contact_sheet)
     data = _config(source, format, overrides).data
     if format:
         options.notice_unused(overrides, ("data.",))
@@ -108,9 +120,9 @@ def check(
         findings = check_config(source, overrides, data, decode=not quick)
     click.echo(findings.text())
     if contact_sheet:
-        from spirit.datasets.contact_sheet import draw_contact_sheet
-
-        draw_contact_sheet(findings.recordings, findings.dataset.classes, contact_sheet)
+        stills = Stills(findings.recordings, show_out_of_body)
+        with outputs.guarding():
+            draw_contact_sheet(findings.recordings, findings.dataset.classes, stills, contact_sheet)
         log.info("Contact sheet: %s", contact_sheet)
     if findings.lacking:
         raise findings.lacking

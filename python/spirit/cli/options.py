@@ -73,6 +73,11 @@ overwrite = click.option(
     is_flag=True,
     help="Also replace files that this command did not write, or that have been changed since.",
 )
+show_out_of_body = click.option(
+    "--show-out-of-body",
+    is_flag=True,
+    help="Do not hide the frames that show the theatre, its staff or the patient's skin.",
+)
 join = click.option(
     "--join", is_flag=True, help="Take the videos of each folder as one recording, in name order."
 )

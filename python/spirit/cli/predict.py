@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     metavar="FRAME",
     help="The frame to map; by default the most confident.",
 )
+@options.show_out_of_body
 @options.threshold
 @options.join
 @options.folder_fps

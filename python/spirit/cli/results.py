@@ -74,6 +74,7 @@ def print_groups(groups: Groups, as_json: bool) -> None:
 @_reading
 @options.by
 @click.option("--report", type=options.PATH, help="Also write an HTML report to this file.")
+@options.overwrite
 @options.as_json
 def score(
     predictions: Path,
@@ -82,6 +83,7 @@ def score(
     reading: Reading,
     by: tuple[str, ...],
     report: Path | None,
+    overwrite: bool,
     as_json: bool,
 ) -> None:
     """Score anyone's predictions against labels.
@@ -105,6 +107,7 @@ def score(
         overlap=reading.overlap,
         phases_as=reading.phases_as,
         report=report,
+        overwrite=overwrite,
     )
     print_results(results, as_json, by)
 
@@ -166,6 +169,7 @@ def compare(
 @options.labels(required=False)
 @options.rules
 @_reading
+@options.overwrite
 @options.as_json
 def table(
     paths: tuple[Path, ...],
@@ -175,6 +179,7 @@ def table(
     data: Data,
     rules: Rules,
     reading: Reading,
+    overwrite: bool,
     as_json: bool,
 ) -> None:
     """Set runs, sweeps or predictions side by side.
@@ -192,7 +197,9 @@ def table(
         groups = {mean: [results for members in groups.values() for results in members]}
     print_groups(groups, as_json)
     if out:
-        from spirit.reports.report import write_tables
+        from spirit.files.outputs import writing_folder
+        from spirit.reports.report import TABLE_FILES, write_tables
 
-        write_tables(out, groups)
+        with writing_folder("table", out, TABLE_FILES, overwrite, paths):
+            write_tables(out, groups)
         log.info("Tables and plots: %s", out)

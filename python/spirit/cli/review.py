@@ -19,6 +19,7 @@ from spirit.errors import InputError, log, some
 )
 @options.labels(required=False)
 @click.option("--no-labels", is_flag=True, help="Do not show the labels of the run's dataset.")
+@options.show_out_of_body
 @options.threshold
 @options.join
 @options.folder_fps
@@ -29,8 +30,8 @@ def review(run: Path, inputs: tuple[Path, ...], join: bool, **wanted: Any) -> No
     """Write a page on which a surgeon checks and corrects predictions.
 
     It opens from disk, needs no network, and saves a CSV that trains as it is. The folder holds
-    patient images: a small copy of each VIDEO. Labels are shown if the run's dataset has them, or
-    if --data names some.
+    patient images: a small copy of each VIDEO, with its out-of-body frames hidden. Labels are
+    shown if the run's dataset has them, or if --data names some.
 
     \b
     Examples:

@@ -84,7 +84,9 @@ def train(
     metavar="COUNT",
     help="Put the frames of the most confident mistakes in the report. They are patient images.",
 )
+@options.show_out_of_body
 @options.trust_code
+@options.overwrite
 @options.as_json
 def evaluate(
     path: Path | None,
@@ -95,7 +97,9 @@ def evaluate(
     ensemble: tuple[Path, ...],
     out: Path | None,
     mistakes: int,
+    show_out_of_body: bool,
     trust_code: bool,
+    overwrite: bool,
     as_json: bool,
 ) -> None:
     """Evaluate a run, and write its predictions and an HTML report.
@@ -121,6 +125,8 @@ def evaluate(
         ensemble=ensemble,
         out=out,
         mistakes=mistakes,
+        show_out_of_body=show_out_of_body,
+        overwrite=overwrite,
         trust_code=trust_code,
     )
     if "rows" in results:

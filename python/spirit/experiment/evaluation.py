@@ -12,7 +12,6 @@ import numpy as np
 from spirit.config.schema import CLIP_KEYS
 from spirit.datasets.clock import Seconds
 from spirit.datasets.records import Video
-from spirit.datasets.sampling import Recording
 from spirit.datasets.splits import Split
 from spirit.errors import InputError, log
 from spirit.evaluation.pairs import Pair
@@ -24,7 +23,7 @@ from spirit.models.recogniser import Recogniser
 from spirit.models.weights import load_model
 from spirit.plugins.trust import Trust
 from spirit.predictions.scores import Scores
-from spirit.reports.report import confident_mistakes, write_report
+from spirit.reports.report import write_report
 from spirit.reports.results import Origin, Results, evaluate, names_of, selecting_videos
 from spirit.runs.ensembles import Ensemble
 from spirit.runs.folder import Run
@@ -134,10 +133,9 @@ class Evaluation:
         folder: Path,
         title: str,
         log_rows: Sequence[dict[str, Any]] = (),
-        shown: Sequence[Recording] = (),
-        mistakes: int = 0,
+        mistakes: Sequence[dict[str, Any]] = (),
     ) -> None:
-        """Write predictions, results and the report, with `mistakes` frames from `shown`."""
+        """Write predictions, results and the report, which shows `mistakes`."""
         card, task = self.card, task_named(self.card.task)
         names = task.class_names(card.classes)
         scores = {
@@ -148,14 +146,8 @@ class Evaluation:
         }
         task.write_predictions(folder / "predictions", scores, card.classes, card.online)
         write_json(folder / "results.json", self.results)
-        recordings = {recording.video.id: recording for recording in shown}
-
-        def frame_at(id: str, seconds: Seconds) -> np.ndarray:
-            return recordings[id].frames.read(recordings[id].positions(seconds))[0]
-
-        worst = confident_mistakes(self.pairs, task, card.classes, mistakes, frame_at)
         write_report(
-            folder / "report.html", title, self.results, self.pairs, names, log_rows, worst
+            folder / "report.html", title, self.results, self.pairs, names, log_rows, mistakes
         )
         log.info("Report: %s", folder / "report.html")
 

@@ -19,6 +19,7 @@ from spirit.inference.inputs import open_input
 from spirit.loader._clips import clip_positions
 from spirit.models.heads.spirit.head import SpiritHead
 from spirit.models.recogniser import Recogniser
+from spirit.privacy.hiding import GREY, HIDDEN, LEAST_SIDE, Hiding
 
 TRIPLETS_SHOWN = 2
 COMPONENTS = {"i": "instrument", "v": "verb", "t": "target"}
@@ -26,7 +27,12 @@ COMPONENTS = {"i": "instrument", "v": "verb", "t": "target"}
 
 @torch.no_grad()
 def draw_attention(
-    model: Recogniser, source: Source, number: int, folder_fps: float, path: Path
+    model: Recogniser,
+    source: Source,
+    number: int,
+    folder_fps: float,
+    path: Path,
+    show_out_of_body: bool = False,
 ) -> None:
     """Draw the clip that ends at frame `number`, with a row for each query."""
     head, card = model.head, model.card
@@ -46,12 +52,22 @@ def draw_attention(
     shown = [ontology.triplets[k] for k in best[:TRIPLETS_SHOWN]]
     queries = list(dict.fromkeys(pair for ids in shown for pair in zip("ivt", ids, strict=True)))
 
+    judged = frames
+    if min(frames.size) < LEAST_SIDE and frames.kind != "store":
+        larger = card.model_copy(update={"size": (LEAST_SIDE, LEAST_SIDE)})
+        judged, _, _ = open_input(source, larger, folder_fps)
+    hiding = Hiding(judged, card.fps, show_out_of_body)
+    hidden = np.array([hiding.hides(sample) for sample in samples.tolist()])
+    pixels = np.where(hidden[:, None, None, None], np.uint8(GREY), pixels)
+
     figure = Figure(figsize=(1.6 * len(pixels) + 2, 1.6 * len(queries) + 2), layout="constrained")
     grid = figure.subplots(len(queries) + 1, len(pixels), squeeze=False)
     names = {level: drawable(ontology.names(level)) for level in ("ivt", *COMPONENTS)}
     lettering: Any = {"parse_math": False, "family": families_for(itertools.chain(*names.values()))}
     title = "\n".join(f"{names['ivt'][k]}: {scores['ivt'][k]:.2f}" for k in best[:TRIPLETS_SHOWN])
     figure.suptitle(title, fontsize=10, **lettering)
+    if hiding.warning or hidden.any():
+        figure.supxlabel(hiding.warning or f"{HIDDEN} (the grey frames)", fontsize=9)
     for (row, slot), axes in np.ndenumerate(grid):
         axes.imshow(pixels[slot], extent=(0, 1, 0, 1))
         axes.set(xticks=[], yticks=[])
@@ -67,5 +83,5 @@ def draw_attention(
         if slot == 0:
             label = f"{COMPONENTS[level]}\n{names[level][id]}\n{scores[level][id]:.2f}"
             axes.set_ylabel(label, rotation=0, ha="right", va="center", **lettering)
-    with replacing(path) as partial:
+    with replacing(path, frames.paths) as partial:
         figure.savefig(partial, dpi=110)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
 
@@ -16,12 +16,14 @@ from spirit.datasets.sampling import Sampling
 from spirit.evaluation.fonts import drawable, fonts_for
 from spirit.files import replacing
 from spirit.inference.decoding import Stores
-from spirit.loader import ClipLoader, Frames, open_frames
+from spirit.loader import Frames, open_frames
 from spirit.predictions.scores import Scores
+from spirit.privacy.hiding import HIDDEN, Hiding
 
 HEIGHT = 480
 VIDEO_FPS = 10
 MAX_LINES = 6
+LAST_LINE = 17
 
 
 def overlay_sampling(source: Source) -> Sampling:
@@ -30,18 +32,18 @@ def overlay_sampling(source: Source) -> Sampling:
     return Sampling(VIDEO_FPS, (HEIGHT, max(2 * round(HEIGHT * width / height / 2), 2)))
 
 
-def _pictures(
-    frames: Frames, size: tuple[int, int], scores: Scores
-) -> Iterator[tuple[Image.Image, int]]:
-    """Yield frames to show, each with the row of the latest prediction at its time."""
-    for batch in ClipLoader([frames], clip_len=1, batch_size=8):
-        times = batch.frame * scores.label_fps * frames.fps.denominator // frames.fps.numerator
-        marks = scores.samples
-        if frames.kind == "folder":
-            times, marks = batch.frame, scores.numbers
-        rows = np.maximum(np.searchsorted(marks, times, side="right") - 1, 0)
-        for frame, row in zip(batch.frames, rows, strict=True):
-            yield Image.fromarray(frame).resize(size[::-1]), row
+def _numbers_per_second(frames: Frames, scores: Scores) -> float:
+    if frames.kind != "folder":
+        return float(frames.fps)
+    return float(np.ptp(scores.numbers) / np.ptp(scores.seconds)) if len(scores.seconds) > 1 else 1
+
+
+def _row_at(frames: Frames, number: int, scores: Scores) -> int:
+    """Return the row of the latest prediction at a frame's time."""
+    marks, time = scores.samples, number * scores.label_fps // frames.fps
+    if frames.kind == "folder":
+        marks, time = scores.numbers, number
+    return max(int(np.searchsorted(marks, time, side="right")) - 1, 0)
 
 
 class Lettering:
@@ -72,26 +74,32 @@ def write_overlay(
     names: Sequence[str],
     threshold: float | None,
     path: Path,
+    show_out_of_body: bool = False,
+    device: str = "cpu",
 ) -> None:
     """Show the classes that reach `threshold`, or else the best one.
 
     A video plays in real time. A folder or a store plays at two frames a second.
     """
     names = drawable(names)
-    lettering = Lettering(names)
     sampling = overlay_sampling(source)
     frames = open_frames(source)
     rate = VIDEO_FPS if frames.kind == "video" else 2
     if frames.kind != "store":
         frames = sampling.open(stores.get(sampling, source))
+    hiding = Hiding(frames, _numbers_per_second(frames, scores), show_out_of_body, device)
+    lettering = Lettering([*names, hiding.warning or HIDDEN])
     with (
         replacing(path, parts_of(source)) as partial,
         av.open(f"file:{partial}", "w", format="mp4") as container,
     ):
         stream = container.add_stream("libx264", rate=rate, options={"preset": "veryfast"})
         stream.height, stream.width = sampling.size
-        for k, (image, row) in enumerate(_pictures(frames, sampling.size, scores)):
-            values = scores.values[row]
+        for k, (number, pixels, is_hidden) in enumerate(hiding):
+            image = Image.fromarray(pixels).resize(sampling.size[::-1])
+            if is_hidden or hiding.warning:
+                lettering.draw(image, LAST_LINE, hiding.warning or HIDDEN)
+            values = scores.values[_row_at(frames, number, scores)]
             best = np.argsort(-values, kind="stable")[: 1 if threshold is None else MAX_LINES]
             for line, c in enumerate(best[values[best] >= (threshold or 0)]):
                 lettering.draw(image, line, f"{values[c]:.2f}  {names[c]}")

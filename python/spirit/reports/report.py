@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 from PIL import Image
 
-from spirit.datasets.clock import Seconds
 from spirit.datasets.records import Classes
+from spirit.datasets.stills import StillAt
 from spirit.evaluation.figures import render, style
 from spirit.evaluation.fonts import drawable
 from spirit.evaluation.pairs import Pair
@@ -24,13 +23,20 @@ from spirit.files import replacing, write_text
 from spirit.reports import figures
 from spirit.reports.cautions import advice, cautions
 from spirit.reports.comparison import Groups, runs_table
-from spirit.reports.results import Results, presentation_of, protocol_text
+from spirit.reports.results import Results, names_text, presentation_of, protocol_text
 from spirit.reports.summaries import breakdown, main_tables
 from spirit.tasks import Task
 
 MAX_TIMELINES = 100
-# Gives the frame of a video, by its id, at a second.
-FrameAt = Callable[[str, Seconds], NDArray[np.uint8]]
+TABLE_FILES = (
+    "table.md",
+    "table.csv",
+    "table.tex",
+    "boxes.pdf",
+    "boxes.png",
+    "bars.pdf",
+    "bars.png",
+)
 
 
 def _embedded(content: bytes, kind: str) -> str:
@@ -47,7 +53,7 @@ def _drawn(part: Captioned) -> dict[str, str | None]:
 
 
 def confident_mistakes(
-    pairs: Sequence[Pair], task: Task, classes: Classes, count: int, frame_at: FrameAt
+    pairs: Sequence[Pair], task: Task, classes: Classes, count: int, still_at: StillAt
 ) -> list[dict[str, Any]]:
     """Return the highest scores of absent classes, one per video and class for variety."""
     found, names = [], task.class_names(classes)
@@ -61,11 +67,13 @@ def confident_mistakes(
                 found.append((wrong[row, k], pair.video, row, k, np.flatnonzero(truth[row])))
     mistakes = []
     for score, video, row, k, true in sorted(found, key=lambda mistake: -mistake[0])[:count]:
-        buffer = io.BytesIO()
-        Image.fromarray(frame_at(video.id, video.seconds[[row]])).save(buffer, "JPEG", quality=90)
+        buffer, still = io.BytesIO(), still_at(video.id, float(video.seconds[row]))
+        Image.fromarray(still.pixels).save(buffer, "JPEG", quality=90)
         mistakes.append(
             {
                 "picture": _embedded(buffer.getvalue(), "jpeg"),
+                "note": still.note,
+                "sources": still.sources,
                 "where": f"{video.id}, frame {video.numbers[row]}",
                 "predicted": f"{names[k]} ({score:.2f})",
                 "truth": [names[c] for c in true.tolist()] or [f"no {task.name}"],
@@ -74,12 +82,12 @@ def confident_mistakes(
     return mistakes
 
 
-def _dataset_text(results: Results) -> str:
-    """A report is passed on, so it has the names of folders and not their paths."""
-    if not (dataset := results.get("dataset")):
-        return ""
-    names = Path(results["run"]).name, Path(dataset["root"] or "").name, dataset["format"]
-    return "Run: {}. Dataset: {} ({}). ".format(*names)
+def _names(results: Results) -> str:
+    """Name the run and the dataset. A report is passed on, so their paths are left out."""
+    short = {"run": Path(results.get("run") or "").name}
+    if dataset := results.get("dataset"):
+        short["dataset"] = dataset | {"root": Path(dataset["root"] or "").name}
+    return names_text([results | short]).replace("\n", ". ")
 
 
 def write_report(
@@ -105,7 +113,8 @@ def write_report(
     )
     page = templates.get_template("report.html").render(
         title=title,
-        protocol=f"{_dataset_text(results)}{protocol_text(results)}",
+        protocol=protocol_text(results),
+        names=_names(results),
         cautions=cautions([results]),
         advice=advice([[results]]),
         versions=results.get("versions", {}),
@@ -115,10 +124,11 @@ def write_report(
         mistakes=mistakes,
         **pictures,
     )
-    write_text(path, page)
+    write_text(path, page, {source for mistake in mistakes for source in mistake["sources"]})
 
 
 def write_tables(folder: Path, groups: Groups) -> None:
+    """Write `TABLE_FILES`."""
     table = runs_table(groups)
     for suffix, text in (("md", table.markdown()), ("csv", table.csv()), ("tex", table.latex())):
         write_text(folder / f"table.{suffix}", text)

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
-from numpy.typing import NDArray
 
 from spirit.datasets.clock import samples_at
 from spirit.files import replacing
-from spirit.loader import ClipLoader, Frames
+from spirit.loader import Frames
 from spirit.loader._frames import resampled
 from spirit.predictions.scores import Scores
+from spirit.privacy.hiding import Hiding, Shown
 from spirit.runtime.progress import progress
 
 MAX_HEIGHT = 480
@@ -23,7 +24,27 @@ MAX_FPS = 10
 KEYFRAME_INTERVAL = 20
 
 
-def write_copy(samples: Frames, scores: Scores, path: Path) -> None:
+@dataclass(frozen=True)
+class Copy:
+    """A recording's copy, and what is hidden in it.
+
+    Attributes:
+        hidden: [start, end) of each stretch of hidden frames, in seconds.
+        warning: Why out-of-body frames are not hidden, if they are not.
+    """
+
+    path: Path
+    hidden: Sequence[Sequence[float]] = ()
+    warning: str | None = None
+
+
+def write_copy(
+    samples: Frames,
+    scores: Scores,
+    path: Path,
+    show_out_of_body: bool = False,
+    device: str = "cpu",
+) -> Copy:
     """Write H.264 of the picture that a model saw, without the source's sound or metadata.
 
     Args:
@@ -41,6 +62,8 @@ def write_copy(samples: Frames, scores: Scores, path: Path) -> None:
         wanted = scores.numbers if is_folder else samples_at(scores.seconds, int(samples.fps))
         frames = frames.select(np.searchsorted(frames.numbers, wanted), scores.samples)
     height, width = _copy_size(frames.size)
+    hiding = Hiding(frames, rate, show_out_of_body, device)
+    hidden = np.zeros(frames.numbers[-1] + 1, bool)
     with (
         replacing(path, samples.paths) as partial,
         av.open(f"file:{partial}", "w", format="mp4", options={"movflags": "faststart"}) as file,
@@ -51,12 +74,17 @@ def write_copy(samples: Frames, scores: Scores, path: Path) -> None:
         stream.height, stream.width = height, width
         # Browsers otherwise guess the colour matrix, each in its own way.
         stream.codec_context.colorspace = 6  # BT.601, which PyAV converts with.
-        for number, pixels in _from_time_zero(frames):
+        if hiding.warning:
+            file.metadata["comment"] = hiding.warning
+        for number, pixels, is_hidden in _from_time_zero(hiding):
+            hidden[number:] = is_hidden
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
             frame.pts, frame.time_base = number, Fraction(1, rate)
             file.mux(stream.encode(frame))
             advance(1)
         file.mux(stream.encode())
+    changes = np.flatnonzero(np.diff(hidden, prepend=False, append=False))
+    return Copy(path, (changes.reshape(-1, 2) / rate).tolist(), hiding.warning)
 
 
 def _reopened(samples: Frames, rate: int) -> Frames:
@@ -71,10 +99,8 @@ def _copy_size(size: tuple[int, int]) -> tuple[int, int]:
     return height, width
 
 
-def _from_time_zero(frames: Frames) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+def _from_time_zero(hiding: Hiding) -> Iterator[Shown]:
     """Yield numbered frames, led by a black one if they start late, as players count from 0."""
-    if frames.numbers[0] > 0:
-        yield 0, np.zeros((*frames.size, 3), np.uint8)
-    for batch in ClipLoader([frames], clip_len=1, batch_size=64):
-        for number, row in zip(batch.frame.tolist(), batch.index[:, 0], strict=True):
-            yield number, batch.frames[row]
+    if hiding.frames.numbers[0] > 0:
+        yield Shown(0, np.zeros((*hiding.frames.size, 3), np.uint8), False)
+    yield from hiding

@@ -303,6 +303,9 @@ class Page {
       return caption;
     });
     byId("caption").replaceChildren(...captions);
+    const isHidden = corrections.video.hidden.some(([start, end]) => start < (sample + 1) / review.fps && sample / review.fps < end);
+    byId("hiding").textContent = corrections.video.warning || (isHidden ? "Hidden: out of the body" : "");
+    byId("hiding").hidden = !byId("hiding").textContent;
     this.classButtons.forEach((button, id) => {
       const score = corrections.scoreAt(id, sample);
       button.style.setProperty("--score", `${score || 0}%`);

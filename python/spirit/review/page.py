@@ -22,6 +22,7 @@ from spirit.errors import InputError, log
 from spirit.files import check_format, write_text
 from spirit.predictions.spreadsheets import csv_text
 from spirit.review import stretches
+from spirit.review.copies import Copy
 from spirit.tasks import Task
 
 FORMAT, VERSION = "spirit-review", 2
@@ -32,6 +33,7 @@ _COPY = re.compile(r"videos/review-copy-[0-9a-f]+\.mp4")
 # A class whose score never reaches this is sent as zeros, which keeps the page small.
 _LEAST_SCORE = 0.05
 _NO_PREDICTION = 255
+_NEVER_HIDDEN = "Not hidden: an earlier release made this copy"
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Reviewed:
 
     Attributes:
         recording: Stands for the recording's content, and for how its seconds are counted.
-        copy: The video to play, relative to the page.
+        copy: The video to play, in the folder `videos` beside the page.
         values: [samples, C]: the scores, or NaN where there are none.
         labels: [samples, C]: what it is labelled with already, if anything.
         model: The name of the run that gave the scores.
@@ -48,7 +50,7 @@ class Reviewed:
 
     id: str
     recording: str
-    copy: str
+    copy: Copy
     values: NDArray[np.floating]
     labels: NDArray[np.bool_] | None
     model: str = ""
@@ -110,6 +112,15 @@ class Page:
             if _COPY.fullmatch(copy):
                 (self.path.parent / copy).unlink(missing_ok=True)
 
+    def copy_at(self, path: Path) -> Copy | None:
+        """Return what the page knows of a copy that it plays."""
+        videos = (video for video in self._read()["videos"] if video["copy"] == _address(path))
+        return next((Copy(path, video["hidden"], video["warning"]) for video in videos), None)
+
+    def not_hidden(self) -> list[str]:
+        """Name the recordings whose out-of-body frames can be seen."""
+        return [video["id"] for video in self._read()["videos"] if video["warning"]]
+
     def _read(self) -> dict[str, Any]:
         """Return what the page holds now, or refuse one that cannot be added to."""
         key = digest(self.path.resolve(), self._classes["names"])
@@ -131,11 +142,11 @@ class Page:
                 f"{self.path}: is a review of other classes or at another rate, which would be "
                 "lost; choose another --out"
             )
-        # Version 1 had one threshold for all, and a sample for each second.
+        # Version 1 had one threshold for all, a sample for each second, and hid nothing.
         for video in data["videos"]:
             video["samples"] = video.pop("seconds", video.get("samples"))
-        threshold = data.pop("threshold", None)
-        data["videos"] = [{"threshold": threshold, "name": v["id"]} | v for v in data["videos"]]
+        usual = {"threshold": data.pop("threshold", None), "hidden": [], "warning": _NEVER_HIDDEN}
+        data["videos"] = [usual | {"name": video["id"]} | video for video in data["videos"]]
         return data
 
 
@@ -159,6 +170,10 @@ def _write(page: Path, data: dict[str, Any]) -> None:
     write_text(page, html)
 
 
+def _address(copy: Path) -> str:
+    return f"{copy.parent.name}/{copy.name}"
+
+
 def _as_csv(cells: Sequence[str]) -> str:
     return csv_text([cells]).removesuffix("\n")
 
@@ -173,7 +188,9 @@ def _video(video: Reviewed, threshold: float | None) -> dict[str, Any]:
         "name": video.id,
         "model": video.model,
         "threshold": threshold,
-        "copy": video.copy,
+        "copy": _address(video.copy.path),
+        "hidden": video.copy.hidden,
+        "warning": video.copy.warning,
         "samples": len(flags),
         "predicted": stretches.stretches(flags),
         "labels": None if video.labels is None else stretches.stretches(video.labels),
