@@ -101,7 +101,7 @@ def test_the_page_says_when_a_frame_is_hidden(phase_run, operation, visit):
 
 @pytest.mark.parametrize("flags", [[], ["--show-out-of-body"]])
 def test_overlays_maps_and_contact_sheets_hide_the_room(triplet_run, operation, flags):
-    drawn = "--overlay", "out", "--attention", "out", "--attention-frame", 5
+    drawn = "--overlay", "out", "--attention", "out", "--at", 5
     spirit("predict", triplet_run, operation, "--out", "p.json", *drawn, *flags)
     spirit("data", "check", "data", "--format", "table", "--contact-sheet", "sheet.png", *flags)
     shares = [blue_share(Image.open(path)) for path in ("sheet.png", "out/op-000005.png")]

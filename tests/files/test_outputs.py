@@ -140,7 +140,7 @@ def test_a_killed_predict_keeps_what_is_done_goes_on_and_clears_up(phase_run, mo
     )
     spirit(*command)
     assert predicted == ["b", "c", "d"]
-    assert {path.name for path in Path().rglob(".*")} == {".spirit-outputs"}
+    assert {path.name for path in Path().rglob(".*")} == {".spirit-outputs", ".p.json.about"}
     assert not list(temporary.rglob("*.frames"))
     spirit("predict", phase_run, *videos, "--out", "whole.json")
     assert Path("p.json").read_text() == Path("whole.json").read_text()
