@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from footage import picture, write, write_folder
 from PIL import Image
+from spirit.api.inputs import find_inputs
 from spirit.config.settings import for_dataset
 from spirit.datasets.joined import parts_of
 from spirit.datasets.recordings import open_dataset
-from spirit.datasets.unlabelled import find_inputs
 from spirit.errors import InputError
 from spirit.inference.inputs import as_source
 

@@ -57,7 +57,7 @@ def predict(
       spirit predict runs/phases case1.mp4 --out phases/ --overlay shown/
     """
     from spirit.api import predict as api
-    from spirit.datasets.unlabelled import find_inputs
+    from spirit.api.inputs import find_inputs
     from spirit.reports.summaries import timeline
     from spirit.tasks import task_named
 
@@ -104,8 +104,8 @@ def challenge(
     """
     os.environ["HF_HUB_OFFLINE"] = "1"
     from spirit.api import predict as api
+    from spirit.api.inputs import find_inputs
     from spirit.datasets.classes import published
-    from spirit.datasets.unlabelled import find_inputs
     from spirit.models.card import read_card
     from spirit.runs.ensembles import Ensemble
     from spirit.tasks import task_named

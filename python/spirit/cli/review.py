@@ -39,7 +39,7 @@ def review(run: Path, inputs: tuple[Path, ...], join: bool, **wanted: Any) -> No
       spirit review runs/phases case7.mp4 --out review/ --data labels.xlsx --format table
     """
     from spirit.api import review as api
-    from spirit.datasets.unlabelled import find_inputs
+    from spirit.api.inputs import find_inputs
 
     request = api.Request(run, **wanted)
     if request.no_labels and request.data.root:
