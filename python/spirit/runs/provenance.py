@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -32,9 +32,6 @@ def labels_fingerprint(video: Video, classes: Classes) -> str:
     """
     if video.is_frame_by_frame:
         video = video.at_rate(None)
-    elif len(video.numbers):
-        samples = np.arange(video.clock.sample(video.numbers, video.label_fps or 1)[-1] + 1)
-        video = replace(video, chosen=video.clock.number(samples, video.label_fps or 1))
     raw_rate, raw_numbers = video.raw or (None, None)
     triplets = video.flags("triplet", len(classes.names("triplet")))
     arrays: list[ArrayLike | None] = [

@@ -29,11 +29,10 @@ def _open(path: Path) -> Any:
 
 def frame_times(source: Source) -> NDArray[np.float64]:
     """Return the second at which each frame appears, and then that at which the video ends."""
-    frames = open_frames(source, 120)
+    frames = open_frames(source, "native")
     if frames.video is None or frames.times is None:
         raise InputError(f"{source}: is no video file, so labels cannot count its frames")
-    times = np.unique(frames.times)
-    return np.append(times, 2 * times[-1] - times[-2] if len(times) > 1 else 1)
+    return np.append(frames.times, frames.video.duration)
 
 
 def stated_rate(path: Path) -> Fraction:

@@ -43,10 +43,14 @@ class Times:
         place = self.sheet.places[column]
         text, header = self.sheet.cells[row][place], header_key(self.sheet.header[place])
         try:
-            sign = -1 if offset < 0 and text.startswith("-") else 1
-            time = sign * self._seconds(text[sign < 0 :], header, video) - offset
+            if offset < 0 and text.startswith("-"):
+                time = -self._seconds(text[1:], header, video)
+            else:
+                time = self._seconds(text, header, video)
         except ValueError as error:
             raise self.sheet.fault(row, f"has {column} {text!r:.40}{error}") from None
+        if offset:
+            time -= offset
         if time > MAX_SECONDS:
             cause = f"has {column} {text}, past the limit of 100 hours; {AS_FRAMES}"
             raise self.sheet.fault(row, cause)
