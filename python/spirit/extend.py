@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from spirit.datasets.records import Dataset as Dataset
     from spirit.datasets.records import Fold as Fold
     from spirit.datasets.records import Video as Video
+    from spirit.datasets.tracks import Track as Track
     from spirit.errors import InputError as InputError
     from spirit.losses.base import Loss as Loss
     from spirit.losses.base import LossContext as LossContext
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from spirit.models.heads.base import HeadContext as HeadContext
     from spirit.models.layers import in_clips as in_clips
     from spirit.models.sequence.base import SequenceModel as SequenceModel
+    from spirit.tasks.base import Task as Task
     from spirit.training.objectives.base import Objective as Objective
     from spirit.training.objectives.base import StageContext as StageContext
     from spirit.training.objectives.supervised import Supervised as Supervised
@@ -46,6 +48,7 @@ _MODULES = {
     "HeadContext": "spirit.models.heads.base",
     "in_clips": "spirit.models.layers",
     "SequenceModel": "spirit.models.sequence.base",
+    "Task": "spirit.tasks.base",
     "Objective": "spirit.training.objectives.base",
     "StageContext": "spirit.training.objectives.base",
     "Supervised": "spirit.training.objectives.supervised",

@@ -6,12 +6,11 @@ from pathlib import Path
 import pytest
 from footage import picture, write, write_folder
 from PIL import Image
-from spirit.api.inputs import find_inputs
 from spirit.config.settings import for_dataset
 from spirit.datasets.joined import parts_of
 from spirit.datasets.recordings import open_dataset
+from spirit.datasets.unlabelled import find_inputs, one_recording
 from spirit.errors import InputError
-from spirit.inference.inputs import as_source
 
 OP = Path("data/op")
 
@@ -28,7 +27,7 @@ def by_dataset():
 
 
 def by_python():
-    return as_source(OP)
+    return one_recording(OP, join=True)
 
 
 every_way = pytest.mark.parametrize("find", [by_command, by_dataset, by_python])

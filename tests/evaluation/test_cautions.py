@@ -15,6 +15,7 @@ from spirit.reports.cautions import cautions
 from spirit.reports.report import write_report
 from spirit.reports.results import Origin, evaluate, selecting_videos
 from spirit.reports.summaries import as_text
+from spirit.tasks import task_named
 
 TRUTH = np.repeat([0, 1, 2], [2, 6, 2])
 ORIGIN = Origin("test", False, "online")
@@ -23,7 +24,7 @@ ORIGIN = Origin("test", False, "online")
 def scored(said, train_counts=()):
     pair = Pair(Video("v", Path(), np.arange(10), phases=TRUTH), None, np.array(said))
     classes = Classes(phases=("a", "b", "c", "absent"))
-    return evaluate([pair], classes, "phases", Rules(), ORIGIN, train_counts), [pair]
+    return evaluate([pair], classes, task_named("phases"), Rules(), ORIGIN, train_counts), [pair]
 
 
 def test_a_sound_model_gets_no_caution():
@@ -59,7 +60,7 @@ def test_folds_are_judged_by_their_mean():
 def test_a_triplet_that_never_passes_the_threshold_is_named():
     classes, truth = published("cholect50"), np.eye(100, dtype=bool)[[3, 7]]
     pair = Pair(Video("v", Path(), np.arange(2), truth), truth * [[0.9], [0.4]])
-    results = evaluate([pair], classes, "triplets", Rules(), ORIGIN)
+    results = evaluate([pair], classes, task_named("triplets"), Rules(), ORIGIN)
     assert results["never_predicted"] == [classes.ontology.names("ivt")[7]]
 
 

@@ -1,5 +1,6 @@
 """The Python calls, as a notebook or a server makes them."""
 
+import json
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -9,9 +10,9 @@ import numpy as np
 import pytest
 import spirit
 import torch
-from command import REPOSITORY, python, refused, results
+from command import REPOSITORY, invoke, python, refused, results
 from spirit.config.settings import parse_overrides
-from spirit.inference import Stream
+from spirit.inference import Predictor, Stream
 from spirit.loader import open_frames
 from spirit.models.weights import load_model
 
@@ -19,7 +20,8 @@ from spirit.models.weights import load_model
 def test_importing_spirit_and_its_calls_imports_no_torch():
     quick = python("import sys, spirit; print(*sys.modules)").split()
     assert not {"numpy", "pydantic", "torch"} & set(quick)
-    calls = "spirit.train, spirit.evaluate, spirit.score, spirit.features, spirit.extend.Reader"
+    calls = "spirit.train, spirit.evaluate, spirit.score, spirit.features, spirit.predict, "
+    calls += "spirit.table, spirit.compare, spirit.extend.Reader, spirit.extend.Task"
     assert "torch" not in python(f"import sys, spirit.extend; {calls}; print(*sys.modules)").split()
 
 
@@ -76,6 +78,28 @@ def test_features_are_the_backbones_with_their_seconds(triplet_run, phase_run, t
     clips_of_two = (torch.cat([means[:1], means[:-1]]) + means) / 2
     np.testing.assert_allclose(stored["features"], clips_of_two, atol=1e-5)
     assert stored["seconds"].tolist() == list(range(len(frames)))
+
+
+def test_predict_table_and_compare_give_what_their_commands_do(triplet_run, triplet_data):
+    Path("cases").mkdir()
+    for name in ("C1V1", "C1V2"):
+        shutil.copy(triplet_data / f"videos/{name}.mp4", f"cases/{name[-1]}.mp4")
+    predicted = spirit.predict(triplet_run, "cases", segments="segments.csv")
+    assert invoke("predict", triplet_run, "cases", "--out", "scores.json").exit_code == 0
+    written = json.loads(Path("scores.json").read_text())
+    assert list(predicted) == list(written) == ["1", "2"]
+    np.testing.assert_allclose(predicted["2"].values, list(written["2"].values()), atol=1e-5)
+    assert Path("segments.csv").exists()
+    # A folder is several recordings to every call, unless it is joined.
+    with pytest.raises(spirit.InputError, match="join=True"):
+        Predictor(triplet_run).predict("cases")
+    (joined,) = spirit.predict(triplet_run, "cases", join=True).values()
+    assert len(joined.seconds) == sum(len(scores.seconds) for scores in predicted.values())
+    assert len(spirit.features(triplet_run, "cases", join=True).seconds) == len(joined.seconds)
+
+    assert spirit.table([triplet_run], out="paper") == results("table", triplet_run)
+    assert Path("paper/table.tex").exists()
+    assert spirit.compare(triplet_run, triplet_run) == results("compare", triplet_run, triplet_run)
 
 
 def test_only_tasks_branch_on_a_tasks_name():

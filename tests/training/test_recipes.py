@@ -10,8 +10,11 @@ import torch
 from command import TINY, refused, sets, spirit
 from footage import write_folder
 from safetensors.torch import load_file
+from spirit.config.stages import stage_config
+from spirit.errors import InputError
 from spirit.experiment.variants import load_single
 from spirit.models.card import read_card
+from spirit.runs.folder import Run
 
 STAGES = """
 extends = "allcenters"
@@ -102,9 +105,34 @@ def test_a_count_of_blocks_that_freezes_everything_is_not_silent(triplet_data):
     assert "freezes all of test_resnet" in spirit(*command, *meant).stderr
 
 
+@pytest.mark.parametrize(
+    ("config", "stage"),
+    [("demo", "backbone"), ("demo", "head"), ("allcenters-ts", "student"), ("flat", "train")],
+)
+def test_a_stage_of_a_usual_recipe_can_be_set(config, stage):
+    whole = load_single(config, [f"stages.{stage}.train.lr=0.25"])
+    rates = {other.name: stage_config(whole, other).train.lr for other in whole.stages}
+    assert rates.pop(stage) == 0.25 not in rates.values()
+
+
+def test_a_run_stores_its_stages_and_not_the_keys_that_chose_them(triplets):
+    own = "fast.enabled=true", "stages.head.train.epochs=2", "stages.backbone.train.epochs=1"
+    spirit(*triplets, *sets(*own, "data.test=[]"), "--out", "run")
+    stored = Path("run/config.toml").read_text()
+    assert "[[stages]]" in stored and "[fast]" not in stored
+    epochs = [row["stage"] for row in Run(Path("run")).log() if "train_loss" in row]
+    assert epochs == ["backbone", "head", "head"]
+
+
+def test_an_option_is_checked_by_the_head_that_has_it():
+    assert load_single("demo", ["model.head=linear", "model.width=66"]).model.head_options == {}
+    with pytest.raises(InputError, match="width"):
+        load_single("demo", ["model.width=66"])
+
+
 def test_too_many_pairs_for_the_memory_are_refused_with_advice():
     for name in "ab":
-        write_folder(Path("data", name), range(20))
+        write_folder(Path("data", name), range(20), first=ord(name))
     rows = [f"{'ab'[k % 2]},0,20,tool{k % 40},verb{k % 7},organ{k % 600}\n" for k in range(2000)]
     Path("data/labels.csv").write_text("video,start,end,instrument,verb,target\n" + "".join(rows))
     data = "data.root=data", "data.format=table", "data.train=[a]", "data.val=[]", "data.test=[b]"

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from spirit.api.finished import Finished, model_identity
 from spirit.datasets.clock import Seconds, samples_at
 from spirit.datasets.joined import Source, parts_of
+from spirit.datasets.unlabelled import one_recording
 from spirit.errors import InputError, log, show_notices
 from spirit.files import replacing, write_text
 from spirit.files.outputs import Outputs
@@ -47,6 +48,7 @@ def features(
     run: Location,
     recording: Location | Sequence[Location],
     *,
+    join: bool = False,
     folder_fps: float | None = None,
     device: Literal["auto", "cpu", "cuda"] = "auto",
     trust_code: bool = False,
@@ -55,7 +57,8 @@ def features(
 
     Args:
         run: A run, its folder or its weights file.
-        recording: What to encode. A list of videos, or a folder of them, is one recording.
+        recording: What to encode. A list of videos is the parts of one recording.
+        join: The videos of a folder are one recording, as with `spirit features --join`.
         folder_fps: How many file numbers make a second in a folder, as for `Predictor.predict`.
         device: "auto" takes CUDA if there is one.
         trust_code: Run the user's code that the run names, such as a backbone.
@@ -66,9 +69,7 @@ def features(
     """
     show_notices()
     extractor = Extractor(run, device, trust_code)
-    from spirit.inference.inputs import as_source
-
-    return extractor.extract(as_source(recording), folder_fps)
+    return extractor.extract(one_recording(recording, join), folder_fps)
 
 
 class Extractor:

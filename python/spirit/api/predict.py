@@ -8,13 +8,15 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from spirit.api.finished import Finished, keep_finished, model_identity, read_finished
 from spirit.datasets.joined import Source, parts_of
 from spirit.datasets.layout import OVERLAY_ENDING
 from spirit.datasets.sampling import Sampling
-from spirit.errors import InputError, Lacking, log
+from spirit.datasets.unlabelled import Given, find_inputs, paths_in
+from spirit.errors import InputError, Lacking, log, show_notices, some
+from spirit.files import scratch_folder
 from spirit.files.outputs import Outputs, written_by
 from spirit.loader import LoaderError
 from spirit.models.card import Card, open_cards
@@ -23,6 +25,7 @@ from spirit.predictions.about import ABOUT
 from spirit.predictions.scores import Scores
 from spirit.predictions.spreadsheets import write_scores, write_segments
 from spirit.runs.ensembles import Ensemble
+from spirit.runs.trained import Location, trust_for
 from spirit.tasks import task_named
 
 
@@ -30,7 +33,7 @@ from spirit.tasks import task_named
 class Request:
     """What to predict with, and what to write. `overlay` and `attention` are folders."""
 
-    runs: Sequence[Path]
+    runs: Sequence[Location]
     out: Path
     segments: Path | None = None
     overlay: Path | None = None
@@ -42,6 +45,14 @@ class Request:
     trust_code: bool = False
     overwrite: bool = False
     show_out_of_body: bool = False
+
+    @property
+    def ensemble(self) -> Ensemble:
+        return Ensemble.of([Path(run) for run in self.runs])
+
+    @property
+    def trust(self) -> Trust:
+        return trust_for(self.runs, self.trust_code)
 
     @property
     def out_is_folder(self) -> bool:
@@ -56,17 +67,57 @@ class Outcome:
     videos: dict[str, Scores]
     failed: list[Source]
 
+    def raise_failures(self) -> None:
+        if self.failed:
+            raise InputError(f"failed, as described above: {some(self.failed, 20)}")
+
+
+def predict(
+    run: Location,
+    inputs: Given,
+    *,
+    out: Location | None = None,
+    ensemble: Sequence[Location] = (),
+    join: bool = False,
+    at: Sequence[int] = (),
+    **options: Any,
+) -> dict[str, Scores]:
+    """Predict recordings without labels, and return each one's scores by its name.
+
+    Args:
+        run: A run, an ensemble or a weights file.
+        inputs: One or more videos, folders of frames, or folders of those.
+        out: A .json or .csv file, or a folder, to write them to.
+        ensemble: Further runs, whose scores are averaged with those of `run`.
+        join: The videos of each folder are one recording.
+        at: The frames that `attention` maps.
+        **options: Any other option of `spirit predict`, such as `segments` or `trust_code`.
+
+    Raises:
+        InputError: A run or a recording cannot be used. The other recordings are written first.
+    """
+    show_notices()
+    for key in ("segments", "overlay", "attention"):
+        options[key] = options.get(key) and Path(options[key]).expanduser()
+    with scratch_folder() as scratch:
+        path = Path(out).expanduser() if out else scratch / "scores.json"
+        request = Request([run, *ensemble], path, attention_frames=at, **options)
+        outcome = predict_all(request, find_inputs(paths_in(inputs), join))
+    outcome.raise_failures()
+    return outcome.videos
+
 
 def _outputs(request: Request, card: Card, inputs: dict[str, Source], model: str) -> Outputs:
     """Name all that will be written, and refuse what would be lost or mixed."""
     read = [part for source in inputs.values() for part in parts_of(source)]
-    outputs = Outputs("predict", request.overwrite, [*read, *request.runs])
-    out, pattern = request.out, task_named(card.task).folder_files
+    outputs = Outputs("predict", request.overwrite, [*read, *map(Path, request.runs)])
+    task = task_named(card.task)
+    out, pattern = request.out, task.folder_files
     folders: dict[Path, list[str]] = defaultdict(list)
     if not request.out_is_folder:
         outputs.file(out)
     elif not pattern:
-        raise InputError(f"{out}: the name of predicted {card.task} must end in .json or .csv")
+        raise InputError(f"{out}: the name of predicted {task.name} must end in .json or .csv")
     else:
         names = [name.replace("*", id) for id in inputs for name in (pattern, "*-scores.csv")]
         folders[out.resolve()] += [*names, ABOUT]
@@ -91,19 +142,19 @@ def _outputs(request: Request, card: Card, inputs: dict[str, Source], model: str
     return outputs
 
 
-def predict(request: Request, inputs: dict[str, Source]) -> Outcome:
-    ensemble = Ensemble.of(request.runs)
-    cards = open_cards(ensemble.weights, Trust(request.trust_code))
+def predict_all(request: Request, inputs: dict[str, Source]) -> Outcome:
+    ensemble = request.ensemble
+    cards = open_cards(ensemble.weights, request.trust)
     card, model = cards[0], model_identity(ensemble, cards)
     outputs = _outputs(request, card, inputs, model)
-    if request.attention and card.model.head != "spirit":
-        raise InputError("attention maps need the class queries of a SPIRIT model")
 
     # Only now is torch imported, which takes seconds.
     from spirit.inference import Predictor
     from spirit.inference.decoding import decoded_once
 
     predictor = Predictor(*request.runs, device=request.device, trust_code=request.trust_code)
+    if request.attention and not predictor._models[0].head.has_class_queries:
+        raise InputError("attention maps need the class queries of a SPIRIT model")
     outcome = Outcome(card, predictor.classes, predictor.online, {}, [])
     folder = request.out if request.out_is_folder else request.out.parent
     finished = Finished(folder, model, replace(request, runs=(), overwrite=False))
@@ -171,7 +222,7 @@ def _draw(
         from spirit.inference.inputs import folder_rate
         from spirit.models.weights import load_model
 
-        model = load_model(Ensemble.of(request.runs).weights[0], Trust(request.trust_code))
+        model = load_model(request.ensemble.weights[0], request.trust)
         surest = int(scores.numbers[scores.values.max(axis=1).argmax()])
         rate = folder_rate(path, outcome.card, request.folder_fps)
         for number in request.attention_frames or [surest]:

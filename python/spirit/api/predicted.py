@@ -17,14 +17,16 @@ from spirit.datasets.layout import attach_recordings
 from spirit.datasets.readers import read_labels
 from spirit.datasets.readers.phase_values import Spelling
 from spirit.datasets.recordings import open_labels, seconds_in
-from spirit.datasets.records import Classes, Dataset, Video
+from spirit.datasets.records import PLURALS, Classes, Dataset, Video
 from spirit.datasets.splits import spelt
 from spirit.errors import InputError, some
 from spirit.predictions.about import About, read_about
 from spirit.predictions.score_tables import read_score_table
 from spirit.predictions.scores import Prediction
 from spirit.predictions.sources import Source
-from spirit.tasks import Task, task_of_predictions, tasks_of
+from spirit.tasks import Task, task_named, task_of_predictions, tasks_of
+
+OWN = "for a task of your own, add --task FILE.py:CLASS"
 
 
 @dataclass(frozen=True)
@@ -38,16 +40,23 @@ class Predicted:
     doubts: Sequence[str] = ()
 
 
-def open_predicted(path: Path, data: Data, spelling: Spelling | None) -> Predicted:
+def open_predicted(
+    path: Path, data: Data, spelling: Spelling | None, name: str | None
+) -> Predicted:
     data = _apart_from(path, data)
     if path.suffix.lower() == ".csv" and path.is_file():
         if table := read_score_table(path):
-            return _from_scores(path, data, *table)
-        return _from_segments(path, data)
+            return _from_scores(path, data, name, *table)
+        return _from_segments(path, data, name)
     about = read_about(path)
     # A table implies its classes, so that one with fewer videos would number them otherwise.
     dataset = _labels(data, about.classes if about else None)
-    task = tasks_of(about.classes)[0] if about else task_of_predictions(path, dataset.classes)
+    if about and not tasks_of(about.classes, name):
+        raise InputError(f"{path}: predicts {some(about.classes.tracks)}; {OWN}")
+    if about:
+        task = tasks_of(about.classes, name)[0]
+    else:
+        task = task_named(name) if name else task_of_predictions(path, dataset.classes)
     dataset = _for_task(dataset, task)
     if about and path.suffix.lower() == ".json":
         source = task.open_predictions(path, about.classes, spelling)
@@ -82,18 +91,20 @@ def _for_task(dataset: Dataset, task: Task) -> Dataset:
 
 
 def _from_scores(
-    path: Path, data: Data, names: list[str], videos: dict[str, Prediction]
+    path: Path, data: Data, name: str | None, names: list[str], videos: dict[str, Prediction]
 ) -> Predicted:
     dataset, keys = _labels(data), set(map(name_key, names))
 
     def in_common(task: Task) -> int:
         return len(keys.intersection(map(name_key, task.class_names(dataset.classes))))
 
-    if not (task := max(tasks_of(dataset.classes), key=in_common, default=None)) or not in_common(
-        task
-    ):
+    if not (
+        task := max(tasks_of(dataset.classes, name), key=in_common, default=None)
+    ) or not in_common(task):
         dataset.require_videos(dataset.ids)
-        raise InputError(f"{path}: its columns {some(names)} are no classes of {dataset.root}")
+        raise InputError(
+            f"{path}: its columns {some(names)} are no classes of {dataset.root}; {OWN}"
+        )
     classes = task.classes_named(names)
     dataset = _for_task(_labels(data, classes), task)
     steps = np.concatenate([[1], *(np.diff(np.asarray(v.seconds)) for v in videos.values())])
@@ -120,14 +131,15 @@ def _by_name(source: Source, names: Sequence[str], dataset: Dataset, task: Task)
     return Source(source.videos, read)
 
 
-def _from_segments(path: Path, data: Data) -> Predicted:
+def _from_segments(path: Path, data: Data, name: str | None) -> Predicted:
     """Take a class as certain in its segments, and as absent elsewhere."""
-    segments = read_labels(path, "table", with_predictions=True)
-    segments.require_videos(segments.ids)
     dataset = _labels(data)
-    tasks = [task for task in tasks_of(segments.classes) if task.class_names(dataset.classes)]
+    columns = {track: track for track in dataset.classes.tracks if track not in PLURALS}
+    segments = read_labels(path, "table", {"columns": columns}, with_predictions=True)
+    segments.require_videos(segments.ids)
+    tasks = [task for task in tasks_of(segments.classes, name) if task.class_names(dataset.classes)]
     if not tasks:
-        raise InputError(f"{path}: has no kind of label that {dataset.root} has")
+        raise InputError(f"{path}: has no kind of label that {dataset.root} has; {OWN}")
     task = tasks[0]
     own = task.class_names(segments.classes)
     known = set(map(name_key, task.class_names(dataset.classes)))

@@ -52,10 +52,12 @@ class Reading:
     Attributes:
         overlap: Leave out the labelled frames that have no prediction, and say how many.
         phases_as: What the values of phase files are. By default each file must tell.
+        task: What is predicted. By default the files tell which of our own tasks.
     """
 
     overlap: bool = False
     phases_as: Spelling | None = None
+    task: str | None = None
 
 
 STRICT = Reading()
@@ -72,6 +74,7 @@ def score(
     relaxed: float = 0,
     overlap: bool = False,
     phases_as: Spelling | None = None,
+    task: str | None = None,
     report: Location | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
@@ -87,6 +90,7 @@ def score(
         relaxed: For phases: forgive a change that is this many seconds early or late.
         overlap: Score only the frames with both a label and a prediction, and count the rest.
         phases_as: What predicted phases are, where a file could be read two ways.
+        task: What is predicted, if that is a task of your own, such as "my_idea.py:Grade".
         report: An HTML file to write.
         overwrite: Replace it even if `score` did not write it.
 
@@ -100,16 +104,32 @@ def score(
     outputs = Outputs("score", overwrite)
     if page:
         outputs.file(page)
-    labels = for_dataset(Path(data).expanduser(), format, overrides or {}).data
-    scored = score_files(
-        path, labels, Rules.of(protocol, nulls, relaxed), Reading(overlap, phases_as)
-    )
+    how = scoring_of(data, format, overrides, protocol, nulls, relaxed, overlap, phases_as, task)
+    scored = score_files(path, *how)
     if page:
         from spirit.reports.report import write_report
 
         with outputs.guarding():
             write_report(page, path.absolute().name, scored.results, scored.pairs, scored.names)
     return scored.results
+
+
+def scoring_of(
+    data: Location | None = None,
+    format: str | None = None,
+    overrides: Overrides | None = None,
+    protocol: Protocol = "paper",
+    nulls: bool = True,
+    relaxed: float = 0,
+    overlap: bool = False,
+    phases_as: Spelling | None = None,
+    task: str | None = None,
+) -> tuple[Data, Rules, Reading]:
+    """Check the arguments that `score`, `compare` and `table` share."""
+    if bool(data) != bool(format):
+        raise InputError("--data and --format go together")
+    labels = for_dataset(Path(data).expanduser() if data else None, format, overrides or {}).data
+    return labels, Rules.of(protocol, nulls, relaxed), Reading(overlap, phases_as, task)
 
 
 def score_files(path: Path, data: Data, rules: Rules, reading: Reading = STRICT) -> Scored:
@@ -123,7 +143,7 @@ def score_files(path: Path, data: Data, rules: Rules, reading: Reading = STRICT)
         raise InputError(f"{path}: is a run; `spirit eval` scores it, and leaves predictions in it")
     if unused := [f"data.{key}" for key in sorted(data.model_fields_set - _KEYS_USED)]:
         log.warning("%s: not used in scoring; data.test chooses the videos", some(unused))
-    predicted = open_predicted(path, data, reading.phases_as)
+    predicted = open_predicted(path, data, reading.phases_as, reading.task)
     dataset, task, about = predicted.dataset, predicted.task, predicted.about
     announce(dataset)
     dataset.raise_errors()
@@ -167,7 +187,7 @@ def score_files(path: Path, data: Data, rules: Rules, reading: Reading = STRICT)
         if train
         else []
     )
-    results = evaluate(pairs, dataset.classes, task.name, rules, origin, counts)
+    results = evaluate(pairs, dataset.classes, task, rules, origin, counts)
     return Scored(results | names_of(path, data), pairs, task.class_names(dataset.classes))
 
 

@@ -32,7 +32,7 @@ def run_results(run: Run, part: str | None, rules: Rules) -> Results:
             f"{run.folder}: has no such evaluation yet; make it with "
             f"`spirit eval {run.folder} --split {part}` and the same options"
         )
-    # The run may have been moved, and release 0.1 wrote neither name.
+    # The run may have been moved, and its results may have neither name.
     results = read_results(path)
     if "dataset" not in results and not run.ensemble:
         results |= names_of(run.folder, run.config.data)

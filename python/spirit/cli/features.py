@@ -38,7 +38,7 @@ def features(
       spirit features runs/phases case1.mp4 case2.mp4 --out features/
     """
     from spirit.api.features import write_features
-    from spirit.api.inputs import find_inputs
+    from spirit.datasets.unlabelled import find_inputs
 
     named = find_inputs(inputs, join)
     failed = write_features(run, named, out, folder_fps, device, trust_code, overwrite)

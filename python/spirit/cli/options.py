@@ -95,54 +95,53 @@ folder_fps = click.option(
 )
 
 
-def rules(command: Command) -> Command:
-    """Add the choices of protocol, which the command gets as `rules`."""
+def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda inner, add: add(inner), options[::-1], command)
 
-    @click.option(
+
+rules = together(
+    click.option(
         "--protocol",
         type=click.Choice(["paper", "starter-kit"]),
         default="paper",
         help="Triplets: whose averaging.",
-    )
-    @click.option("--no-nulls", is_flag=True, help="Triplets: leave null triplets out of AP_IVT.")
-    @click.option(
+    ),
+    click.option(
+        "--no-nulls",
+        "nulls",
+        is_flag=True,
+        callback=lambda context, option, given: not given,
+        help="Triplets: leave null triplets out of AP_IVT.",
+    ),
+    click.option(
         "--relaxed",
         type=Number(0),
+        default=0,
         metavar="SECONDS",
         help="Phases: forgive a change that is this early or late.",
-    )
-    @functools.wraps(command)
-    def wrapped(protocol: str, no_nulls: bool, relaxed: float | None, **others: Any) -> Any:
-        from spirit.evaluation.rules import Rules
-
-        return command(rules=Rules(not no_nulls, protocol == "starter-kit", relaxed or 0), **others)
-
-    return wrapped
+    ),
+)
 
 
 def labels(required: bool) -> Callable[[Command], Command]:
-    """Add the options that name a dataset's labels, which the command gets as `data`."""
+    """The options that name a dataset's labels: `data`, `format` and `overrides`."""
 
-    def decorate(command: Command) -> Command:
-        @click.option(
-            "--data", "root", type=PATH, required=required, help="The dataset, or its label folder."
-        )
-        @click.option("--format", type=FORMAT, required=required, help="Its layout.")
-        @overrides
-        @functools.wraps(command)
-        def wrapped(
-            root: Path | None, format: str | None, overrides: tuple[str, ...], **others: Any
-        ) -> Any:
-            from spirit.config.settings import for_dataset
+    def noticed(context: click.Context, option: click.Parameter, given: Any) -> Any:
+        notice_unused(given, ("data.",))
+        return given
 
-            if bool(root) != bool(format):
-                raise click.UsageError("--data and --format go together")
-            notice_unused(overrides, ("data.",))
-            return command(data=for_dataset(root, format, overrides).data, **others)
-
-        return wrapped
-
-    return decorate
+    return together(
+        click.option("--data", type=PATH, required=required, help="The dataset, or its labels."),
+        click.option("--format", type=FORMAT, required=required, help="Its layout."),
+        click.option(
+            "--set",
+            "overrides",
+            multiple=True,
+            callback=noticed,
+            metavar="KEY=VALUE",
+            help="Set a key of [data].",
+        ),
+    )
 
 
 def notice_unused(overrides: Iterable[str], used: tuple[str, ...]) -> None:

@@ -57,11 +57,11 @@ def predict(
       spirit predict runs/phases case1.mp4 --out phases/ --overlay shown/
     """
     from spirit.api import predict as api
-    from spirit.api.inputs import find_inputs
+    from spirit.datasets.unlabelled import find_inputs
     from spirit.reports.summaries import timeline
     from spirit.tasks import task_named
 
-    outcome = api.predict(api.Request([run, *ensemble], **wanted), find_inputs(inputs, join))
+    outcome = api.predict_all(api.Request([run, *ensemble], **wanted), find_inputs(inputs, join))
     if task_named(outcome.card.task).is_exclusive:
         for id, scores in outcome.videos.items():
             title = f"{id} ({'online' if outcome.online else 'offline'})"
@@ -72,8 +72,7 @@ def predict(
 def _conclude(outcome: Outcome, out: Path) -> None:
     if outcome.videos:
         log.info("Predictions for %s: %s", some(outcome.videos), out)
-    if outcome.failed:
-        raise InputError(f"failed, as described above: {some(outcome.failed, 20)}")
+    outcome.raise_failures()
 
 
 @click.command()
@@ -104,17 +103,18 @@ def challenge(
     """
     os.environ["HF_HUB_OFFLINE"] = "1"
     from spirit.api import predict as api
-    from spirit.api.inputs import find_inputs
     from spirit.datasets.classes import published
-    from spirit.models.card import read_card
+    from spirit.datasets.unlabelled import find_inputs
+    from spirit.models.card import open_card
+    from spirit.plugins.trust import Trust
     from spirit.runs.ensembles import Ensemble
     from spirit.tasks import task_named
 
-    card = read_card(Ensemble.of([run]).weights[0])
-    triplets = task_named("triplets")
-    cause: str | None = f"it recognises {card.task}"
-    if task_named(card.task) is triplets:
-        cause = triplets.difference(card.classes, published("multibypass"))
+    card = open_card(Ensemble.of([run]).weights[0], Trust(wanted["trust_code"]))
+    task, theirs = task_named(card.task), published("multibypass").only("triplet")
+    cause: str | None = f"it recognises {task.name}"
+    if task.class_names(theirs):
+        cause = task.difference(card.classes, theirs)
     if cause:
         raise InputError(f"{run}: does not predict the challenge's triplets: {cause}")
     if not (root / "videos").is_dir():
@@ -126,4 +126,4 @@ def challenge(
         log.warning("Predicting on the CPU: %s", fault)
         device = "cpu"
     request = api.Request([run, *ensemble], out, folder_fps=1, device=device, **wanted)
-    _conclude(api.predict(request, find_inputs([root / "videos"])), out)
+    _conclude(api.predict_all(request, find_inputs([root / "videos"])), out)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,40 +9,27 @@ import click
 
 import spirit
 from spirit.cli import options
-from spirit.errors import log
 
 if TYPE_CHECKING:
-    from spirit.api.score import Reading
-    from spirit.config.schema import Data
-    from spirit.evaluation.rules import Rules
     from spirit.reports.comparison import Groups
     from spirit.reports.results import Results
 
-_part = click.option(
-    "--split", "part", type=options.PART, help="Which evaluation of a run; by default test."
+_split = click.option(
+    "--split", type=options.PART, help="Which evaluation of a run; by default test."
 )
-
-
-def _reading(command: options.Command) -> options.Command:
-    """Add the ways to read others' predictions, which the command gets as `reading`."""
-
-    @click.option(
+_reading = options.together(
+    click.option(
         "--overlap",
         is_flag=True,
         help="Score only the frames with both a label and a prediction, and count the rest.",
-    )
-    @click.option(
+    ),
+    click.option(
         "--phases-as",
         type=click.Choice(["names", "ids", "ids-from-1"]),
         help="What predicted phases are, where a file could be read two ways.",
-    )
-    @functools.wraps(command)
-    def wrapped(overlap: bool, phases_as: Any, **others: Any) -> Any:
-        from spirit.api.score import Reading
-
-        return command(reading=Reading(overlap, phases_as), **others)
-
-    return wrapped
+    ),
+    click.option("--task", help="What is predicted, if that is your own: FILE.py:CLASS."),
+)
 
 
 def print_results(results: Results, as_json: bool, by: tuple[str, ...] = ()) -> None:
@@ -76,16 +62,7 @@ def print_groups(groups: Groups, as_json: bool) -> None:
 @click.option("--report", type=options.PATH, help="Also write an HTML report to this file.")
 @options.overwrite
 @options.as_json
-def score(
-    predictions: Path,
-    data: Data,
-    rules: Rules,
-    reading: Reading,
-    by: tuple[str, ...],
-    report: Path | None,
-    overwrite: bool,
-    as_json: bool,
-) -> None:
+def score(predictions: Path, by: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Score anyone's predictions against labels.
 
     PREDICTIONS is a JSON file of triplet or event scores, or a folder of <video>-phase.txt, .npy
@@ -98,39 +75,19 @@ def score(
       spirit score phases/ --data /data/cholec80 --format cholec80 --relaxed 10
       spirit score arrays/ --data /data/CholecT45 --format cholect45 --overlap
     """
-    results = spirit.score(
-        predictions,
-        data=data.root or "",
-        format=data.format,
-        overrides={"data": data.model_dump(mode="json", exclude_unset=True, exclude_none=True)},
-        **rules.arguments,
-        overlap=reading.overlap,
-        phases_as=reading.phases_as,
-        report=report,
-        overwrite=overwrite,
-    )
-    print_results(results, as_json, by)
+    print_results(spirit.score(predictions, **given), as_json, by)
 
 
 @click.command()
 @click.argument("a", type=options.PATH)
 @click.argument("b", type=options.PATH)
 @click.option("--metric", help="Such as i, iv or f1; by default ivt, or accuracy.")
-@_part
+@_split
 @options.labels(required=False)
 @options.rules
 @_reading
 @options.as_json
-def compare(
-    a: Path,
-    b: Path,
-    metric: str | None,
-    part: str | None,
-    data: Data,
-    rules: Rules,
-    reading: Reading,
-    as_json: bool,
-) -> None:
+def compare(a: Path, b: Path, as_json: bool, **given: Any) -> None:
     """Test whether A and B differ, video by video.
 
     Each is a run, an evaluation's folder or, with --data and --format, predictions.
@@ -140,21 +97,16 @@ def compare(
       spirit compare runs/ts runs/s
       spirit compare runs/s theirs.json --data /data/multibypass --format multibypass
     """
-    from spirit.api.stored_results import results_of
-    from spirit.reports import comparison
+    from spirit.reports.comparison import comparison_text
     from spirit.reports.results import names_text
-    from spirit.reports.summaries import caution_lines
 
-    first, second = (results_of(path, part, data, rules, reading) for path in (a, b))
-    outcome = comparison.compare(first, second, metric)
-    outcome["runs"] = [results.get("run") for results in (first, second)]
-    outcome["datasets"] = [results.get("dataset") for results in (first, second)]
+    outcome = spirit.compare(a, b, **given)
     if as_json:
         options.print_json(outcome)
-    else:
-        text = comparison.comparison_text(outcome) + caution_lines({"A": [first], "B": [second]})
-        datasets = names_text([results | {"run": None} for results in (first, second)])
-        click.echo(f"A: {a}\nB: {b}\n{datasets}\n\n{text}")
+        return
+    datasets = names_text([{"dataset": dataset} for dataset in outcome["datasets"] if dataset])
+    parts = f"A: {a}\nB: {b}\n{datasets}", comparison_text(outcome), "\n".join(outcome["cautions"])
+    click.echo("\n\n".join(filter(None, parts)))
 
 
 @click.command()
@@ -165,23 +117,13 @@ def compare(
     help="A folder for the table as Markdown, CSV and LaTeX, and for plots.",
 )
 @click.option("--mean", metavar="NAME", help="Average all into one row of this name, as for folds.")
-@_part
+@_split
 @options.labels(required=False)
 @options.rules
 @_reading
 @options.overwrite
 @options.as_json
-def table(
-    paths: tuple[Path, ...],
-    out: Path | None,
-    mean: str | None,
-    part: str | None,
-    data: Data,
-    rules: Rules,
-    reading: Reading,
-    overwrite: bool,
-    as_json: bool,
-) -> None:
+def table(paths: tuple[Path, ...], as_json: bool, **given: Any) -> None:
     """Set runs, sweeps or predictions side by side.
 
     A sweep's seeds and folds share a row, with mean and standard deviation.
@@ -190,16 +132,4 @@ def table(
     Example:
       spirit table runs/crossval runs/crossval-ts --out paper/
     """
-    from spirit.api.stored_results import grouped
-
-    groups = grouped(paths, part, data, rules, reading)
-    if mean:
-        groups = {mean: [results for members in groups.values() for results in members]}
-    print_groups(groups, as_json)
-    if out:
-        from spirit.files.outputs import writing_folder
-        from spirit.reports.report import TABLE_FILES, write_tables
-
-        with writing_folder("table", out, TABLE_FILES, overwrite, paths):
-            write_tables(out, groups)
-        log.info("Tables and plots: %s", out)
+    print_groups(spirit.table(paths, **given)["rows"], as_json)

@@ -39,9 +39,11 @@ def review(run: Path, inputs: tuple[Path, ...], join: bool, **wanted: Any) -> No
       spirit review runs/phases case7.mp4 --out review/ --data labels.xlsx --format table
     """
     from spirit.api import review as api
-    from spirit.api.inputs import find_inputs
+    from spirit.api.score import scoring_of
+    from spirit.datasets.unlabelled import find_inputs
 
-    request = api.Request(run, **wanted)
+    labels = scoring_of(*map(wanted.pop, ("data", "format", "overrides")))[0]
+    request = api.Request(run, data=labels, **wanted)
     if request.no_labels and request.data.root:
         raise click.UsageError("--no-labels and --data do not go together")
     named = find_inputs(inputs, join)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Any
 
 import click
 
@@ -11,9 +11,6 @@ import spirit
 from spirit.cli import options
 from spirit.cli.results import print_groups, print_results
 from spirit.errors import is_first_process, log
-
-if TYPE_CHECKING:
-    from spirit.evaluation.rules import Rules
 
 
 class Training(click.Command):
@@ -71,7 +68,7 @@ def train(
 
 @click.command("eval")
 @click.argument("path", metavar="[RUN]", type=options.PATH, required=False)
-@click.option("--split", "part", type=options.PART, default="test", help="Which videos.")
+@click.option("--split", type=options.PART, default="test", help="Which videos.")
 @options.overrides
 @options.rules
 @options.by
@@ -88,20 +85,7 @@ def train(
 @options.trust_code
 @options.overwrite
 @options.as_json
-def evaluate(
-    path: Path | None,
-    part: Literal["train", "val", "test"],
-    overrides: tuple[str, ...],
-    rules: Rules,
-    by: tuple[str, ...],
-    ensemble: tuple[Path, ...],
-    out: Path | None,
-    mistakes: int,
-    show_out_of_body: bool,
-    trust_code: bool,
-    overwrite: bool,
-    as_json: bool,
-) -> None:
+def evaluate(path: Path | None, by: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Evaluate a run, and write its predictions and an HTML report.
 
     RUN is a run, an ensemble or a weights file; by default that of the last `train` from here.
@@ -117,18 +101,7 @@ def evaluate(
     if not path:
         path = last_trained().folder
         log.info("Run: %s", path)
-    results = spirit.evaluate(
-        path,
-        part,
-        overrides=overrides,
-        **rules.arguments,
-        ensemble=ensemble,
-        out=out,
-        mistakes=mistakes,
-        show_out_of_body=show_out_of_body,
-        overwrite=overwrite,
-        trust_code=trust_code,
-    )
+    results = spirit.evaluate(path, **given)
     if "rows" in results:
         print_groups(results["rows"], as_json)
     elif results:

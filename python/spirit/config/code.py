@@ -27,6 +27,8 @@ def with_code(config: Config, rename: Callable[[str], str]) -> Config:
         return isinstance(value, str) and is_code(value)
 
     config = config.model_copy(deep=True)
+    if names_code(config.task):
+        config.task = rename(config.task)
     for section, key in _CODE_KEYS:
         if names_code(name := getattr(getattr(config, section), key)):
             setattr(getattr(config, section), key, rename(name))
@@ -58,7 +60,7 @@ def trust_of(config: Config, trust_code: bool) -> Trust:
 
 def locate_code(settings: dict[str, Any], stored_in: Path, trust: Trust) -> dict[str, Any]:
     """Make the names of code in a run's settings importable, or refuse them if not trusted."""
-    keys = (".objective", *(".".join(key) for key in _CODE_KEYS))
+    keys = ("task", ".objective", *(".".join(key) for key in _CODE_KEYS))
     return settings | {
         key: trust.locate(name, stored_in)
         for key, name in settings.items()

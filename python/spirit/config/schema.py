@@ -43,18 +43,12 @@ Augmentation = Literal["randaugment", "flip", "none", "rdv", "rit", "selfd", "cu
 Selection = Literal["val", "train-loss", "last"]
 
 
-def _known_task(name: str) -> str:
-    if name not in TASKS.built_in:
-        raise ValueError(f"{name!r} is not one of {', '.join(TASKS.built_in)}")
-    return name
-
-
 def _known_sequence_model(name: str) -> str:
     return name if name == "none" else SEQUENCE_MODELS.check(name)
 
 
 # Each registry stands in its annotation for the reference, which lists its names.
-TaskName = Annotated[str, TASKS, AfterValidator(_known_task)]
+TaskName = Annotated[str, TASKS, AfterValidator(TASKS.check)]
 
 # The `data.split` that tests on each case in turn.
 LEAVE_ONE_OUT = "leave-one-out"
@@ -379,7 +373,7 @@ class Config(Section):
     """One run. The keys that only choose its stages are `exclude`d from what a run stores."""
 
     task: TaskName = "triplets"
-    """What is recognised."""
+    """What is recognised: one of ours, or your own."""
     data: Data = Data()
     cache: Cache = Cache()
     model: Model = Model()

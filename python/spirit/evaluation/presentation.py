@@ -5,8 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
+from spirit.errors import counted
 from spirit.evaluation.metrics import named
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.tables import Cell, Score, Table
@@ -36,10 +37,10 @@ class Presentation(ABC):
         bar_title: What it gives for their bar chart.
     """
 
-    metrics: ClassVar[Mapping[str, str]]
-    main_metric: ClassVar[str]
-    box_title: ClassVar[str]
-    bar_title: ClassVar[str]
+    metrics: Mapping[str, str]
+    main_metric: str
+    box_title: str
+    bar_title: str
 
     @abstractmethod
     def headline(self, results: Results) -> dict[str, float | None]:
@@ -72,6 +73,52 @@ class Presentation(ABC):
     @abstractmethod
     def timeline(self, pair: Pair, names: Sequence[str]) -> Figure:
         """Draw one video's truth and predictions over time."""
+
+
+class PlainPresentation(Presentation):
+    """Shows what `Task.results` gives. It needs no task, so stored results run nobody's code."""
+
+    def __init__(self, track: str, metrics: Mapping[str, str]) -> None:
+        self.track, self.metrics, self.main_metric = track, metrics, next(iter(metrics))
+        self.box_title = self.bar_title = f"AP per {track}"
+
+    def headline(self, results: Results) -> dict[str, float | None]:
+        return results["metrics"]
+
+    def scored_classes(self, protocol: Mapping[str, Any]) -> str:
+        return counted(protocol["classes_counted"], self.track)
+
+    def tables(self, results: Results) -> list[Table]:
+        rows = [
+            score_row("Mean over videos", results["metrics"], self.metrics),
+            *interval_rows(results["intervals"], self.metrics),
+        ]
+        return [Table("", ["%", *self.metrics], rows)]
+
+    def class_table(self, results: Results) -> Table:
+        rows = [
+            [row["name"], Score(row["ap"]), row["frames"], row.get("train_frames", "")]
+            for row in results["by_class"]
+        ]
+        return Table("By class", [self.track.title(), "AP", "Frames", "Training frames"], rows)
+
+    def class_scores(self, results: Results, for_bars: bool) -> dict[str, float | None]:
+        return {row["name"]: row["ap"] for row in results["by_class"]}
+
+    def overview(self, results: Results, names: Sequence[str]) -> Captioned:
+        return Captioned("Average precision", "A class's AP is taken over all frames together.")
+
+    def timeline_key(self, names: Sequence[str]) -> Captioned:
+        return Captioned(
+            "Timelines",
+            "Truth in orange above the score in blue, for each video's commonest classes. "
+            "Unlabelled time is blank.",
+        )
+
+    def timeline(self, pair: Pair, names: Sequence[str]) -> Figure:
+        from spirit.evaluation.figures import score_bands
+
+        return score_bands(pair, pair.video.flags(self.track, len(names)), names)
 
 
 def score_row(name: str, values: Mapping[str, Any], keys: Mapping[str, str]) -> list[Cell]:

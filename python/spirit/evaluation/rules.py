@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from spirit.errors import InputError
 
@@ -27,12 +27,6 @@ class Rules:
         if not 0 <= relaxed < math.inf:
             raise InputError(f"relaxed must be a number of seconds from 0, not {relaxed!r}")
         return cls(nulls, protocol == "starter-kit", float(relaxed) or 0)
-
-    @property
-    def arguments(self) -> dict[str, Any]:
-        """The inverse of `of`."""
-        protocol = "starter-kit" if self.starter_kit else "paper"
-        return {"protocol": protocol, "nulls": self.nulls, "relaxed": self.tolerance}
 
     @property
     def suffix(self) -> str:

@@ -125,7 +125,7 @@ class Evaluation:
             "online" if card.online else "offline",
             selected_on=selecting,
         )
-        results = evaluate(pairs, card.classes, card.task, rules, origin, card.train_counts)
+        results = evaluate(pairs, card.classes, task, rules, origin, card.train_counts)
         return cls(card, pairs, results)
 
     def write(

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
-from spirit.config.schema import HEAD_KEYS, Config, Stage
+from spirit.config.schema import HEAD_KEYS, Config, Model, Stage
 from spirit.config.settings import Settings, settings_of
 from spirit.config.stages import stage_config
 from spirit.datasets.records import Classes
 from spirit.errors import log
 from spirit.experiment.variants import Variant
-from spirit.recipes.heads import short_keys
+from spirit.recipes.heads import PAPER_HEADS, short_keys
 from spirit.recipes.usual import ignored
 from spirit.training.objectives.base import objective_of
 
@@ -68,7 +68,7 @@ def _unread_by(stage: Stage, whole: Config, classes: Classes, given: Settings) -
     ignores, head = list(objective.ignores(config, classes)), config.model.head
     for key in {f"model.{name}" for name in HEAD_KEYS} - {*short_keys(head)}:
         ignores.append((key, f"the head is {head}, whose options go in model.head_options"))
-    if given.get("model.head") == "flat" != whole.model.head:
+    if given.get("model.head") in PAPER_HEADS.keys() - {whole.model.head, Model().head}:
         ignores.append(("model.head", f"{config.task} take the head {head} in its place"))
     unread = {}
     for written in given:

@@ -30,7 +30,7 @@ def build_graph(model: Recogniser) -> onnx.ModelProto:
     about = {
         "format": FORMAT,
         "version": VERSION,
-        "task": model.card.task,
+        "task": model.task.name,
         "classes": model.task.class_names(model.card.classes),
         "exclusive": model.task.is_exclusive,
         "fps": model.card.fps,

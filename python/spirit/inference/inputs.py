@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import math
-import os
-from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 
 from spirit.datasets.clock import Clock, Integers, Seconds, samples_at
-from spirit.datasets.joined import Source, in_natural_order, source_from
-from spirit.datasets.layout import holds_frames, is_video, visible
+from spirit.datasets.joined import Source
 from spirit.datasets.records import MAX_NUMBER
 from spirit.datasets.sampling import Sampling, label_times, resample
-from spirit.datasets.series import check_series
 from spirit.errors import InputError, log
 from spirit.loader import Frames, open_frames
 from spirit.loader._arguments import as_rate
@@ -25,23 +21,6 @@ from spirit.predictions.scores import MAX_GAP_SECONDS
 # More files than this, numbered one by one, are more likely every frame than every second.
 LONGEST_OPERATION = 12 * 3600
 _OPTION = "--folder-fps (folder_fps in Python)"
-
-
-Given = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-
-
-def as_source(given: Given) -> Source:
-    """Take a list of videos, or a folder of them, as one recording."""
-    if not isinstance(given, str | os.PathLike):
-        if not given:
-            raise InputError("a recording needs at least one file")
-        return source_from(Path(part).expanduser() for part in given)
-    path = Path(given).expanduser()
-    if path.is_dir() and not holds_frames(path):
-        videos = in_natural_order(filter(is_video, visible(path)))
-        check_series(videos)
-        return source_from(videos or [path])
-    return path
 
 
 def open_input(path: Source, card: Card, folder_fps: float) -> tuple[Frames, Seconds, Integers]:

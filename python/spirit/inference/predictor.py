@@ -8,9 +8,10 @@ from typing import Literal
 
 from spirit.datasets.joined import Source
 from spirit.datasets.sampling import Sampling
+from spirit.datasets.unlabelled import Given, one_recording
 from spirit.errors import InputError, log
 from spirit.inference.decoding import Stores, decoded_once
-from spirit.inference.inputs import Given, as_source, folder_rate, open_input
+from spirit.inference.inputs import folder_rate, open_input
 from spirit.inference.offline import clip_outputs, scores_of
 from spirit.models.weights import load_model
 from spirit.predictions.scores import Scores
@@ -57,16 +58,19 @@ class Predictor:
         ]
         self._ensemble.check([model.card for model in self._models])
         first, task = self._models[0].card, self._models[0].task
-        self.task: str = first.task
+        self.task: str = task.name
         self.classes: list[str] = task.class_names(first.classes)
         self.label_fps: int = first.label_fps
         self.online: bool = all(model.card.online for model in self._models)
 
-    def predict(self, path: Given, *, folder_fps: float | None = None) -> Scores:
+    def predict(
+        self, path: Given, *, join: bool = False, folder_fps: float | None = None
+    ) -> Scores:
         """Score a video file, a frame store, or a folder of numbered frames.
 
         Args:
-            path: The recording. A list of videos, or a folder of them, is one recording.
+            path: The recording. A list of videos is its parts.
+            join: The videos of a folder are one recording, as with `spirit predict --join`.
             folder_fps: How many file numbers make a second in a folder. By default, as many as
                 in the training set; files numbered one by one are taken as one a second.
 
@@ -74,7 +78,7 @@ class Predictor:
             InputError: A folder's numbers could be seconds or frames, without `folder_fps`.
             LoaderError: The recording, or one of its frames, cannot be decoded.
         """
-        source = as_source(path)
+        source = one_recording(path, join)
         samplings = [Sampling.of(model.card) for model in self._models]
         with decoded_once(source, samplings) as stores:
             return self._predict(source, stores, folder_fps)

@@ -90,6 +90,7 @@ class Card(BaseModel):
     def with_code(self, rename: Callable[[str], str]) -> Card:
         """Return a copy in which each name that could be a user's code is renamed."""
         card = self.model_copy(deep=True)
+        card.task = rename(card.task)
         card.model.head = rename(card.model.head)
         card.model.backbone = rename(card.model.backbone)
         card.architecture.name = rename(card.architecture.name)

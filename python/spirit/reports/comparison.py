@@ -12,7 +12,6 @@ from spirit.evaluation import metrics
 from spirit.evaluation.intervals import difference_interval
 from spirit.evaluation.tables import Cell, Score, Table
 from spirit.reports.results import Results, presentation_of, task_of
-from spirit.tasks import task_named
 
 EXACT_UP_TO = 16
 PERMUTATIONS = 100_000
@@ -67,6 +66,7 @@ def compare(a: Results, b: Results, metric: str | None = None) -> dict[str, Any]
         {
             "protocol": {"a": a["protocol"], "b": b["protocol"]},
             "metric": metric,
+            "title": presentation_of(a).metrics.get(metric, metric),
             "by_video": videos,
             "undefined_in": [id for id in scores if id not in videos],
             "mean_difference": differences.mean(),
@@ -82,9 +82,7 @@ def comparison_text(outcome: Mapping[str, Any]) -> str:
     rows: list[list[Cell]] = [[id, *map(Score, row.values())] for id, row in videos.items()]
     means = [np.mean([row[key] for row in videos.values()]) for key in ("a", "b", "difference")]
     rows.append(["Mean", *(Score(float(value)) for value in means)])
-    titles = task_named(outcome["protocol"]["a"]["task"]).presentation.metrics
-    title = titles.get(outcome["metric"], outcome["metric"])
-    lines = [Table("", [f"{title}, %", "A", "B", "A - B"], rows).text(), ""]
+    lines = [Table("", [f"{outcome['title']}, %", "A", "B", "A - B"], rows).text(), ""]
     if interval := outcome["interval"]:
         lines.append(f"95% interval of A - B: {Score(interval[0])} to {Score(interval[1])}")
     kind = "exact" if outcome["exact"] else f"{PERMUTATIONS:,} draws"

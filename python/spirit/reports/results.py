@@ -10,14 +10,15 @@ from typing import Any
 from spirit.config.schema import Config, Data
 from spirit.config.stages import selects_by_validation
 from spirit.datasets.records import Classes
-from spirit.errors import counted, some
+from spirit.errors import InputError, counted, some
 from spirit.evaluation import intervals
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.presentation import Presentation
+from spirit.evaluation.presentation import PlainPresentation, Presentation
 from spirit.evaluation.presentation import Results as Results
 from spirit.evaluation.rules import Rules
+from spirit.plugins.registries import TASKS
 from spirit.runtime.versions import package_versions
-from spirit.tasks import task_named
+from spirit.tasks import Task, task_named
 
 FORMAT, VERSION = "spirit-results", 1
 
@@ -49,12 +50,12 @@ def selecting_videos(config: Config, validation: Sequence[str]) -> Sequence[str]
 def evaluate(
     pairs: Sequence[Pair],
     classes: Classes,
-    task: str,
+    task: Task,
     rules: Rules,
     origin: Origin,
     train_counts: Sequence[int] = (),
 ) -> Results:
-    results = task_named(task).results(pairs, classes, rules, train_counts)
+    results = task.results(pairs, classes, rules, train_counts)
     results["protocol"] |= {
         "split": origin.split,
         "official": origin.official,
@@ -85,7 +86,7 @@ def names_of(run: Path, data: Data) -> Results:
 
 
 def names_text(group: Sequence[Results]) -> str:
-    """Name the runs and datasets of some results. Those stored by release 0.1 may have none."""
+    """Name the runs and datasets of some results. Stored ones may have none."""
     runs = dict.fromkeys(results["run"] for results in group if results.get("run"))
     datasets = dict.fromkeys(
         "{root} ({format})".format(**results["dataset"])
@@ -101,6 +102,12 @@ def task_of(results: Results) -> str:
 
 
 def presentation_of(results: Results) -> Presentation:
+    if "metrics" in results:
+        return PlainPresentation(
+            results["protocol"]["track"], {key: key for key in results["metrics"]}
+        )
+    if task_of(results) not in TASKS.built_in:
+        raise InputError(f"{task_of(results)!r} is not one of the tasks {some(TASKS.built_in)}")
     return task_named(task_of(results)).presentation
 
 

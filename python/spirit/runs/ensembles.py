@@ -12,6 +12,7 @@ from scipy.special import expit, logit, softmax
 
 from spirit.errors import InputError
 from spirit.models.card import Card
+from spirit.plugins.trust import portable
 from spirit.runs.folder import Run, weights_of
 from spirit.tasks import task_named
 
@@ -46,7 +47,7 @@ class Ensemble:
         first = cards[0]
         for path, card in zip(self.weights, cards, strict=True):
             cause: str | None = f"{card.task} against {first.task}"
-            if card.task == first.task:
+            if portable(card.task) == portable(first.task):
                 cause = task_named(first.task).difference(card.classes, first.classes)
             if card.label_fps != first.label_fps:
                 cause = f"{card.label_fps} predictions a second against {first.label_fps}"

@@ -13,9 +13,10 @@ from typing import Any
 
 from spirit.config.code import with_code
 from spirit.config.schema import Config
-from spirit.config.settings import Settings, flatten, read_settings, tomllib
+from spirit.config.settings import Settings, flatten, read_settings, tomllib, validate
 from spirit.errors import InputError, log
 from spirit.files import check_format, read_json, write_json, write_text
+from spirit.plugins import is_code
 from spirit.plugins.trust import Trust
 from spirit.recipes import expand
 from spirit.runtime.versions import package_versions
@@ -27,6 +28,11 @@ RUNS = Path("runs")
 @lru_cache(maxsize=1)
 def warn_once(message: str) -> None:
     log.warning("%s", message)
+
+
+def _as_stored(settings: Settings, source: Path) -> Config:
+    """Format 1 has short keys, and no task of a user's. Expanding would run such a task's code."""
+    return (validate if is_code(str(settings.get("task"))) else expand)(settings, source)
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,7 @@ class Run:
 
     @property
     def config(self) -> Config:
-        return expand(self.settings, self.folder / "config.toml")
+        return _as_stored(self.settings, self.folder / "config.toml")
 
     def open_config(self, trust: Trust) -> Config:
         """Return a config whose code can be imported, or refuse it if that is not trusted."""
@@ -86,7 +92,7 @@ class Run:
     def trained_config(self) -> Config:
         """The config that the run was trained under, even if `config.toml` has been edited."""
         if written := self.about.get("config"):
-            return expand(flatten(tomllib.loads(written)), self.folder / "run.json")
+            return _as_stored(flatten(tomllib.loads(written)), self.folder / "run.json")
         return self.config
 
     @property

@@ -161,7 +161,7 @@ def _any_card(run: Run) -> Card | None:
 def _started_classes(run: Run) -> Classes | None:
     if dataset := run.about.get("dataset"):
         return from_lists(dataset["classes"], run.folder / "run.json")
-    # Release 0.1 rewrote classes.json at each resume, so its weights are the better witness.
+    # A resume may have rewritten classes.json, so the weights are the better witness.
     if card := _any_card(run):
         return card.classes
     path = run.folder / "classes.json"
@@ -172,7 +172,8 @@ def _class_changes(run: Run, corpus: Corpus) -> Iterator[str]:
     if not (before := _started_classes(run)):
         return
     now = corpus.dataset.classes
-    for task in all_tasks():
+    tasks = {task.track: task for task in (*all_tasks(), task_named(corpus.config.task))}
+    for task in tasks.values():
         # A later release may read a kind of label that the run never had.
         if not task.class_names(before) or not (cause := task.difference(before, now)):
             continue
@@ -220,7 +221,7 @@ def _video_changes(
 
 
 def _count_changes(run: Run, corpus: Corpus) -> Iterator[str]:
-    """For a run of release 0.1, compare the training frames per class that its weights hold."""
+    """For a run without fingerprints, compare the frames per class that its weights hold."""
     card = _any_card(run)
     # Weights that were taken over unchanged count another dataset's frames.
     learns = any(OBJECTIVES.find(stage.objective).needs_videos for stage in corpus.config.stages)
@@ -230,7 +231,7 @@ def _count_changes(run: Run, corpus: Corpus) -> Iterator[str]:
     if not set(started) <= set(corpus.dataset.videos):
         return
     videos = [corpus.dataset.videos[id] for id in started]
-    task = task_named(card.task)
+    task = task_named(corpus.config.task)
     counts = task.counts(videos, corpus.dataset.classes).tolist()
     names = task.class_names(card.classes)
     differing = [

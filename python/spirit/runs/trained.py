@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,5 +26,7 @@ class TrainedRun:
         return str(self.folder)
 
 
-def trust_for(run: Location, trust_code: bool) -> Trust:
-    return Trust(trust_code, run._code if isinstance(run, TrainedRun) else ())
+def trust_for(runs: Location | Sequence[Location], trust_code: bool) -> Trust:
+    listed = [runs] if isinstance(runs, str | os.PathLike) else runs
+    own = (name for run in listed if isinstance(run, TrainedRun) for name in run._code)
+    return Trust(trust_code, tuple(own))

@@ -1,7 +1,8 @@
-"""What is predicted. Each task is one file, and no other code asks which task it has."""
+"""What is predicted. A task is one file or folder, with its targets, metrics and report."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -11,21 +12,24 @@ from spirit.plugins.registries import TASKS
 from spirit.tasks.base import Task as Task
 
 
-@cache
 def task_named(name: str) -> Task:
-    # Stored files name tasks, so a name never stands for a user's code.
-    if name not in TASKS.built_in:
-        raise InputError(f"{name!r} is not one of the tasks {', '.join(TASKS.built_in)}")
-    return TASKS.find(name)()
+    """This runs a user's code. A name from a stored file must have passed `Trust`."""
+    return _only_instance(TASKS.find(name))
+
+
+@cache
+def _only_instance(kind: Callable[[], Task]) -> Task:
+    return kind()
 
 
 def all_tasks() -> list[Task]:
     return [task_named(name) for name in TASKS.built_in]
 
 
-def tasks_of(classes: Classes) -> list[Task]:
-    """Return the tasks that a dataset has labels for."""
-    return [task for task in all_tasks() if task.class_names(classes)]
+def tasks_of(classes: Classes, name: str | None = None) -> list[Task]:
+    """Return the tasks that there are classes for: among ours, or else the one that is named."""
+    tasks = [task_named(name)] if name else all_tasks()
+    return [task for task in tasks if task.class_names(classes)]
 
 
 def task_of_predictions(path: Path, classes: Classes) -> Task:

@@ -2,52 +2,56 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit, softmax
 
 from spirit.datasets.classes import difference
-from spirit.datasets.records import Classes
+from spirit.datasets.readers.phase_values import Spelling
+from spirit.datasets.records import Classes, Dataset, Integers, Video, plural
+from spirit.errors import InputError
+from spirit.evaluation.intervals import score_interval
+from spirit.evaluation.metrics import Floats, average_precision, centre_rows, mean, plain
+from spirit.evaluation.pairs import Pair
+from spirit.evaluation.presentation import Presentation, Results
+from spirit.evaluation.rules import Rules
 from spirit.predictions.about import About, write_about
-from spirit.predictions.triplets import write_triplets
+from spirit.predictions.arrays import array_files, read_array
+from spirit.predictions.phases import phase_files
+from spirit.predictions.scores import Scores
+from spirit.predictions.sources import Source
+from spirit.predictions.triplets import json_source, json_width, read_triplet_array, write_triplets
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-    from pathlib import Path
-
     from torch import Tensor
 
-    from spirit.datasets.readers.phase_values import Spelling
-    from spirit.datasets.records import Dataset, Integers, Video
-    from spirit.evaluation.pairs import Pair
-    from spirit.evaluation.presentation import Presentation, Results
-    from spirit.evaluation.rules import Rules
-    from spirit.predictions.scores import Scores
-    from spirit.predictions.sources import Source
 
-
-class Task(ABC):
-    """A kind of label. Importing a task imports no torch.
+class Task:
+    """A kind of label. A subclass needs `track`. Importing a task imports no torch.
 
     Labels come in levels: a triplet, for one, also says which instrument is at work. At an
     exclusive level a frame has one class; at any other it has a set of them.
 
     Attributes:
-        name: The value of the config's `task`.
         track: The track that it learns.
-        level: The level that is scored.
+        is_exclusive: Whether a frame has one class, and not a set of them.
+        name: What results and messages call it; by default its track.
+        level: The level that is scored; by default named as the track.
         exclusive: The exclusive levels.
         loss: The default of `train.loss`.
         two_stage: Whether the usual recipe ends in a sequence model.
-        presentation: How its results are shown.
+        presentation: How the results of one of our own tasks are shown.
         folder_files: The pattern of its files, if `spirit predict` can write a folder of them.
     """
 
     name: ClassVar[str]
     track: ClassVar[str]
+    is_exclusive: ClassVar[bool] = False
     level: ClassVar[str]
     exclusive: ClassVar[tuple[str, ...]] = ()
     loss: ClassVar[str] = "cross-entropy"
@@ -55,10 +59,14 @@ class Task(ABC):
     presentation: ClassVar[Presentation]
     folder_files: ClassVar[str | None] = None
 
-    @property
-    def is_exclusive(self) -> bool:
-        """Whether a frame has one class of the scored level, and not a set of them."""
-        return self.level in self.exclusive
+    def __init_subclass__(cls) -> None:
+        if not hasattr(cls, "track"):
+            raise InputError(f'the task {cls.__name__} needs the track to learn: track = "NAME"')
+        if "track" in vars(cls):
+            cls.name = vars(cls).get("name", plural(cls.track))
+            cls.level = vars(cls).get("level", cls.track)
+        if cls.is_exclusive:
+            cls.exclusive = (cls.level,)
 
     # Labels.
 
@@ -129,41 +137,107 @@ class Task(ABC):
         logits = logits.float()
         return logits.softmax(dim=-1) if level in self.exclusive else logits.sigmoid()
 
-    @abstractmethod
-    def validation_score(self, videos: Sequence[tuple[NDArray[Any], NDArray[Any]]]) -> float:
-        """Score each video's targets and logits, as one number. Higher is better; NaN is none."""
-
     # Results.
 
-    @abstractmethod
+    def metrics(self, truth: NDArray[Any], scores: Floats) -> dict[str, float]:
+        """Score one video's `targets` against its scores [N, C], in numbers of at most 1.
+
+        Results are means over the videos, without NaN. The highest first metric selects the epoch.
+        """
+        if self.is_exclusive:
+            return {"accuracy": float(np.mean(scores.argmax(axis=1) == truth))}
+        return {"mAP": float(mean(average_precision(truth, scores)))}
+
+    def validation_score(self, videos: Sequence[tuple[NDArray[Any], NDArray[Any]]]) -> float:
+        """Score each video's targets and logits, as one number. Higher is better; NaN is none."""
+        activate = partial(softmax, axis=1) if self.is_exclusive else expit
+        scored = (self.metrics(truth, activate(logits)) for truth, logits in videos)
+        return float(mean(np.array([next(iter(metrics.values())) for metrics in scored])))
+
     def check_rules(self, rules: Rules) -> None:
         """Refuse the choices of protocol that mean nothing for this task."""
+        if rules != Rules():
+            raise InputError(f"--protocol, --no-nulls and --relaxed do not apply to {self.name}")
 
-    @abstractmethod
     def results(
         self, pairs: Sequence[Pair], classes: Classes, rules: Rules, train_counts: Sequence[int]
     ) -> Results:
         """Compute the metrics, with those of a model's other outputs in `Pair.heads`."""
+        count = len(self.class_names(classes))
+        scores = [np.eye(count)[p.phases] if p.scores is None else p.scores for p in pairs]
+        by_video = {
+            pair.video.id: self.metrics(self.targets(pair.video, classes, self.level), rows)
+            for pair, rows in zip(pairs, scores, strict=True)
+        }
+        names = list(by_video[pairs[0].video.id])
+        table = np.array(
+            [[metrics[name] for name in names] for metrics in by_video.values()], float
+        )
+
+        def means(rows: Floats) -> dict[str, Any]:
+            return {name: mean(column) for name, column in zip(names, rows.T, strict=True)}
+
+        by_class = self.class_rows(pairs, scores, classes, train_counts)
+        results = {
+            "protocol": {
+                "task": self.name,
+                "track": self.track,
+                "name": "own",
+                "averaging": "within each video, then over the videos",
+                "classes_counted": sum(row["frames"] > 0 for row in by_class),
+            },
+            "metrics": means(table),
+            "intervals": {name: score_interval(table[:, [k]]) for k, name in enumerate(names)},
+            "by_video": by_video,
+            "by_centre": {
+                centre: {"videos": len(rows), **means(table[rows])}
+                for centre, rows in centre_rows([pair.centre for pair in pairs]).items()
+            },
+            "by_class": by_class,
+        }
+        return plain(results)
+
+    def class_rows(
+        self,
+        pairs: Sequence[Pair],
+        scores: Sequence[Floats],
+        classes: Classes,
+        train_counts: Sequence[int],
+    ) -> list[dict[str, Any]]:
+        """Return each class's AP over all frames together, and how many frames show it."""
+        truth = np.concatenate([self.flags(pair.video, classes, self.level) for pair in pairs])
+        ap = average_precision(truth, np.concatenate(scores))
+        columns = zip(self.class_names(classes), ap, truth.sum(axis=0), strict=True)
+        rows = [{"name": name, "ap": value, "frames": count} for name, value, count in columns]
+        for row, count in zip(rows, train_counts, strict=False):
+            row["train_frames"] = count
+        return rows
 
     # Prediction files.
 
-    @abstractmethod
     def reads(self, path: Path) -> bool:
         """Whether a file or folder is of a kind that can hold this task's predictions."""
+        return not phase_files(path) and (path.is_file() or bool(array_files(path)))
 
-    @abstractmethod
     def fits(self, path: Path, classes: Classes) -> bool:
         """Whether its rows have this task's width, which tells apart tasks that both read it."""
+        if files := array_files(path):
+            first = read_array(next(iter(files.values())))[1]
+            return first.shape[1:] == (len(self.class_names(classes)),)
+        return json_width(path) == len(self.class_names(classes))
 
-    @abstractmethod
     def open_predictions(self, path: Path, classes: Classes, spelling: Spelling | None) -> Source:
-        """Open anyone's predictions."""
+        """Open the challenge's JSON file, or an array [frames, C] for each video."""
+        count = len(self.class_names(classes))
+        if files := array_files(path):
+            return Source(list(files), lambda id: read_triplet_array(files[id], count, self.name))
+        return json_source(path, count, self.name)
 
-    @abstractmethod
     def write_predictions(
         self, path: Path, videos: Mapping[str, Scores], classes: Classes, online: bool
     ) -> None:
         """Write the field's format: the folder `path`, or a file that adds a suffix to it."""
+        self.write_json(path.with_suffix(".json"), videos, classes, online)
 
     def write_json(
         self, path: Path, videos: Mapping[str, Scores], classes: Classes, online: bool

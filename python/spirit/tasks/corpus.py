@@ -174,9 +174,7 @@ def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
     dataset.require_videos(listed)
     train = dataset.require_videos(split.lists["train"])
     if train and not any(len(task.labelled(video).numbers) for video in train):
-        raise InputError(
-            f"{dataset.root}: none of the training videos has labels for {config.task}"
-        )
+        raise InputError(f"{dataset.root}: none of the training videos has labels for {task.name}")
     for video in dataset.require_videos(split.lists["test"] or split.lists["val"]):
         if not len(task.labelled(video).numbers):
             raise InputError(

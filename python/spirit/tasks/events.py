@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spirit.datasets.records import Classes
-from spirit.errors import InputError, counted
 from spirit.evaluation.intervals import score_interval
 from spirit.evaluation.metrics import average_precision, centre_rows, mean, overall, plain
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.presentation import (
     Captioned,
-    Presentation,
+    PlainPresentation,
     Results,
     interval_rows,
     score_row,
 )
 from spirit.evaluation.rules import Rules
-from spirit.evaluation.tables import Score, Table
+from spirit.evaluation.tables import Table
 from spirit.predictions.arrays import array_files
-from spirit.tasks.overlapping import OverlappingTask
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from spirit.tasks.base import Task
 
 # One video's truth and scores, each [frames, events].
 Scored = tuple[NDArray[np.bool_], NDArray[Any]]
@@ -39,17 +35,9 @@ def pooled_ap(videos: Sequence[Scored]) -> NDArray[np.floating]:
     return average_precision(truth, scores)
 
 
-class EventPresentation(Presentation):
-    metrics: ClassVar[Mapping[str, str]] = {"map": "mAP"}
-    main_metric = "map"
-    box_title = "AP per event"
-    bar_title = "AP per event"
-
+class EventPresentation(PlainPresentation):
     def headline(self, results: Results) -> dict[str, float | None]:
         return {"mAP": results["map"], "mAP within videos": results["video_map"]}
-
-    def scored_classes(self, protocol: Mapping[str, Any]) -> str:
-        return counted(protocol["classes_counted"], "event")
 
     def tables(self, results: Results) -> list[Table]:
         rows = [
@@ -60,16 +48,6 @@ class EventPresentation(Presentation):
         ]
         return [Table("", ["%", "mAP"], rows)]
 
-    def class_table(self, results: Results) -> Table:
-        rows = [
-            [row["name"], Score(row["ap"]), row["frames"], row.get("train_frames", "")]
-            for row in results["by_class"]
-        ]
-        return Table("By class", ["Event", "AP", "Frames", "Training frames"], rows)
-
-    def class_scores(self, results: Results, for_bars: bool) -> dict[str, float | None]:
-        return {row["name"]: row["ap"] for row in results["by_class"]}
-
     def overview(self, results: Results, names: Sequence[str]) -> Captioned:
         return Captioned(
             "Average precision",
@@ -77,30 +55,13 @@ class EventPresentation(Presentation):
             "scores get the share of frames that show it. mAP is the mean over the events.",
         )
 
-    def timeline_key(self, names: Sequence[str]) -> Captioned:
-        return Captioned(
-            "Timelines",
-            "Truth in orange above the score in blue, for each video's commonest events. "
-            "Unlabelled time is blank.",
-        )
 
-    def timeline(self, pair: Pair, names: Sequence[str]) -> Figure:
-        from spirit.evaluation.figures import score_bands
-
-        return score_bands(pair, pair.video.flags("event", len(names)), names)
-
-
-class Events(OverlappingTask):
-    name = "events"
-    track = level = "event"
-    presentation = EventPresentation()
+class Events(Task):
+    track = "event"
+    presentation = EventPresentation("event", {"map": "mAP"})
 
     def validation_score(self, videos: Sequence[Scored]) -> float:
         return float(mean(pooled_ap(videos)))
-
-    def check_rules(self, rules: Rules) -> None:
-        if rules != Rules():
-            raise InputError("--protocol, --no-nulls and --relaxed do not apply to events")
 
     def results(
         self, pairs: Sequence[Pair], classes: Classes, rules: Rules, train_counts: Sequence[int]
@@ -109,12 +70,6 @@ class Events(OverlappingTask):
         ap = pooled_ap(videos)
         per_video = np.array([average_precision(*video) for video in videos])
         frames = np.sum([truth.sum(axis=0) for truth, _ in videos], axis=0)
-        by_class = [
-            {"name": name, "ap": value, "frames": count}
-            for name, value, count in zip(classes.names(self.track), ap, frames, strict=True)
-        ]
-        for row, count in zip(by_class, train_counts, strict=False):
-            row["train_frames"] = count
         results = {
             "protocol": {
                 "task": self.name,
@@ -131,7 +86,7 @@ class Events(OverlappingTask):
                 centre: {"videos": len(rows), "map": mean(pooled_ap([videos[k] for k in rows]))}
                 for centre, rows in centre_rows([pair.centre for pair in pairs]).items()
             },
-            "by_class": by_class,
+            "by_class": self.class_rows(pairs, [s for _, s in videos], classes, train_counts),
         }
         return plain(results)
 

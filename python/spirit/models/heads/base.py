@@ -53,6 +53,7 @@ class Head(nn.Module):
         stages: The backbone stages to read, counted from 0; -1 is the backbone's output. With more
             than one, `feature_maps` unpacks them.
         classifies_mean_token: Whether `classify_token` gives the same logits as `forward`.
+        has_class_queries: Whether `spirit predict --attention` can draw where it looks.
         memory_advice: What to try if `bytes_per_clip` is more than the machine has.
         outputs: The levels that `forward` gives logits for; by default all.
         feature_width: The width of the output `feature`, if `forward` returns one for a sequence
@@ -63,6 +64,7 @@ class Head(nn.Module):
     grid: ClassVar[int | None] = 1
     stages: ClassVar[tuple[int, ...]] = (-1,)
     classifies_mean_token: ClassVar[bool] = False
+    has_class_queries: ClassVar[bool] = False
     memory_advice: ClassVar[str] = ""
 
     def __init__(self, context: HeadContext, options: Any) -> None:

@@ -27,9 +27,8 @@ from spirit.tasks.phases.presentation import PhasePresentation
 
 
 class Phases(Task):
-    name = "phases"
-    track = level = "phase"
-    exclusive = ("phase",)
+    track = "phase"
+    is_exclusive = True
     two_stage = True
     presentation = PhasePresentation()
     folder_files = f"*{ENDING}"

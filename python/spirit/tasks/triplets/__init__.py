@@ -11,18 +11,18 @@ from numpy.typing import NDArray
 from spirit.datasets.classes import from_lists
 from spirit.datasets.records import Classes, Video
 from spirit.errors import InputError
+from spirit.evaluation.metrics import average_precision, overall
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.presentation import Results
 from spirit.evaluation.rules import Rules
 from spirit.loader._labels import LEVELS
-from spirit.tasks.overlapping import OverlappingTask
+from spirit.tasks.base import Task
 from spirit.tasks.phases.metrics import other_output_results
 from spirit.tasks.triplets.metrics import project, triplet_results
 from spirit.tasks.triplets.presentation import TripletPresentation
 
 
-class Triplets(OverlappingTask):
-    name = "triplets"
+class Triplets(Task):
     track = "triplet"
     level = "ivt"
     exclusive = ("phase",)
@@ -57,6 +57,9 @@ class Triplets(OverlappingTask):
 
     def head_for(self, name: str) -> str:
         return name
+
+    def validation_score(self, videos: Sequence[tuple[NDArray[Any], NDArray[Any]]]) -> float:
+        return overall(np.array([average_precision(truth, logits) for truth, logits in videos]))
 
     def check_rules(self, rules: Rules) -> None:
         if rules.tolerance:

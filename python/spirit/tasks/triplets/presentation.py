@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
 
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.presentation import (
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class TripletPresentation(Presentation):
-    metrics: ClassVar[Mapping[str, str]] = {level: f"AP_{level.upper()}" for level in LEVELS}
+    metrics = MappingProxyType({level: f"AP_{level.upper()}" for level in LEVELS})
     main_metric = "ivt"
     box_title = "AP per triplet"
     bar_title = "AP per verb"

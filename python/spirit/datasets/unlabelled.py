@@ -1,4 +1,4 @@
-"""The recordings that a command's arguments stand for, and their names."""
+"""The recordings that a command's or a call's arguments stand for, and their names."""
 
 from __future__ import annotations
 
@@ -26,6 +26,29 @@ from spirit.datasets.layout import (
 )
 from spirit.datasets.series import check_series
 from spirit.errors import InputError, log, some
+
+Given = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+def paths_in(given: Given) -> list[Path]:
+    listed = [given] if isinstance(given, str | os.PathLike) else given
+    if not listed:
+        raise InputError("no recording was given")
+    return [Path(path).expanduser() for path in listed]
+
+
+def one_recording(given: Given, join: bool = False) -> Source:
+    """Take a list of files as one recording's parts, and a path as a command takes it."""
+    paths = paths_in(given)
+    if len(paths) > 1 or not paths[0].is_dir():
+        return source_from(paths)
+    found = find_inputs(paths, join)
+    if len(found) > 1:
+        raise InputError(
+            f"{paths[0]}: holds several recordings ({some(found)}). Give one at a time or, if they "
+            "are the parts of one operation, pass join=True"
+        )
+    return next(iter(found.values()))
 
 
 def find_inputs(paths: Sequence[Path], join: bool = False) -> dict[str, Source]:

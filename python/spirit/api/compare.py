@@ -1,0 +1,72 @@
+"""`spirit compare` and `spirit table`: runs and anyone's predictions, side by side. No torch."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from spirit.api.score import scoring_of
+from spirit.api.stored_results import grouped, results_of
+from spirit.datasets.unlabelled import Given, paths_in
+from spirit.errors import log, show_notices
+from spirit.files.outputs import writing_folder
+from spirit.reports import comparison
+from spirit.reports.summaries import caution_lines
+from spirit.runs.trained import Location
+
+
+def compare(
+    a: Location, b: Location, *, metric: str | None = None, split: str | None = None, **scoring: Any
+) -> dict[str, Any]:
+    """Test whether two runs differ, and return what `spirit compare --json` prints.
+
+    Args:
+        a: A run, an evaluation's folder or, with `data` and `format`, predictions.
+        b: The same, for the other side.
+        metric: Such as "i", "iv" or "f1"; by default the task's main one.
+        split: Which evaluation of a run; by default the one that ended its training.
+        **scoring: The arguments of `spirit.score`, from `data` to `task`.
+    """
+    show_notices()
+    how = scoring_of(**scoring)
+    first, second = (results_of(path, split, *how) for path in paths_in([a, b]))
+    return comparison.compare(first, second, metric) | {
+        "runs": [results.get("run") for results in (first, second)],
+        "datasets": [results.get("dataset") for results in (first, second)],
+        "cautions": caution_lines({"A": [first], "B": [second]}).strip().splitlines(),
+    }
+
+
+def table(
+    runs: Given,
+    *,
+    out: Location | None = None,
+    mean: str | None = None,
+    split: str | None = None,
+    overwrite: bool = False,
+    **scoring: Any,
+) -> dict[str, Any]:
+    """Set runs side by side, and return what `spirit table --json` prints.
+
+    That is `{"rows": {name: [results, ...]}}`. A sweep's seeds and folds share a row.
+
+    Args:
+        runs: Runs, sweeps, evaluations' folders or, with `data` and `format`, predictions.
+        out: A folder for the table as Markdown, CSV and LaTeX, and for plots.
+        mean: Put them all in one row of this name, as for folds.
+        split: Which evaluation of a run; by default the one that ended its training.
+        overwrite: Replace files in `out` that `table` did not write.
+        **scoring: The arguments of `spirit.score`, from `data` to `task`.
+    """
+    show_notices()
+    groups = dict(grouped(paths_in(runs), split, *scoring_of(**scoring)))
+    if mean:
+        groups = {mean: [results for members in groups.values() for results in members]}
+    if out:
+        from spirit.reports.report import TABLE_FILES, write_tables
+
+        folder = Path(out).expanduser()
+        with writing_folder("table", folder, TABLE_FILES, overwrite, paths_in(runs)):
+            write_tables(folder, groups)
+        log.info("Tables and plots: %s", out)
+    return {"rows": groups}
