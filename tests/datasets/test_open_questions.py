@@ -233,3 +233,70 @@ def test_a_copy_of_a_training_video_is_no_test_video(as_frames):
     cause = "a in train and b in test are the same recording"
     assert cause in refused("init", ".", *lists)
     assert cause in refused("train", "cholec80-timelapse", *sets("data.root=."), *lists)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "source,confidence\nop 1,0,4,cut,ResNet50,0.9",
+        "source,score\nop 1,0,2,cut,model,0.9\nop 1,2,4,sew,,0.8",
+        "source\nop 1,0,2,cut,confirmed\nop 1,2,4,sew,modle",
+        "annotator,score\nop 1,0,4,cut,ResNet50,0.9",
+    ],
+)
+def test_a_row_that_a_model_may_have_made_is_asked_about(rows):
+    write_files({"a.csv": f"video,start,end,phase,{rows}"})
+    assert "`model` or `person`" in refused("data", "labels", ".")
+
+
+def test_an_annotator_who_is_named_once_has_the_rows_below():
+    rows = "op 1,0,2,open,Anna\nop 1,2,4,cut,\nop 1,0,1,open,model\nop 1,1,9,cut,"
+    write_files({"a.csv": f"video,start,end,phase,annotator\n{rows}"})
+    assert printed(".", *sets("data.format_options.annotator=Anna")) == READ
+
+
+def test_a_column_that_may_hold_the_ends_is_asked_about(op):
+    write_files({"a.csv": "video,start,Ende,phase\nop 1,0,0:02,open\nop 1,3,0:04,cut"})
+    question = refused("data", "labels", ".")
+    for answer, end in (("data.columns.end=Ende", 2), ("data.format_options.marks=starts", 3)):
+        assert answer in question
+        assert printed(".", *sets(answer)) == [f"op 1,phase,0,{end},open", "op 1,phase,3,4,cut"]
+
+
+def test_rows_at_a_lower_rate_than_the_videos_are_asked_about(op):
+    rows = "".join(f"{k}\t{'open' if k < 10 else 'cut'}\n" for k in range(20))
+    write_files({"op 1-phase.txt": f"Frame\tPhase\n{rows}"})
+    assert answers()["fps=5"] == READ
+
+
+def test_a_merged_cell_counts_in_each_of_its_rows_whatever_other_sheets_are_hidden():
+    book = openpyxl.Workbook()
+    book.active.title = "op 1"
+    for row in (["start", "end", "event"], [0, 1, "hook"], [2, 3], [3, 4, "clip"]):
+        book.active.append(row)
+    book.active.merge_cells("C2:C3")
+    book.create_sheet("Lists").sheet_state = "hidden"
+    book.save("labels.xlsx")
+    assert printed() == [
+        f"op 1,event,{row}" for row in ("0,1,hook", "1,2,", "2,3,hook", "3,4,clip")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv", "video,start,end,event\nop 1,2,2,clip", "give it a length"),
+        ("op 2.csv", PHASES, "is named for the video op 2, but labels op 1"),
+    ],
+)
+def test_a_likely_slip_is_refused(op, name, content, cause):
+    write("op 2.mp4", 5)
+    write_files({name: content})
+    assert cause in refused("data", "labels", ".")
+
+
+@pytest.mark.parametrize("header", ["Case No.", "Patient"])
+def test_one_patient_is_one_case_however_that_is_written(header):
+    labels = "video,start,end,phase\na,0,4,cut\nb,0,4,cut"
+    write_files({"labels.csv": labels, "videos.csv": f"video,{header}\na,01\nb,1"})
+    assert {video.facts["case"] for video in read_labels(Path(), "table").videos.values()} == {"01"}

@@ -51,8 +51,8 @@ def test_segments_are_no_labels_in_any_folder(segments):
 def test_other_tables_say_who_made_their_rows():
     rows = "video,start,end,phase,confidence{}\na,0,4,cut,0.8{}\na,4,6,sew,0.7{}"
     write_files({"t.csv": rows.format("", "", "")})
-    assert "Add a column `source`" in refused("data", "labels", ".")
-    write_files({"t.csv": rows.format(",source", ",anna", ",Model")})
+    assert "a column `source`" in refused("data", "labels", ".")
+    write_files({"t.csv": rows.format(",source", ",person", ",Model")})
     assert printed() == ["a,phase,0,4,cut"]
 
 
@@ -88,7 +88,7 @@ def test_the_names_of_the_users_columns_do_not_apply_to_a_review():
 
 def test_another_column_named_source_is_no_review():
     write_files({"labels.csv": HEADER + "a,0,4,cut,Bern,\n"})
-    assert "not read: source" in spirit("data", "labels", ".").stderr
+    assert printed() == ["a,phase,0,4,cut"]
 
 
 def cases(source):

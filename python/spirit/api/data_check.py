@@ -31,7 +31,8 @@ class Findings:
         return sum(problem.is_error for problem in self.dataset.distinct_problems())
 
     def _counts(self) -> list[Table]:
-        dataset, videos = self.dataset, checks.agreeing(self.dataset)
+        dataset, fitted = self.dataset, {r.video.id: r.video for r in self.recordings}
+        videos = [fitted.get(video.id, video) for video in checks.agreeing(dataset)]
         groups = {"All": videos} | {
             f"Centre {k}": group for k, group in checks.by_centre(videos).items()
         }

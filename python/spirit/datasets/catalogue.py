@@ -13,7 +13,7 @@ from spirit.datasets.records import Dataset
 from spirit.datasets.spreadsheet import Sheet
 
 FACTS = {
-    "case": ("caseid",),
+    "case": ("caseid", "caseno", "casenumber", "patient", "patientid", "patientno"),
     "centre": ("center", "hospital"),
     "room": (),
     "surgeon": (),
@@ -39,6 +39,8 @@ def read_facts(
                     # pandas writes case 17 as 17.0.
                     if MISSING.fullmatch(key := name_key(cells[place]).removesuffix(".0")):
                         continue
+                    # Excel makes 1 of 01.
+                    key = key.lstrip("0") if key.isdecimal() else key
                     value = spelling.setdefault((fact, key), cells[place])
                     if (
                         fact == "case"

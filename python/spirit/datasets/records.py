@@ -312,7 +312,10 @@ class Dataset:
         """Raise unless it has classes for this track. Its errors may be why, so they go first."""
         if not self.classes.names(track):
             self.require_videos(self.ids)
-            raise InputError(f"{self.root}: holds no labels for {plural(track)}")
+            message = f"{self.root}: holds no labels for {plural(track)}"
+            if self.format == "table" and track != "triplet":
+                message += f". Name their column, tier or `shapes`: --set data.columns.{track}=NAME"
+            raise InputError(message)
 
     def require_videos(self, ids: Iterable[str]) -> list[Video]:
         """Return these videos, or raise all the errors that concern them or the whole dataset."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 import zipfile
 from contextlib import closing
@@ -19,7 +20,7 @@ NO_SECONDS = " (h:mm)"
 
 
 def read_workbook(path: Path) -> dict[str, list[list[str]]]:
-    """Return the rows of each visible sheet, by its name. A formula gives its saved value."""
+    """Return each sheet's rows by its name; a hidden one has none. A formula gives its value."""
     import openpyxl
 
     try:
@@ -45,17 +46,32 @@ def _sheets(path: Path, book: Any) -> dict[str, list[list[str]]]:
     sheets: dict[str, list[list[str]]] = {}
     count = 0
     for sheet in book.worksheets:
+        rows = sheets[sheet.title] = []
         if sheet.sheet_state != "visible":
             continue
         # Some programs store a wrong extent, which would cut rows off.
         sheet.reset_dimensions()
-        rows = sheets[sheet.title] = []
         for cells in sheet.iter_rows():
             count += max(len(cells), 1)
             if count > MAX_CELLS:
                 raise InputError(f"{path}: is past the limit of {MAX_CELLS:,} cells")
             rows.append([_text(cell) for cell in cells])
+        _fill_merged(rows, sheet)
     return sheets
+
+
+def _fill_merged(rows: list[list[str]], sheet: Any) -> None:
+    """Give each row of a merged cell its value. In read-only mode, openpyxl does not list those."""
+    from openpyxl.utils import range_boundaries
+
+    with sheet._get_source() as file:
+        ranges = re.findall(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', file.read())
+    for text in ranges:
+        left, top, _, bottom = range_boundaries(text.decode())
+        if top <= len(rows) and left <= len(rows[top - 1]):
+            for cells in filter(any, rows[top:bottom]):
+                cells += [""] * (left - len(cells))
+                cells[left - 1] = rows[top - 1][left - 1]
 
 
 def _text(cell: Any) -> str:

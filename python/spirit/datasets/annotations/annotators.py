@@ -92,6 +92,8 @@ class Combiner:
             answers = (self.answers.ignoring(str(one.path.relative_to(root))) for one in rivals)
             cure = f"leave one out with {' or '.join(answers)}"
             cure += f", or choose by a word in their paths with {setting('annotator', 'WORD')}"
+            if first.track not in EXCLUSIVE:
+                cure += ". If they label different things, put their rows in one file"
         else:
             names = (one.annotator or one.sheet for one in rivals)
             cure = f"choose with {' or '.join(setting('annotator', name) for name in names)}"

@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
+from spirit.datasets.annotations.reviews import is_model
 from spirit.datasets.annotations.rows import LabelTable, Row, decimal, joined
 from spirit.datasets.annotations.videos import Videos
 from spirit.datasets.classes import tidy
@@ -48,6 +49,8 @@ def read(path: Path, root: Element, videos: Videos) -> LabelTable:
             start = slots.get(timed.get("TIME_SLOT_REF1", ""))
             end = slots.get(timed.get("TIME_SLOT_REF2", ""))
             row = Row(place, video, start or 0, end or 0, labels, author)
+            if is_model(tier.get("ANNOTATOR") or author):
+                row = row._replace(maker="model")
             rows.append(row._replace(fault=_UNALIGNED) if None in (start, end) else row)
     tiers = [tier.attrib["TIER_ID"] for tier in root.iterfind("TIER")]
     return LabelTable(path, joined(rows), noun="tier", columns=tiers)

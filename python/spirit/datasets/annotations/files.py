@@ -101,12 +101,22 @@ class LabelFiles:
             tables = self._sheets(path) if _is_table(path) else self._export(path)
             if is_named and not tables:
                 raise InputError(f"{path}: holds no labels in a form that is read")
+            self._require_own_video(path, {row.video for table in tables for row in table.rows})
         except InputError as error:
             self._refuse(path, str(error), offers_to_ignore=not is_named)
             return []
         for table in tables:
             self.headers |= dict.fromkeys(table.columns)
         return tables
+
+    def _require_own_video(self, path: Path, labelled: set[str]) -> None:
+        """A file that was copied for the next video may still name the last."""
+        files = [self.videos.file(id) for id in (path.stem, *labelled)]
+        if len(files) == 2 and all(isinstance(f, Path) for f in files) and files[0] != files[1]:
+            raise InputError(
+                f"{path}: is named for the video {path.stem}, but labels {some(labelled)}; mend "
+                "the video's name in it, or rename it"
+            )
 
     def _refuse(self, path: Path, message: str, offers_to_ignore: bool = True) -> None:
         option = self.videos.answers.ignoring(path.relative_to(self.dataset.root).as_posix())

@@ -99,6 +99,8 @@ class Labellings:
                 if is_blank and needs_phase and row.start != row.end:
                     raise ValueError("has no phase; leave out rows for time that has none")
                 labels = self._labels(track, cells)
+                if labels and 0 < row.start == row.end and track not in EXCLUSIVE:
+                    raise ValueError("ends as it starts, so no frame shows it; give it a length")
             except ValueError as fault:
                 self.dataset.error(f"{table.path}: {row.place} {fault}", row.video, track)
                 continue

@@ -9,7 +9,6 @@ from spirit.datasets.annotations.rows import Maker
 from spirit.datasets.annotations.spans import Span, by_class, covered, outside
 from spirit.datasets.spreadsheet import Sheet, header_key
 from spirit.datasets.stretches import Stretch, without
-from spirit.errors import InputError
 
 # The cells of a review's `source`. `label` is a row of the labels that the video had before.
 _SOURCES: dict[str, Maker] = {
@@ -18,7 +17,10 @@ _SOURCES: dict[str, Maker] = {
     "confirmed": "reviewer",
     "corrected": "reviewer",
 }
-_MODELS = ("model", "auto", "automatic", "predicted", "prediction", "predictions")
+_MODELS = ("model", "ai", "ml", "auto", "automatic", "predicted", "prediction", "predictions")
+_PEOPLE: dict[str, Maker] = dict.fromkeys(
+    ("person", "human", "manual", "expert", "label", "confirmed", "corrected"), "person"
+)
 _COLUMNS = ("video", "start", "end", "source")
 _SCORES = ("score", "confidence", "probability")
 _SCORE = re.compile(r"0([.,]\d+)?|1([.,]0+)?|\d([.,]\d+)?e-\d+")
@@ -39,22 +41,37 @@ def review_places(sheet: Sheet) -> dict[str, int]:
     return places if sources and sources <= _SOURCES.keys() else {}
 
 
-def makers(sheet: Sheet, is_review: bool) -> Callable[[list[str]], Maker]:
-    """Return what tells who made a row, from its cells. One added to a review is a correction."""
+def is_model(name: str) -> bool:
+    return name.lower() in _MODELS
+
+
+def makers(sheet: Sheet, is_review: bool) -> Callable[[int], Maker]:
+    """Return what tells who made a row, from its number. One added to a review is a correction."""
     keys = [header_key(cell) for cell in sheet.header]
-    if is_review and "source" in keys:
-        return lambda cells: _SOURCES.get(cells[keys.index("source")].lower(), "reviewer")
-    if is_review:
-        return lambda cells: "model" if cells[keys.index("score")] else "reviewer"
-    who = [sheet.places["annotator"]] if "annotator" in sheet.places else []
-    who += [k for k, key in enumerate(keys) if key == "source"]
     scores = [k for k, key in enumerate(keys) if key in _SCORES and _holds_scores(sheet, k)]
-    if scores and not who:
-        raise InputError(
-            f"{sheet.path}: has the column {sheet.header[scores[0]]!r}, as a model's predictions "
-            "do. Add a column `source` that says `model` or `person` in each row"
-        )
-    return lambda cells: "model" if any(cells[k].lower() in _MODELS for k in who) else "person"
+    source = keys.index("source") if "source" in keys else None
+    annotator = sheet.places.get("annotator")
+    known: dict[str, Maker] = dict.fromkeys(_MODELS, "model")
+    known |= _SOURCES if is_review else _PEOPLE
+
+    def cell(row: int, place: int | None) -> str:
+        return "" if place is None else sheet.cells[row][place].lower()
+
+    # A `source` may also be a hospital or a recorder.
+    names_makers = any(cell(row, source) in known for row in sheet.cells)
+
+    def maker(row: int) -> Maker:
+        said, is_scored = cell(row, source), any(cell(row, place) for place in scores)
+        if is_model(cell(row, annotator)) or (is_review and source is None and is_scored):
+            return "model"
+        if said in known:
+            return known[said]
+        if is_scored or (names_makers and not is_review):
+            cause = "has a score, as a model's predictions do" if is_scored else f"is by {said!r}"
+            raise sheet.fault(row, f"{cause}; write `model` or `person` in a column `source`")
+        return "reviewer" if is_review else "person"
+
+    return maker
 
 
 def _holds_scores(sheet: Sheet, place: int) -> bool:

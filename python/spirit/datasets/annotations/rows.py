@@ -82,7 +82,7 @@ def joined(rows: Iterable[Row]) -> list[Row]:
     result = []
     latest: dict[tuple, dict[str, str]] = {}
     for row in rows:
-        key = (row.video, row.annotator, row.start, row.end)
+        key = (row.video, row.annotator, row.maker, row.start, row.end)
         if row.fault:
             result.append(row)
         elif key in latest and not latest[key].keys() & row.labels.keys():

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import itertools
 import re
+import shlex
 from pathlib import Path
 
 from spirit.datasets.annotations import boris
+from spirit.datasets.annotations.answers import setting
 from spirit.datasets.annotations.columns import LABELS, LIKE_PHASES, PARTS, Named
 from spirit.datasets.annotations.reviews import makers, review_places
 from spirit.datasets.annotations.rows import LabelTable, Row, Time
@@ -41,7 +43,8 @@ PLACING = {
 # The header of `spirit data labels`.
 TRACK_COLUMNS = ("video", "track", "start", "end", "label")
 # These say who made a row or when it applies, and are no labels even where they are not read.
-_NO_LABELS = {"score", "filepath", *(key for k in PLACING if k != "image" for key in PLACING[k])}
+_NO_LABELS = {"score", "source", "filepath"}
+_NO_LABELS |= {key for k in PLACING if k != "image" for key in PLACING[k]}
 _NO_TIME = re.compile(r"[-\u2013\u2014/]*|n/?a|nan|none", re.IGNORECASE)
 # The columns that may give an interval, the likeliest first.
 _INTERVALS = (
@@ -141,8 +144,9 @@ def holds_labels(sheet: Sheet, named: Named) -> bool:
 
 
 def tidy_rows(dataset: Dataset, sheet: Sheet, videos: Videos) -> None:
-    """Leave out the rows that sum up the others, and fill the video in below a merged cell."""
+    """Leave out the rows that sum up the others, and fill in what was not typed again."""
     place, above = sheet.places.get("video"), ""
+    annotator, annotators = sheet.places.get("annotator"), dict[str, str]()
     for row, cells in list(sheet.cells.items()):
         lead = ("" if place is None else cells[place]) or next(filter(None, cells))
         word = "" if lead.isdigit() else name_key(lead).rstrip(": ")
@@ -154,6 +158,8 @@ def tidy_rows(dataset: Dataset, sheet: Sheet, videos: Videos) -> None:
         elif place is not None and above and sheet.places.keys() & {"start", "start_frame"}:
             dataset.warn(f"{sheet.path}: {sheet.where(row)} names no video, so takes that above")
             cells[place] = above
+        if annotator is not None:
+            cells[annotator] = annotators[above] = cells[annotator] or annotators.get(above, "")
 
 
 def label_table(dataset: Dataset, sheet: Sheet, videos: Videos) -> LabelTable:
@@ -202,11 +208,13 @@ def label_table(dataset: Dataset, sheet: Sheet, videos: Videos) -> LabelTable:
             elif stop is not None and end and stop < first:
                 ends, starts = cells[places[end]], cells[places[start]]
                 raise sheet.fault(row, f"ends at {ends}, before it starts at {starts}")
+            who = _annotator(sheet, row), "", maker(row)
         except InputError as error:
             dataset.error(str(error), video)
             continue
-        who = _annotator(sheet, row), "", maker(cells)
         table.rows.append(Row(sheet.where(row), video, first, stop, labels, *who))
+    if table.marks == "starts" and not videos.answers.marks:
+        _require_no_ends(sheet, table, label_places, start.replace("start", "end"))
     named = (name for row in table.rows for name in row.labels)
     table.columns = list(dict.fromkeys(named) if table.names_tracks else label_places)
     if end == "end_frame":
@@ -216,6 +224,25 @@ def label_table(dataset: Dataset, sheet: Sheet, videos: Videos) -> LabelTable:
             absent = [row for row in table.rows if not (row.end or any(row.labels.values()))]
             table.rows = [row._replace(end=(row.end or 0) + 1) for row in ranges] + absent
     return table
+
+
+def _require_no_ends(sheet: Sheet, table: LabelTable, places: dict[str, int], key: str) -> None:
+    """Ask about a column whose times all lie after the rows' starts."""
+    for name in (name for name in places if header_key(name) not in _LABEL_KEYS):
+        cells = [(row.start, row.labels[name]) for row in table.rows if row.labels[name]]
+        if cells and all(_is_later(cell, start) for start, cell in cells):
+            raise InputError(
+                f"{sheet.path}: its column {name!r} could hold the rows' ends. If so, give --set "
+                f"{shlex.quote(f'data.columns.{key}={name}')}; if each row lasts until the next, "
+                f"{setting('marks', 'starts')}"
+            )
+
+
+def _is_later(cell: str, start: Time) -> bool:
+    if not re.fullmatch(r"\d+(:\d\d){0,2}([.,]\d+)?", cell):
+        return False
+    parts = reversed(cell.replace(",", ".").split(":"))
+    return sum(float(part) * 60**k for k, part in enumerate(parts)) > max(start, 1)
 
 
 def _annotator(sheet: Sheet, row: int) -> str:

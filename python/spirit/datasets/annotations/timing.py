@@ -13,6 +13,7 @@ from spirit.datasets.annotations.spans import Span
 from spirit.datasets.annotations.times import AS_FRAMES
 from spirit.datasets.annotations.videos import Videos
 from spirit.datasets.clock import Clock
+from spirit.datasets.rates import RATES
 from spirit.datasets.records import MAX_SECONDS, Dataset
 from spirit.errors import InputError
 
@@ -162,12 +163,19 @@ class Timing:
             return by_clock(Fraction(1))
         # The last frame's number may be one too high, from counting the end or from 1.
         is_short = are_images and stop < count - 2 * count / seconds
-        if (fits_seconds and not table.shown) or is_short or stop > count + 2 + table.step:
+        # Rows that were sampled at a lower rate, such as a model's, end with the video at that.
+        lower = (r for r in RATES if abs(stop - first - r * seconds) <= r < count / seconds / 1.5)
+        rate = next(lower, None) if table.marks == "samples" else None
+        if (
+            ((fits_seconds or rate) and not table.shown)
+            or is_short
+            or stop > count + 2 + table.step
+        ):
             raise InputError(
                 f"{table.path}: the labels of {video} end at frame {stop - 1:.0f}, but it has "
                 f"{count} frames in {seconds} s. Give the rate that they count at: "
-                f"{setting('fps', 1)} for seconds, or {setting('fps', f'{count / times[-1]:.5g}')} "
-                "for its frames"
+                f"{setting('fps', rate or 1)} for {rate or 1} a second, or "
+                f"{setting('fps', f'{count / times[-1]:.5g}')} for its frames"
             )
         self.dataset.settled["format_options.fps"].add(None)
         return lambda n: float(times[min(max(int(n) - first, 0), count)])
