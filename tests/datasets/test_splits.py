@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from spirit.config.formats import READERS
 from spirit.config.schema import Data
 from spirit.datasets.dates import read_dates
 from spirit.datasets.records import Dataset, Video
 from spirit.datasets.splits import leaks, make_split
 from spirit.errors import InputError
+from spirit.plugins.registries import READERS
 
 
 def dataset(facts, format="table"):

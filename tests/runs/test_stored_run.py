@@ -39,3 +39,8 @@ def test_a_hidden_markov_run_gives_the_scores_and_features_that_it_did():
     stored, again = np.load(STORED / "features-a.npz"), api.features(run, video)
     np.testing.assert_allclose(again.features, stored["features"], atol=1e-4)
     np.testing.assert_array_equal(again.numbers, stored["numbers"])
+
+
+def test_a_video_without_any_phase_keeps_the_fingerprint_that_stored_runs_have(triplet_run):
+    about = json.loads((triplet_run / "run.json").read_text())
+    assert about["dataset"]["labels"]["C1V1"] == "0cffbfdc91a2200e4b4e079841ee58aa"

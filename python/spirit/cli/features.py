@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -19,16 +20,7 @@ from spirit.errors import InputError, log, some
 @options.device
 @options.trust_code
 @options.overwrite
-def features(
-    run: Path,
-    inputs: tuple[Path, ...],
-    out: Path,
-    join: bool,
-    folder_fps: float | None,
-    device: str,
-    trust_code: bool,
-    overwrite: bool,
-) -> None:
+def features(run: Path, inputs: tuple[Path, ...], out: Path, join: bool, **given: Any) -> None:
     """Write what a run's backbone makes of each second, as `features` beside `seconds`.
 
     Each INPUT is a video, a folder of frames, or a folder of those.
@@ -41,7 +33,7 @@ def features(
     from spirit.datasets.unlabelled import find_inputs
 
     named = find_inputs(inputs, join)
-    failed = write_features(run, named, out, folder_fps, device, trust_code, overwrite)
+    failed = write_features(run, named, out, **given)
     if len(failed) < len(named):
         log.info("Features: %s", out)
     if failed:

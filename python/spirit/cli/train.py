@@ -32,14 +32,7 @@ class Training(click.Command):
 @click.option("--resume", is_flag=True, help="Go on with the run in --out, or else the latest.")
 @options.trust_code
 @options.as_json
-def train(
-    config: str,
-    out: Path | None,
-    overrides: tuple[str, ...],
-    resume: bool,
-    trust_code: bool,
-    as_json: bool,
-) -> None:
+def train(config: str, as_json: bool, **given: Any) -> None:
     """Train a config, and print its held-out results.
 
     CONFIG is a TOML file, the name of a shipped config or, with --resume, a run folder.
@@ -55,7 +48,7 @@ def train(
     from spirit.evaluation.rules import Rules
     from spirit.runs.folder import Run
 
-    run = Run(spirit.train(config, overrides, out=out, resume=resume, trust_code=trust_code).folder)
+    run = Run(spirit.train(config, **given).folder)
     if not is_first_process():
         return
     if not all(member.about["evaluated"] for member, _ in run.rows or [(run, {})]):

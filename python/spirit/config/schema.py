@@ -7,8 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from spirit.config.formats import READERS
-from spirit.plugins.registries import HEADS, LOSSES, OBJECTIVES, SEQUENCE_MODELS, TASKS
+from spirit.plugins.registries import HEADS, LOSSES, OBJECTIVES, READERS, SEQUENCE_MODELS, TASKS
 
 Count = Annotated[int, Field(ge=1, le=1 << 20)]
 Whole = Annotated[int, Field(ge=0, lt=1 << 63)]

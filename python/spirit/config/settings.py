@@ -203,7 +203,8 @@ def _explain(fault: Mapping[str, Any], settings: Settings) -> tuple[str, str]:
     key = ".".join(map(str, place))
     if fault["type"] == "extra_forbidden":
         key = next((given for given in settings if f"{given}.".startswith(f"{key}.")), key)
-        return key, f"unknown key {key}{suggestion(key, known_keys())}"
+        stage = "".join(f"{word}." for word in place[:2]) if len(place) > 2 else ""
+        return key, f"unknown key {key}{suggestion(key, [stage + k for k in known_keys()])}"
     cause = fault["msg"].removeprefix("Value error, ")
     if fault["type"] == "value_error":
         return key, f"{key}: {cause}".removeprefix(": ")

@@ -7,6 +7,7 @@ from spirit.config.settings import Settings, flatten, overlay, validate
 from spirit.errors import InputError
 
 _SECTIONS = {"data", "model", "train", "distill", "sequence"}
+_OWN_CLIP = [key for key in CLIP_KEYS if key != "label_fps"]
 
 
 def stage_settings(stage: Stage) -> Settings:
@@ -18,10 +19,10 @@ def stage_settings(stage: Stage) -> Settings:
 def stage_config(config: Config, stage: Stage) -> Config:
     if not (settings := stage_settings(stage)):
         return config
-    if others := [key for key in stage.data if key not in CLIP_KEYS]:
+    if others := [key for key in stage.data if key not in _OWN_CLIP]:
         raise InputError(
             f"stages.{stage.name}.data.{others[0]}: all stages have the same videos; a stage may "
-            f"set {', '.join(CLIP_KEYS)}"
+            f"set {', '.join(_OWN_CLIP)}"
         )
     tables = config.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     shared = flatten(tables | {"stages": []})

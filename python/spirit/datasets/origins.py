@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from spirit.config.formats import READERS
 from spirit.errors import Need
+from spirit.plugins.registries import READERS
 
 _CAMMA = "https://github.com/CAMMA-public"
 _TRIPLETS = "`spirit train demo` draws a small dataset of triplets"

@@ -47,11 +47,6 @@ def store_path(video: Video, sampling: Sampling, quality: int | None) -> Path:
     return cache_folder() / FRAMES / f"{source_key(video, sampling)}-{quality or 'raw'}.frames"
 
 
-def has_store(video: Video, sampling: Sampling, quality: int | None) -> bool:
-    """Whether the video has been packed. The store may since have been damaged."""
-    return is_there(store_path(video, sampling, quality))
-
-
 def describe(video: Video, sampling: Sampling, quality: int | None) -> dict[str, Any]:
     """Say, for the record of a cached file, which frames it was made from."""
     return {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -27,8 +26,11 @@ class Captioned:
     figure: Figure | None = None
 
 
-class Presentation(ABC):
-    """The methods that draw import matplotlib when they are called, since that is slow.
+@dataclass(frozen=True)
+class Presentation:
+    """Shows what `Task.results` gives, and needs no task for it: stored results run nobody's code.
+
+    The methods that draw import matplotlib when they are called, since that is slow.
 
     Attributes:
         metrics: The title of each metric in the results' `by_video`.
@@ -37,52 +39,14 @@ class Presentation(ABC):
         bar_title: What it gives for their bar chart.
     """
 
+    track: str
     metrics: Mapping[str, str]
     main_metric: str
-    box_title: str
-    bar_title: str
+    box_title: str = "AP per class"
+    bar_title: str = "AP per class"
 
-    @abstractmethod
     def headline(self, results: Results) -> dict[str, float | None]:
         """Return the numbers of a paper's table, by their column's title."""
-
-    @abstractmethod
-    def scored_classes(self, protocol: Mapping[str, Any]) -> str:
-        """Say how many classes were scored, as in "7 phases"."""
-
-    @abstractmethod
-    def tables(self, results: Results) -> list[Table]:
-        """Return the main tables."""
-
-    @abstractmethod
-    def class_table(self, results: Results) -> Table:
-        """Return the table with a row for each class."""
-
-    @abstractmethod
-    def class_scores(self, results: Results, for_bars: bool) -> dict[str, float | None]:
-        """Return a score for each class, by its name."""
-
-    @abstractmethod
-    def overview(self, results: Results, names: Sequence[str]) -> Captioned:
-        """Draw the report's figure over all videos."""
-
-    @abstractmethod
-    def timeline_key(self, names: Sequence[str]) -> Captioned:
-        """Explain the timelines."""
-
-    @abstractmethod
-    def timeline(self, pair: Pair, names: Sequence[str]) -> Figure:
-        """Draw one video's truth and predictions over time."""
-
-
-class PlainPresentation(Presentation):
-    """Shows what `Task.results` gives. It needs no task, so stored results run nobody's code."""
-
-    def __init__(self, track: str, metrics: Mapping[str, str]) -> None:
-        self.track, self.metrics, self.main_metric = track, metrics, next(iter(metrics))
-        self.box_title = self.bar_title = f"AP per {track}"
-
-    def headline(self, results: Results) -> dict[str, float | None]:
         return results["metrics"]
 
     def scored_classes(self, protocol: Mapping[str, Any]) -> str:
@@ -106,6 +70,7 @@ class PlainPresentation(Presentation):
         return {row["name"]: row["ap"] for row in results["by_class"]}
 
     def overview(self, results: Results, names: Sequence[str]) -> Captioned:
+        """Return the report's figure over all videos."""
         return Captioned("Average precision", "A class's AP is taken over all frames together.")
 
     def timeline_key(self, names: Sequence[str]) -> Captioned:

@@ -23,7 +23,7 @@ from spirit.models.foreign import load_strictly
 from spirit.models.weights import load_model, save_model, save_tensors
 from spirit.plugins.trust import Trust
 from spirit.runs.code import keep_code, with_kept_code
-from spirit.runs.folder import Run, weights_of
+from spirit.runs.folder import VERSION, Run, weights_of
 from spirit.runs.provenance import check_same_dataset, describe_dataset, record_resume
 from spirit.runtime.machine import Machine
 from spirit.tasks.corpus import Corpus
@@ -61,7 +61,7 @@ def start(run: Run, name: str, corpus: Corpus) -> Split:
     if run.holds_work:
         check_same_dataset(run, corpus)
         record_resume(run, corpus)
-        run.update(config=config)
+        run.update(config=config, version=VERSION)
     else:
         dataset = describe_dataset(corpus)
         for stray in run.folder.glob(run.state("*").name):

@@ -203,17 +203,6 @@ def prepare_folder(folder: Path) -> None:
 
 
 @contextmanager
-def writing_file(
-    command: str, path: Path, overwrite: bool, reads: Iterable[Path] = ()
-) -> Iterator[None]:
-    """Guard a command whose output is one file."""
-    outputs = Outputs(command, overwrite, reads)
-    outputs.file(path)
-    with outputs.guarding():
-        yield
-
-
-@contextmanager
 def writing_folder(
     command: str, path: Path, names: Sequence[str], overwrite: bool, reads: Iterable[Path] = ()
 ) -> Iterator[None]:

@@ -56,6 +56,12 @@ OBJECTIVES = Registry(
         "unchanged": "spirit.training.objectives.untrained:Unchanged",
     },
 )
+_FORMATS = "cataract101 cholec80 cholect45 cholect50 multibypass multibypass140 table"
+READERS = Registry(
+    "data.format",
+    "spirit.datasets.readers.base:Reader",
+    {name: f"spirit.datasets.readers.{name}:Reader" for name in _FORMATS.split()},
+)
 TASKS = Registry(
     "task",
     "spirit.tasks.base:Task",

@@ -117,15 +117,14 @@ def check_adaptation(config: Config, has_stages: bool) -> None:
 
 def ignored(config: Config, has_stages: bool) -> Iterator[tuple[str, str]]:
     """Yield the keys and tables that the choice of recipe leaves without effect, with reasons."""
-    own = "[[stages]] takes the place of the usual stages"
-    for key in ("enabled", "teacher", "from_teacher") if has_stages else ():
-        if getattr(config.distill, key):
-            yield f"distill.{key}", own
-    if config.fast.enabled and (reason := own if has_stages else _obstacle_to_fast(config)):
+    if has_stages:
+        for key in ("fast", "distill.enabled", "distill.teacher", "distill.from_teacher"):
+            yield key, "[[stages]] takes the place of the usual stages"
+    elif config.fast.enabled and (reason := _obstacle_to_fast(config)):
         yield "fast", reason
     elif not config.fast.enabled:
-        for key in ("teachers", "sequence", *["backbone_share", "head_share"] * has_stages):
-            yield f"fast.{key}", "fast.enabled is false"
+        for key in ("fast.teachers", "fast.sequence"):
+            yield key, "fast.enabled is false"
     elif config.model.frozen_blocks == "all":
         for key in ("fast.backbone_share", "fast.head_share", "train.mixup"):
             yield key, "the whole backbone is frozen"

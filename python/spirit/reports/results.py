@@ -13,7 +13,7 @@ from spirit.datasets.records import Classes
 from spirit.errors import InputError, counted, some
 from spirit.evaluation import intervals
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.presentation import PlainPresentation, Presentation
+from spirit.evaluation.presentation import Presentation
 from spirit.evaluation.presentation import Results as Results
 from spirit.evaluation.rules import Rules
 from spirit.plugins.registries import TASKS
@@ -103,9 +103,8 @@ def task_of(results: Results) -> str:
 
 def presentation_of(results: Results) -> Presentation:
     if "metrics" in results:
-        return PlainPresentation(
-            results["protocol"]["track"], {key: key for key in results["metrics"]}
-        )
+        titles = {name: name for name in results["metrics"]}
+        return Presentation(results["protocol"]["track"], titles, next(iter(titles)))
     if task_of(results) not in TASKS.built_in:
         raise InputError(f"{task_of(results)!r} is not one of the tasks {some(TASKS.built_in)}")
     return task_named(task_of(results)).presentation

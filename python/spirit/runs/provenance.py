@@ -37,7 +37,7 @@ def labels_fingerprint(video: Video, classes: Classes) -> str:
     arrays: list[ArrayLike | None] = [
         video.numbers,
         np.argwhere(triplets) if classes.ontology else None,
-        video.ids("phase") if "phase" in video.tracks else None,
+        video.ids("phase") if classes.phases else None,
         raw_numbers,
     ]
     if "event" in video.tracks:

@@ -15,7 +15,7 @@ from spirit.evaluation.metrics import average_precision, centre_rows, mean, over
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.presentation import (
     Captioned,
-    PlainPresentation,
+    Presentation,
     Results,
     interval_rows,
     score_row,
@@ -35,7 +35,7 @@ def pooled_ap(videos: Sequence[Scored]) -> NDArray[np.floating]:
     return average_precision(truth, scores)
 
 
-class EventPresentation(PlainPresentation):
+class EventPresentation(Presentation):
     def headline(self, results: Results) -> dict[str, float | None]:
         return {"mAP": results["map"], "mAP within videos": results["video_map"]}
 
@@ -58,7 +58,7 @@ class EventPresentation(PlainPresentation):
 
 class Events(Task):
     track = "event"
-    presentation = EventPresentation("event", {"map": "mAP"})
+    presentation = EventPresentation("event", {"map": "mAP"}, "map", *["AP per event"] * 2)
 
     def validation_score(self, videos: Sequence[Scored]) -> float:
         return float(mean(pooled_ap(videos)))

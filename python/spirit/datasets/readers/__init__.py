@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from spirit.config.formats import READERS
 from spirit.config.options import parse_options
 from spirit.config.schema import Data
 from spirit.datasets.catalogue import with_distinct_cases
 from spirit.datasets.origins import dataset_need
 from spirit.datasets.records import MAX_CELLS, UNLABELLED, Classes, Dataset, Video, plural
 from spirit.errors import InputError, Lacking, log, some
+from spirit.plugins.registries import READERS
 
 # Options that may be written as `data.KEY`, and not only as `data.format_options.KEY`.
 SHORT_KEYS = ("classes", "columns", "steps")

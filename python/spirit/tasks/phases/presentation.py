@@ -35,9 +35,8 @@ PHASE_TITLES = {
 
 
 class PhasePresentation(Presentation):
-    metrics = PHASE_TITLES
-    main_metric = "accuracy"
-    box_title = bar_title = "F1 per phase"
+    def __init__(self) -> None:
+        super().__init__("phase", PHASE_TITLES, "accuracy", "F1 per phase", "F1 per phase")
 
     def headline(self, results: Results) -> dict[str, float | None]:
         return {title: named(results, key) for key, title in self.metrics.items()}

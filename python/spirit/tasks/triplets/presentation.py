@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from spirit.evaluation.pairs import Pair
 from spirit.evaluation.presentation import (
     Captioned,
     Presentation,
@@ -18,15 +16,11 @@ from spirit.evaluation.tables import Cell, Score, Table
 from spirit.loader._labels import LEVELS
 from spirit.tasks.triplets.metrics import F1_THRESHOLD, RARE_BELOW
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 
 class TripletPresentation(Presentation):
-    metrics = MappingProxyType({level: f"AP_{level.upper()}" for level in LEVELS})
-    main_metric = "ivt"
-    box_title = "AP per triplet"
-    bar_title = "AP per verb"
+    def __init__(self) -> None:
+        metrics = {level: f"AP_{level.upper()}" for level in LEVELS}
+        super().__init__("triplet", metrics, "ivt", "AP per triplet", "AP per verb")
 
     def headline(self, results: Results) -> dict[str, float | None]:
         hits = {f"Hit@{k}": value for k, value in results["hit"].items()}
@@ -88,15 +82,3 @@ class TripletPresentation(Presentation):
         from spirit.tasks.triplets.figures import ap_against_frequency
 
         return Captioned("AP against class frequency", figure=ap_against_frequency(results))
-
-    def timeline_key(self, names: Sequence[str]) -> Captioned:
-        return Captioned(
-            "Timelines",
-            "Truth in orange above the score in blue, for each video's commonest triplets. "
-            "Unlabelled time is blank.",
-        )
-
-    def timeline(self, pair: Pair, names: Sequence[str]) -> Figure:
-        from spirit.evaluation.figures import score_bands
-
-        return score_bands(pair, pair.video.flags("triplet", len(names)), names)
