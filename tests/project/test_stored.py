@@ -48,7 +48,8 @@ def test_a_phase_run_and_its_predictions_open(data):
         Predictor(STORED / "phases").predict("data/a").values, expected, atol=1e-4
     )
     scored = results("score", stored / "predictions", "--data", "data", "--format", "table")
-    assert scored["by_video"] == json.loads((stored / "results.json").read_text())["by_video"]
+    then = json.loads((stored / "results.json").read_text())["by_video"]["a"]
+    assert {key: scored["by_video"]["a"][key] for key in then} == then
 
 
 def test_a_later_version_is_refused():

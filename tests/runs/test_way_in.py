@@ -136,11 +136,13 @@ def test_the_stand_ins_that_are_offered_make_the_open_config():
     pairs = [word for line in offered for word in shlex.split(line) if word != "--set"]
     ours, shipped = load_single("allcenters", pairs), load_single("allcenters-open")
     assert shipped.model.backbone.startswith(ours.model.backbone)
-    assert (ours.model.text, ours.model.frozen_blocks) == (shipped.model.text, 16)
+    assert ours.model.head_options["text"] == shipped.model.head_options["text"]
+    assert ours.model.frozen_blocks == 16
 
     paper, shipped = settings_of(load_single("allcenters")), settings_of(shipped)
     changed = {key for key in paper | shipped if paper.get(key) != shipped.get(key)}
-    assert {key.split(".")[1] for key in changed} == {"backbone", "backbone_options", "text"}
+    tables = {key.split(".")[1] for key in changed - {"model.head_options.text"}}
+    assert tables == {"backbone", "backbone_options"}
 
 
 def test_a_gated_model_loads_after_logging_in_and_then_needs_no_hub(triplet_data, hub, monkeypatch):

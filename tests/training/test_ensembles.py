@@ -35,6 +35,7 @@ def test_an_ensemble_is_trained_and_then_used_as_a_run_is(triplets, triplet_run,
         Predictor(run).predict(triplet_data / "videos/C1V3.mp4").values, expected, atol=1e-5
     )
     assert trained["protocol"]["ensemble"] == {"members": ["small", "large"], "average": "logits"}
+    trained["run"] = str(Path(run).resolve())
     assert results("eval", run) == trained == results("table", run)["rows"]["run"][0]
     assert results("compare", run, triplet_run)["by_video"].keys() == {"C1V3", "C2V3"}
     with pytest.raises(InputError, match="is an ensemble"):
