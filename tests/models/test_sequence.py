@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 from spirit.config.schema import Sequence
@@ -7,6 +9,7 @@ from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 LENGTHS = torch.tensor([300, 170, 1])
+MS_TCN = "ms-tcn", "ms-tcn-offline"
 
 
 def build(name, width, classes):
@@ -19,7 +22,7 @@ def made(name):
     return build(name, 12, 5).eval().requires_grad_(False), torch.randn(3, 300, 12)
 
 
-@pytest.mark.parametrize("name", ["unigru", "bigru", "tcn", "transformer"])
+@pytest.mark.parametrize("name", ["unigru", "bigru", "tcn", "transformer", *MS_TCN])
 def test_padding_changes_no_output(name):
     model, features = made(name)
     together = model(features, LENGTHS)
@@ -28,17 +31,17 @@ def test_padding_changes_no_output(name):
         torch.testing.assert_close(together[k, :length], alone[0], atol=1e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["unigru", "bigru", "tcn", "transformer"])
+@pytest.mark.parametrize("name", ["unigru", "bigru", "tcn", "transformer", *MS_TCN])
 def test_only_offline_models_see_the_future(name):
     model, features = made(name)
     before = model(features, LENGTHS)
     features[:, 100:] += 1
     assert torch.equal(model(features, LENGTHS)[0, :100], before[0, :100]) == (
-        name in ("unigru", "tcn")
+        name in ("unigru", "tcn", "ms-tcn")
     )
 
 
-@pytest.mark.parametrize("name", ["unigru", "tcn"])
+@pytest.mark.parametrize("name", ["unigru", "tcn", "ms-tcn"])
 def test_causal_models_stream(name):
     (model, features), state = made(name), None
     for k, expected in enumerate(model(features, LENGTHS).unbind(1)):
@@ -93,3 +96,11 @@ def test_a_video_too_long_for_cudnn_goes_in_pieces_with_the_same_gradients(name,
     monkeypatch.setattr(base, "MOST_STEPS", 7)
     torch.testing.assert_close(run(), whole)
     assert set(steps) == (set() if name == "tcn" else {7, 2})
+
+
+def test_ms_tcns_smoothing_is_truncated_and_skips_padding():
+    videos = torch.tensor([[[0.5, 0.5], [0.25, 0.75], [1e-6, 1 - 1e-6], [0.9, 0.1]]]).log()
+    outputs = {"videos": videos, "real": torch.tensor([[True, True, True, False]])}
+    squares = [math.log(0.5) ** 2, math.log(1.5) ** 2, 16, math.log(4 / 3) ** 2]
+    smoothing = build("ms-tcn", 3, 2).losses(outputs, {})["smoothing"]
+    assert smoothing.item() == pytest.approx(0.15 * sum(squares) / 4, rel=1e-4)

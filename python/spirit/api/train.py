@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from spirit.config.code import code_names
 from spirit.config.settings import Overrides, locate
@@ -26,16 +28,20 @@ def train(
     out: Location | None = None,
     resume: bool = False,
     trust_code: bool = False,
+    callback: Callable[[dict[str, Any]], object] | None = None,
 ) -> TrainedRun:
     """Train a config, and evaluate it on its held-out videos.
 
     Args:
         config: A TOML file, the name of a shipped config or, with `resume`, a run folder.
-        overrides: Settings on top of it, as in `{"train.epochs": 1}`.
+        overrides: Settings on top of it, as in `{"train.epochs": 1}`. A head, a loss or another
+            part may be given as its class.
         out: The run folder; by default a new one in `runs/`.
         resume: Go on with the run in `out`, or else with this config's latest.
         trust_code: Run the user's code that a stored run names: the one that is resumed by its
             folder, the one in `train.init`, or a teacher.
+        callback: Gets each row of `metrics.jsonl` as it is written, in the first process. In a
+            sweep, the row also names its `run`.
 
     Raises:
         InputError: A setting or a file is wrong. The message gives the cause and the cure.
@@ -60,7 +66,7 @@ def train(
     opening = partial(open_experiment, config, overrides or {}, trust_code)
     with listing_all(lambda: opening().variants, folder if resume else None):
         experiment = opening(with_folds)
-        run = launch(name, experiment, folder, resume, trust_code)
+        run = launch(name, experiment, folder, resume, trust_code, callback)
     if is_first_process():
         remember(run)
     kept = [with_kept_code(v.config, run.folder / v.folder) for v in experiment.variants]

@@ -17,6 +17,7 @@ from spirit.config.schema import HEAD_KEYS, LEAVE_ONE_OUT, Config, Section
 from spirit.errors import InputError, some, suggestion
 from spirit.files import read_nested
 from spirit.plugins import file_of, with_file
+from spirit.plugins.scripts import name_of
 from spirit.plugins.trust import portable
 
 if sys.version_info >= (3, 11):
@@ -138,14 +139,27 @@ def parse_overrides(overrides: Overrides) -> Settings:
     """Parse `key=value`, where the value is TOML or else a string. A mapping needs no parsing."""
     if isinstance(overrides, Mapping):
         # As a file would hold them: paths become text, and tuples lists.
-        return flatten(to_jsonable_python(dict(overrides), fallback=_plain))
+        return flatten(to_jsonable_python(_named(overrides), fallback=_plain))
     settings: Settings = {}
     for override in [overrides] if isinstance(overrides, str) else overrides:
         key, equals, text = (part.strip() for part in override.partition("="))
         if not (key and equals):
             raise InputError(f"--set {override}: expected key=value, such as train.epochs=5")
-        settings |= flatten({key: _value(text)})
+        settings |= flatten({key: _named(_value(text))})
     return settings
+
+
+def _named(value: Any) -> Any:
+    """Put names in place of classes. `__main__:Class` would mean nothing to another process."""
+    if isinstance(value, Mapping):
+        return {key: _named(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_named(inner) for inner in value]
+    if isinstance(value, str) and value.startswith("__main__:"):
+        value = getattr(sys.modules["__main__"], value.partition(":")[2], value)
+    if hasattr(value, "state_dict") and not isinstance(value, type):
+        raise InputError(f"pass the class {type(value).__name__} itself, and not an instance of it")
+    return name_of(value) if isinstance(value, type) else value
 
 
 def _plain(value: Any) -> Any:

@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+import torch
+from torch import Tensor
 
 from spirit.config.code import trust_of
 from spirit.config.options import parse_options
@@ -11,13 +16,20 @@ from spirit.config.schema import Config, Stage
 from spirit.config.stages import require_clip_form, stage_config
 from spirit.datasets.records import Classes
 from spirit.errors import InputError
+from spirit.losses.base import own_losses
 from spirit.models.card import open_card, read_card
 from spirit.models.create import head_of
+from spirit.models.heads.base import HeadContext
+from spirit.plugins import is_code
+from spirit.plugins.registries import SEQUENCE_MODELS
 from spirit.runs.folder import weights_of
 from spirit.runtime.devices import Device
 from spirit.runtime.memory import available_bytes
 from spirit.tasks import task_named
 from spirit.training.objectives.base import objective_of
+
+# Of the made-up inputs on which a user's `losses` is tried: their rows, and their width.
+ROWS, WIDTH = 8, 64
 
 
 def check_parts(config: Config, trust_code: bool) -> None:
@@ -51,6 +63,59 @@ def _check_teachers(stage: Stage, config: Config) -> None:
         else:
             form = read_card(weights_of(Path(teacher)))
         require_clip_form(stage_config(config, stage), form, teacher)
+
+
+def check_losses(config: Config, classes: Classes) -> None:
+    """Try the `losses` of the user's parts on made-up inputs: their stage may be hours away."""
+    task = task_named(config.task)
+    for stage in config.stages:
+        own, objective = stage_config(config, stage), objective_of(stage)
+        levels = task.levels(classes, own.model.phase_head)
+        labels: dict[str, Tensor] = {
+            level: torch.zeros(ROWS).long()
+            if level in task.exclusive
+            else torch.zeros(ROWS, len(names))
+            for level, names in levels.items()
+        }
+        if objective.learns_from_clips and is_code(own.model.head):
+            with _trial():
+                kind, options = head_of(own)
+                grid = getattr(options, "grid", kind.grid) or 2
+                shapes = [(WIDTH, grid, grid)] * len(kind.stages)
+                context = HeadContext(
+                    levels, task.level, classes.ontology, shapes, own.data.clip_len
+                )
+                head, tokens = (
+                    kind(context, options),
+                    torch.randn(ROWS, len(shapes) * grid**2, WIDTH),
+                )
+                index = torch.arange(ROWS)[:, None].expand(-1, own.data.clip_len)
+                own_losses(head, head(tokens, index), labels)
+        if objective.on_top and is_code(own.sequence.model):
+            with _trial():
+                model, count = SEQUENCE_MODELS.find(own.sequence.model), len(levels[task.level])
+                part = model(WIDTH, count, model.Options(**own.sequence.options))
+                lengths, real = torch.tensor([ROWS]), torch.ones(1, ROWS).bool()
+                videos = part(torch.randn(1, ROWS, WIDTH), lengths).reshape(-1, ROWS, count)[-1:]
+                outputs = {
+                    task.level: videos[0],
+                    "lengths": lengths,
+                    "videos": videos,
+                    "real": real,
+                }
+                own_losses(part, outputs, {task.level: labels[task.level]})
+
+
+@contextmanager
+def _trial() -> Iterator[None]:
+    """Only our own messages count: any other error may come of the made-up inputs."""
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    except InputError:
+        raise
+    except Exception:
+        return
 
 
 def check_memory(config: Config, classes: Classes) -> None:

@@ -29,11 +29,16 @@ from spirit.runs.folder import Run, new_folder
 from spirit.tasks.corpus import Corpus
 
 if TYPE_CHECKING:
-    from spirit.runtime.machine import Machine
+    from spirit.runtime.machine import Callback, Machine
 
 
 def launch(
-    name: str, experiment: Experiment, out: Path | None, resume: bool, trust_code: bool
+    name: str,
+    experiment: Experiment,
+    out: Path | None,
+    resume: bool,
+    trust_code: bool,
+    callback: Callback | None,
 ) -> Run:
     """Train what is not done yet, in `out` or else in a new folder."""
     variants = experiment.variants
@@ -51,16 +56,17 @@ def launch(
             first.refuse_copies()
 
         # Only now is torch imported, which takes seconds.
-        from spirit.experiment.checks import check_memory, check_parts
+        from spirit.experiment.checks import check_losses, check_memory, check_parts
         from spirit.runtime.machine import start_machine
 
         needs.require(variants, out)
         for variant in variants:
             check_parts(variant.config, trust_code)
             check_memory(variant.config, first.dataset.classes)
+            check_losses(variant.config, first.dataset.classes)
         # A test video is first read after the last epoch, which is too late to find it damaged.
         first.check_recordings(decode=["test"])
-        with start_machine(first.config.runtime) as machine:
+        with start_machine(first.config.runtime, callback) as machine:
             once, is_writer = machine.processes.once, machine.processes.is_writer
             run = Run(out or once(lambda: new_folder(name)))
             with owning(run, is_writer):
@@ -102,7 +108,7 @@ def _train_all(
         corpus.check_recordings(decode=["test"])
         notice_unread(variant, corpus.dataset.classes)
         with noting_unreadable(run, corpus, whole):
-            own_machine = machine.under(corpus.config.runtime)
+            own_machine = machine.under(corpus.config.runtime, variant.folder)
             train_run(run, f"{name}/{variant.folder}", corpus, own_machine, trust_code)
         # What only this run needed may make room for the next.
         session.release()

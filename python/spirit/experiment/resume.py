@@ -56,7 +56,7 @@ def check_resumable(run: Run, variants: Sequence[Variant], resume: bool) -> None
     for variant in variants:
         if (member := Run(run.folder / variant.folder)).exists:
             _check_settings(member, variant.config, free)
-            check_same_code(variant.config, member.folder)
+            check_same_code(variant.config, member)
             if not is_finished(member):
                 _check_weights(member)
 

@@ -102,6 +102,8 @@ def train_stage(run: Run, stage: Stage, corpus: Corpus, machine: Machine, trust:
 
     key = reuse.stage_key(stage, corpus, [earlier, *taught_by], machine) if stage.reuse else None
     if key and once(lambda: reuse.take(key, path, run, stage.name)):
+        for row in run.stage_log(stage.name):
+            machine.report(row)
         return
 
     # The models come first, so that missing weights are found before any video is read.

@@ -21,6 +21,7 @@ from spirit.config.settings import (
     settings_of,
 )
 from spirit.errors import InputError, some, suggestion
+from spirit.plugins import scripts
 from spirit.recipes import expand
 
 MAX_RUNS = 1000
@@ -236,5 +237,6 @@ def _sweep(settings: Settings, given: Settings, path: Path, complete: Completion
         # The swept keys come last, since the later of a key's two spellings counts.
         merged = _without({k: v for k, v in merged.items() if k not in choices} | choices, "sweep.")
         merged.pop("with", None)
+        choices = {key: scripts.shown(value) for key, value in choices.items()}
         variants.append(Variant(expand(complete(merged), path), choices, merged))
     return variants

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from spirit.config import options as declared
 from spirit.config.schema import Train
 from spirit.datasets.records import Integers
+from spirit.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,30 @@ class Loss(nn.Module):
 
         Args:
             outputs: What the head returned: logits [B, C] for each level, and any embeddings.
+                For a sequence model, see `SequenceModel.losses`.
             labels: For each level that it predicts, floats [B, C] of 0 and 1 or, at an exclusive
                 level, class ids [B], with -1 for a frame without one. Mixup, label smoothing and
                 teachers make them probabilities [B, C] at every level.
         """
         raise NotImplementedError
+
+
+def scalar(loss: object, source: str) -> Tensor:
+    """Refuse what a user's code returned in place of a loss."""
+    if isinstance(loss, Tensor) and loss.numel() == 1:
+        return loss.reshape(())
+    found = f"shape {list(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
+    raise InputError(f"{source} must be a tensor of one number, such as a mean, not {found}")
+
+
+def own_losses(
+    part: Any, outputs: Mapping[str, Tensor], labels: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    """Return the `losses` of a head or a sequence model."""
+    losses, method = part.losses(outputs, labels), f"{type(part).__name__}.losses"
+    if not isinstance(losses, Mapping):
+        raise InputError(
+            f"{method} must return a dict of named losses, such as {{'contrast': loss}}, not "
+            f"{type(losses).__name__}"
+        )
+    return {str(name): scalar(loss, f"{method}: {name!r}") for name, loss in losses.items()}

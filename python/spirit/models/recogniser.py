@@ -74,6 +74,7 @@ class Recogniser(nn.Module):
         classes = len(self.task.class_names(self.card.classes))
         self.feature_is_logits = kind.reads_logits
         self.sequence = sequence = kind(self.feature_width, classes, options)
+        sequence.is_exclusive = self.task.is_exclusive
         about = {"sequence_options": options.model_dump(mode="json"), "online": kind.causal}
         self.card = self.card.model_copy(update={"sequence": name} | about)
         return sequence

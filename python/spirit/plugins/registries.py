@@ -35,6 +35,8 @@ SEQUENCE_MODELS = Registry(
         "bigru": "spirit.models.sequence.gru:BiGRU",
         "blend": "spirit.models.sequence.blend:Blend",
         "tcn": "spirit.models.sequence.tcn:TCN",
+        "ms-tcn": "spirit.models.sequence.ms_tcn:CausalMSTCN",
+        "ms-tcn-offline": "spirit.models.sequence.ms_tcn:OfflineMSTCN",
         "transformer": "spirit.models.sequence.transformer:Transformer",
     },
 )

@@ -5,11 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 
 from spirit.config.code import code_names, with_code
-from spirit.config.schema import Config
+from spirit.config.schema import Config, Sequence
 from spirit.errors import InputError
 from spirit.files import copy_file
 from spirit.plugins import file_of, source_file, with_file
 from spirit.plugins.trust import CODE_FOLDER
+from spirit.runs.folder import Run
 
 
 def _copies(config: Config, folder: Path) -> dict[Path, Path]:
@@ -25,9 +26,15 @@ def _copies(config: Config, folder: Path) -> dict[Path, Path]:
     return copies
 
 
-def check_same_code(config: Config, folder: Path) -> None:
-    """Refuse to go on with a run under other code than it started with."""
-    for copy, source in _copies(config, folder).items():
+def check_same_code(config: Config, run: Run) -> None:
+    """Refuse to go on under other code than has trained the run. The rest may be mended."""
+    folder = run.folder
+    begun = [s for s in config.stages if run.has_done(s.name) or run.state(s.name).exists()]
+    used = config.model_copy(update={"stages": begun})
+    # A sequence model comes last.
+    if config.stages[-1] not in begun:
+        used.sequence = Sequence()
+    for copy, source in _copies(used, folder).items():
         if copy.exists() and copy.read_bytes() != source.read_bytes():
             raise InputError(
                 f"{source}: has changed since {folder} was started, with {copy}. Put that back to "

@@ -24,6 +24,7 @@ class Position:
 
     Attributes:
         losses: One for each update of this epoch so far.
+        terms: The named parts of the latest of those, where a loss has several.
         best: The score of the weights that were kept.
         rows: The stage's log.
         val_videos: The videos on which `best` was measured. Version 1 does not say.
@@ -31,6 +32,7 @@ class Position:
 
     epoch: int = 0
     losses: list[float] = field(default_factory=list)
+    terms: list[dict[str, float]] = field(default_factory=list)
     best: float | None = None
     rows: list[dict[str, Any]] = field(default_factory=list)
     val_videos: list[str] | None = None

@@ -100,7 +100,7 @@ class Loop:
                 log.info(
                     "%s: loss %.4f%s (%.0f s)", title, loss, scored, time.monotonic() - started
                 )
-                position.epoch, position.losses = position.epoch + 1, []
+                position.epoch, position.losses, position.terms = position.epoch + 1, [], []
 
     @contextmanager
     def _weights_to_keep(self) -> Iterator[None]:
@@ -140,7 +140,8 @@ class Loop:
                     micro_batches, videos = update
                     step = position.epoch * steps + done
                     self._seed(step)
-                    self.journal.add(self.updater.step(micro_batches, step), videos)
+                    loss = self.updater.step(micro_batches, step)
+                    self.journal.add(loss, self.objective.logged_terms, videos)
                     advance(1)
 
     def _save(self) -> None:

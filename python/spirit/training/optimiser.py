@@ -71,6 +71,7 @@ class Updater:
         """Return this process's loss, which is NaN too if the gradient is not finite."""
         for group, schedule in zip(self.optimiser.param_groups, self.schedules, strict=True):
             group["lr"] = rate_share(schedule, step, self.objective.steps) * group["peak"]
+        self.objective.logged_terms = {}
         losses, passes = [], self.objective.passes(self.net, batches)
         for run in passes:
             waits = isinstance(self.net, DistributedDataParallel) and run is not passes[-1]

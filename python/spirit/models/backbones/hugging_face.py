@@ -18,6 +18,7 @@ from spirit.models.backbones.stand_ins import ROLE, stand_in
 from spirit.models.card import Architecture
 from spirit.models.downloads import WEIGHTS, Source, pinned, transformers_source
 from spirit.models.foreign import load_strictly, read_tensors
+from spirit.plugins.registries import VIDEO_BACKBONES
 
 
 class HuggingFace(WholeImageBackbone):
@@ -31,7 +32,13 @@ class HuggingFace(WholeImageBackbone):
         lists = (module for module in net.modules() if isinstance(module, nn.ModuleList))
         super().__init__(net, list(next(lists, [net])), architecture)
         self.extra = {key: True for key in ("interpolate_pos_encoding",) if key in accepted}
-        self.probe(size)
+        try:
+            self.probe(size)
+        except (ValueError, RuntimeError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"{architecture.name}: does not take images of data.size = {list(size)} "
+                f"({first_line(error)})"
+            ) from None
 
     def upper(self, hidden: Tensor) -> Tensor:
         features = self.net(pixel_values=hidden, **self.extra).last_hidden_state
@@ -71,6 +78,12 @@ def create(model: Model, size: tuple[int, int]) -> Backbone:
     with source.loading():
         config = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
         config = getattr(config, "vision_config", config)
+        if any(hasattr(config, key) for key in ("num_frames", "frames_per_clip", "tubelet_size")):
+            raise InputError(
+                f"{name}: is a video model, and only image models are taken from Hugging Face. "
+                f"Choose one of {', '.join(VIDEO_BACKBONES)}, or save its features yourself and "
+                "name their folder in data.features"
+            )
         config.update(model.backbone_options)
         pixels, _ = transformers.ImageProcessingMixin.get_image_processor_dict(
             name, revision=revision

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -43,6 +43,7 @@ class SequenceModel(nn.Module):
         needs_one_class: Whether it is only for tasks with one class a second, such as phases.
         takes_steps: False if `prepare` fits the whole model, and no gradient step follows.
         reads_logits: Whether its features are the head's logits for the task's classes.
+        is_exclusive: Whether a second has one class. It is set once the model is built.
     """
 
     Options: ClassVar[type[declared.Options]] = declared.Options
@@ -50,6 +51,7 @@ class SequenceModel(nn.Module):
     needs_one_class: ClassVar[bool] = False
     takes_steps: ClassVar[bool] = True
     reads_logits: ClassVar[bool] = False
+    is_exclusive = True
     mean: Tensor
     scale: Tensor
 
@@ -86,8 +88,24 @@ class SequenceModel(nn.Module):
         raise NotImplementedError("a causal sequence model implements encode_next")
 
     def forward(self, features: Tensor, lengths: Tensor) -> Tensor:
-        """Whole videos [B, L, D] -> logits [B, L, C]. Padding changes no output."""
+        """Whole videos [B, L, D] -> logits [B, L, C]. Padding changes no output.
+
+        In training it may return [S, B, L, C] for S stages, and every loss is summed over them.
+        """
         return self.classify(self.encode((features - self.mean) / self.scale, lengths))
+
+    def losses(
+        self, outputs: Mapping[str, Tensor], labels: Mapping[str, Tensor]
+    ) -> Mapping[str, Tensor]:
+        """Return scalar losses of the model's own, by name. They get what a sequence loss gets.
+
+        Args:
+            outputs: Under the task's level, the logits [N, C] of the labelled seconds, video after
+                video; `lengths` [B], how many of those each video has; `videos` [B, L, C], the
+                logits of every second; and `real` [B, L], which is false for padding.
+            labels: Under the task's level, class ids [N] or flags [N, C].
+        """
+        return {}
 
     def step(self, feature: Tensor, state: Any) -> tuple[Tensor, Any]:
         """One more second [B, D] -> its logits [B, C], and the state for the next."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -57,6 +57,7 @@ class Objective:
         train: The optimiser's settings.
         steps: Updates per epoch.
         accumulate: Micro-batches per update in this process.
+        logged_terms: The named parts of the present update's loss, for the log.
     """
 
     Options: ClassVar[type[declared.Options]] = declared.Options
@@ -78,6 +79,7 @@ class Objective:
         self.train = self.config.train
         self.steps = 0
         self.accumulate = self.config.runtime.accumulate
+        self.logged_terms: dict[str, Tensor] = {}
 
     @classmethod
     def check(cls, config: Config) -> None:
@@ -147,6 +149,11 @@ class Objective:
         Their losses are summed, and then averaged over processes.
         """
         raise NotImplementedError
+
+    def log_terms(self, losses: Mapping[str, Tensor]) -> None:
+        """Have parts of a pass's loss logged by name. Those of one update are summed."""
+        for name, loss in losses.items():
+            self.logged_terms[name] = self.logged_terms.get(name, 0) + loss.detach().float()
 
     def validate(self) -> float | None:
         """Score the validation videos, if there are any. Higher is better."""

@@ -102,6 +102,7 @@ class Distillation(Supervised):
                 weights = self._weights(disagreements.detach(), errors)
             distilled = ((weights * disagreements).sum(dim=0) * self.omegas).sum()  # Eq. 32
             scale = self.distill.weight * self.machine.processes.count
+            self.log_terms({"distillation": scale * distilled})
             return self.loss(outputs, batches[k]) + scale * distilled  # Eq. 33
 
         return [partial(run, k) for k in range(len(batches))]

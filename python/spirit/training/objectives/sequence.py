@@ -19,7 +19,7 @@ from spirit.datasets.records import UNLABELLED, Classes, Integers, Video
 from spirit.datasets.sampling import fit_labels
 from spirit.errors import InputError
 from spirit.inference.offline import sequence_logits
-from spirit.losses.base import Loss
+from spirit.losses.base import Loss, own_losses, scalar
 from spirit.losses.create import create_loss, loss_of
 from spirit.models.recogniser import Recogniser
 from spirit.plugins.registries import SEQUENCE_MODELS
@@ -157,6 +157,7 @@ class WholeVideos(Objective):
         return {
             "features": features,
             "lengths": lengths,
+            "counts": np.array([len(example.labelled) for example in examples]),
             "rows": np.concatenate(
                 [k * lengths.max() + t.labelled for k, t in enumerate(examples)]
             ),
@@ -168,20 +169,32 @@ class WholeVideos(Objective):
         (batch,) = batches
 
         def run() -> Tensor:
-            logits = net(batch["features"], batch["lengths"]).flatten(0, 1)
-            labelled = logits.index_select(0, batch["rows"])
-            return self._summed_loss(labelled, batch["targets"]) * batch["weight"][0]
+            logits, weighted = net(batch["features"], batch["lengths"]), []
+            for stage in logits if logits.ndim == 4 else [logits]:
+                for name, loss in self._summed_losses(stage, batch):
+                    weighted.append(loss * batch["weight"][0])
+                    self.log_terms({name: weighted[-1]})
+            return torch.stack(weighted).sum()
 
         return [run]
 
-    def _summed_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+    def _summed_losses(self, videos: Tensor, batch: Tensors) -> Iterator[tuple[str, Tensor]]:
+        """Yield each loss on one stage's logits [B, L, C], summed over the labelled seconds."""
         level, is_exclusive = self.model.task.level, self.model.task.is_exclusive
-        targets = targets if is_exclusive else targets.float()
+        logits = videos.flatten(0, 1).index_select(0, batch["rows"])
+        targets = batch["targets"] if is_exclusive else batch["targets"].float()
+        real = torch.arange(videos.shape[1], device=videos.device) < batch["lengths"][:, None]
+        outputs = {level: logits, "lengths": batch["counts"], "videos": videos, "real": real}
+        name = (self.train.loss or "cross-entropy").rpartition(":")[2]
         if self.criterion:
-            return len(logits) * self.criterion({level: logits}, {level: targets})
-        if is_exclusive:
-            return cross_entropy(logits, targets, reduction="sum")
-        return len(logits) * binary_cross_entropy_with_logits(logits, targets)
+            mean = scalar(self.criterion(outputs, {level: targets}), f"the loss {name}")
+            yield name, len(logits) * mean
+        elif is_exclusive:
+            yield name, cross_entropy(logits, targets, reduction="sum")
+        else:
+            yield name, len(logits) * binary_cross_entropy_with_logits(logits, targets)
+        for name, mean in own_losses(self.model.sequence, outputs, {level: targets}).items():
+            yield name, len(logits) * mean
 
     def validate(self) -> float | None:
         processes, scored = self.machine.processes, {}

@@ -9,6 +9,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from spirit.inference.offline import clip_outputs
+from spirit.losses.base import own_losses, scalar
 from spirit.losses.create import create_loss
 from spirit.runtime.devices import Arrays, Tensors
 from spirit.training.clips import AUGMENTATIONS, Clips, MicroBatch
@@ -87,8 +88,11 @@ class Supervised(Objective):
     def loss(self, outputs: Tensors, batch: Tensors) -> Tensor:
         """Return this micro-batch's share of the update's loss."""
         labels = self.labels(batch)
-        total = self.criterion(outputs, labels)
-        for extra in self.model.head.losses(outputs, labels).values():
+        name = (self.config.train.loss or self.model.task.loss).rpartition(":")[2]
+        total = scalar(self.criterion(outputs, labels), f"the loss {name}")
+        self.log_terms({name: total / self.accumulate})
+        for name, extra in own_losses(self.model.head, outputs, labels).items():
+            self.log_terms({name: extra / self.accumulate})
             total = total + extra
         return total / self.accumulate
 
