@@ -52,6 +52,7 @@ def test_examples_run(page, triplet_run, phase_run, triplet_data, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_quoted_commands_parse_and_links_lead_somewhere(page):
     Path("spirit.toml").write_text('extends = "demo"')  # stands for what `spirit init` writes
+    Path("examples").symlink_to(REPOSITORY / "examples")
     for text in blocks(page, "toml"):
         Path("example.toml").write_text(text)
         assert load("example.toml")
