@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from command import REPOSITORY
 from scipy import special, stats
-from spirit.evaluation.intervals import difference_interval, score_interval
+from spirit.evaluation.intervals import score_interval
 
 
 @pytest.fixture(scope="module")
@@ -35,16 +35,9 @@ def test_the_interval_is_the_jackknifes_on_the_logit_scale():
     assert expected[0] < middle < expected[1]
 
 
-def test_a_difference_has_students_interval():
-    differences = np.random.default_rng(0).normal(0, 0.1, 8)
-    expected = stats.ttest_1samp(differences, 0).confidence_interval()
-    assert difference_interval(differences) == pytest.approx(expected)
-
-
 def test_too_few_videos_get_no_interval():
     assert score_interval(long_tailed(4)) is None
     assert score_interval(np.vstack([long_tailed(4), np.full((3, 60), np.nan)])) is None
-    assert difference_interval(np.arange(4.0)) is None
     assert score_interval(np.ones((9, 1))) is None
 
 

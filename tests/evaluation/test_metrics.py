@@ -1,4 +1,3 @@
-import itertools
 import json
 from fractions import Fraction
 from pathlib import Path
@@ -13,7 +12,6 @@ from sklearn import metrics as sklearn
 from spirit.datasets.classes import published
 from spirit.datasets.records import Clock, Video
 from spirit.evaluation.pairs import Pair
-from spirit.reports.comparison import compare
 from spirit.tasks.phases.metrics import edit_score, phase_results, segment_f1
 from spirit.tasks.triplets.metrics import triplet_results
 
@@ -201,18 +199,3 @@ def test_relaxing_gives_no_precision_to_a_phase_that_was_never_found():
     # A short phase that comes wholly within the tolerance was found.
     late = phase_results([phase_pair([0, 0, 1, 2, 2], [0, 0, 0, 1, 2])], "abc", tolerance=2)
     assert late["precision"] == 1
-
-
-def test_the_permutation_test_is_exact_for_few_videos():
-    def scored(values):
-        return {
-            "protocol": {"task": "triplets", "frames": 1},
-            "by_video": {str(k): {"ivt": v} for k, v in enumerate(values)},
-        }
-
-    differences = np.array([0.31, 0.12, -0.05, 0.2, 0.07, -0.16])
-    outcome = compare(scored(0.5 + differences), scored([0.5] * 6))
-    flips = np.array(list(itertools.product([1, -1], repeat=6))) @ differences
-    assert outcome["exact"]
-    assert outcome["p_value"] == pytest.approx(np.mean(np.abs(flips) >= differences.sum() - 1e-9))
-    assert outcome["mean_difference"] == pytest.approx(differences.mean())

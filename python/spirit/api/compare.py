@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from spirit.api.score import scoring_of
-from spirit.api.stored_results import grouped, results_of
+from spirit.api.stored_results import grouped, one_method
 from spirit.datasets.unlabelled import Given, paths_in
 from spirit.errors import log, show_notices
 from spirit.files.outputs import writing_folder
-from spirit.reports import comparison
+from spirit.reports import differences
+from spirit.reports.comparison import compare_rows
 from spirit.reports.summaries import caution_lines
 from spirit.runs.trained import Location
 
@@ -18,10 +19,11 @@ from spirit.runs.trained import Location
 def compare(
     a: Location, b: Location, *, metric: str | None = None, split: str | None = None, **scoring: Any
 ) -> dict[str, Any]:
-    """Test whether two runs differ, and return what `spirit compare --json` prints.
+    """Test whether two methods differ, and return what `spirit compare --json` prints.
 
     Args:
-        a: A run, an evaluation's folder or, with `data` and `format`, predictions.
+        a: A run, a sweep of seeds and folds, one row of a sweep as `"SWEEP:ROW"`, an evaluation's
+            folder or, with `data` and `format`, predictions.
         b: The same, for the other side.
         metric: Such as "i", "iv" or "f1"; by default the task's main one.
         split: Which evaluation of a run; by default the one that ended its training.
@@ -29,11 +31,11 @@ def compare(
     """
     show_notices()
     how = scoring_of(**scoring)
-    first, second = (results_of(path, split, *how) for path in paths_in([a, b]))
-    return comparison.compare(first, second, metric) | {
-        "runs": [results.get("run") for results in (first, second)],
-        "datasets": [results.get("dataset") for results in (first, second)],
-        "cautions": caution_lines({"A": [first], "B": [second]}).strip().splitlines(),
+    first, second = (one_method(path, split, *how) for path in paths_in([a, b]))
+    return differences.compare(first, second, metric) | {
+        "runs": [results.get("run") for results in (*first, *second)],
+        "datasets": [results.get("dataset") for results in (*first, *second)],
+        "cautions": caution_lines({"A": first, "B": second}).strip().splitlines(),
     }
 
 
@@ -42,6 +44,7 @@ def table(
     *,
     out: Location | None = None,
     mean: str | None = None,
+    against: str | None = None,
     split: str | None = None,
     overwrite: bool = False,
     **scoring: Any,
@@ -54,6 +57,7 @@ def table(
         runs: Runs, sweeps, evaluations' folders or, with `data` and `format`, predictions.
         out: A folder for the table as Markdown, CSV and LaTeX, and for plots.
         mean: Put them all in one row of this name, as for folds.
+        against: Test each row against the one of this name, under the key `differences`.
         split: Which evaluation of a run; by default the one that ended its training.
         overwrite: Replace files in `out` that `table` did not write.
         **scoring: The arguments of `spirit.score`, from `data` to `task`.
@@ -62,11 +66,12 @@ def table(
     groups = dict(grouped(paths_in(runs), split, *scoring_of(**scoring)))
     if mean:
         groups = {mean: [results for members in groups.values() for results in members]}
+    tested = compare_rows(groups, against) if against else None
     if out:
         from spirit.reports.report import TABLE_FILES, write_tables
 
         folder = Path(out).expanduser()
         with writing_folder("table", folder, TABLE_FILES, overwrite, paths_in(runs)):
-            write_tables(folder, groups)
+            write_tables(folder, groups, tested)
         log.info("Tables and plots: %s", out)
-    return {"rows": groups}
+    return {"rows": groups} | ({"differences": tested} if tested else {})

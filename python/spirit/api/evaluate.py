@@ -23,7 +23,7 @@ from spirit.config.settings import (
 )
 from spirit.datasets.recordings import open_dataset
 from spirit.datasets.records import Dataset
-from spirit.datasets.splits import PARTS, Split, make_split, spelt
+from spirit.datasets.splits import PARTS, SEEN, Split, make_split, spelt
 from spirit.errors import InputError, log, show_notices, some
 from spirit.evaluation.rules import Protocol, Rules
 from spirit.files.outputs import Outputs
@@ -38,7 +38,7 @@ from spirit.runs.trained import Location, trust_for
 from spirit.tasks import task_named
 from spirit.tasks.corpus import Corpus, require_classes, with_root, without
 
-_SPLIT_KEYS = ("data.split", "data.fold", "data.val_share", "data.test_share")
+_SPLIT_KEYS = ("data.split", "data.fold", "data.held_out", "data.val_share", "data.test_share")
 
 
 class Mistakes(NamedTuple):
@@ -50,7 +50,7 @@ class Mistakes(NamedTuple):
 
 def evaluate(
     run: Location,
-    split: Literal["train", "val", "test"] = "test",
+    split: Literal["train", "val", "test", "seen"] = "test",
     *,
     overrides: Overrides | None = None,
     protocol: Protocol = "paper",
@@ -85,8 +85,8 @@ def evaluate(
         InputError: A setting or a file is wrong. The message gives the cause and the cure.
     """
     show_notices()
-    if split not in PARTS:
-        raise InputError(f"split must be one of {', '.join(PARTS)}, not {split!r}")
+    if split not in (*PARTS, SEEN):
+        raise InputError(f"split must be one of {', '.join(PARTS)} or {SEEN}, not {split!r}")
     path, given = Path(run).expanduser(), parse_overrides(overrides or {})
     rules, trust = Rules.of(protocol, nulls, relaxed), trust_for(run, trust_code)
     pictures = Mistakes(mistakes, show_out_of_body)
@@ -137,6 +137,8 @@ def _evaluate_models(
         require_classes(dataset, card.classes, "phase")
     split = _split(run, config, dataset.labelled_for(task.track), part, given)
     split = without(split, spelt(dataset, config.data.drop))
+    if part == SEEN and not split.lists.get(part):
+        raise InputError(f"{path}: has no {SEEN} videos; a run that holds out a centre has them")
     if not split.lists[part]:
         raise InputError(
             f"{path}: has no {part} videos. Choose another --split, or name some: "

@@ -6,7 +6,7 @@ from typing import Any
 
 import tomli_w
 
-from spirit.config.schema import LEAVE_ONE_OUT, Data
+from spirit.config.schema import IN_TURN, Data
 from spirit.datasets.layout import attach_recordings
 from spirit.datasets.rates import check_rate, suitable_rate
 from spirit.datasets.recordings import announce, open_labels
@@ -102,7 +102,7 @@ def starter_config(data: Data, name: str | None) -> str:
     dataset = labelled
     split = make_split(dataset, data)
     listed = [id for ids in split.lists.values() for id in ids]
-    if data.model_fields_set & {*PARTS, "split", "split_file"}:
+    if data.model_fields_set & {*PARTS, "split", "split_file", "held_out"}:
         dataset.require_videos(listed)
     elif not set(listed) <= set(dataset.ids):
         # Part of a benchmark cannot have its official split.
@@ -114,7 +114,8 @@ def starter_config(data: Data, name: str | None) -> str:
     if task.two_stage and not chose_val and data.train is None:
         # The hidden Markov model has no epoch to select, and each video that it sees counts.
         lists = lists | {"train": sorted(lists["train"] + lists["val"]), "val": []}
-    in_turn = data.split == LEAVE_ONE_OUT and data.test is None
+    in_turn = (data.split in IN_TURN or data.held_out) and data.test is None
+    scheme = data.model_dump(mode="json", include={*SPLIT_KEYS}, exclude_defaults=True)
     if in_turn:
         lists = {part: lists[part] for part in PARTS if getattr(data, part) is not None}
     if file := file_of(data.format):
@@ -133,9 +134,9 @@ def starter_config(data: Data, name: str | None) -> str:
         tables="\n" + tomli_w.dumps({"data": tables}) if tables else "",
         size=list(data.size),
         label_fps=data.label_fps,
-        split=LEAVE_ONE_OUT if in_turn else split.name,
+        split=data.split if in_turn and not data.held_out else split.name,
         cases="" if has_cases else _NO_CASES,
-        lists=tomli_w.dumps({"split": LEAVE_ONE_OUT} | lists if in_turn else lists),
+        lists=tomli_w.dumps(scheme | lists if in_turn else lists),
         clip_len=data.clip_len if "clip_len" in data.model_fields_set else clip_len,
         head=_HEAD_SETTINGS.get(task.head_for("spirit"), ""),
         select="val" if lists.get("val") else "last",

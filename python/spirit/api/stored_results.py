@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from spirit.api.score import STRICT, Reading, score_files
 from spirit.config.schema import Data
-from spirit.errors import InputError
+from spirit.datasets.splits import SEEN
+from spirit.errors import InputError, some
 from spirit.evaluation.rules import Rules
 from spirit.files import check_format, read_json
 from spirit.reports.results import FORMAT, VERSION, Results, names_of
 from spirit.runs.folder import Run
 
-REPEATS = ("train.seed", "data.fold", "data.split_seed")
+REPEATS = ("train.seed", "data.fold", "data.held_out", "data.split_seed")
 
 
 def read_results(path: Path) -> Results:
@@ -36,6 +38,8 @@ def run_results(run: Run, part: str | None, rules: Rules) -> Results:
     results = read_results(path)
     if "dataset" not in results and not run.ensemble:
         results |= names_of(run.folder, run.config.data)
+    if part == "test" and (seen := run.evaluation(SEEN + rules.suffix) / "results.json").exists():
+        results[SEEN] = read_results(seen)
     return results | {"run": str(run.folder.resolve())}
 
 
@@ -44,10 +48,6 @@ def results_of(
 ) -> Results:
     """Take a run, an evaluation's folder or results.json or, with `data.root`, predictions."""
     if (run := Run(path)).exists:
-        if run.rows:
-            raise InputError(
-                f"{path}: is a sweep; name one of its runs, such as {run.rows[0][0].folder}"
-            )
         return run_results(run, part, rules)
     if (path / "results.json").is_file():
         return read_results(path / "results.json")
@@ -92,3 +92,21 @@ def grouped(
         if not members:
             groups[name].append(results_of(path, part, data, rules, reading))
     return groups
+
+
+def one_method(
+    path: Path, part: str | None, data: Data, rules: Rules, reading: Reading = STRICT
+) -> list[Results]:
+    """Return one method's seeds and folds. `SWEEP:ROW` names a row of a sweep that has several."""
+    text, row = str(path), None
+    for colon in () if path.exists() else (k for k, sign in enumerate(text) if sign == ":"):
+        if Run(Path(text[:colon])).rows:
+            path, row = Path(text[:colon]), text[colon + 1 :].strip()
+            break
+    groups = grouped([path], part, data, rules, reading)
+    if row is None and len(groups) == 1:
+        return next(iter(groups.values()))
+    if row not in groups:
+        example = shlex.quote(f"{path}:{next(iter(groups))}")
+        raise InputError(f"{path}: name one of its rows, as in {example}: {some(groups, 20)}")
+    return groups[row]

@@ -48,7 +48,7 @@ class Format(click.ParamType):
 
 PATH = Location()
 FORMAT = Format()
-PART = click.Choice(["train", "val", "test"])
+PART = click.Choice(["train", "val", "test", "seen"])
 
 overrides = click.option(
     "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a config key."

@@ -41,16 +41,20 @@ def print_results(results: Results, as_json: bool, by: tuple[str, ...] = ()) -> 
         click.echo(as_text(results, by))
 
 
-def print_groups(groups: Groups, as_json: bool) -> None:
-    from spirit.reports.comparison import runs_table
+def print_groups(
+    groups: Groups, as_json: bool, differences: dict[str, Results] | None = None
+) -> None:
+    from spirit.reports.comparison import gap_table, runs_table
     from spirit.reports.results import names_text
     from spirit.reports.summaries import caution_lines
 
     if as_json:
-        options.print_json({"rows": groups})
+        options.print_json({"rows": groups} | ({"differences": differences} if differences else {}))
     else:
         names = names_text([results for members in groups.values() for results in members])
-        click.echo(f"{runs_table(groups).text()}\n\n{names}".rstrip() + caution_lines(groups))
+        tables = filter(None, [runs_table(groups, differences), gap_table(groups)])
+        text = "\n\n".join([*(table.text() for table in tables), names])
+        click.echo(text.rstrip() + caution_lines(groups))
 
 
 @click.command()
@@ -88,16 +92,18 @@ def score(predictions: Path, by: tuple[str, ...], as_json: bool, **given: Any) -
 @_reading
 @options.as_json
 def compare(a: Path, b: Path, as_json: bool, **given: Any) -> None:
-    """Test whether A and B differ, video by video.
+    """Test whether A and B differ, over videos, folds and seeds.
 
-    Each is a run, an evaluation's folder or, with --data and --format, predictions.
+    Each is a run, a sweep, one row of a sweep (SWEEP:ROW), an evaluation's folder or, with --data
+    and --format, predictions.
 
     \b
     Examples:
       spirit compare runs/ts runs/s
+      spirit compare runs/heads:spirit runs/heads:flat
       spirit compare runs/s theirs.json --data /data/multibypass --format multibypass
     """
-    from spirit.reports.comparison import comparison_text
+    from spirit.reports.differences import comparison_text
     from spirit.reports.results import names_text
 
     outcome = spirit.compare(a, b, **given)
@@ -117,6 +123,7 @@ def compare(a: Path, b: Path, as_json: bool, **given: Any) -> None:
     help="A folder for the table as Markdown, CSV and LaTeX, and for plots.",
 )
 @click.option("--mean", metavar="NAME", help="Average all into one row of this name, as for folds.")
+@click.option("--against", metavar="ROW", help="Test each row's main metric against this row's.")
 @_split
 @options.labels(required=False)
 @options.rules
@@ -132,4 +139,5 @@ def table(paths: tuple[Path, ...], as_json: bool, **given: Any) -> None:
     Example:
       spirit table runs/crossval runs/crossval-ts --out paper/
     """
-    print_groups(spirit.table(paths, **given)["rows"], as_json)
+    shown = spirit.table(paths, **given)
+    print_groups(shown["rows"], as_json, shown.get("differences"))

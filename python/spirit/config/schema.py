@@ -51,6 +51,10 @@ TaskName = Annotated[str, TASKS, AfterValidator(TASKS.check)]
 
 # The `data.split` that tests on each case in turn.
 LEAVE_ONE_OUT = "leave-one-out"
+# What videos can be split by, and the `data.split` that holds out each of them in turn.
+SPLIT_FACTS = ("centre", "room", "surgeon", "procedure")
+LEAVE_ONE_GROUP_OUT = {f"leave-one-{fact}-out": fact for fact in SPLIT_FACTS}
+IN_TURN = (LEAVE_ONE_OUT, *LEAVE_ONE_GROUP_OUT)
 # Settings that a trained model fixes.
 CLIP_KEYS = ("size", "label_fps", "fps", "clip_len", "stride", "lookback", "crop")
 # Keys of `[model]` that are short for `model.head_options.KEY`. The heads declare and check them.
@@ -96,7 +100,9 @@ class Data(Section):
     split_official: bool = False
     """Declare that `split_file` holds a benchmark's own lists."""
     fold: Count = 1
-    """The fold of `crossval`, `leave-one-out` or the split file, from 1."""
+    """The fold of `crossval`, a `leave-one-` split or the split file, from 1."""
+    held_out: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    """The one centre to test on; or room, surgeon or procedure, if `split` is by those."""
     split_seed: Whole = 0
     """Seeds derived splits, apart from training."""
     val_share: Share = 0.1

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from spirit.config.code import with_code
-from spirit.config.schema import HEAD_KEYS, LEAVE_ONE_OUT, Config, Section
+from spirit.config.schema import HEAD_KEYS, IN_TURN, Config, Section
 from spirit.errors import InputError, some, suggestion
 from spirit.files import read_nested
 from spirit.plugins import file_of, with_file
@@ -110,17 +110,18 @@ def overlay(base: Settings, top: Settings) -> Settings:
 
     Setting a key ends any sweep over it, `{}` empties a table, `stages` replaces all stages, and
     another backbone, head, loss or sequence model drops the options of the one before. Turning to
-    `leave-one-out` drops the split before, with its lists.
+    a `leave-one-` split, or naming `data.held_out`, drops the lists of the split before.
     """
     emptied = tuple(f"{key}." for key, value in top.items() if value == {} and "." in key)
     if top.get("sweep") == {}:
         emptied += ("sweep.",)
     if "stages" in top:
         emptied += ("stages.",)
-    was_in_turn = base.get("data.split") == LEAVE_ONE_OUT
-    if top.get("data.split") == LEAVE_ONE_OUT and not was_in_turn:
-        emptied += ("data.train", "data.val", "data.test", "data.split", "data.fold")
-        emptied += ("sweep.data.fold", "sweep.data.split")
+    old_split = ("data.train", "data.val", "data.test", "data.fold", "sweep.data.fold")
+    if top.get("data.split") in IN_TURN and top["data.split"] != base.get("data.split"):
+        emptied += (*old_split, "data.split", "sweep.data.split", "data.held_out")
+    elif {"data.held_out", "sweep.data.held_out"} & top.keys() and "data.held_out" not in base:
+        emptied += (*old_split, "data.split_file")
     replaced = [key for key in _OPTIONS_OF if key in base and top.get(key, base[key]) != base[key]]
     emptied += tuple(option for key in replaced for option in _OPTIONS_OF[key])
     if "model.frozen_blocks" in top:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from spirit.cache import digest
-from spirit.config.schema import LEAVE_ONE_OUT, Data
+from spirit.config.schema import IN_TURN, LEAVE_ONE_GROUP_OUT, LEAVE_ONE_OUT, SPLIT_FACTS, Data
 from spirit.datasets.classes import name_key, tidy
 from spirit.datasets.copies import copies
 from spirit.datasets.dates import read_dates
@@ -17,15 +17,17 @@ from spirit.errors import InputError, log, some, suggestion
 from spirit.files import read_json
 
 PARTS = ("train", "val", "test")
-_BY_FACT = ("centre", "room", "surgeon", "procedure")
+# A split that holds out a centre has a fourth list: test videos of the centres that it trains on.
+SEEN = "seen"
 # The SPIRIT paper's shares of videos for validation and test (Table 4).
 _FIXED_SHARES = {"all-centers": (8 / 40, 10 / 40), "crossval": (6 / 40, 10 / 40)}
-_DERIVED = ("random", *_BY_FACT, "chronological", *_FIXED_SHARES)
+_DERIVED = ("random", *SPLIT_FACTS, "chronological", *_FIXED_SHARES)
 SPLIT_KEYS = (
     "split",
     "split_file",
     "split_official",
     "fold",
+    "held_out",
     "split_seed",
     "val_share",
     "test_share",
@@ -47,6 +49,8 @@ def make_split(dataset: Dataset, data: Data) -> Split:
     given = {
         part: spelt(dataset, ids) for part in PARTS if (ids := getattr(data, part)) is not None
     }
+    if fact := held_out_fact(data):
+        return _leave_one_group_out(dataset, data, given, fact)
     if len(given) == len(PARTS):
         _notice_unused(data, "the listed videos")
         folds = (fold for folds in dataset.splits.values() for fold in folds)
@@ -197,10 +201,53 @@ def _leave_one_out(dataset: Dataset, data: Data, given: Lists) -> Split:
     return Split({"train": train, "val": given.get("val", []), "test": test}, name, False)
 
 
+def held_out_fact(data: Data) -> str | None:
+    """Return `centre`, or another of `SPLIT_FACTS`, if the split holds out one of those."""
+    if data.held_out is None or data.split in LEAVE_ONE_GROUP_OUT:
+        return LEAVE_ONE_GROUP_OUT.get(data.split)
+    return data.split if data.split in SPLIT_FACTS else "centre"
+
+
+def groups_in_turn(dataset: Dataset, data: Data, fact: str) -> dict[str, list[str]]:
+    """Return the videos of each centre, or other `fact`, by name: of `data.train`, or any."""
+    ids = dataset.ids if data.train is None else spelt(dataset, data.train)
+    dataset.require_videos(ids)
+    groups = ([id for id in group if id in ids] for group in _groups(dataset, fact, 0))
+    named = {dataset.videos[group[0]].facts[fact]: sorted(group) for group in groups if group}
+    return dict(sorted(named.items()))
+
+
+def _leave_one_group_out(dataset: Dataset, data: Data, given: Lists, fact: str) -> Split:
+    """Test on one centre. `data.test_share` of the others' cases show how the seen ones score."""
+    if "test" in given or data.split_file:
+        key = "data.test" if "test" in given else "data.split_file"
+        raise InputError(f"the {fact} that is held out makes the test videos, so remove {key}")
+    groups = groups_in_turn(dataset, data, fact)
+    if len(groups) < 2:
+        raise InputError(f"{dataset.root}: a split by {fact} needs at least two of them")
+    if data.held_out is None:
+        name = list(groups)[_fold(data, len(groups))]
+    elif not (name := {name_key(n): n for n in groups}.get(name_key(data.held_out), "")):
+        raise InputError(f"data.held_out: {data.held_out!r} is no {fact}; there are {some(groups)}")
+    used = "split", "split_seed", "test_share", "fold" if data.held_out is None else "held_out"
+    _notice_unused(data, f"by {fact}", *used)
+    test, listed = groups.pop(name), given.get("val", [])
+    val = [v.id for v in dataset.require_videos(listed) if v.facts[fact] != name]
+    rest = {id for group in groups.values() for id in group} - {*listed}
+    cases = [
+        [id for id in case if id in rest] for case in _groups(dataset, "random", data.split_seed)
+    ]
+    cases = [case for case in cases if case]
+    seen = _take(cases, data.test_share * len(rest), exact=False)
+    train = sorted(id for case in cases for id in case)
+    lists = {"train": train, "val": val, "test": test, SEEN: sorted(seen)}
+    return Split(lists, f"{fact} {name} held out", False)
+
+
 def _derive(dataset: Dataset, data: Data) -> Split:
     scheme = dataset.default_split if data.split == "official" else data.split
     if scheme not in _DERIVED:
-        known = list(dict.fromkeys(["official", *dataset.splits, *_DERIVED, LEAVE_ONE_OUT]))
+        known = list(dict.fromkeys(["official", *dataset.splits, *_DERIVED, *IN_TURN]))
         hint = suggestion(scheme, known) or f"; there are {', '.join(known)}"
         raise InputError(f"data.split: the {dataset.format} format has no split {scheme!r}{hint}")
     name, used = f"{scheme}, seed {data.split_seed}", ["split", "split_seed"]
@@ -220,8 +267,8 @@ def _derive(dataset: Dataset, data: Data) -> Split:
             _take(groups, test * total, exact=False)
             groups += before[: len(before) - len(groups)]
     _notice_unused(data, scheme, *used)
-    held_out = _take(groups, test * total, exact=scheme in _BY_FACT)
-    if scheme in _BY_FACT:
+    held_out = _take(groups, test * total, exact=scheme in SPLIT_FACTS)
+    if scheme in SPLIT_FACTS:
         if not held_out and test:
             raise InputError(f"{dataset.root}: a split by {scheme} needs at least two of them")
         # Validation comes from the training side, so that the test side stays unseen.

@@ -39,9 +39,3 @@ def score_interval(per_video: Floats) -> list[float] | None:
         return None
     logit, reach = np.log(score / (1 - score)), half_width / (score * (1 - score))
     return [float(1 + np.tanh(end / 2)) / 2 for end in (logit - reach, logit + reach)]
-
-
-def difference_interval(differences: Floats) -> list[float] | None:
-    """[videos] -> Student's interval of the mean, which is also the jackknife's."""
-    half_width, middle = _half_width(differences[:, None]), float(differences.mean())
-    return None if half_width is None else [middle - half_width, middle + half_width]

@@ -12,7 +12,7 @@ import numpy as np
 from spirit.config.schema import CLIP_KEYS
 from spirit.datasets.clock import Seconds
 from spirit.datasets.records import Video
-from spirit.datasets.splits import Split
+from spirit.datasets.splits import SEEN, Split
 from spirit.errors import InputError, log
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.rules import Rules
@@ -155,13 +155,13 @@ class Evaluation:
 def evaluate_trained(run: Run, corpus: Corpus, machine: Machine, trust: Trust) -> None:
     """End a run or an ensemble with its evaluation on the test videos, or else on validation."""
     part = next((part for part in ("test", "val") if corpus.split.lists[part]), None)
-    if part:
+    for scored in (name for name in (SEEN, part) if name and corpus.split.lists.get(name)):
         ensemble = Ensemble.of([run.folder])
-        card, predicted = predict_together(ensemble, corpus, part, machine, trust)
+        card, predicted = predict_together(ensemble, corpus, scored, machine, trust)
         if machine.processes.is_writer:
             selecting = selecting_videos(corpus.config, corpus.split.lists["val"])
-            evaluation = Evaluation.of(card, predicted, corpus.split, part, Rules(), selecting)
+            evaluation = Evaluation.of(card, predicted, corpus.split, scored, Rules(), selecting)
             evaluation.results["protocol"] |= run.repairs | ensemble.protocol
             evaluation.results.update(names_of(run.folder, with_root(corpus.config.data)))
-            evaluation.write(run.evaluation(part), f"{run.about['name']}: {part}", run.log())
+            evaluation.write(run.evaluation(scored), f"{run.about['name']}: {scored}", run.log())
     machine.processes.once(lambda: run.update(finished=True, evaluated=part))

@@ -1,12 +1,12 @@
-"""Leaving out each case in turn, as a sweep whose length the dataset decides."""
+"""Leaving out each case or centre in turn, as a sweep whose length the dataset decides."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from spirit.config.schema import LEAVE_ONE_OUT, Data
+from spirit.config.schema import IN_TURN, Data
 from spirit.datasets.recordings import open_dataset
-from spirit.datasets.splits import cases_in_turn, spelt
+from spirit.datasets.splits import cases_in_turn, groups_in_turn, held_out_fact, spelt
 from spirit.errors import InputError
 from spirit.experiment.variants import MAX_RUNS, Variant
 from spirit.tasks import task_named
@@ -14,7 +14,7 @@ from spirit.tasks.corpus import with_root
 
 
 def with_folds(variants: Sequence[Variant]) -> list[Variant]:
-    """Replace each `leave-one-out` run that names no fold by a run for every fold."""
+    """Replace each run of a `leave-one-` split that names no fold by a run for every fold."""
     runs = []
     for variant in variants:
         config, folds = (
@@ -37,10 +37,11 @@ def with_folds(variants: Sequence[Variant]) -> list[Variant]:
 
 def _folds(data: Data, track: str) -> list[int]:
     """A case whose videos are all dropped keeps its number, and has no run."""
-    is_one_run = "fold" in data.model_fields_set or data.test is not None or data.split_file
-    if data.split != LEAVE_ONE_OUT or is_one_run:
+    is_named = "fold" in data.model_fields_set or data.held_out is not None
+    if data.split not in IN_TURN or is_named or data.test is not None or data.split_file:
         return []
     dataset = open_dataset(with_root(data), tracks=[track]).labelled_for(track)
     dataset.raise_errors()
-    dropped = set(spelt(dataset, data.drop))
-    return [fold for fold, case in enumerate(cases_in_turn(dataset, data), 1) if {*case} - dropped]
+    fact, dropped = held_out_fact(data), set(spelt(dataset, data.drop))
+    tests = groups_in_turn(dataset, data, fact).values() if fact else cases_in_turn(dataset, data)
+    return [fold for fold, test in enumerate(tests, 1) if {*test} - dropped]

@@ -57,6 +57,7 @@ def launch(
 
         # Only now is torch imported, which takes seconds.
         from spirit.experiment.checks import check_losses, check_memory, check_parts
+        from spirit.experiment.sameness import refuse_same_runs
         from spirit.runtime.machine import start_machine
 
         needs.require(variants, out)
@@ -64,6 +65,8 @@ def launch(
             check_parts(variant.config, trust_code)
             check_memory(variant.config, first.dataset.classes)
             check_losses(variant.config, first.dataset.classes)
+        if not (out and Run(out).holds_work):
+            refuse_same_runs(variants, first.dataset.classes)
         # A test video is first read after the last epoch, which is too late to find it damaged.
         first.check_recordings(decode=["test"])
         with start_machine(first.config.runtime, callback) as machine:

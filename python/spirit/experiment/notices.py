@@ -28,7 +28,12 @@ SWITCHES = ("distill.enabled", "distill.teacher", "adapt.method")
 
 
 def notice_unread(variant: Variant, classes: Classes) -> None:
-    """Name each setting that the user made and that has no effect, with the reason."""
+    for reason, names in unread_settings(variant, classes).items():
+        log.warning("No effect, as %s: %s", reason, ", ".join(names))
+
+
+def unread_settings(variant: Variant, classes: Classes) -> dict[str, list[str]]:
+    """Return the settings that the user made and that have no effect, by the reason."""
     config, given = variant.config, variant.given
     by_recipe = list(ignored(config, has_stages=bool(given.get("stages"))))
     by_stage = {s.name: _unread_by(s, config, classes, given) for s in config.stages}
@@ -43,8 +48,7 @@ def notice_unread(variant: Variant, classes: Classes) -> None:
             # The last stage that reads the key's table has the closest reason.
             closest = [reason for reason in reasons if reason not in UNREAD.values()] or reasons
             keys[str(closest[-1])].append(key)
-    for reason, names in keys.items():
-        log.warning("No effect, as %s: %s", reason, ", ".join(names))
+    return keys
 
 
 def _made(given: Settings) -> list[str]:

@@ -22,7 +22,7 @@ from spirit.evaluation.presentation import Captioned
 from spirit.files import replacing, write_text
 from spirit.reports import figures
 from spirit.reports.cautions import advice, cautions
-from spirit.reports.comparison import Groups, runs_table
+from spirit.reports.comparison import Groups, gap_table, runs_table
 from spirit.reports.results import Results, names_text, presentation_of, protocol_text
 from spirit.reports.summaries import breakdown, main_tables
 from spirit.tasks import Task
@@ -32,6 +32,9 @@ TABLE_FILES = (
     "table.md",
     "table.csv",
     "table.tex",
+    "gap.md",
+    "gap.csv",
+    "gap.tex",
     "boxes.pdf",
     "boxes.png",
     "bars.pdf",
@@ -127,11 +130,14 @@ def write_report(
     write_text(path, page, {source for mistake in mistakes for source in mistake["sources"]})
 
 
-def write_tables(folder: Path, groups: Groups) -> None:
-    """Write `TABLE_FILES`."""
-    table = runs_table(groups)
-    for suffix, text in (("md", table.markdown()), ("csv", table.csv()), ("tex", table.latex())):
-        write_text(folder / f"table.{suffix}", text)
+def write_tables(
+    folder: Path, groups: Groups, differences: Mapping[str, Results] | None = None
+) -> None:
+    """Write `TABLE_FILES`. There is a gap only if runs held out a centre."""
+    for name, table in (("table", runs_table(groups, differences)), ("gap", gap_table(groups))):
+        texts = {"md": table.markdown(), "csv": table.csv(), "tex": table.latex()} if table else {}
+        for suffix, text in texts.items():
+            write_text(folder / f"{name}.{suffix}", text)
     groups = dict(zip(drawable(list(groups), "row"), groups.values(), strict=True))
     with style([*groups, *figures.bar_names(groups)]):
         for name, draw in (("boxes", figures.class_boxes), ("bars", figures.class_bars)):

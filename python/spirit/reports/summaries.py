@@ -9,6 +9,7 @@ from spirit.evaluation.tables import Table, one_line
 from spirit.predictions.scores import Scores
 from spirit.predictions.spreadsheets import segments
 from spirit.reports.cautions import advice, cautions
+from spirit.reports.comparison import gap_table
 from spirit.reports.results import Results, names_text, presentation_of, protocol_text
 
 
@@ -30,6 +31,7 @@ def as_text(results: Results, by: tuple[str, ...] = ()) -> str:
     if not by and len(results["by_centre"]) > 1:
         by = ("centre",)
     tables = main_tables(results) + [breakdown(results, kind) for kind in by]
+    tables += filter(None, [gap_table({"": [results]})])
     about = f"{names_text([results])}\n{protocol_text(results)}".strip()
     text = "\n\n".join([*(table.text() for table in tables), about])
     return text + caution_lines({"": [results]})

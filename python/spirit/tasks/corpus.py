@@ -15,7 +15,7 @@ from spirit.datasets.problems import Problem, distinct
 from spirit.datasets.recordings import check_recordings, open_dataset, open_recordings, sampling_of
 from spirit.datasets.records import Classes, Dataset, Video, plural
 from spirit.datasets.sampling import Recording
-from spirit.datasets.splits import PARTS, Split, copy_leaks, leaks, make_split, spelt
+from spirit.datasets.splits import Split, copy_leaks, leaks, make_split, spelt
 from spirit.errors import InputError, Lacking, log, some
 from spirit.loader import Frames
 from spirit.tasks import task_named
@@ -83,7 +83,7 @@ class Corpus:
         return self.config.cache.quality if self._is_packed(part) else None
 
     def _is_packed(self, part: str) -> bool:
-        return self.training and part != "test"
+        return self.training and part in ("train", "val")
 
     def recordings(self, part: str) -> list[Recording]:
         if part not in self._opened:
@@ -100,20 +100,20 @@ class Corpus:
 
     def open_all(self) -> None:
         """Open every part, and pack what training reads."""
-        for part in reversed(PARTS):
+        for part in reversed(self.split.lists):
             self.recordings(part)
 
     def refuse_copies(self) -> None:
         if found := copy_leaks(self.dataset, self.split.lists):
             raise InputError("\n".join(found[:8]))
 
-    def check_recordings(self, parts: Sequence[str] = PARTS, decode: Sequence[str] = ()) -> None:
+    def check_recordings(self, parts: Sequence[str] = (), decode: Sequence[str] = ()) -> None:
         """Raise the error of every video that is cut off, unreadable or lacks a labelled frame.
 
         Args:
             decode: The parts of which every sample is read, to find damage in the middle.
         """
-        sampling = sampling_of(self.config.data)
+        sampling, parts = sampling_of(self.config.data), parts or list(self.split.lists)
         for part in parts:
             bad = {problem.video for problem in self._errors(parts)}
             videos = self.dataset.require_videos(
@@ -133,7 +133,7 @@ class Corpus:
 
     def videos_named_in(self, message: str) -> list[str]:
         """Return the videos that failed to open, and those whose files a loader's error names."""
-        named = {str(problem.video) for problem in self._errors(PARTS)}
+        named = {str(problem.video) for problem in self._errors(list(self.split.lists))}
         for video in self.dataset.videos.values():
             paths = [p for source in (video.file, video.folder) if source for p in parts_of(source)]
             leads = [f"{p}{end}" for path in paths for p in (path, path.resolve()) for end in ":/"]
@@ -163,7 +163,7 @@ def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
             "dropped video's labels, so that the other videos keep their places in the split"
         )
     split = without(split, dropped)
-    listed = [id for part in PARTS for id in split.lists[part]]
+    listed = [id for ids in split.lists.values() for id in ids]
     if split.official and (absent := set(listed) - set(dataset.ids)):
         cause = (
             f"lacks {len(absent)} of the {len(listed)} videos of the official split "

@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 from pydantic import Field, model_validator
 
 from spirit.config.schema import Count
-from spirit.models.heads.options import FlatOptions
+from spirit.models.heads.options import DropoutOptions
 
 
-class SpiritOptions(FlatOptions):
+class SpiritOptions(DropoutOptions):
     text: str = "dinotxt"
     """Class queries: `dinotxt`, `open_clip:MODEL/TAG`, a Hugging Face encoder, or `learned`."""
     grid: Annotated[int, Field(ge=1, le=64)] = 8
