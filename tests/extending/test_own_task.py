@@ -84,6 +84,17 @@ def test_a_stored_task_is_not_run_unasked(graded, triplets):
     assert not Path("ran").exists()
 
 
+def test_a_task_that_does_not_fit_its_labels_or_its_contract_is_refused(graded):
+    shutil.copytree(graded / "data", "data")
+    example = (REPOSITORY / "examples/own_task.py").read_text()
+    Path("idea.py").write_text(example.replace("return {", "return 0.5 or {"))
+    command = "train", graded / "run/config.toml", *sets("task=idea.py:Grade", "data.root=data")
+    assert "Grade.metrics must return numbers by their names" in refused(*command, "--trust-code")
+    with Path("data/labels.csv").open("a") as file:
+        file.write("\na,4,5,4")
+    assert "a has several grade at 4 s" in refused(*command, "--trust-code")
+
+
 def test_an_objective_keeps_the_backbone_near_its_start(triplets):
     anchored = f"stages.train.objective={REPOSITORY}/examples/own_objective.py:Anchored"
     weights = {}

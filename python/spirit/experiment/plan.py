@@ -34,6 +34,7 @@ def plan(config: Config, trust_code: bool) -> Corpus:
         weights_of(teacher)
 
     corpus = open_corpus(config, _kept_classes(config, trust))
+    task_named(config.task).require(corpus.dataset)
     lists = corpus.split.lists
     if not lists["train"] and any(OBJECTIVES.find(s.objective).needs_videos for s in config.stages):
         root, split = corpus.dataset.root, corpus.split.name

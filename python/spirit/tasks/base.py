@@ -90,8 +90,15 @@ class Task:
         return self.levels(classes).get(self.level, [])
 
     def require(self, dataset: Dataset) -> None:
-        """Raise unless a dataset has labels for this task."""
+        """Raise unless a dataset has labels for this task, and one at a time if it is exclusive."""
         dataset.require_track(self.track)
+        count = len(dataset.classes.names(self.track))
+        for video in dataset.videos.values() if self.is_exclusive else ():
+            if len(several := video.seconds[video.flags(self.track, count).sum(axis=1) > 1]):
+                raise InputError(
+                    f"{video.label_file}: {video.id} has several {self.name} at {several[0]:g} s, "
+                    "and the task takes one at a time. Mend the labels, or leave out is_exclusive"
+                )
 
     def difference(self, a: Classes, b: Classes) -> str | None:
         """Describe the first difference between two lists of classes, if they have one."""
@@ -148,10 +155,16 @@ class Task:
             return {"accuracy": float(np.mean(scores.argmax(axis=1) == truth))}
         return {"mAP": float(mean(average_precision(truth, scores)))}
 
+    def _checked_metrics(self, truth: NDArray[Any], scores: Floats) -> dict[str, float]:
+        found = self.metrics(truth, scores)
+        if not (isinstance(found, dict) and found and all(np.ndim(x) == 0 for x in found.values())):
+            raise InputError(f"{type(self).__name__}.metrics must return numbers by their names")
+        return found
+
     def validation_score(self, videos: Sequence[tuple[NDArray[Any], NDArray[Any]]]) -> float:
         """Score each video's targets and logits, as one number. Higher is better; NaN is none."""
         activate = partial(softmax, axis=1) if self.is_exclusive else expit
-        scored = (self.metrics(truth, activate(logits)) for truth, logits in videos)
+        scored = (self._checked_metrics(truth, activate(logits)) for truth, logits in videos)
         return float(mean(np.array([next(iter(metrics.values())) for metrics in scored])))
 
     def check_rules(self, rules: Rules) -> None:
@@ -166,7 +179,9 @@ class Task:
         count = len(self.class_names(classes))
         scores = [np.eye(count)[p.phases] if p.scores is None else p.scores for p in pairs]
         by_video = {
-            pair.video.id: self.metrics(self.targets(pair.video, classes, self.level), rows)
+            pair.video.id: self._checked_metrics(
+                self.targets(pair.video, classes, self.level), rows
+            )
             for pair, rows in zip(pairs, scores, strict=True)
         }
         names = list(by_video[pairs[0].video.id])
