@@ -96,6 +96,14 @@ def first_line(error: BaseException) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0][:300]
 
 
+class Unreadable(InputError):
+    """The loader's errors, in one message. `paths` has their files."""
+
+    def __init__(self, *errors: Exception) -> None:
+        super().__init__("\n".join(dict.fromkeys(map(str, errors))))
+        self.paths = [path for error in errors if (path := getattr(error, "path", None))]
+
+
 class Stopped(BaseException):
     """A signal has ended the work."""
 

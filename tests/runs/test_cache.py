@@ -101,7 +101,7 @@ def test_every_damaged_entry_is_computed_again():
         spoil()
         result = spirit(*command, "--out", f"run{k}", "--json")
         assert "is damaged, so it is computed again" in result.stderr
-        assert json.loads(result.stdout) == expected
+        assert json.loads(result.stdout) == expected | {"run": str(Path(f"run{k}").resolve())}
         assert_same_weights("first", f"run{k}")
         # Tokens are computed again only where the features made from them are needed.
         assert {p.suffixes[0] for p in whole if p.read_bytes() != whole[p]} <= {".tokens"}

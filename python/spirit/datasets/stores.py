@@ -15,7 +15,7 @@ from spirit.cache.usage import session
 from spirit.datasets.joined import parts_of
 from spirit.datasets.records import Video
 from spirit.datasets.sampling import Sampling, open_source, source_key, source_of
-from spirit.errors import InputError, log
+from spirit.errors import InputError, Unreadable, log
 from spirit.loader import Frames, LoaderError, open_frames
 from spirit.loader._access import keep_private
 from spirit.runtime.progress import progress
@@ -111,10 +111,10 @@ def pack(jobs: Sequence[Job], threads: int | None = None) -> list[Frames]:
             try:
                 stores.append(_pack_one(job, threads))
             except LoaderError as error:
-                errors.append(str(error))
+                errors.append(error)
             advance(len(job.frames))
     if errors:
-        raise InputError("\n".join(errors))
+        raise Unreadable(*errors)
     return stores
 
 

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from spirit.config.schema import Config
 from spirit.config.settings import settings_of
-from spirit.errors import InputError, some
+from spirit.errors import InputError, Unreadable, some
 from spirit.experiment.plan import plan
 from spirit.experiment.variants import Variant
 from spirit.loader import LoaderError
@@ -136,11 +136,12 @@ def noting_unreadable(run: Run, corpus: Corpus, whole: Run) -> Iterator[None]:
     try:
         yield
     except (LoaderError, InputError) as error:
-        ids = corpus.videos_named_in(str(error))
+        files = (error if isinstance(error, Unreadable) else Unreadable(error)).paths
+        ids = corpus.unreadable(files)
         option = drop_option([*corpus.config.data.drop, *ids])
         if ids and not whole.holds_work:
             raise InputError(f"{error}\nMend {some(ids)}, or go on without: {option}") from None
-        if not (whole.holds_work and (ids or isinstance(error, LoaderError))):
+        if not (whole.holds_work and (ids or files)):
             raise
         command = f"spirit train {shlex.quote(str(whole.folder))} --resume"
         if not ids:

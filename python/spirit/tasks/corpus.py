@@ -6,6 +6,7 @@ import json
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from spirit.config.schema import Config, Data
 from spirit.datasets.classes import difference
@@ -131,13 +132,14 @@ class Corpus:
         listed = {id for part in parts for id in self.split.lists[part]}
         return [p for p in self.dataset.problems if p.is_error and p.video in listed]
 
-    def videos_named_in(self, message: str) -> list[str]:
-        """Return the videos that failed to open, and those whose files a loader's error names."""
+    def unreadable(self, files: Iterable[Path]) -> list[str]:
+        """Return the videos that failed to open, and those that any of these files belongs to."""
         named = {str(problem.video) for problem in self._errors(list(self.split.lists))}
+        # A frame belongs to its folder.
+        failed = {place.resolve() for file in files for place in (file, file.parent)}
         for video in self.dataset.videos.values():
             paths = [p for source in (video.file, video.folder) if source for p in parts_of(source)]
-            leads = [f"{p}{end}" for path in paths for p in (path, path.resolve()) for end in ":/"]
-            if any(line.startswith(tuple(leads)) for line in message.splitlines()):
+            if any(path.resolve() in failed for path in paths):
                 named.add(video.id)
         return sorted(named)
 

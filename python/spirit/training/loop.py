@@ -13,7 +13,7 @@ from statistics import fmean
 import torch
 
 from spirit.cache import digest
-from spirit.errors import Stopped, log
+from spirit.errors import Stopped, Unreadable, log
 from spirit.loader import LoaderError
 from spirit.runs.folder import Run
 from spirit.runtime.devices import Tensors
@@ -34,12 +34,12 @@ def updates(objective: Objective, epoch: int, skip: int) -> Iterator[Update]:
         yield [tensors for tensors, _ in group], [id for _, videos in group for id in videos]
 
 
-def _next_update(batches: Iterator[Update]) -> tuple[Update | None, str | None]:
+def _next_update(batches: Iterator[Update]) -> tuple[Update | None, LoaderError | None]:
     """Return the next update, if there is one, and the loader's error, if it has one."""
     try:
         return next(batches, None), None
     except LoaderError as error:
-        return None, str(error)
+        return None, error
 
 
 @contextmanager
@@ -132,8 +132,7 @@ class Loop:
                 if stop or failed:
                     log.info("%s: saved after step %d", title, done)
                 if failed:
-                    errors = machine.processes.gather(error)
-                    raise LoaderError("\n".join(dict.fromkeys(filter(None, errors))))
+                    raise Unreadable(*filter(None, machine.processes.gather(error)))
                 if stop:
                     raise Stopped(received[0] if received else signal.SIGTERM)
                 if update:
