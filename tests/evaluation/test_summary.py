@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from command import refused, spirit
 from PIL import Image
+from scipy import stats
 from spirit.predictions.phases import write_phases
 from spirit.predictions.scores import Scores
 
@@ -89,3 +90,29 @@ def test_real_phases_last_as_their_rows_say(real_data):
             wanted[Path(row["video"]).stem, row["phase"]] += int(row["end"]) - int(row["start"])
     cases = {row["case"]: row for row in table("cases.csv")}
     assert {(id, phase): int(cases[id][phase]) for id, phase in wanted} == wanted
+
+
+def test_two_groups_of_any_column_are_compared():
+    seconds = {"attending": [300, 360, 420, 330], "resident": [500, 640, 560], "": [100]}
+    cases = [(group, length) for group, lengths in seconds.items() for length in lengths]
+    Path("data").mkdir()
+    rows = [f"v{k},0,{length},cut\nv{k},900,960,sew\n" for k, (_, length) in enumerate(cases)]
+    Path("data/labels.csv").write_text("video,start,end,phase\n" + "".join(rows))
+    rows = [f"v{k},{group},{k % 3}\n" for k, (group, _) in enumerate(cases)]
+    Path("data/videos.csv").write_text("video,Level,team\n" + "".join(rows))
+    result = spirit("summary", "data", "--by", "level", "--out", "out")
+    assert "resident less attending" in result.stdout
+    cut, sew, _ = table("differences.csv")
+    # By hand: the variances are 2625 and 4933.3.
+    error = (2625 / 4 + 14800 / 3 / 3) ** 0.5
+    freedom = error**4 / ((2625 / 4) ** 2 / 3 + (14800 / 9) ** 2 / 2)
+    difference, reach = 1700 / 3 - 352.5, error * stats.t.ppf(0.975, freedom)
+    p = 2 * stats.t.sf(difference / error, freedom)
+    found = [
+        float(cut[key]) for key in ("difference_s", "low_s", "high_s", "p", "p_holm", "p_rank")
+    ]
+    expected = [difference, difference - reach, difference + reach, p, 2 * p, 2 / 35]
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
+    assert (float(sew["difference_s"]), sew["p"]) == (0, "")
+    spirit("summary", "data", "--by", "team", "--out", "out")
+    assert not Path("out/differences.csv").exists()

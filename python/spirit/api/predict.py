@@ -22,6 +22,7 @@ from spirit.loader import LoaderError
 from spirit.models.card import Card, open_cards
 from spirit.plugins.trust import Trust
 from spirit.predictions.about import ABOUT
+from spirit.predictions.origins import note_origins
 from spirit.predictions.scores import Scores
 from spirit.predictions.spreadsheets import write_scores, write_segments
 from spirit.runs.ensembles import Ensemble
@@ -158,7 +159,7 @@ def predict_all(request: Request, inputs: dict[str, Source]) -> Outcome:
     outcome = Outcome(card, predictor.classes, predictor.online, {}, [])
     folder = request.out if request.out_is_folder else request.out.parent
     finished = Finished(folder, model, replace(request, runs=(), overwrite=False))
-    with outputs.guarding(), closing(_Writer(request, outcome)) as writer:
+    with outputs.guarding(), closing(_Writer(request, outcome, inputs)) as writer:
         for k, (id, path) in enumerate(inputs.items(), 1):
             place = finished.place(id, path)
             if (scores := read_finished(place)) and _is_drawn(request, outputs, id):
@@ -233,8 +234,9 @@ def _draw(
 class _Writer:
     """Writes the scores as they come, so that a command that is killed leaves what is done."""
 
-    def __init__(self, request: Request, outcome: Outcome) -> None:
+    def __init__(self, request: Request, outcome: Outcome, inputs: dict[str, Source]) -> None:
         self._request = request
+        self._inputs = inputs
         self._outcome = outcome
         self._written = 0
         self._not_before = 0.0
@@ -261,4 +263,6 @@ class _Writer:
             columns, cells = task.segment_cells(card.classes)
             threshold = _threshold(request, card)
             write_segments(request.segments, outcome.videos, columns, cells, threshold)
+        for predictions in filter(None, (request.out_is_folder and out, request.segments)):
+            note_origins(predictions, {id: self._inputs[id] for id in new})
         self._written = len(outcome.videos)

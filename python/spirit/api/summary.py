@@ -11,11 +11,13 @@ from spirit.files import replacing, write_text
 from spirit.files.outputs import Outputs
 from spirit.predictions.about import read_about
 from spirit.predictions.phases import phase_files
+from spirit.reports.group_differences import differences
 from spirit.reports.duration_figure import draw_durations
 from spirit.reports.durations import Summary, summarise
 from spirit.runs.folder import Run
 
 FILES = ("cases.csv", "summary.csv", "durations.png")
+DIFFERENCES = "differences.csv"
 
 
 def summary(
@@ -41,7 +43,8 @@ def summary(
             "of predicted phases"
         )
     outputs = Outputs("summary", overwrite, filter(None, (source, videos, data.classes)))
-    outputs.folder(out, FILES)
+    outputs.folder(out, [*FILES, DIFFERENCES])
+    outputs.renew(out)
     if phase_files(source) and (about := read_about(source)):
         names, cases = predicted_cases(source, about, data.format_options.get("fps"))
     else:
@@ -52,6 +55,8 @@ def summary(
     with outputs.guarding():
         write_text(out / FILES[0], result.cases_csv())
         write_text(out / FILES[1], result.csv())
+        if compared := differences(result):
+            write_text(out / DIFFERENCES, compared.csv())
         with replacing(out / FILES[2]) as partial:
             partial.write_bytes(draw_durations(result))
     return result

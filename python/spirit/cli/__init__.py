@@ -14,6 +14,7 @@ import click
 from spirit.cli import (
     bench,
     cache,
+    clips,
     data,
     export,
     features,
@@ -98,6 +99,7 @@ for _command in (
     predict.challenge,
     review.review,
     summary.summary,
+    clips.clips,
     live.live,
     export.export,
     features.features,

@@ -13,11 +13,11 @@ from spirit.plugins.registries import TASKS
 
 @click.command()
 @click.argument("source", type=options.PATH)
-@click.option("--out", type=options.PATH, required=True, help="A folder for two CSVs and a figure.")
+@click.option("--out", type=options.PATH, required=True, help="A folder for CSVs and a figure.")
 @click.option(
     "--by",
     metavar="COLUMN",
-    help="Group the cases by a column of videos.csv. Dates go by month, or by year.",
+    help="Group the cases by a column of videos.csv. Two groups are also compared.",
 )
 @click.option(
     "--videos", type=options.PATH, help="A table of each video's surgeon, centre or date."
@@ -50,11 +50,14 @@ def summary(
     """
     from spirit.api import summary as api
     from spirit.config.settings import for_dataset
+    from spirit.reports.group_differences import METHOD, differences
 
     options.notice_unused(overrides, ("data.",))
     data = for_dataset(source, format, overrides).data
     result = api.summary(data, task, by, videos, out, overwrite)
     click.echo("\n\n".join(table.text() for table in result.tables()))
+    if compared := differences(result):
+        click.echo(f"\n{compared.table().text()}\n{METHOD}")
     if result.caution:
         click.echo(f"\n{result.caution}")
-    log.info("Wrote %s into %s", ", ".join(api.FILES), out)
+    log.info("Wrote %s into %s", ", ".join([*api.FILES, *[api.DIFFERENCES] * bool(compared)]), out)

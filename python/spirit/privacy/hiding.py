@@ -118,7 +118,16 @@ class Hiding:
 
     def __iter__(self) -> Iterator[Shown]:
         """Yield every frame, in one pass over the recording."""
-        batches = ClipLoader([self.frames], clip_len=1, batch_size=BATCH)
+        return self._shown(self.frames)
+
+    def among(self, numbers: range) -> Iterator[Shown]:
+        """Yield the frames of these numbers. Their neighbours are judged too, for the margin."""
+        reach = [numbers.start - self._margin, numbers.stop + self._margin]
+        near = self.frames.select(np.arange(*np.searchsorted(self.frames.numbers, reach)))
+        return (shown for shown in self._shown(near) if shown.number in numbers)
+
+    def _shown(self, frames: Frames) -> Iterator[Shown]:
+        batches = ClipLoader([frames], clip_len=1, batch_size=BATCH)
         return self._hide(
             (number, batch.frames[row].copy())
             for batch in batches
@@ -129,10 +138,7 @@ class Hiding:
         """Whether the frame of a number is hidden, for its own sake or a neighbour's."""
         if self.warning:
             return False
-        numbers = self.frames.numbers
-        near = np.flatnonzero(np.abs(numbers - number) <= self._margin)
-        frames = zip(numbers[near].tolist(), self.frames.read(near), strict=True)
-        return next(shown.is_hidden for shown in self._hide(frames) if shown.number == number)
+        return next(self.among(range(number, number + 1))).is_hidden
 
     @property
     def _margin(self) -> int:
