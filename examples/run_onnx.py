@@ -24,6 +24,8 @@ for frame in av.open(video).decode(video=0):
     while frame.time - start >= samples / about["fps"] - 0.0005:
         inputs["frame"] = frame.to_ndarray(format="rgb24")
         scores, inputs["state"] = session.run(["scores", "next_state"], inputs)
-        shown = [scores.argmax()] if about["exclusive"] else np.flatnonzero(scores >= 0.5)
+        shown = np.flatnonzero(scores >= 0.5)
+        if about["exclusive"] and scores.any():
+            shown = [scores.argmax()]
         print(samples / about["fps"], {about["classes"][k]: float(scores[k]) for k in shown})
         samples += 1

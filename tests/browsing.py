@@ -54,8 +54,8 @@ class Visit:
     def rows(self):
         """Save, and return the rows as (start, end, labels..., source)."""
         with self.save("downloads").open(encoding="utf-8-sig", newline="") as file:
-            _, *rows = csv.reader(file)
-        return [(float(row[1]), float(row[2]), *row[3:-1]) for row in rows]
+            header, *rows = csv.reader(file)
+        return [(float(row[1]), float(row[2]), *row[3 : header.index("score")]) for row in rows]
 
     def picture(self):
         """Return the video's frame on screen, once it has been sought."""

@@ -1,6 +1,6 @@
 """The manual's first page, run as it is written, but with a tiny backbone."""
 
-import datetime
+import csv
 import json
 import re
 import shlex
@@ -9,21 +9,27 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-import openpyxl
 from command import REPOSITORY, sets, spirit
 from footage import picture, write
-from spirit.datasets.readers import read_labels
+from spirit.models.recogniser import Recogniser
 
 TINY = sets(
     "model.backbone=test_vit",
     "model.backbone_options={depth=1, patch_size=16, embed_dim=32}",
     "model.pretrained=false",
     "data.size=[32,32]",
-    "train.epochs=1",
 )
-TINTS = {"preparation": (1, 0.3, 0.3), "dissection": (0.3, 1, 0.3), "closure": (0.3, 0.3, 1)}
-# Each operation lasts 60 s at 2 fps, and changes phase at these seconds.
-CHANGES = {"case1": (15, 40), "case2": (25, 45), "case3": (10, 35), "case4": (24, 42)}
+TINTS = {"preparation": (0.8, 0.8, 0.2), "clipping": (0.3, 1, 0.3), "closure": (0.3, 0.3, 1)}
+# Each operation lasts 60 s at 2 fps, and changes phase at these seconds. One has no clipping.
+CHANGES = {
+    "case1": (15, 40),
+    "case2": (25, 45),
+    "case3": (18, 35),
+    "case4": (30, 30),
+    "case5": (14, 42),
+    "case6": (20, 50),
+}
+LEVELS = ["resident", "attending", "attending", "attending", "resident", "resident"]
 
 
 def frame(phase, number):
@@ -32,54 +38,88 @@ def frame(phase, number):
 
 def lay_out_recordings():
     Path("recordings").mkdir()
-    book = openpyxl.Workbook()
-    book.active.append(["video", "start", "end", "phase"])
+    Path("phases.txt").write_text("\n".join(TINTS))
+    rows = [f"{case},{level}\n" for case, level in zip(CHANGES, LEVELS, strict=True)]
+    Path("recordings/videos.csv").write_text("video,level\n" + "".join(rows))
     for case, changes in CHANGES.items():
-        spans = list(zip((0, *changes), (*changes, 60), TINTS, strict=True))
+        spans = zip((0, *changes), (*changes, 60), TINTS, strict=True)
         frames = [frame(phase, k) for start, end, phase in spans for k in range(2 * start, 2 * end)]
-        if case in ("case1", "case2"):
-            write(f"recordings/{case}.mp4", frames=frames, fps=2)
-        else:
-            Path("recordings", case).mkdir()
-            for k in range(3):
-                write(f"recordings/{case}/part{k + 1}.mp4", frames=frames[40 * k :][:40], fps=2)
-        for start, end, phase in spans if case != "case4" else ():
-            times = [datetime.time(0, *divmod(second, 60)) for second in (start, end)]
-            book.active.append([case, *times, phase])
-    book.save("recordings/phases.xlsx")
+        write(f"recordings/{case}.mp4", frames=frames, fps=2)
 
 
-def test_the_walk_from_a_workbook_to_an_exported_model(visit):
+def table(path):
+    with Path(path).open(encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_study_from_unlabelled_recordings_to_durations_clips_and_a_live_model(
+    visit, monkeypatch
+):
     text = (REPOSITORY / "docs/start/tutorial.md").read_text()
     lines = "".join(re.findall(r"```console\n(.*?)```", text, re.DOTALL)).splitlines()
-    init, train, review, move, train_again, export = (shlex.split(line)[1:] for line in lines)
-    lay_out_recordings()
+    commands = [shlex.split(line.replace("~", "."))[1:] for line in lines]
 
-    spirit(*init)
-    spirit(*train, *TINY)
-    spirit(*review)
+    def run(name):
+        command = commands.pop(0)
+        assert command[0] == name
+        return spirit(*command, *TINY * (name == "train"))
+
+    lay_out_recordings()
+    run("label")
+    page = visit("labelling")
+    for place, case in enumerate(["case1", "case2", "case3"]):
+        page.page.select_option("#videos", str(place))
+        for key, start in zip("123", (0, *CHANGES[case]), strict=True):
+            page.click((start + 0.5) / 60)
+            page.press(key)
+    page.save("Downloads", "#save-all")
+    shutil.move(*commands.pop(0))
+
+    run("init")
+    assert "Notice" not in run("train").stderr
+    report = Path("runs/each/eval/test/report.html").read_text()
+    assert "Live, from the past alone" in report and "Duration, median" in report
+    assert "<h2>Training</h2>" not in report
+    folds = json.loads(Path("runs/each/eval/test/results.json").read_text())
+    assert list(folds["by_video"]) == ["case1", "case2", "case3"]
+    assert folds["accuracy"] > 0.95 and folds["duration_error"] < 0.1
+    run("train")
+
+    run("predict")
+    worst = table("phases/doubts.csv")[0]
+    assert worst["video"] == "case4" and "clipping" in worst["reasons"]
+    with monkeypatch.context() as patch:
+        patch.delattr(Recogniser, "encode")
+        run("review")
     page = visit("review")
-    predicted = page.rows()
-    assert [row[2] for row in predicted] == list(TINTS)
-    boundary = predicted[0][1]
-    assert abs(boundary - 24) <= 2
-    page.drag(boundary / 60, 30 / 60)
+    assert page.page.title().startswith("case4") and "clipping" in page.text("reasons")
+    for key, start, end in (("1", 0.001, 0.499), ("3", 0.999, 0.501)):
+        page.drag(start, end)
+        page.press(key)
     page.save("Downloads")
-    shutil.move(move[0].replace("~", "."), move[1])
-    labels = read_labels(Path("recordings"), "table")
-    assert np.flatnonzero(np.diff(labels.videos["case4"].ids("phase")))[0] + 1 == 30
+    shutil.move(*commands.pop(0))
 
     config = Path("spirit.toml")
     edit = re.search(r"```text\n(train = \[.*?)\n```", text, re.DOTALL)[1]
     config.write_text(config.read_text().replace("train = [", edit))
-    assert "column" not in spirit(*train_again, *TINY).stderr
-    first, second = (
-        json.loads(Path("runs", name, "run.json").read_text())["split"]["lists"]
-        for name in ("first", "second")
+    with monkeypatch.context() as patch:
+        patch.delattr(Recogniser, "encode")
+        run("train")
+        run("predict")
+    assert (
+        "case4" in json.loads(Path("runs/second/run.json").read_text())["split"]["lists"]["train"]
     )
-    assert second == first | {"train": ["case4", *first["train"]]}
 
-    spirit(*export)
+    assert "resident less attending" in run("summary").stdout
+    clipping = {row["case"]: float(row["clipping"]) for row in table("summary/cases.csv")}
+    expected = [end - start for start, end in CHANGES.values()]
+    np.testing.assert_allclose([clipping[case] for case in CHANGES], expected, atol=2)
+    run("clips")
+    key = {row["video"]: (float(row["start"]), float(row["end"])) for row in table("audit-key.csv")}
+    assert "case4" not in key
+    np.testing.assert_allclose(key["case6"], (15, 55), atol=1)
+
+    run("export")
     session = onnxruntime.InferenceSession("model.onnx")
     classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
     state = np.zeros(session.get_inputs()[1].shape, np.float32)
@@ -87,3 +127,4 @@ def test_the_walk_from_a_workbook_to_an_exported_model(visit):
         for k in range(20):
             scores, state = session.run(None, {"frame": frame(phase, 2 * k), "state": state})
         assert classes[scores.argmax()] == phase
+    assert not commands

@@ -1,13 +1,17 @@
 """The page in a browser, over scores whose right rows are known."""
 
+import csv
 from pathlib import Path
 
 import numpy as np
 import pytest
+from command import refused, spirit
 from footage import colour_error, index_of, picture, write
 from spirit.datasets.classes import from_lists
 from spirit.datasets.readers import read_labels
 from spirit.loader import open_frames
+from spirit.predictions.course import Course
+from spirit.predictions.doubts import doubt_of
 from spirit.predictions.scores import Scores
 from spirit.review.copies import Copy, write_copy
 from spirit.review.page import Page, Reviewed
@@ -244,3 +248,114 @@ def test_an_edit_stops_at_the_edges_of_the_view(page_of, task, key, source):
     page.press(key)
     rows = [(row[0], row[1], row[-1]) for row in page.rows()]
     assert rows == [(0, 30, "model"), (30, 55, source), (55, 100, "model")]
+
+
+def type_in(page, id, text):
+    page.page.fill(f"#{id}", text)
+    page.page.press(f"#{id}", "Enter")
+
+
+def test_a_class_a_comment_and_a_name_are_kept_and_read_back(page_of, visit):
+    page = page_of("phases", {"phases": PHASES}, three_phases())
+    type_in(page, "new-class", " CUT ")
+    assert page.page.locator("#classes button").count() == 3
+    type_in(page, "new-class", '=bleeding, "arterial"')
+    type_in(page, "reviewer", "Dr <b>Ng")
+    page.click(0.5)
+    page.press("4")
+    type_in(page, "comment", "from the duct; 1 clip")
+    page.page.reload()
+    assert page.text("comments").startswith("0:00:50 from the duct")
+    with page.save("data").open(encoding="utf-8-sig") as file:
+        rows = [(r["phase"], r["reviewer"], r["comment"]) for r in csv.DictReader(file)]
+    assert rows[1] == ('\'=bleeding, "arterial"', "Dr <b>Ng", "0:00:50 from the duct; 1 clip")
+    assert rows[0] == ("access", "", "") and not page.faults
+    dataset = read_labels(Path("data"), "table")
+    (video,) = dataset.require_videos(["case1"])
+    ((start, end, id, _),) = video.tracks["phase"].merged()
+    assert (start, end, dataset.classes.phases[id]) == (30, 70, '=bleeding, "arterial"')
+    assert list(video.tracks) == ["phase"]
+
+
+def test_only_what_has_played_is_confirmed(page_of):
+    page = page_of("phases", {"phases": PHASES}, three_phases())
+    video = page.page.locator("video")
+
+    def play(start, end):
+        page.click(start / 100 + 0.004, ".model")
+        page.picture()
+        video.evaluate(
+            """async (video, end) => {
+                await video.play();
+                while (!video.ended && video.currentTime < end)
+                    await new Promise(done => setTimeout(done, 20));
+                video.pause();
+                await new Promise(done => setTimeout(done, 100));
+            }""",
+            end,
+        )
+
+    assert page.page.is_disabled("#confirm-watched")
+    page.page.select_option("#speed", "16")
+    play(60, 100)
+    page.page.reload()
+    page.page.click("#confirm-watched")
+    assert page.text("confirm-watched") == "Confirm what I watched (40%)"
+    assert [row for row in page.rows() if row[3] == "confirmed"] == [
+        (60, 70, "cut", "confirmed"),
+        (70, 100, "close", "confirmed"),
+    ]
+    page.page.select_option("#speed", "16")
+    play(0, 61)
+    assert page.text("confirm-watched") == "Confirm the whole case"
+    page.page.click("#confirm-watched")
+    assert page.rows() == [(*row[:3], "confirmed") for row in PREDICTED]
+
+
+def test_the_most_doubted_case_is_first_and_its_missing_phase_is_offered_first(copy, visit):
+    course = Course.of([np.repeat([0, 1, 2], [40, 10, 50])] * 3, 3)
+    Path("review/videos").mkdir(parents=True)
+    (played := Path("review/videos/copy.mp4")).write_bytes(copy.read_bytes())
+    classes = from_lists({"phases": PHASES}, "test")
+    page = Page(Path("review/index.html"), task_named("phases"), classes, None)
+    for id, lengths in {"usual": [40, 10, 50], "uncut": [55, 0, 45]}.items():
+        values = np.eye(3)[np.repeat([0, 1, 2], lengths)]
+        doubt = doubt_of(Scores(np.arange(100), np.arange(100), values), PHASES, course)
+        page.add(Reviewed(id, id, Copy(played), values, None, "run", doubt))
+    page = visit("review")
+    assert page.page.locator("#videos option").all_text_contents() == ["uncut", "usual"]
+    assert page.text("reasons") == "missing phase: cut"
+    page.press("n")
+    assert page.text("stretch-about").startswith("0:00:45 to 0:01:05")
+    page.page.select_option("#videos", "1")
+    assert not page.page.is_visible("#doubt")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("c.json", '{"phases": ["access", "cut"]}'), ("c.txt", "access\n\ncut\n")]
+)
+def test_recordings_are_labelled_with_no_model(name, text, visit):
+    Path(name).write_text(text)
+    spirit("label", write("a.mp4", 40, fps=2), write("b.mp4"), "--classes", name, "--out", "out")
+    page = visit("out")
+    assert not page.page.is_visible("#next") and not page.page.locator(".model").count()
+    page.press("ArrowRight", "1")
+    page.click(0.41)
+    page.press("2")
+    page.click(0.91)
+    page.press("Delete")
+    assert index_of(page.picture()) == 36 and not page.faults
+    page.save("data", "#save-all")
+    dataset = read_labels(Path("data"), "table")
+    assert (dataset.ids, dataset.problems) == (["a"], [])
+    assert dataset.videos["a"].tracks["phase"].merged() == [(1, 8, 0, False), (8, 18, 1, False)]
+
+
+def test_events_are_labelled_with_no_model_and_a_task_must_be_chosen(visit):
+    Path("c.json").write_text('{"phases": ["access"], "events": ["smoke", "blood"]}')
+    command = "label", write("a.mp4", 40, fps=2), "--classes", "c.json", "--out", "out"
+    assert "--task" in refused(*command)
+    spirit(*command, "--task", "events")
+    page = visit("out")
+    page.press("ArrowRight", "2")
+    assert page.rows() == [(1, 6, "blood", "corrected")] and not page.faults

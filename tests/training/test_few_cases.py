@@ -1,5 +1,6 @@
 """A first result from a few operations: `spirit init`, and leaving out each case in turn."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -48,16 +49,29 @@ def test_each_case_is_left_out_once_and_each_frame_is_encoded_once(cases, monkey
     for fold, (run, _) in zip(folds, Run(Path("run")).members, strict=True):
         rest = sorted({f"a0{k}" for k in range(1, 6)} - set(fold["by_video"]))
         assert sorted(run.about["split"]["lists"]["train"]) == rest
-        assert fold["accuracy"] > fold["clip_classifier"]["accuracy"]
+        assert fold["accuracy"] > fold["commonest_phase"]["accuracy"] and not run.log()
+    together = json.loads(Path("run/eval/test/results.json").read_text())
+    assert together["by_video"] == {id: row for f in folds for id, row in f["by_video"].items()}
+    live = np.average([fold["live"]["accuracy"] for fold in folds], weights=[2, 1, 2])
+    assert together["live"]["accuracy"] == pytest.approx(live)
     assert results("train", "run", "--resume") == printed
 
 
-def test_the_starter_model_streams_what_it_predicts(cases):
-    spirit("train", "spirit.toml", *FROZEN, "--out", "run")
-    video = next(cases.rglob("a01.*"))
+def test_the_starter_model_streams_what_its_report_scores_as_live(cases):
+    scored = results(
+        "train",
+        "spirit.toml",
+        *FROZEN,
+        *sets("data.train=[a01,a03]", "data.test=[a02]"),
+        "--out",
+        "run",
+    )
+    video = next(cases.rglob("a02.*"))
     frames, stream = open_frames(video, 1, (32, 32)), Stream("run")
     pushed = [stream.push(frame, k) for k, frame in enumerate(frames.read(range(len(frames))))]
-    np.testing.assert_allclose(pushed, Predictor("run").predict(video).values, atol=1e-3)
+    truth = open_dataset(Data(root=cases, format="table")).videos["a02"].ids("phase")
+    assert np.mean(np.argmax(pushed, axis=1) == truth) == pytest.approx(scored["live"]["accuracy"])
+    assert scored["live"]["accuracy"] != scored["accuracy"] and not Predictor("run").online
 
 
 def test_the_offline_model_says_so_and_has_no_epochs(cases):
@@ -130,10 +144,17 @@ def test_the_class_token_is_the_networks_or_else_the_mean_patch(cases):
         ("test_vit", lambda tokens: tokens[:, 0]),
         ("test_resnet", lambda maps: maps.mean(dim=(2, 3))),
     ):
-        config = load_single("spirit.toml", [f"model.backbone={name}", "data.size=[32,32]"])
+        backbone = [f"model.backbone={name}", "data.size=[32,32]"]
+        config = load_single(
+            "spirit.toml", [*backbone, "model.head=clip", "model.class_token=true"]
+        )
         model = random_model(config, classes).eval()
         images = (pixels.permute(0, 3, 1, 2) - model.backbone.mean) / model.backbone.std
         expected = pool(model.backbone.net.forward_features(images))
         torch.testing.assert_close(model.encode(pixels)[:, 0], expected)
         # The cache tells the two apart by this.
         assert (model.tokeniser.form == 1) == (name == "test_resnet")
+        # The instruments' token goes before it.
+        both = random_model(load_single("spirit.toml", backbone), classes).eval()
+        both.backbone.load_state_dict(model.backbone.state_dict())
+        torch.testing.assert_close(both.encode(pixels)[:, 0].chunk(2, dim=1)[1], expected)

@@ -97,7 +97,8 @@ def predicted_cases(folder: Path, about: About, fps: object) -> tuple[list[str],
         else:
             samples = np.rint(prediction.numbers * rate / (fps or rate)).astype(np.int64)
             lengths = durations(samples, rate)
-        seconds = np.bincount(prediction.phases, lengths, len(names)) / rate
+        has_phase = prediction.phases != UNLABELLED
+        seconds = np.bincount(prediction.phases[has_phase], lengths[has_phase], len(names)) / rate
         cases.append(Case(id, seconds, seconds.sum(), predicted=seconds.sum()))
     if stepping:
         log.warning(

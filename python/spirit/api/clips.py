@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 
-from spirit.api.inputs import find_inputs
 from spirit.config.schema import Data
 from spirit.datasets.classes import name_key
 from spirit.datasets.joined import Source, parts_of
@@ -22,6 +21,7 @@ from spirit.datasets.recordings import announce
 from spirit.datasets.records import Dataset, Video
 from spirit.datasets.stretches import Stretch, united
 from spirit.datasets.tracks import UNLABELLED, Interval, Track
+from spirit.datasets.unlabelled import find_inputs
 from spirit.errors import InputError, Lacking, log, some, suggestion
 from spirit.files import read_text, replacing, write_text
 from spirit.files.outputs import Outputs

@@ -21,7 +21,7 @@ def export(run: Path, out: Path, trust_code: bool = False, overwrite: bool = Fal
     card = open_card(weights, Trust(trust_code))
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise InputError(f"{out}: --out names a file that ends in .onnx")
-    if not card.online:
+    if not card.can_stream:
         raise InputError(
             f"{run}: a {card.sequence} needs the whole video, so it cannot run a frame at a time; "
             "train with a causal sequence.model"

@@ -64,7 +64,7 @@ class Finished:
 def read_finished(place: Path | None) -> Scores | None:
     try:
         with np.load(place or "") as arrays:
-            return Scores(**{**arrays, "label_fps": int(arrays["label_fps"])})
+            return Scores(**{k: v if v.ndim else v.item() for k, v in arrays.items()})
     except (OSError, ValueError, KeyError, EOFError, BadZipFile):
         return None
 

@@ -26,7 +26,8 @@ task = "{task}"
 {cases}{lists}size = {size}  # height and width that frames are resized to
 label_fps = {label_fps}      # labels and predictions per second
 clip_len = {clip_len}       # frames that each prediction sees
-{tables}
+{tables}"""
+_TRAINED = """
 [model]
 # Small and frozen, so frames are encoded once and training works without a GPU.
 # With a GPU and a few dozen videos, try frozen_blocks = 8 and augment = "randaugment".
@@ -43,12 +44,17 @@ select = "{select}"  # which epoch's weights are kept
 _TEXT = 'text = "learned"  # or a text encoder, such as "sentence-transformers/all-MiniLM-L6-v2"\n'
 _CLASS_TOKEN = "class_token = true  # describes a frame better than the mean of its patches\n"
 _HEAD_SETTINGS = {"spirit": _TEXT, "clip": _CLASS_TOKEN}
-_SEQUENCE = """
+_PHASES = """
+[model]
+# Small and frozen, so frames are encoded once and training works without a GPU.
+backbone = "facebook/dinov2-small"
+frozen_blocks = "all"
+head = "instruments"  # describes a frame by its grey patches, and by the whole picture
+
 [sequence]
-# "hmm" works live. "hmm-offline" sees the whole video, and is the better for recordings. Both
-# learn from a few operations. With dozens, also try "unigru", "tcn", "bigru" or "transformer".
-# If results are poor, see docs/guides/poor-results.md.
-model = "hmm"
+# It learns from a few operations, in seconds. It uses the whole of a recording, and its past alone
+# when live. If results are poor, see docs/guides/poor-results.md.
+model = "hmm-ensemble"
 """
 _NO_CASES = """\
 # No cases were given, so each video counts as one. If a patient has several videos, list
@@ -138,7 +144,8 @@ def starter_config(data: Data, name: str | None) -> str:
         cases="" if has_cases else _NO_CASES,
         lists=tomli_w.dumps(scheme | lists if in_turn else lists),
         clip_len=data.clip_len if "clip_len" in data.model_fields_set else clip_len,
-        head=_HEAD_SETTINGS.get(task.head_for("spirit"), ""),
-        select="val" if lists.get("val") else "last",
     )
-    return text + _SEQUENCE if task.two_stage else text
+    if task.two_stage:
+        return text + _PHASES
+    head = _HEAD_SETTINGS.get(task.head_for("spirit"), "")
+    return text + _TRAINED.format(head=head, select="val" if lists.get("val") else "last")

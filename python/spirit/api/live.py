@@ -31,7 +31,7 @@ class Request:
 def live(request: Request, source: LiveSource) -> Generator[dict[str, Any], None, None]:
     """Yield each prediction as soon as it is made, and log the latency at the end."""
     card = open_card(weights_of(request.run), Trust(request.trust_code))
-    if not card.online:
+    if not card.can_stream:
         raise InputError(
             f"{request.run}: a {card.sequence} needs the whole video; train with a causal "
             "sequence.model"
@@ -60,7 +60,11 @@ def live(request: Request, source: LiveSource) -> Generator[dict[str, Any], None
                 continue
             reported = stream.seconds
             order = np.argsort(-scores, kind="stable")
-            shown = order[:1] if is_exclusive else order[scores[order] >= request.threshold]
+            shown = (
+                order[: int(scores.any())]
+                if is_exclusive
+                else order[scores[order] >= request.threshold]
+            )
             latencies.append(time.monotonic() - waiting_since)
             yield {
                 "time": round(start + reported, 6),

@@ -22,7 +22,8 @@ from spirit.loader import LoaderError
 from spirit.models.card import Card, open_cards
 from spirit.plugins.trust import Trust
 from spirit.predictions.about import ABOUT
-from spirit.predictions.origins import note_origins
+from spirit.predictions.doubts import DOUBTS, Doubt, doubt_of, write_doubts
+from spirit.predictions.origins import ORIGINS, note_origins, origins_file
 from spirit.predictions.scores import Scores
 from spirit.predictions.spreadsheets import write_scores, write_segments
 from spirit.runs.ensembles import Ensemble
@@ -46,6 +47,7 @@ class Request:
     trust_code: bool = False
     overwrite: bool = False
     show_out_of_body: bool = False
+    look_every: float | None = None
 
     @property
     def ensemble(self) -> Ensemble:
@@ -67,6 +69,9 @@ class Outcome:
     online: bool
     videos: dict[str, Scores]
     failed: list[Source]
+
+    def doubt(self, id: str) -> Doubt:
+        return doubt_of(self.videos[id], self.names, self.card.course)
 
     def raise_failures(self) -> None:
         if self.failed:
@@ -121,7 +126,7 @@ def _outputs(request: Request, card: Card, inputs: dict[str, Source], model: str
         raise InputError(f"{out}: the name of predicted {task.name} must end in .json or .csv")
     else:
         names = [name.replace("*", id) for id in inputs for name in (pattern, "*-scores.csv")]
-        folders[out.resolve()] += [*names, ABOUT]
+        folders[out.resolve()] += [*names, ABOUT, DOUBTS, ORIGINS]
         foreign = [path.name for path in out.glob(pattern) if not written_by(path)]
         if foreign and not request.overwrite:
             raise InputError(
@@ -138,6 +143,8 @@ def _outputs(request: Request, card: Card, inputs: dict[str, Source], model: str
         folders[request.attention.resolve()] += [
             name for name in maps if name.rpartition("-")[0] in inputs
         ]
+    if request.segments and (beside := request.segments.parent.resolve()) in folders:
+        folders[beside].append(origins_file(request.segments).name)
     for folder, names in folders.items():
         outputs.folder(folder, names, model)
     return outputs
@@ -153,7 +160,12 @@ def predict_all(request: Request, inputs: dict[str, Source]) -> Outcome:
     from spirit.inference import Predictor
     from spirit.inference.decoding import decoded_once
 
-    predictor = Predictor(*request.runs, device=request.device, trust_code=request.trust_code)
+    predictor = Predictor(
+        *request.runs,
+        device=request.device,
+        trust_code=request.trust_code,
+        look_every=request.look_every,
+    )
     if request.attention and not predictor._models[0].head.has_class_queries:
         raise InputError("attention maps need the class queries of a SPIRIT model")
     outcome = Outcome(card, predictor.classes, predictor.online, {}, [])
@@ -168,7 +180,7 @@ def predict_all(request: Request, inputs: dict[str, Source]) -> Outcome:
                 continue
             log.info("%s (%d of %d)", path, k, len(inputs))
             try:
-                samplings = [Sampling.of(card) for card in cards]
+                samplings = predictor._samplings(path)
                 with decoded_once(path, samplings, _shown(request, path)) as stores:
                     outcome.videos[id] = predictor._predict(path, stores, request.folder_fps)
                     _draw(request, outcome, id, path, stores, str(predictor._device.place))
@@ -255,6 +267,8 @@ class _Writer:
             return
         if request.out_is_folder:
             task.write_predictions(out, new, card.classes, outcome.online)
+            if task.is_exclusive:
+                write_doubts(out, {id: outcome.doubt(id) for id in new})
         elif out.suffix.lower() == ".json":
             task.write_json(out, outcome.videos, card.classes, outcome.online)
         else:
@@ -263,6 +277,6 @@ class _Writer:
             columns, cells = task.segment_cells(card.classes)
             threshold = _threshold(request, card)
             write_segments(request.segments, outcome.videos, columns, cells, threshold)
-        for predictions in filter(None, (request.out_is_folder and out, request.segments)):
+        for predictions in filter(None, (out if request.out_is_folder else None, request.segments)):
             note_origins(predictions, {id: self._inputs[id] for id in new})
         self._written = len(outcome.videos)

@@ -10,15 +10,17 @@ from typing import TYPE_CHECKING, Literal
 from spirit.api.finished import Finished, keep_finished, model_identity, read_finished
 from spirit.cache import digest
 from spirit.cache.notes import fingerprint
-from spirit.config.schema import Data
+from spirit.config.schema import Crop, Data
 from spirit.datasets.joined import Source, parts_of
 from spirit.errors import InputError, Lacking, first_line, log, some
 from spirit.files.outputs import prepare_folder
-from spirit.loader import LoaderError
+from spirit.loader import Frames, LoaderError
 from spirit.loader._access import keep_private
 from spirit.models.card import Card, open_cards
 from spirit.plugins.trust import Trust
-from spirit.review.copies import write_copy
+from spirit.predictions.doubts import doubt_of
+from spirit.predictions.scores import Scores
+from spirit.review.copies import Copy, write_copy
 from spirit.review.labels import KnownLabels
 from spirit.review.page import Page, Reviewed
 from spirit.review.stretches import per_sample
@@ -125,18 +127,36 @@ def _prepare(
     from spirit.inference.inputs import folder_rate, open_input
 
     folder_fps = folder_rate(source, card, request.folder_fps)
-    frames, seconds, _ = open_input(source, card, folder_fps)
+    frames, _, _ = open_input(source, card, folder_fps)
     known = labels.of(id, source) if labels else None
     if not (scores := read_finished(kept_scores)):
         keep_finished(kept_scores, scores := predictor.predict(source, folder_fps=folder_fps))
-    recording = digest([fingerprint(part) for part in parts_of(source)], float(folder_fps))
+    recording, device = recording_identity(source, folder_fps), str(predictor._device.place)
+    copy = copy_of(page, recording, frames, card.crop, scores, request.show_out_of_body, device)
+    flags = labels.flags(known, frames, scores) if labels and known else None
+    is_exclusive, model = task_named(card.task).is_exclusive, request.run.resolve().name
+    doubt = doubt_of(scores, predictor.classes, card.course) if is_exclusive else None
+    return Reviewed(id, recording, copy, per_sample(scores), flags, model, doubt)
+
+
+def recording_identity(source: Source, folder_fps: float) -> str:
+    return digest([fingerprint(part) for part in parts_of(source)], float(folder_fps))
+
+
+def copy_of(
+    page: Page,
+    recording: str,
+    frames: Frames,
+    crop: Crop,
+    scores: Scores,
+    show_out_of_body: bool,
+    device: str = "cpu",
+) -> Copy:
+    """Return the copy of a recording that the page has, or write it."""
     # No patient's name is in the file's, and it is never taken for a labelled recording.
-    pictures = digest(recording, card.crop, seconds.tolist(), request.show_out_of_body)
-    path = request.out / COPIES / f"review-copy-{pictures[:16]}.mp4"
+    pictures = digest(recording, crop, scores.seconds.tolist(), show_out_of_body)
+    path = page.path.parent / COPIES / f"review-copy-{pictures[:16]}.mp4"
     if path.exists() and (copy := page.copy_at(path)):
         keep_private(path, frames.paths)
-    else:
-        device = str(predictor._device.place)
-        copy = write_copy(frames, scores, path, request.show_out_of_body, device)
-    flags = labels.flags(known, frames, scores) if labels and known else None
-    return Reviewed(id, recording, copy, per_sample(scores), flags, request.run.resolve().name)
+        return copy
+    return write_copy(frames, scores, path, show_out_of_body, device)

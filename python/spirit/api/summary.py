@@ -11,9 +11,9 @@ from spirit.files import replacing, write_text
 from spirit.files.outputs import Outputs
 from spirit.predictions.about import read_about
 from spirit.predictions.phases import phase_files
-from spirit.reports.group_differences import differences
 from spirit.reports.duration_figure import draw_durations
 from spirit.reports.durations import Summary, summarise
+from spirit.reports.group_differences import differences
 from spirit.runs.folder import Run
 
 FILES = ("cases.csv", "summary.csv", "durations.png")

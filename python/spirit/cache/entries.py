@@ -61,7 +61,7 @@ def pin(path: Path) -> None:
 
 def find(path: Path) -> Path | None:
     """Return where an entry is, if it is intact, and keep it there while this command runs."""
-    for place in [path, session.scratch_path(path)] if session.has_scratch else [path]:
+    for place in [session.scratch_path(path), path] if session.has_scratch else [path]:
         if not is_there(place):
             continue
         session.claim(place)
@@ -101,18 +101,22 @@ def write_entry(
 
 
 def produce(
-    path: Path, write: Writer, about: Mapping[str, Any], pictures_of: Sequence[Path] = ()
+    path: Path,
+    write: Writer,
+    about: Mapping[str, Any],
+    pictures_of: Sequence[Path] = (),
+    renew: bool = False,
 ) -> Path:
-    """Return an intact entry, calling `write` with a file to fill if there is none.
+    """Return an intact entry, calling `write` with a file to fill if there is none, or to `renew`.
 
     If the cache is read-only or full, the entry is a temporary file instead.
     """
-    if found := find(path):
+    if not renew and (found := find(path)):
         return found
     # Once the cache has refused one entry, no work is spent on trying it with the next.
     if not session.has_scratch:
         try:
-            return _produce_in_cache(path, write, about, pictures_of)
+            return _produce_in_cache(path, write, about, pictures_of, renew)
         except WriteError as error:
             log.warning("%s. What the cache lacks is kept only until this command ends", error)
     write_entry(scratch := session.scratch_path(path), write, about)
@@ -120,12 +124,13 @@ def produce(
 
 
 def _produce_in_cache(
-    path: Path, write: Writer, about: Mapping[str, Any], pictures_of: Sequence[Path]
+    path: Path, write: Writer, about: Mapping[str, Any], pictures_of: Sequence[Path], renew: bool
 ) -> Path:
     with locked(path):
-        if found := find(path):
+        if not (found := find(path)):
+            report_damage(path)
+        elif not renew:
             return found
-        report_damage(path)
         remove_partial(path.parent)
         write_entry(path, write, about, pictures_of)
     return path

@@ -27,6 +27,7 @@ KINDS = {
     rf"{cache.FRAMES}/{HASH}-(raw|\d+)\.frames": "frames",
     rf"{cache.FEATURES}/{HASH}/{HASH}\.tokens\.npy": "tokens",
     rf"{cache.FEATURES}/{HASH}/{HASH}\.(clips|seconds)\.npy": "features",
+    rf"{cache.FEATURES}/{HASH}/{HASH}\.(frames|outputs)\.npz": "features",
     rf"{cache.CLASSIFIERS}/{HASH}\.safetensors": "classifier",
 }
 

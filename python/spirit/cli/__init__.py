@@ -98,6 +98,7 @@ for _command in (
     predict.predict,
     predict.challenge,
     review.review,
+    review.label,
     summary.summary,
     clips.clips,
     live.live,

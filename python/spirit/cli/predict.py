@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     "--out",
     type=options.PATH,
     required=True,
-    help="FILE.json or FILE.csv; for phases also a folder of <video>-phase.txt.",
+    help="FILE.json or FILE.csv; for phases also a folder of <video>-phase.txt and doubts.csv.",
 )
 @options.ensemble
 @click.option("--segments", type=options.PATH, help="A CSV file of segments with their times.")
@@ -35,6 +35,12 @@ if TYPE_CHECKING:
     multiple=True,
     metavar="FRAME",
     help="The frame to map; by default the most confident.",
+)
+@click.option(
+    "--look-every",
+    type=options.Number(0, 1000, min_open=True),
+    metavar="SECONDS",
+    help="For hmm-ensemble: the time between its coarse looks; by default by its briefest phase.",
 )
 @options.show_out_of_body
 @options.threshold
@@ -58,6 +64,7 @@ def predict(
     """
     from spirit.api import predict as api
     from spirit.datasets.unlabelled import find_inputs
+    from spirit.evaluation.tables import one_line
     from spirit.reports.summaries import timeline
     from spirit.tasks import task_named
 
@@ -65,7 +72,9 @@ def predict(
     if task_named(outcome.card.task).is_exclusive:
         for id, scores in outcome.videos.items():
             title = f"{id} ({'online' if outcome.online else 'offline'})"
-            click.echo(timeline(title, scores, outcome.names).text() + "\n")
+            click.echo(timeline(title, scores, outcome.names).text())
+            doubt = outcome.doubt(id).text
+            click.echo(f"To check: {one_line(doubt)}\n" if doubt else "")
     _conclude(outcome, wanted["out"])
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from spirit.config.schema import CLIP_KEYS, Config, Stage
 from spirit.config.settings import Settings, flatten, overlay, validate
 from spirit.errors import InputError
+from spirit.plugins.registries import HIDDEN_MARKOV_MODELS
 
 _SECTIONS = {"data", "model", "train", "distill", "sequence"}
 _OWN_CLIP = [key for key in CLIP_KEYS if key != "label_fps"]
@@ -34,6 +35,9 @@ def stage_config(config: Config, stage: Stage) -> Config:
 def selects_by_validation(config: Config) -> bool:
     """Whether any stage keeps the epoch with the best validation score."""
     configs = [stage_config(config, stage) for stage in config.stages] or [config]
+    objectives = [stage.objective for stage in config.stages]
+    if objectives == ["none", "sequence"] and configs[1].sequence.model in HIDDEN_MARKOV_MODELS:
+        return False
     return any("val" in (own.train.select, own.sequence.select) for own in configs)
 
 

@@ -11,7 +11,7 @@ from spirit.datasets.clock import samples_at
 from spirit.datasets.records import Integers, Video
 from spirit.errors import InputError, log, some
 from spirit.evaluation.metrics import Floats
-from spirit.predictions.scores import Prediction
+from spirit.predictions.scores import Prediction, best_classes
 
 _OFFER = "to score the frames that have both, and say so, give --overlap"
 
@@ -22,8 +22,9 @@ class Pair:
 
     Attributes:
         scores: [N, C] for triplets or phases. Others' phase predictions may have none.
-        phases: [N]: the predicted phase.
-        heads: A model's other scores, by level. `clip` is those under its sequence model.
+        phases: [N]: the predicted phase, or `UNLABELLED` for none.
+        heads: A model's other scores, by level. `clip` is those under its sequence model, and
+            `live` those from the past alone.
         labels_left_out: How many labelled frames had no prediction, and are not in `video`.
         predictions_left_out: How many predictions had no label.
     """
@@ -90,7 +91,7 @@ def join(
     return Pair(
         video,
         scores,
-        np.asarray(scores).argmax(axis=1) if prediction.phases is None else prediction.phases[rows],
+        best_classes(np.asarray(scores)) if prediction.phases is None else prediction.phases[rows],
         labels_left_out=len(missing),
         predictions_left_out=int(np.isin(extra, labelled, invert=True).sum()),
     )

@@ -8,21 +8,31 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spirit.config.schema import CLIP_KEYS
 from spirit.datasets.clock import Seconds
 from spirit.datasets.records import Video
+from spirit.datasets.sampling import source_of
 from spirit.datasets.splits import SEEN, Split
 from spirit.errors import InputError, log
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.rules import Rules
 from spirit.files import write_json
-from spirit.inference.offline import Levels, clip_outputs, outputs_from_features, scores_of
+from spirit.inference.kept import Kept
+from spirit.inference.offline import (
+    Levels,
+    clip_outputs,
+    live_scores,
+    outputs_from_features,
+    scores_of,
+)
+from spirit.inference.skimming import coarse_step, skimmed_features
 from spirit.models.card import Card
 from spirit.models.recogniser import Recogniser
 from spirit.models.weights import load_model
 from spirit.plugins.trust import Trust
-from spirit.predictions.scores import Scores
+from spirit.predictions.scores import Scores, best_classes
 from spirit.reports.report import write_report
 from spirit.reports.results import Origin, Results, evaluate, names_of, selecting_videos
 from spirit.runs.ensembles import Ensemble
@@ -42,10 +52,13 @@ def predict_labelled(
 ) -> Iterator[Predicted]:
     """Predict a part of the split, from cached features or tokens where the model allows."""
     device = machine.device
-    if model.gives_feature and model.head.classifies_mean_token and not model.feature_is_logits:
-        for video, seconds, path in extract(FeatureCache(model, machine), corpus, part):
-            outputs = outputs_from_features(model, np.load(path), device)
-            yield video, seconds, scores_of(model, outputs, device)
+    if model.outputs_follow_from_feature:
+        cache = FeatureCache(model, machine)
+        for video, seconds, path in extract(cache, corpus, part):
+            features = np.load(path)
+            skimmed = _as_predict_sees(cache.kept, video, features, machine)
+            scores = scores_of(model, outputs_from_features(model, skimmed, device), device)
+            yield video, seconds, scores | _live(model, features, machine)
         return
     recordings = corpus.recordings(part)
     files: list[Path | None] = [None] * len(recordings)
@@ -58,7 +71,26 @@ def predict_labelled(
         outputs = clip_outputs(
             model, recording.frames, seconds, device, machine.runtime, machine.processes, tokens
         )
-        yield recording.video, seconds, scores_of(model, outputs, device)
+        live = _live(model, outputs.get("feature"), machine)
+        yield recording.video, seconds, scores_of(model, outputs, device) | live
+
+
+def _as_predict_sees(
+    kept: Kept, video: Video, features: NDArray[np.float32], machine: Machine
+) -> NDArray[np.float32]:
+    """Return the features of the frames that `spirit predict` would look at."""
+    if not kept.model.skims or video.raw or not video.file:
+        return features
+    frames = kept.sampling.open(source := source_of(video, kept.sampling.fps))
+    if (step := coarse_step(kept.model, frames)) == 1:
+        return features
+    return skimmed_features(kept, source, frames, step, machine.runtime)
+
+
+def _live(model: Recogniser, features: NDArray[np.float32] | None, machine: Machine) -> Levels:
+    if features is None or not model.card.streams:
+        return {}
+    return {"live": live_scores(model, features, machine.device)}
 
 
 def predict_together(
@@ -89,7 +121,7 @@ def _averaged(ensemble: Ensemble, task: Task, members: Sequence[Predicted]) -> P
             rows = [
                 scores[level][np.searchsorted(seconds, wanted)] for _, seconds, scores in members
             ]
-            exclusive = task.is_exclusive if level == "clip" else level in task.exclusive
+            exclusive = task.is_exclusive if level in ("clip", "live") else level in task.exclusive
             averaged[level] = ensemble.combine(rows, exclusive)
     return video, wanted, averaged
 
@@ -117,7 +149,7 @@ class Evaluation:
             labelled = np.searchsorted(seconds, video.seconds)
             heads = {level: rows[labelled] for level, rows in levels.items()}
             scores = heads.pop(task.level)
-            best = scores.argmax(axis=1) if task.is_exclusive else None
+            best = best_classes(scores) if task.is_exclusive else None
             pairs.append(Pair(video, scores, best, heads))
         origin = Origin(
             f"{part} of {split.name}",

@@ -89,6 +89,7 @@ def launch(
 def _train_all(
     whole: Run, name: str, experiment: Experiment, first: Corpus, machine: Machine, trust_code: bool
 ) -> None:
+    from spirit.experiment.all_folds import report_over_folds
     from spirit.experiment.notices import notice_unread
     from spirit.experiment.run import train_run
 
@@ -118,6 +119,7 @@ def _train_all(
     for folder in experiment.ensembles:
         if not is_finished(Run(whole.folder / folder)):
             _evaluate_ensemble(whole, folder, experiment, machine, trust_code)
+    machine.processes.once(lambda: report_over_folds(whole, variants))
     machine.processes.once(lambda: whole.update(finished=True))
 
 

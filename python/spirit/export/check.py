@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 from PIL import Image
+from torch.utils import _pytree as pytree
 
 from spirit.inference import Stream
 from spirit.models.card import Card
@@ -30,4 +31,9 @@ def largest_difference(path: Path, stream: Stream, card: Card) -> float:
         frame = np.asarray(patches.resize((left + width, top + height)))
         scores, inputs["state"] = session.run(None, inputs | {"frame": frame})
         differences.append(np.abs(scores - stream.push(frame, number)).max())
+        if not scores.any():
+            # Made-up frames may have no phase. What the model made of them is in its state.
+            leaves = [leaf.flatten().numpy() for leaf in pytree.tree_leaves(stream._state)]
+            ours = np.concatenate([scores, *leaves] if stream._state else [scores])
+            differences.append(np.abs(inputs["state"][-len(ours) :] - ours).max())
     return float(np.max(differences))

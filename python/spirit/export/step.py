@@ -52,7 +52,7 @@ class Step(nn.Module):
             carried = _either(since_step == 0, stepped, carried)
             scores = carried[0]
         else:
-            scores = model.task.activate(output[0], model.task.level)
+            scores = model.scores(output[0])
         counters = [torch.ones_like(since_step), (since_step + 1) % model.card.samples_per_label]
         parts = [*counters, held[1:], *carried]
         return scores, torch.cat([part.flatten().float() for part in parts])
@@ -78,7 +78,7 @@ class Step(nn.Module):
             for before in (None, pytree.tree_unflatten(state, self.state_layout))
         )
         logits, *after = _either(started, later, first)
-        return [self.model.task.activate(logits[0], self.model.task.level), *after]
+        return [self.model.scores(logits[0]), *after]
 
     def _sequence_parts(self, feature: Tensor) -> list[Tensor]:
         """Take two steps, to learn the shapes of the sequence model's scores and state."""

@@ -91,15 +91,42 @@ def scores_of(model: Recogniser, outputs: Levels, device: Device) -> Levels:
         for level in model.head.outputs
     }
     if model.sequence:
-        scores["clip"] = scores[main]
-        scores[main] = activated(model, sequence_logits(model, outputs["feature"], device), main)
+        if model.card.head_is_trained:
+            scores["clip"] = scores[main]
+        scores[main] = sequence_scores(model, outputs["feature"], device)
     return scores
 
 
+def sequence_scores(model: Recogniser, features: NDArray[Any], device: Device) -> NDArray[Any]:
+    return model.scores(_finite(sequence_logits(model, features, device))).cpu().numpy()
+
+
+@torch.no_grad()
+def live_scores(model: Recogniser, features: NDArray[Any], device: Device) -> NDArray[np.float32]:
+    """Return what `Stream` would give for a recording's features [N, D]."""
+    assert model.sequence
+    rows, state = [], None
+    for feature in torch.tensor(features, device=device.place):
+        logits, state = model.sequence.eval().step(feature[None], state)
+        rows.append(logits)
+    return model.scores(_finite(torch.cat(rows))).cpu().numpy()
+
+
+@torch.no_grad()
+def unfamiliarity(model: Recogniser, outputs: Levels, device: Device) -> float:
+    if not model.sequence:
+        return 0
+    return model.sequence.unfamiliarity(torch.tensor(outputs["feature"], device=device.place))
+
+
 def activated(model: Recogniser, logits: torch.Tensor, level: str) -> NDArray[np.float32]:
+    return model.task.activate(_finite(logits), level).cpu().numpy()
+
+
+def _finite(logits: torch.Tensor) -> torch.Tensor:
     if not logits.isfinite().all():
         raise InputError("the model's scores are not finite: its weights diverged, or are damaged")
-    return model.task.activate(logits, level).cpu().numpy()
+    return logits
 
 
 def _clips_per_batch(model: Recogniser, runtime: Runtime) -> int:

@@ -101,7 +101,8 @@ def write_overlay(
                 lettering.draw(image, LAST_LINE, hiding.warning or HIDDEN)
             values = scores.values[_row_at(frames, number, scores)]
             best = np.argsort(-values, kind="stable")[: 1 if threshold is None else MAX_LINES]
-            for line, c in enumerate(best[values[best] >= (threshold or 0)]):
+            shown = best[values[best] >= threshold] if threshold else best[values[best] > 0]
+            for line, c in enumerate(shown):
                 lettering.draw(image, line, f"{values[c]:.2f}  {names[c]}")
             frame = av.VideoFrame.from_image(image)
             frame.pts, frame.time_base = k, Fraction(1, rate)

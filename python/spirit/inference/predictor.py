@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from spirit.cache.usage import session
+from spirit.datasets.clock import Seconds
 from spirit.datasets.joined import Source
 from spirit.datasets.sampling import Sampling
 from spirit.datasets.unlabelled import Given, one_recording
 from spirit.errors import InputError, log
 from spirit.inference.decoding import Stores, decoded_once
 from spirit.inference.inputs import folder_rate, open_input
-from spirit.inference.offline import clip_outputs, scores_of
+from spirit.inference.kept import Kept
+from spirit.inference.offline import (
+    Levels,
+    clip_outputs,
+    outputs_from_features,
+    scores_of,
+    unfamiliarity,
+)
+from spirit.inference.skimming import coarse_step, skimmed_features
+from spirit.loader import Frames
 from spirit.models.weights import load_model
 from spirit.predictions.scores import Scores
 from spirit.runs.ensembles import Ensemble
@@ -28,6 +40,8 @@ class Predictor:
         device: "auto" takes CUDA if there is one.
         precision: "auto" is bf16 on a GPU that has it, and otherwise fp32.
         trust_code: Run the user's code that the runs name, such as a head.
+        look_every: For `hmm-ensemble`: the seconds between its first, coarse looks at a video. By
+            default that follows from its briefest phase. With 1, it looks at every second.
 
     Attributes:
         task: What is predicted, such as "triplets" or "phases".
@@ -45,6 +59,7 @@ class Predictor:
         device: Literal["auto", "cpu", "cuda"] = "auto",
         precision: Literal["auto", "fp32", "bf16"] = "auto",
         trust_code: bool = False,
+        look_every: float | None = None,
     ) -> None:
         if not runs:
             raise InputError("a Predictor needs at least one run")
@@ -57,6 +72,8 @@ class Predictor:
             for weights in Ensemble.of([Path(run)]).weights
         ]
         self._ensemble.check([model.card for model in self._models])
+        self._kept = [Kept(model, self._device) for model in self._models]
+        self._look_every = look_every
         first, task = self._models[0].card, self._models[0].task
         self.task: str = task.name
         self.classes: list[str] = task.class_names(first.classes)
@@ -79,21 +96,39 @@ class Predictor:
             LoaderError: The recording, or one of its frames, cannot be decoded.
         """
         source = one_recording(path, join)
-        samplings = [Sampling.of(model.card) for model in self._models]
-        with decoded_once(source, samplings) as stores:
+        with decoded_once(source, self._samplings(source)) as stores:
             return self._predict(source, stores, folder_fps)
+
+    def _samplings(self, source: Source) -> list[Sampling]:
+        """Return what the models would decode all of a video for."""
+        return [
+            kept.sampling
+            for kept in self._kept
+            if source.is_file() and not (kept.model.skims or kept.has_outputs(source))
+        ]
 
     def _predict(self, source: Source, stores: Stores, folder_fps: float | None) -> Scores:
         """Read a model's samples from their store, if `stores` has one."""
-        members = []
+        members, strangest = [], 0.0
         folder_fps = folder_rate(source, self._models[0].card, folder_fps)
-        for model in reversed(self._models):
-            samples = stores.get(Sampling.of(model.card), source)
-            frames, seconds, numbers = open_input(samples, model.card, folder_fps)
-            outputs = clip_outputs(model, frames, seconds, self._device, self._runtime)
-            levels = scores_of(model, outputs, self._device)
-            members.append(levels[model.task.level])
+        # Features are small beside frames, so nothing is removed to make room for them.
+        with session.running(session.budget_gb or 0):
+            for kept in reversed(self._kept):
+                model = kept.model
+                samples = source if model.skims else stores.get(kept.sampling, source)
+                frames, seconds, numbers = open_input(samples, model.card, folder_fps)
+                outputs = self._outputs(kept, source, frames, seconds)
+                members.append(scores_of(model, outputs, self._device)[model.task.level])
+                strangest = max(strangest, unfamiliarity(model, outputs, self._device))
         if frames.ignored:
             log.warning("%s: files that are not frames were ignored (%d)", source, frames.ignored)
         values = self._ensemble.combine(members, model.task.is_exclusive)
-        return Scores(numbers, seconds, values, self.label_fps)
+        return Scores(numbers, seconds, values, self.label_fps, strangest)
+
+    def _outputs(self, kept: Kept, source: Source, frames: Frames, seconds: Seconds) -> Levels:
+        model, device, runtime = kept.model, self._device, self._runtime
+        if (step := coarse_step(model, frames, self._look_every)) > 1:
+            features = skimmed_features(kept, source, frames, step, runtime)
+            return outputs_from_features(model, features, device)
+        compute = partial(clip_outputs, model, frames, seconds, device, runtime)
+        return kept.outputs(source, frames, seconds, compute)

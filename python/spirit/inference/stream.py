@@ -30,7 +30,8 @@ class Stream:
     """Scores frames as they arrive, under the clip rule of training. Each is encoded once.
 
     Args:
-        run: A run folder or weights file. Its sequence model, if it has one, must be causal.
+        run: A run folder or weights file. Its sequence model, if it has one, must be causal,
+            or have a causal form, as `hmm-ensemble` has.
         device: "auto" takes CUDA if there is one.
         precision: "auto" is bf16 on a GPU that has it, and otherwise fp32.
         trust_code: Run the user's code that the run names, such as a head.
@@ -58,7 +59,7 @@ class Stream:
         model = load_model(weights_of(Path(run)), trust_for(run, trust_code))
         self._model = model.to(self._device.place)
         card = model.card
-        if not card.online:
+        if not card.can_stream:
             raise InputError(
                 f"{run}: a {card.sequence} needs the whole video; use a causal sequence.model"
             )
@@ -67,9 +68,8 @@ class Stream:
         self.fps: int = card.fps
         self.label_fps: int = card.label_fps
         self._step = card.samples_per_label
-        self._level = model.task.level
         index = torch.arange(len(card.offsets), device=self._device.place)[None]
-        output = "feature" if model.sequence else self._level
+        output = "feature" if model.sequence else model.task.level
         self._encode = Replayed(model.encode, self._device)
         self._decide = Replayed(
             lambda tokens: model.decide(tokens, index, bool(model.sequence))[output], self._device
@@ -178,5 +178,5 @@ class Stream:
         if self._model.sequence:
             with torch.no_grad():
                 logits, self._state = self._model.sequence.step(logits.float(), self._state)
-        self._scores = self._model.task.activate(logits[0], self._level).cpu().numpy()
+        self._scores = self._model.scores(logits[0]).cpu().numpy()
         self.seconds = number / self.fps

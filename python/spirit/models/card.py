@@ -19,6 +19,7 @@ from spirit.errors import InputError, first_line
 from spirit.files import check_format
 from spirit.models.migrations import migrate_card
 from spirit.plugins.trust import Trust
+from spirit.predictions.course import Course
 
 FORMAT, VERSION = "spirit-weights", 3
 
@@ -64,10 +65,15 @@ class Card(BaseModel):
     sequence_options: dict[str, Any] = {}
     # Whether a prediction depends on earlier frames alone.
     online: bool = True
+    # Whether its sequence model can also go by those alone, though its predictions do not.
+    streams: bool = False
+    head_is_trained: bool = True
     # The training set's frame numbering: its rate as a fraction, and its first number.
     numbering: tuple[Count, Count, int] = (1, 1, 0)
     # Training frames per class.
     train_counts: list[int] = []
+    # Of a sequence model's training videos, where a sample has one class.
+    course: Course | None = None
 
     @cached_property
     def classes(self) -> Classes:
@@ -76,6 +82,10 @@ class Card(BaseModel):
     @property
     def clock(self) -> Clock:
         return Clock(Fraction(*self.numbering[:2]), self.numbering[2])
+
+    @property
+    def can_stream(self) -> bool:
+        return self.online or self.streams
 
     @property
     def samples_per_label(self) -> int:

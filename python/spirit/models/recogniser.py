@@ -15,7 +15,7 @@ from spirit.models.card import Card
 from spirit.models.heads.base import Head, HeadContext, Outputs
 from spirit.models.layers import in_clips, mean_token
 from spirit.models.sequence.base import SequenceModel
-from spirit.models.tokens import OUTPUT, Tokeniser
+from spirit.models.tokens import OUTPUT, InstrumentTokeniser, Tokeniser
 from spirit.plugins.registries import HEADS, SEQUENCE_MODELS
 from spirit.tasks import task_named
 
@@ -37,7 +37,8 @@ class Recogniser(nn.Module):
         head = HEADS.find(card.model.head)
         options = parse_options(head.Options, card.model.head_options, "model.head_options")
         grid = getattr(options, "grid", head.grid)
-        if backbone.sees_clips and (grid, tuple(head.stages)) != (1, (OUTPUT,)):
+        needs_grid = head.reads_instruments or (grid, tuple(head.stages)) != (1, (OUTPUT,))
+        if backbone.sees_clips and needs_grid:
             raise InputError(
                 f"{card.model.backbone} gives no patch grid, which the head {card.model.head} needs"
             )
@@ -47,6 +48,8 @@ class Recogniser(nn.Module):
                 f"{card.model.backbone} takes evenly spaced frames, so no data.lookback"
             )
         self.tokeniser = Tokeniser(backbone, card.size, head.stages, grid, class_token)
+        if head.reads_instruments:
+            self.tokeniser = InstrumentTokeniser(backbone, card.size)
         context = HeadContext(
             classes=self.task.levels(card.classes, card.model.phase_head),
             main_level=self.task.level,
@@ -75,7 +78,10 @@ class Recogniser(nn.Module):
         self.feature_is_logits = kind.reads_logits
         self.sequence = sequence = kind(self.feature_width, classes, options)
         sequence.is_exclusive = self.task.is_exclusive
-        about = {"sequence_options": options.model_dump(mode="json"), "online": kind.causal}
+        if self.head.reads_instruments and not kind.reads_logits:
+            sequence.instrument_width = self.backbone.width
+        about = {"sequence_options": options.model_dump(mode="json")}
+        about |= {"online": kind.causal, "streams": kind.streams}
         self.card = self.card.model_copy(update={"sequence": name} | about)
         return sequence
 
@@ -91,6 +97,17 @@ class Recogniser(nn.Module):
         return self.sequence is not None or self.task.two_stage or self.backbone.sees_clips
 
     @property
+    def outputs_follow_from_feature(self) -> bool:
+        return self.gives_feature and self.head.classifies_mean_token and not self.feature_is_logits
+
+    @property
+    def skims(self) -> bool:
+        """Whether it can do with looking at some of a video's samples, each a frame on its own."""
+        is_by_frame = self.card.offsets == [0] and self.card.samples_per_label == 1
+        allows = self.sequence is not None and self.sequence.skims
+        return allows and is_by_frame and self.outputs_follow_from_feature
+
+    @property
     def fixed_tokens(self) -> bool:
         """Whether `frozen` already gives the tokens, which training then never changes."""
         return self.backbone.wholly_frozen and not self.backbone.sees_clips
@@ -99,7 +116,7 @@ class Recogniser(nn.Module):
     def frozen(self, pixels: Tensor) -> Tensor:
         """uint8 [U, H, W, 3] through the frozen blocks, which a teacher and a student share."""
         hidden = self.backbone.lower(pixels)
-        return self.tokeniser(hidden) if self.fixed_tokens else hidden
+        return self.tokeniser(hidden, pixels) if self.fixed_tokens else hidden
 
     def tokens(self, hidden: Tensor) -> Tensor:
         """Through the trainable blocks and pooling (Eq. 1): [U, N, D]."""
@@ -125,6 +142,12 @@ class Recogniser(nn.Module):
 
     def forward(self, hidden: Tensor, index: Tensor) -> Outputs:
         return self.decide(self.tokens(hidden), index)
+
+    def scores(self, logits: Tensor) -> Tensor:
+        """Turn the last output, which is the sequence model's if there is one, into scores."""
+        if self.sequence and self.sequence.gives_log_chances:
+            return logits.float().exp()
+        return self.task.activate(logits, self.task.level)
 
     def _check_logits(self, outputs: Outputs, clips: int) -> None:
         for level in self.head.outputs:

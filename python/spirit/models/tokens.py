@@ -7,7 +7,7 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d
+from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, interpolate
 
 from spirit.errors import InputError
 from spirit.models.backbones import Backbone
@@ -66,7 +66,7 @@ class Tokeniser:
             return "class token"
         return self.grid if self.stages == (OUTPUT,) else (self.grid, self.stages)
 
-    def __call__(self, hidden: Tensor) -> Tensor:
+    def __call__(self, hidden: Tensor, pixels: Tensor | None = None) -> Tensor:
         stages = [feature_map.flatten(2).mT for feature_map in self._pooled(hidden)]
         if len(stages) == 1:
             return stages[0]
@@ -97,3 +97,41 @@ class Tokeniser:
         pixels = torch.zeros(1, *size, 3, dtype=torch.uint8)
         maps = self._pooled(self.backbone.eval().lower(pixels))
         return [(m.shape[1], m.shape[2], m.shape[3]) for m in maps]
+
+
+class InstrumentTokeniser(Tokeniser):
+    """One token of twice the width: the mean of a frame's grey patches, and then its class token.
+
+    A backbone without a class token gives its mean patch instead. If some blocks are trained, the
+    pixels are gone by then, and all patches count alike: those blocks can learn where to look.
+    """
+
+    def __init__(self, backbone: Backbone, size: tuple[int, int]) -> None:
+        super().__init__(backbone, size, (OUTPUT,), 1)
+        backbone.appends_class_token = backbone.has_class_token
+        self.shapes = [(2 * backbone.width, 1, 1)]
+
+    @property
+    def form(self) -> object:
+        return "instruments", self.backbone.wholly_frozen
+
+    def __call__(self, hidden: Tensor, pixels: Tensor | None = None) -> Tensor:
+        grid, width = self.backbone.upper(hidden)[: len(hidden)].float(), self.backbone.width
+        own = grid[:, :width]
+        if pixels is not None:
+            weights = greyness(pixels, grid.shape[2:])
+            own = own * weights / weights.mean(dim=(2, 3), keepdim=True)
+        return torch.cat([own, grid[:, -width:]], dim=1).mean(dim=(2, 3))[:, None]
+
+
+def greyness(pixels: Tensor, grid: Sequence[int]) -> Tensor:
+    """uint8 [U, H, W, 3] -> [U, 1, rows, columns]: near 1 for a patch that is lit, and not red."""
+    colours, (rows, columns) = pixels.permute(0, 3, 1, 2).float(), grid
+    patch = max(colours.shape[2] // rows, 1), max(colours.shape[3] // columns, 1)
+    if colours.shape[2:] != (rows * patch[0], columns * patch[1]):
+        colours = interpolate(colours, (rows * patch[0], columns * patch[1]))
+    colours = avg_pool2d(colours, patch)
+    red, green = colours[:, :1], colours[:, 1:2]
+    is_lit = torch.sigmoid((colours.amax(dim=1, keepdim=True) - 30) / 5)
+    redness = ((red - green) / (red + green + 10)).clamp(min=0)
+    return is_lit * torch.exp(-redness / 0.05) + 1e-6

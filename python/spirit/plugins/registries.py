@@ -10,6 +10,7 @@ HEADS = Registry(
         "flat": "spirit.models.heads.flat:FlatHead",
         "peak": "spirit.models.heads.peak:PeakHead",
         "clip": "spirit.models.heads.clip:ClipHead",
+        "instruments": "spirit.models.heads.instruments:InstrumentHead",
         "linear": "spirit.models.heads.linear:LinearHead",
         "rdv": "spirit.models.heads.rendezvous.head:Rendezvous",
         "rit": "spirit.models.heads.rendezvous.head:RendezvousInTime",
@@ -30,6 +31,7 @@ SEQUENCE_MODELS = Registry(
     "spirit.models.sequence.base:SequenceModel",
     {
         "hmm": "spirit.models.sequence.hmm:OnlineHMM",
+        "hmm-ensemble": "spirit.models.sequence.hmm_ensemble.model:HMMEnsemble",
         "hmm-offline": "spirit.models.sequence.hmm:OfflineHMM",
         "unigru": "spirit.models.sequence.gru:UniGRU",
         "bigru": "spirit.models.sequence.gru:BiGRU",
@@ -40,6 +42,8 @@ SEQUENCE_MODELS = Registry(
         "transformer": "spirit.models.sequence.transformer:Transformer",
     },
 )
+# These are fitted in one go, to the features alone.
+HIDDEN_MARKOV_MODELS = ("hmm", "hmm-offline", "hmm-ensemble")
 # Published backbones are named as their libraries name them.
 BACKBONES = Registry("model.backbone", "spirit.models.backbones.custom:ImageEncoder", {})
 VIDEO_BACKBONES = ("i3d", "slowfast", "timesformer", "swin3d")

@@ -12,16 +12,17 @@ from spirit.errors import InputError
 from spirit.files import check_format, read_json, write_json
 
 FORMAT, VERSION = "spirit-origins", 1
+ORIGINS = ".origins"
 
 
-def _place(predictions: Path) -> Path:
+def origins_file(predictions: Path) -> Path:
     if predictions.is_dir():
-        return predictions / ".origins"
-    return predictions.with_name(f".{predictions.name}.origins")
+        return predictions / ORIGINS
+    return predictions.with_name(f".{predictions.name}{ORIGINS}")
 
 
 def _read(predictions: Path) -> dict[str, Any]:
-    if not (place := _place(predictions)).is_file():
+    if not (place := origins_file(predictions)).is_file():
         return {}
     check_format(place, content := read_json(place), FORMAT, VERSION)
     return content.get("videos", {})
@@ -34,7 +35,7 @@ def note_origins(predictions: Path, sources: Mapping[str, Source]) -> None:
         for id, source in sources.items()
         if source.is_file()
     }
-    write_json(_place(predictions), {"format": FORMAT, "version": VERSION, "videos": videos})
+    write_json(origins_file(predictions), {"format": FORMAT, "version": VERSION, "videos": videos})
 
 
 class Origins:

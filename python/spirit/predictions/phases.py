@@ -14,14 +14,16 @@ from spirit.datasets.classes import name_key
 from spirit.datasets.layout import label_files
 from spirit.datasets.readers.phase_file import ENDING, read_columns, read_phase_file
 from spirit.datasets.readers.phase_values import PhaseValues, Spelling
-from spirit.datasets.records import Classes, Integers
+from spirit.datasets.records import UNLABELLED, Classes, Integers
 from spirit.datasets.spreadsheet import tidied
 from spirit.errors import InputError, first_line, some
 from spirit.files import read_text, write_text
 from spirit.predictions.about import About, read_about, write_about
 from spirit.predictions.arrays import SUFFIXES, as_scores, read_array
-from spirit.predictions.scores import Prediction, Scores, format_rows
+from spirit.predictions.scores import Prediction, Scores, best_classes, format_rows
 from spirit.predictions.spreadsheets import csv_text
+
+NO_PHASE = "(none)"
 
 
 def _spelt(names: Sequence[str]) -> list[str]:
@@ -42,7 +44,8 @@ def write_phases(
         title, values = "Phase name", list(names)
     else:
         title, values = "Phase id", [str(id) for id in range(len(names))]
-    best = scores.values.argmax(axis=1)
+    # `UNLABELLED` picks the last.
+    values, best = [*values, NO_PHASE], best_classes(scores.values)
     labels = [f"{n}\t{values[id]}\n" for n, id in zip(numbers, best, strict=True)]
     write_text(folder / f"{video}{ENDING}", f"Frame\t{title}\n" + "".join(labels))
     mode = "online" if online else "offline"
@@ -85,6 +88,12 @@ def _read_ours(
     numbers, values, declared = read_columns(path, reader)
     scores = _scores_beside(path, numbers, written)
     spelt = _spelt(written)
+    has_none = np.equal(values, NO_PHASE)
+    if NO_PHASE in written:
+        has_none &= scores is not None and ~scores.any(axis=1)
+    elif has_none.any():
+        other = next((value for value in values if value != NO_PHASE), spelt[0])
+        values = [other if value == NO_PHASE else value for value in values]
     if spelling or declared or not set(values) <= set(spelt):
         phases = np.array(reader.ids(values, path, spelling or declared))
     elif len(set(spelt)) == len(spelt):
@@ -106,7 +115,7 @@ def _read_ours(
         columns = np.zeros((len(scores), len(names)))
         columns[:, renumbered] = scores
         scores = columns
-    return Prediction(path, numbers, scores, renumbered[phases])
+    return Prediction(path, numbers, scores, np.where(has_none, UNLABELLED, renumbered[phases]))
 
 
 def _scores_beside(

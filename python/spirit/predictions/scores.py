@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spirit.datasets.clock import Seconds, samples_at
-from spirit.datasets.records import Video
+from spirit.datasets.records import UNLABELLED, Video
 
 MAX_GAP_SECONDS = 30
 
@@ -21,14 +21,17 @@ class Scores:
     Attributes:
         numbers: int64 [N], ascending: the frames' numbers.
         seconds: [N]: their times; int64 at one prediction a second, and otherwise float64.
-        values: [N, C], from 0 to 1.
+        values: [N, C], from 0 to 1. A frame that belongs to no phase has all zeros.
         label_fps: Predictions per second.
+        unfamiliarity: How far its frames are from the training videos', where 1 is as far as a
+            new operation's usually are. It is 0 if the model does not measure that.
     """
 
     numbers: NDArray[np.int64]
     seconds: Seconds
     values: NDArray[np.floating]
     label_fps: int = 1
+    unfamiliarity: float = 0
 
     @property
     def samples(self) -> NDArray[np.int64]:
@@ -55,6 +58,11 @@ class Prediction:
 
     def __len__(self) -> int:
         return len(np.asarray(self.phases if self.scores is None else self.scores))
+
+
+def best_classes(values: NDArray[np.floating]) -> NDArray[np.int64]:
+    """Return each row's best class, or `UNLABELLED` where all its scores are 0."""
+    return np.where(values.any(axis=1), values.argmax(axis=1), UNLABELLED)
 
 
 def format_rows(values: NDArray[np.floating]) -> list[str]:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from spirit.files import replacing, write_text
-from spirit.predictions.scores import Scores, durations, format_rows, spans
+from spirit.predictions.scores import Scores, best_classes, durations, format_rows, spans
 
 # Without it, Excel takes UTF-8 for the local code page.
 BOM = "\ufeff"
@@ -68,7 +68,7 @@ class Segment:
 def segments(scores: Scores, threshold: float | None) -> list[Segment]:
     """Find where each class reaches `threshold` or, without one, is the best."""
     found = []
-    best = scores.values.argmax(axis=1)
+    best = best_classes(scores.values)
     starts, fps = scores.samples, scores.label_fps
     lengths = durations(starts, fps)
     ends = starts + lengths

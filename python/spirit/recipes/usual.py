@@ -7,7 +7,7 @@ from typing import Any
 
 from spirit.config.schema import Config
 from spirit.errors import InputError
-from spirit.plugins.registries import VIDEO_BACKBONES
+from spirit.plugins.registries import HIDDEN_MARKOV_MODELS, VIDEO_BACKBONES
 from spirit.tasks import task_named
 
 # A stage, as it would be written under `[[stages]]`.
@@ -48,10 +48,20 @@ def two_stage(config: Config) -> list[Table]:
     }
     if config.adapt.method == "none":
         return [{"name": "assembly", "objective": "unchanged", "train": last, "sequence": last}]
-    stages = [{"name": "classifier"} | classifiers[config.adapt.method]]
+    method = "frozen" if _features_are_fixed(config) else config.adapt.method
+    stages = [{"name": "classifier"} | classifiers[method]]
     if config.sequence.model != "none":
         stages.append({"name": "sequence", "objective": "sequence", "start": "classifier"})
     return stages
+
+
+def _features_are_fixed(config: Config) -> bool:
+    """Whether training the classifier would change nothing that the sequence model reads."""
+    head, sequence = task_named(config.task).head_for(config.model.head), config.sequence.model
+    if config.model.frozen_blocks != "all" or sequence in ("none", "blend"):
+        return False
+    # The paper's models are set beside their clip classifier, so that is still trained.
+    return head == "instruments" or (head == "clip" and sequence in HIDDEN_MARKOV_MODELS)
 
 
 def fast(config: Config) -> list[Table]:

@@ -4,7 +4,7 @@
 
 const NONE = -1;
 const NO_PREDICTION = 255;
-const STORED_VERSION = 1;
+const STORED_VERSION = 2;
 
 function inSeconds(samples, fps) {
   return Number((samples / fps).toFixed(6));
@@ -154,20 +154,24 @@ class Corrections {
   }
 
   load() {
-    let stored = { edits: [], done: 0, isSaved: false };
+    // Version 1 had no comments, and did not know what was watched.
+    let stored = { edits: [], done: 0, isSaved: false, comments: [], watched: [] };
     try {
-      stored = JSON.parse(localStorage.getItem(this.storageKey)) || stored;
+      stored = { ...stored, ...JSON.parse(localStorage.getItem(this.storageKey)) };
     } catch {
       this.cannotStore = true;
     }
-    ({ edits: this.edits, done: this.done, isSaved: this.isSaved } = stored);
+    ({ edits: this.edits, done: this.done, isSaved: this.isSaved, comments: this.comments } = stored);
+    this.watched = new Uint8Array(this.video.samples);
+    for (const [start, end] of stored.watched) this.watched.fill(1, start, end);
     this.replay();
   }
 
   store() {
-    const { edits, done, isSaved } = this;
+    const { edits, done, isSaved, comments } = this;
+    const watched = this.watchedRuns.map(({ start, end }) => [start, end]);
     try {
-      const stored = { version: STORED_VERSION, edits, done, isSaved };
+      const stored = { version: STORED_VERSION, edits, done, isSaved, comments, watched };
       localStorage.setItem(this.storageKey, JSON.stringify(stored));
       this.cannotStore = false;
     } catch {
@@ -175,12 +179,54 @@ class Corrections {
     }
   }
 
-  get hasUnsavedEdits() {
-    return this.edits.length > 0 && !this.isSaved;
+  get hasModel() {
+    return this.scores.size > 0 || Boolean(this.video.model);
   }
 
-  /** Return the CSV's lines. A row without a label says that someone found none there. */
-  csvRows() {
+  get hasWork() {
+    return this.edits.length > 0 || this.comments.length > 0;
+  }
+
+  get hasUnsavedEdits() {
+    return this.hasWork && !this.isSaved;
+  }
+
+  /** Take [sample, text] for each. */
+  setComments(comments) {
+    this.comments = comments.sort((a, b) => a[0] - b[0]);
+    this.isSaved = false;
+    this.store();
+  }
+
+  get watchedRuns() {
+    return runsOf(this.watched.length, (sample) => this.watched[sample]).filter((run) => run.value);
+  }
+
+  /** Note the samples whose frames have played. Seeking shows nothing of what it passes. */
+  noteWatched(played) {
+    const { fps } = this.review;
+    for (let k = 0; k < played.length; k++) {
+      this.watched.fill(1, Math.ceil(played.start(k) * fps - 0.5), Math.ceil(played.end(k) * fps));
+    }
+  }
+
+  /** Confirm every lane wherever the video was watched, as one edit. */
+  confirmWatched() {
+    // With no lane at all, one has to say that nothing was there.
+    if (!this.lanes.size) this.lane(0);
+    const paints = [...this.lanes].flatMap(([key, lane]) =>
+      this.watchedRuns.flatMap(({ start, end }) =>
+        runsOf(end - start, (k) => lane.ids[start + k]).map((run) => [key, start + run.start, start + run.end, run.value]),
+      ),
+    );
+    this.apply(paints);
+  }
+
+  /**
+   * Return the CSV's lines. A row without a label says that someone found none there.
+   * `reviewer` is null for a file without that column and the comments'.
+   */
+  csvRows(reviewer) {
     const { cells, columns, fps } = this.review;
     const noLabel = columns.map(() => '""').join(",");
     const rows = [];
@@ -196,12 +242,20 @@ class Corrections {
       const source = this.video.labels ? "label" : "model";
       rows.push({ start: 0, end: this.video.samples, id: NONE, source });
     }
+    for (const [sample, text] of this.comments) {
+      let row = rows.find(({ start, end }) => start <= sample && sample < end);
+      // A model's row without a label says nothing of the labels.
+      if (!row) rows.push((row = { start: sample, end: sample + 1, id: NONE, source: "model" }));
+      (row.comments ||= []).push(`${clockText(sample, fps)} ${text}`);
+    }
     rows.sort((a, b) => a.start - b.start || a.id - b.id);
-    return rows.map(({ start, end, id, source }) => {
+    return rows.map(({ start, end, id, source, comments = [] }) => {
       const score = source === "model" && id !== NONE ? this.meanScore(id, start, end) : null;
       const label = id === NONE ? noLabel : cells[id];
       const scoreCell = score === null ? "" : (score / 100).toFixed(2);
-      return [this.video.cell, inSeconds(start, fps), inSeconds(end, fps), label, source, scoreCell].join(",");
+      const isChecked = source === "confirmed" || source === "corrected" || comments.length > 0;
+      const notes = reviewer === null ? [] : [isChecked ? reviewer : "", comments.join("; ")].map(csvCell);
+      return [this.video.cell, inSeconds(start, fps), inSeconds(end, fps), label, source, scoreCell, ...notes].join(",");
     });
   }
 }

@@ -18,8 +18,10 @@ class Page {
     this.opened = new Map();
     this.timeline = new Timeline(this, byId("timeline"));
     document.body.classList.toggle("overlapping", !review.exclusive);
+    this.notes = new Notes(this);
     this.buildLists();
     this.listen();
+    this.notes.listen();
     const [place, time] = location.hash.slice(1).split("/").map(Number);
     this.open(location.hash && review.videos[place] ? place : review.opens, time || 0);
   }
@@ -30,6 +32,7 @@ class Page {
   }
 
   open(place, time = 0) {
+    this.keepWatched();
     this.place = place;
     this.corrections = this.correctionsOf(place);
     // The same recording may be on the page under another name too.
@@ -43,10 +46,22 @@ class Page {
     document.title = `${this.corrections.video.id} - Review`;
     byId("videos").value = place;
     byId("rank").textContent = "";
+    for (const id of ["next", "previous", "take-model", "scores-title"]) byId(id).hidden = !this.corrections.hasModel;
     this.timeline.build();
     this.timeline.show(0, Infinity);
     this.seek(time);
     this.refresh();
+  }
+
+  keepWatched() {
+    if (!this.corrections || !this.player.played.length) return;
+    this.corrections.noteWatched(this.player.played);
+    this.corrections.store();
+  }
+
+  /** Whether phases are being labelled from nothing. A label then starts at the moment on screen. */
+  get isMarkingStarts() {
+    return this.review.exclusive && !this.corrections.hasModel;
   }
 
   // Moving about.
@@ -71,7 +86,7 @@ class Page {
   /** Go to a time, and select the stretch that the lane `key` has there. */
   pick(key, time) {
     this.seek(time);
-    if (key === null) return this.deselect();
+    if (key === null || this.isMarkingStarts) return this.deselect();
     const { start, end, value } = this.corrections.lane(key).stretchAt(this.sample);
     if (value !== NONE || this.review.exclusive) this.select(key, start, end);
     else this.select(key, this.sample, Math.min(this.sample + NEW_STRETCH_SAMPLES, end));
@@ -92,6 +107,7 @@ class Page {
     const { selection, review, timeline } = this;
     const stretch = selection || (review.exclusive && { key: 0, ...this.corrections.lane(0).stretchAt(this.sample) });
     if (!stretch) return null;
+    if (!selection && this.isMarkingStarts) stretch.start = this.sample;
     const start = Math.max(stretch.start, Math.round(timeline.start));
     const end = Math.min(stretch.end, Math.round(timeline.start + timeline.length));
     const isCut = end - start < stretch.end - stretch.start;
@@ -116,7 +132,7 @@ class Page {
   }
 
   goToDoubt(direction) {
-    const { corrections, timeline } = this;
+    const { corrections } = this;
     const { doubts } = corrections.video;
     const isChecked = ([start, end, id]) =>
       !corrections.lane(corrections.laneOf(id)).checked.subarray(start, end).includes(0);
@@ -127,12 +143,16 @@ class Page {
       return;
     }
     const [start, end, id] = doubts[(this.rank = rank)];
-    const length = Math.max(120, 3 * (end - start));
-    timeline.show((start + end - length) / 2, length);
-    this.seek(start);
-    this.select(corrections.laneOf(id), start, end);
-    timeline.reveal(corrections.laneOf(id));
+    this.lookAt(corrections.laneOf(id), start, end);
     byId("rank").textContent = `${rank + 1} of ${doubts.length}`;
+  }
+
+  lookAt(key, start, end) {
+    const length = Math.max(120, 3 * (end - start));
+    this.timeline.show((start + end - length) / 2, length);
+    this.seek(start);
+    this.select(key, start, end);
+    this.timeline.reveal(key);
   }
 
   togglePlay() {
@@ -174,7 +194,7 @@ class Page {
     if (!this.target) return;
     const { start, end } = this.target;
     const isOff = !this.review.exclusive && this.covers(id, this.target);
-    this.selection &&= { key, start, end };
+    this.selection &&= this.isMarkingStarts ? null : { key, start, end };
     this.edit([[key, start, end, isOff ? NONE : id]]);
     this.timeline.reveal(key);
   }
@@ -231,9 +251,11 @@ class Page {
   }
 
   save(places, name) {
-    const saved = places.map((place) => this.correctionsOf(place));
-    const header = ["video", "start", "end", ...this.review.columns, "source", "score"].join(",");
-    const lines = [header, ...saved.flatMap((corrections) => corrections.csvRows())];
+    const all = places.map((place) => this.correctionsOf(place));
+    const saved = all.filter((corrections) => all.length === 1 || corrections.hasModel || corrections.hasWork);
+    const hasNotes = this.notes.reviewer || saved.some((corrections) => corrections.comments.length);
+    const header = ["video", "start", "end", ...this.review.columns, "source", "score", ...(hasNotes ? ["reviewer", "comment"] : [])];
+    const lines = [header.join(","), ...saved.flatMap((corrections) => corrections.csvRows(hasNotes ? this.notes.reviewer : null))];
     const link = document.createElement("a");
     // Without the byte-order mark, Excel takes UTF-8 for the local code page.
     link.href = URL.createObjectURL(new Blob(["\ufeff", lines.join("\n"), "\n"], { type: "text/csv" }));
@@ -249,13 +271,19 @@ class Page {
   // What is shown.
 
   buildLists() {
-    const { names, videos, exclusive } = this.review;
+    const { videos, exclusive } = this.review;
     byId("videos").append(...videos.map((video, place) => new Option(video.id, place)));
     byId("save-all").hidden = videos.length < 2;
-    byId("search").hidden = names.length <= SHORT_LIST;
     byId("classes-title").textContent = exclusive ? "Change the label to" : "Add or remove a label";
     byId("relabel").hidden = exclusive;
-    byId("relabel").append(new Option("Change the label to…", ""), ...names.map((name, id) => new Option(name, id)));
+    this.listClasses();
+  }
+
+  listClasses() {
+    const { names } = this.review;
+    byId("search").hidden = names.length <= SHORT_LIST;
+    byId("classes").replaceChildren();
+    byId("relabel").replaceChildren(new Option("Change the label to…", ""), ...names.map((name, id) => new Option(name, id)));
     this.classButtons = names.map((name, id) => {
       const button = element("button", "");
       const swatch = element("span", "swatch", id < 9 ? id + 1 : "");
@@ -273,16 +301,20 @@ class Page {
     const { done, edits } = corrections;
     byId("undo").disabled = done === 0;
     byId("redo").disabled = done === edits.length;
-    const start = corrections.video.labels ? "Starting from this video's labels" : `Starting from the predictions of ${corrections.video.model || "the model"}`;
+    let start = `Starting from the predictions of ${corrections.video.model || "the model"}`;
+    if (this.isMarkingStarts) start = "Play the video, and press a phase's number where it starts";
+    else if (!corrections.hasModel) start = "Click a label to add it at the moment on screen";
+    if (corrections.video.labels) start = "Starting from this video's labels";
     const count = `${done} ${done === 1 ? "edit" : "edits"}`;
     const place = corrections.isSaved ? "saved as CSV" : "kept in this browser, not yet saved as CSV";
-    byId("state").textContent = edits.length ? `${count}, ${place}` : start;
+    byId("state").textContent = corrections.hasWork ? `${count}, ${place}` : start;
     byId("videos").options[this.place].text = corrections.video.id + (corrections.hasUnsavedEdits ? " •" : "");
     let warning = "";
     if (this.cannotPlay) warning = "The video cannot be played. Keep index.html in its folder, beside the folder videos.";
     if (corrections.cannotStore) warning = "This browser cannot keep your work. Press Save CSV before you leave.";
     byId("warning").textContent = warning;
     byId("warning").hidden = !warning;
+    this.notes.show();
     this.timeline.draw();
     this.showSample();
   }
@@ -296,6 +328,9 @@ class Page {
     const { corrections, review, sample, target } = this;
     this.shownSample = sample;
     byId("clock").textContent = `${clockText(sample, review.fps)} / ${clockText(corrections.video.samples, review.fps)}`;
+    const watched = corrections.watched.reduce((sum, flag) => sum + flag, 0) / corrections.video.samples;
+    byId("confirm-watched").textContent = watched === 1 ? "Confirm the whole case" : `Confirm what I watched (${Math.floor(100 * watched)}%)`;
+    byId("confirm-watched").disabled = !watched;
     const present = [...corrections.lanes.values()].map((lane) => lane.ids[sample]).filter((id) => id !== NONE);
     const captions = present.slice(0, 8).map((id) => {
       const caption = element("div", "", review.names[id]);
@@ -351,6 +386,11 @@ class Page {
       previous: () => this.goToDoubt(-1),
       confirm: () => this.confirm(),
       "take-model": () => this.paintFrom((lane) => lane.predicted),
+      "confirm-watched": () => {
+        this.keepWatched();
+        this.corrections.confirmWatched();
+        this.refresh();
+      },
       clear: () => this.clear(),
       boundary: () => this.moveBoundaryHere(),
       split: () => this.split(),
@@ -388,10 +428,13 @@ class Page {
     this.listenToPlayer();
     // Another tab has this page open too.
     addEventListener("storage", () => {
+      this.notes.load();
+      this.listClasses();
       for (const corrections of this.opened.values()) corrections.load();
       this.refresh();
     });
     addEventListener("beforeunload", (event) => {
+      this.keepWatched();
       if ([...this.opened.values()].some((c) => c.cannotStore && c.hasUnsavedEdits)) event.preventDefault();
     });
   }
@@ -401,6 +444,7 @@ class Page {
     const follow = () => {
       if (player.paused) return;
       this.time = player.currentTime * this.review.fps;
+      this.corrections.noteWatched(player.played);
       // An edit made while watching should not go to a stretch that has long passed.
       if (this.review.exclusive && this.selection && this.time >= this.selection.end + 2 * this.review.fps) this.deselect();
       this.showMoment();
@@ -409,11 +453,14 @@ class Page {
     player.onclick = () => this.togglePlay();
     player.onplay = () => {
       byId("play").textContent = "Pause";
+      if (this.isMarkingStarts) this.deselect();
       follow();
     };
     player.onpause = player.onemptied = () => {
       byId("play").textContent = "Play";
       this.bookmark();
+      this.keepWatched();
+      this.showSample();
     };
     player.onerror = () => {
       this.cannotPlay = true;

@@ -20,6 +20,7 @@ from spirit.cache import digest
 from spirit.datasets.records import Classes
 from spirit.errors import InputError, log
 from spirit.files import check_format, write_text
+from spirit.predictions.doubts import Doubt
 from spirit.predictions.spreadsheets import csv_text
 from spirit.review import stretches
 from spirit.review.copies import Copy
@@ -27,7 +28,7 @@ from spirit.tasks import Task
 
 FORMAT, VERSION = "spirit-review", 2
 _HERE = Path(__file__).parent
-_SCRIPTS = ("corrections.js", "timeline.js", "page.js")
+_SCRIPTS = ("corrections.js", "timeline.js", "notes.js", "page.js")
 _STORED = re.compile(rf'content="{FORMAT} (\d+)".*?id="data">(.*?)</script>', re.DOTALL)
 _COPY = re.compile(r"videos/review-copy-[0-9a-f]+\.mp4")
 # A class whose score never reaches this is sent as zeros, which keeps the page small.
@@ -46,6 +47,7 @@ class Reviewed:
         values: [samples, C]: the scores, or NaN where there are none.
         labels: [samples, C]: what it is labelled with already, if anything.
         model: The name of the run that gave the scores.
+        doubt: Why to check it. The page lists the most doubted first.
     """
 
     id: str
@@ -54,6 +56,7 @@ class Reviewed:
     values: NDArray[np.floating]
     labels: NDArray[np.bool_] | None
     model: str = ""
+    doubt: Doubt | None = None
 
 
 class Page:
@@ -76,7 +79,7 @@ class Page:
         self.path = path
         self._threshold = threshold
         self._overwrite = overwrite
-        self._first_added: str | None = None
+        self._added: set[str] = set()
         columns, cells = task.segment_cells(classes)
         names = task.class_names(classes)
         self._classes = {
@@ -104,8 +107,9 @@ class Page:
             videos[places[0]] = new
         else:
             videos.append(new)
-        self._first_added = self._first_added or video.id
-        data["opens"] = [other["id"] for other in videos].index(self._first_added)
+        self._added.add(video.id)
+        videos.sort(key=lambda other: -other["doubt"])
+        data["opens"] = next(k for k, other in enumerate(videos) if other["id"] in self._added)
         _write(self.path, data)
         # Patient images that no page shows would be forgotten here.
         for copy in outdated - {other["copy"] for other in videos}:
@@ -146,6 +150,7 @@ class Page:
         for video in data["videos"]:
             video["samples"] = video.pop("seconds", video.get("samples"))
         usual = {"threshold": data.pop("threshold", None), "hidden": [], "warning": _NEVER_HIDDEN}
+        usual |= {"doubt": 0, "reasons": []}
         data["videos"] = [usual | {"name": video["id"]} | video for video in data["videos"]]
         return data
 
@@ -182,7 +187,14 @@ def _video(video: Reviewed, threshold: float | None) -> dict[str, Any]:
     flags = stretches.predicted(video.values, threshold)
     kept = np.flatnonzero(flags.any(axis=0) | (video.values >= _LEAST_SCORE).any(axis=0))
     percent = np.nan_to_num(np.rint(100 * video.values), nan=_NO_PREDICTION).astype(np.uint8)
+    doubt = video.doubt or Doubt(0, [])
+    # What is wrong with the case as a whole comes first, however sure the model is there.
+    places = [
+        (r.start, r.end, int(flags[r.start].argmax())) for r in doubt.reasons if r.start < r.end
+    ]
     return {
+        "doubt": doubt.value,
+        "reasons": [(reason.text, reason.start, reason.end) for reason in doubt.reasons],
         "id": video.id,
         "cell": _as_csv([video.id]),
         "name": video.id,
@@ -194,6 +206,6 @@ def _video(video: Reviewed, threshold: float | None) -> dict[str, Any]:
         "samples": len(flags),
         "predicted": stretches.stretches(flags),
         "labels": None if video.labels is None else stretches.stretches(video.labels),
-        "doubts": stretches.doubts(video.values, threshold),
+        "doubts": list(dict.fromkeys([*places, *stretches.doubts(video.values, threshold)])),
         "scores": {int(id): base64.b64encode(percent[:, id].tobytes()).decode() for id in kept},
     }

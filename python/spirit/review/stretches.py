@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 
 from spirit.datasets.records import Integers
-from spirit.predictions.scores import Scores, durations
+from spirit.predictions.scores import Scores, best_classes, durations
 
 # Below this certainty, averaged over a few samples, part of a stretch is a doubt of its own.
 SURE = 0.8
@@ -43,7 +43,7 @@ def predicted(values: NDArray[np.floating], threshold: float | None) -> NDArray[
     """Flag the classes that reach `threshold` or, without one, the best."""
     if threshold is not None:
         return values >= threshold
-    return (values.argmax(axis=1)[:, None] == np.arange(values.shape[1])) & ~np.isnan(values)
+    return (best_classes(values)[:, None] == np.arange(values.shape[1])) & ~np.isnan(values)
 
 
 def stretches(flags: NDArray[np.bool_]) -> list[Stretch]:

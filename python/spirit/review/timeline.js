@@ -60,10 +60,12 @@ class Timeline {
       };
       this.addRow(rows, "editable", "Your version", 44, (pen) => this.drawLane(pen, 0), 0);
       if (lane.labels) addFixed("labels", "Labels", lane.labels);
-      addFixed("model", "Model", lane.predicted);
-      addCertainty(rows);
+      if (corrections.hasModel) {
+        addFixed("model", "Model", lane.predicted);
+        addCertainty(rows);
+      }
     } else {
-      addCertainty(rulers);
+      if (corrections.hasModel) addCertainty(rulers);
       rows.style.height = `${39 * this.laneCount}px`;
       for (const key of [...corrections.lanes.keys()].sort((a, b) => a - b)) {
         this.addRow(rows, "editable", review.names[key], 36, (pen) => this.drawClass(pen, key), key);

@@ -57,10 +57,17 @@ class Ensemble:
     def combine(
         self, scores: Sequence[NDArray[np.float32]], exclusive: bool
     ) -> NDArray[np.float32]:
-        """Average the members' [N, C] scores. `exclusive` ones sum to 1 in each row."""
+        """Average the members' [N, C] scores. `exclusive` ones sum to 1 in each row.
+
+        A row is all zeros, which is no class, where that holds for most members.
+        """
+        having = np.any(scores, axis=2).mean(axis=0, dtype=np.float32)[:, None] if exclusive else 1
         if self.average == "scores" or len(scores) == 1:
-            return np.mean(scores, axis=0)
+            scale = np.where(having >= 0.5, 1 / np.maximum(having, 0.5), 0)
+            return np.mean(scores, axis=0) * scale.astype(np.float32)
         bounded = np.clip(np.array(scores, np.float64), *_EXTREMES)
         if exclusive:
-            return softmax(np.log(bounded).mean(axis=0), axis=1).astype(np.float32)
+            return (softmax(np.log(bounded).mean(axis=0), axis=1) * (having >= 0.5)).astype(
+                np.float32
+            )
         return expit(logit(bounded).mean(axis=0)).astype(np.float32)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -14,7 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from spirit.cache import FEATURES, cache_folder, digest, entries
+from spirit.cache import digest, entries
 from spirit.cache.usage import make_room, session
 from spirit.datasets import stores
 from spirit.datasets.joined import parts_of
@@ -22,9 +21,9 @@ from spirit.datasets.records import Integers, Video
 from spirit.datasets.sampling import Recording, Sampling, recording_key, source_of
 from spirit.errors import InputError, counted, log
 from spirit.inference.encoding import encode_frames
+from spirit.inference.kept import Kept
 from spirit.inference.offline import clip_outputs
 from spirit.models.recogniser import Recogniser
-from spirit.plugins import code_identity
 from spirit.runtime.machine import Machine
 from spirit.runtime.progress import progress
 
@@ -33,32 +32,15 @@ class TokensNotFinite(InputError):
     """A backbone's tokens overflow the type in which they are stored."""
 
 
-def _checksum(module: torch.nn.Module) -> str:
-    weights = hashlib.sha256()
-    for tensor in module.state_dict().values():
-        weights.update(tensor.cpu().contiguous().numpy())
-    return weights.hexdigest()
-
-
 class FeatureCache:
-    """One backbone's folder. It is named after the weights, so other weights never meet it."""
+    """The tokens and features of a dataset's videos, in their backbone's folder."""
 
     def __init__(self, model: Recogniser, machine: Machine) -> None:
         self.model = model
         self.machine = machine
         self.sampling = Sampling.of(model.card)
-        architecture = model.card.with_code(code_identity).architecture
-        name = digest(
-            _checksum(model.backbone), (architecture.model_dump(), machine.device.precision)
-        )
-        # What else the clips' features depend on, unless they are the backbone's mean token.
-        self._head: list[object] = []
-        if model.head.feature_width or model.feature_is_logits:
-            parts = model.card.with_code(code_identity).model.model_dump()
-            self._head = [_checksum(model.head), parts, model.feature_is_logits]
-        elif model.tokeniser.form != 1:
-            self._head = [model.tokeniser.form]
-        self.folder = cache_folder() / FEATURES / name
+        self.kept = Kept(model, machine.device)
+        self.folder = self.kept.folder
 
     def tokens(self, recordings: Sequence[Recording]) -> list[Path]:
         """Encode every frame, and return a file of [frames, N, D] for each recording."""
@@ -185,9 +167,7 @@ class FeatureCache:
         return size
 
     def _feature_paths(self, key: str) -> tuple[Path, Path]:
-        card = self.model.card
-        form = [card.size, card.label_fps, card.fps, card.clip_len, card.stride, *card.lookback]
-        name = digest(key, form, *self._head)
+        name = self.kept.name(key)
         return self.folder / f"{name}.seconds.npy", self.folder / f"{name}.clips.npy"
 
     def _find_features(self, key: str) -> tuple[Path, Path] | None:

@@ -22,6 +22,7 @@ _PEOPLE: dict[str, Maker] = dict.fromkeys(
     ("person", "human", "manual", "expert", "label", "confirmed", "corrected"), "person"
 )
 _COLUMNS = ("video", "start", "end", "source")
+_NOTES = ("duration", "score", "reviewer", "comment")
 _SCORES = ("score", "confidence", "probability")
 _SCORE = re.compile(r"0([.,]\d+)?|1([.,]0+)?|\d([.,]\d+)?e-\d+")
 
@@ -32,7 +33,7 @@ def review_places(sheet: Sheet) -> dict[str, int]:
     A file of `spirit predict --segments` is a review in which nothing has been checked.
     """
     keys = [header_key(cell) for cell in sheet.header]
-    places = {key: keys.index(key) for key in (*_COLUMNS, "duration", "score") if key in keys}
+    places = {key: keys.index(key) for key in (*_COLUMNS, *_NOTES) if key in keys}
     if keys[:4] == ["video", "start", "end", "duration"] and keys[-1] == "score":
         return places if _holds_scores(sheet, places["score"]) else {}
     if not all(keys.count(column) == 1 for column in _COLUMNS):

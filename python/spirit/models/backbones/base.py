@@ -23,6 +23,7 @@ class Backbone(nn.Module):
 
     Attributes:
         gives_class_token: If set, the grid is 1 x 1, and holds the class token.
+        appends_class_token: If set, the class token follows each patch's own channels.
     """
 
     width: int
@@ -30,6 +31,7 @@ class Backbone(nn.Module):
     std: Tensor
     sees_clips = False
     gives_class_token = False
+    appends_class_token = False
 
     def __init__(
         self, net: nn.Module, blocks: Sequence[nn.Module], architecture: Architecture
@@ -63,7 +65,10 @@ class Backbone(nn.Module):
         """[U, N, D], of which the patches come last and any class token first -> [U, D, h, w]."""
         if self.gives_class_token and tokens.shape[1] > rows * columns:
             return tokens[:, 0, :, None, None]
-        return tokens[:, -rows * columns :].mT.unflatten(2, (rows, columns))
+        patches = tokens[:, -rows * columns :]
+        if self.appends_class_token and tokens.shape[1] > rows * columns:
+            patches = torch.cat([patches, tokens[:, :1].expand_as(patches)], dim=2)
+        return patches.mT.unflatten(2, (rows, columns))
 
     @property
     def wholly_frozen(self) -> bool:

@@ -54,6 +54,7 @@ class Head(nn.Module):
             than one, `feature_maps` unpacks them.
         classifies_mean_token: Whether `classify_token` gives the same logits as `forward`.
         has_class_queries: Whether `spirit predict --attention` can draw where it looks.
+        reads_instruments: Whether its one token is the grey patches' mean and the class token.
         memory_advice: What to try if `bytes_per_clip` is more than the machine has.
         outputs: The levels that `forward` gives logits for; by default all.
         feature_width: The width of the output `feature`, if `forward` returns one for a sequence
@@ -65,6 +66,7 @@ class Head(nn.Module):
     stages: ClassVar[tuple[int, ...]] = (-1,)
     classifies_mean_token: ClassVar[bool] = False
     has_class_queries: ClassVar[bool] = False
+    reads_instruments: ClassVar[bool] = False
     memory_advice: ClassVar[str] = ""
 
     def __init__(self, context: HeadContext, options: Any) -> None:

@@ -40,6 +40,10 @@ class SequenceModel(nn.Module):
     Attributes:
         Options: What the config may set in `sequence.options`.
         causal: Whether each second's output depends on that second and earlier ones alone.
+        streams: Whether `step` works though it is not causal. It then gives other outputs.
+        skims: Whether a long video's features may be those of the nearest frame that was looked at.
+        gives_log_chances: Whether its scores are its outputs' exponentials. All may then be 0.
+        instrument_width: How many of the features' first entries describe instruments alone.
         needs_one_class: Whether it is only for tasks with one class a second, such as phases.
         takes_steps: False if `prepare` fits the whole model, and no gradient step follows.
         reads_logits: Whether its features are the head's logits for the task's classes.
@@ -48,10 +52,14 @@ class SequenceModel(nn.Module):
 
     Options: ClassVar[type[declared.Options]] = declared.Options
     causal: ClassVar[bool] = True
+    streams: ClassVar[bool] = False
+    skims: ClassVar[bool] = False
+    gives_log_chances: ClassVar[bool] = False
     needs_one_class: ClassVar[bool] = False
     takes_steps: ClassVar[bool] = True
     reads_logits: ClassVar[bool] = False
     is_exclusive = True
+    instrument_width = 0
     mean: Tensor
     scale: Tensor
 
@@ -106,6 +114,10 @@ class SequenceModel(nn.Module):
             labels: Under the task's level, class ids [N] or flags [N, C].
         """
         return {}
+
+    def unfamiliarity(self, features: Tensor) -> float:
+        """Return `Scores.unfamiliarity` for a whole video [L, D]."""
+        return 0
 
     def step(self, feature: Tensor, state: Any) -> tuple[Tensor, Any]:
         """One more second [B, D] -> its logits [B, C], and the state for the next."""

@@ -28,9 +28,11 @@ from spirit.models.sequence.logistic import fit_logistic
 PLAIN_SCALE = 0.3
 # Seconds of each phase of each video that the classifier is fitted to. Neighbours add little.
 SECONDS_PER_PHASE = 128
+# With many videos and phases it is fewer, so that all together fit in memory.
+MOST_SECONDS = 60_000
 # The evidence's weight is one of these: the best on training videos that are held out in turn.
 EVIDENCE_WEIGHTS = 2 ** torch.arange(-8, 4.5, 0.5)
-HELD_OUT_FOLDS = 5
+HELD_OUT_FOLDS, SCORED_PER_FOLD = 5, 8
 
 
 def _balanced_shares(videos: Sequence[Integers]) -> Tensor:
@@ -40,12 +42,12 @@ def _balanced_shares(videos: Sequence[Integers]) -> Tensor:
     return torch.from_numpy(shares / shares.sum()).float()
 
 
-def _evenly_spaced(phases: Integers) -> Integers:
-    """Return up to `SECONDS_PER_PHASE` seconds of each phase of a video."""
+def _evenly_spaced(phases: Integers, most: int) -> Integers:
+    """Return up to `most` seconds of each phase of a video."""
     chosen = []
     for phase in np.unique(phases[phases != UNLABELLED]):
         seconds = np.flatnonzero(phases == phase)
-        places = np.linspace(0, len(seconds) - 1, min(len(seconds), SECONDS_PER_PHASE))
+        places = np.linspace(0, len(seconds) - 1, min(len(seconds), most))
         chosen.append(seconds[places.round().astype(int)])
     return np.concatenate(chosen)
 
@@ -120,9 +122,10 @@ class OnlineHMM(SequenceModel):
         super().prepare(features, targets)
         device = self.mean.device
         self.cpu()
-        samples = []
+        samples, shown = [], sum(len(np.unique(ids[ids != UNLABELLED])) for ids in targets)
+        most = min(max(MOST_SECONDS // shown, 3), SECONDS_PER_PHASE)
         for video, phases in zip(features, targets, strict=True):
-            seconds = _evenly_spaced(phases)
+            seconds = _evenly_spaced(phases, most)
             samples.append((self._inputs(torch.tensor(video)[None])[0, seconds], phases[seconds]))
         # A video's seconds are much alike, so it is videos that outweigh the penalty.
         penalty = self.options.penalty * len(self.mean) / len(features)
@@ -142,7 +145,7 @@ class OnlineHMM(SequenceModel):
                 held_out = everything[fold::HELD_OUT_FOLDS]
                 # A lone video has to be scored by a model that has seen it.
                 fit([k for k in everything if k not in held_out] or held_out)
-                for k in held_out:
+                for k in held_out[:SCORED_PER_FOLD]:
                     errors += self._errors_by_weight(features[k], targets[k])
             weight = float(EVIDENCE_WEIGHTS[errors.argmin()])
             log.info("The evidence of one second has the weight %.3g", weight)

@@ -46,8 +46,9 @@ class Phases(Task):
     ) -> Results:
         names, tolerance = classes.phases, rules.tolerance
         results = phase_results(pairs, names, tolerance=tolerance, train_counts=train_counts)
-        if "clip" in pairs[0].heads:
-            results["clip_classifier"] = other_output_results(pairs, "clip", names, tolerance)
+        for key, level in (("clip_classifier", "clip"), ("live", "live")):
+            if level in pairs[0].heads:
+                results[key] = other_output_results(pairs, level, names, tolerance)
         return results
 
     def reads(self, path: Path) -> bool:

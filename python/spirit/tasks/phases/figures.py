@@ -28,7 +28,7 @@ def phase_ribbons(pair: Pair, names: Sequence[str]) -> Figure:
     ribbons = []
     for ids in (pair.video.ids("phase"), np.asarray(pair.phases)):
         shares, minutes = time_columns(pair, ids[:, None] == np.arange(len(names)))
-        ribbons.append(np.where(np.isnan(shares[0]), np.nan, shares.argmax(axis=0)))
+        ribbons.append(np.where(np.nansum(shares, axis=0) == 0, np.nan, shares.argmax(axis=0)))
     scale: Any = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(names) - 0.5}
     axes.imshow(
         ribbons, aspect="auto", interpolation="nearest", extent=(*minutes, 1.5, -0.5), **scale
@@ -49,7 +49,8 @@ def phase_legend(names: Sequence[str]) -> Figure:
 def confusion_matrix(results: Results, names: Sequence[str]) -> Figure:
     counts = np.array(results["confusion"])
     names = [short(name) for name in names]
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    frames = counts.sum(axis=1) + results.get("no_phase", 0)
+    shares = counts / np.maximum(frames, 1)[:, None]
     figure = Figure(figsize=(min(2 + 0.35 * len(names), 14),) * 2)
     axes = figure.subplots()
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)

@@ -12,6 +12,9 @@ from spirit.evaluation import metrics
 from spirit.evaluation.intervals import score_interval
 from spirit.evaluation.metrics import Flags, Floats, average_precision, mean, nested, overall
 from spirit.evaluation.pairs import Pair
+from spirit.predictions.course import stretches_of
+from spirit.predictions.scores import best_classes
+from spirit.tasks.phases.timing import Timing
 
 PER_PHASE = ("precision", "recall", "jaccard", "f1")
 # The least intersection over union, in percent, at which a predicted segment is right.
@@ -38,20 +41,14 @@ def relax(truth: Integers, predicted: Integers, times: Floats, tolerance: float)
     return relaxed
 
 
-def _segments(ids: Integers) -> tuple[Integers, Integers, Integers]:
-    """Return the phase, first row and end of each stretch of one phase."""
-    starts = np.flatnonzero(np.append(True, np.diff(ids) != 0))
-    return ids[starts], starts, np.append(starts[1:], len(ids))
-
-
 def segment_f1(truth: Integers, predicted: Integers) -> Floats:
     """Return the F1 of segments at each of `SEGMENT_OVERLAPS` (Lea et al., 2017).
 
     A predicted segment points to the true one of its phase that it overlaps best. Each true
     segment is found once, and any other that points to it is a false alarm.
     """
-    phases, starts, ends = _segments(truth)
-    said = list(zip(*_segments(predicted), strict=True))
+    phases, starts, ends = stretches_of(truth)
+    said = list(zip(*stretches_of(predicted), strict=True))
     found = np.zeros((len(phases), len(SEGMENT_OVERLAPS)), bool)
     for phase, start, end in said:
         met = slice(np.searchsorted(ends, start, "right"), np.searchsorted(starts, end))
@@ -64,7 +61,7 @@ def segment_f1(truth: Integers, predicted: Integers) -> Floats:
 
 def edit_score(truth: Integers, predicted: Integers) -> float:
     """Return 1 - the Levenshtein distance between the orders of segments, over the longer's."""
-    short, long = sorted((_segments(ids)[0] for ids in (truth, predicted)), key=len)
+    short, long = sorted((stretches_of(ids)[0] for ids in (truth, predicted)), key=len)
     row = steps = np.arange(len(long) + 1)
     for k, phase in enumerate(short, 1):
         row = np.append(k, np.minimum(row[1:] + 1, row[:-1] + (long != phase)))
@@ -74,7 +71,7 @@ def edit_score(truth: Integers, predicted: Integers) -> float:
 
 def _from_confusion(confusion: Integers, found: Flags) -> dict[str, Floats]:
     hits = np.diagonal(confusion, axis1=-2, axis2=-1).astype(float)
-    scores = metrics.overlap_scores(hits, confusion.sum(axis=-1), confusion.sum(axis=-2))
+    scores = metrics.overlap_scores(hits, confusion.sum(axis=-1), confusion.sum(axis=-2)[..., :-1])
     # Forgiven frames alone would give a precision of 1 to a phase that was never found.
     for metric in ("precision", "f1"):
         scores[metric] = np.where(found | np.isnan(scores[metric]), scores[metric], 0)
@@ -82,7 +79,9 @@ def _from_confusion(confusion: Integers, found: Flags) -> dict[str, Floats]:
 
 
 def _confusion(truth: Integers, predicted: Integers, count: int) -> Integers:
-    return np.bincount(truth * count + predicted, minlength=count**2).reshape(count, count)
+    """Return [true, predicted], with a last column for no phase."""
+    cells = truth * (count + 1) + predicted % (count + 1)
+    return np.bincount(cells, minlength=count * (count + 1)).reshape(count, -1)
 
 
 def video_scores(
@@ -103,7 +102,7 @@ def video_scores(
         if tolerance:
             times = pair.video.numbers / float(pair.video.clock.rate)
             relaxed = relax(truth, predicted, times, tolerance)
-        found.append(np.bincount(predicted[relaxed == truth], minlength=count) > 0)
+        found.append(np.isin(range(count), predicted[relaxed == truth]))
         confusions.append(_confusion(truth, relaxed, count))
     confusion = np.array(confusions)
     accuracy = np.trace(confusion, axis1=1, axis2=2) / confusion.sum(axis=(1, 2))
@@ -134,7 +133,8 @@ def phase_results(
     """Score videos. The commonest phase is that of `train_counts`, or else of these videos."""
     count = len(names)
     table, total, found = video_scores(pairs, count, tolerance)
-    predicted = np.bincount(np.concatenate([np.asarray(p.phases) for p in pairs]), minlength=count)
+    predicted = np.isin(range(count), np.concatenate([np.asarray(p.phases) for p in pairs]))
+    timing = Timing.of(pairs, count)
     frames = total.sum(axis=1)
     pooled = {"accuracy": np.trace(total) / total.sum(), "map": None}
     pooled |= {name: mean(values) for name, values in _from_confusion(total, found).items()}
@@ -146,7 +146,8 @@ def phase_results(
         pooled["map"] = mean(average_precision(np.concatenate(hot), np.concatenate(scores)))
 
     def summary(rows: list[int] | slice) -> dict[str, Any]:
-        return nested({name: overall(values[rows]) for name, values in table.items()})
+        means = nested({name: overall(values[rows]) for name, values in table.items()})
+        return means | timing.of_videos(rows)
 
     per_phase = {name: mean(table[name], axis=0) for name in (*PER_PHASE, "map")}
     centres = metrics.centre_rows([pair.centre for pair in pairs])
@@ -166,10 +167,13 @@ def phase_results(
             name: {"videos": len(rows)} | summary(rows) for name, rows in centres.items()
         },
         "by_class": [
-            {"name": name, "frames": frames[k]} | {m: per_phase[m][k] for m in per_phase}
+            {"name": name, "frames": frames[k]}
+            | {m: per_phase[m][k] for m in per_phase}
+            | timing.of_phase(k)
             for k, name in enumerate(names)
         ],
-        "confusion": total,
+        "confusion": total[:, :-1],
+        "no_phase": total[:, -1],
         "never_predicted": [name for k, name in enumerate(names) if frames[k] and not predicted[k]],
         "commonest_phase": _commonest_phase(
             pairs, names, train_counts if any(train_counts) else frames.tolist(), tolerance
@@ -186,8 +190,8 @@ def other_output_results(
     for pair in pairs:
         if (known := pair.video.ids("phase") >= 0).any():
             scores = pair.heads[level][known]
-            labelled.append(Pair(pair.video.rows(known), scores, scores.argmax(axis=1)))
+            labelled.append(Pair(pair.video.rows(known), scores, best_classes(scores)))
     if not labelled:
         return None
     results = phase_results(labelled, names, tolerance=tolerance)
-    return {key: results[key] for key in results["interval"]}
+    return {key: results[key] for key in (*results["interval"], "duration_error", "boundary_error")}

@@ -14,7 +14,7 @@ from spirit.evaluation.presentation import (
     interval_rows,
     score_row,
 )
-from spirit.evaluation.tables import Table
+from spirit.evaluation.tables import Cell, Score, Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,7 +31,29 @@ PHASE_TITLES = {
     "segment_f1.10": "F1@10",
     "segment_f1.25": "F1@25",
     "segment_f1.50": "F1@50",
+    "duration_error": "Duration error",
 }
+
+
+def _timing_table(results: Results) -> Table:
+    def seconds(value: float | None) -> str:
+        return "n/a" if value is None else f"{value:.3g}" if value < 1000 else f"{value:.0f}"
+
+    rows: list[list[Cell]] = [
+        [
+            row["name"],
+            *(
+                Score(row[key])
+                for key in ("duration_error", "mean_duration_error", "duration_bias")
+            ),
+            *(seconds(row[key]) for key in ("start_error", "end_error")),
+            f"{row['missed']} of {row['videos']}",
+        ]
+        for row in results["by_class"]
+        if row["videos"]
+    ]
+    header = ["Phase", "Duration, median %", "Mean %", "Bias %", "Start, s", "End, s", "Missed"]
+    return Table("Errors of each phase's duration and boundaries, over videos", header, rows)
 
 
 class PhasePresentation(Presentation):
@@ -51,11 +73,14 @@ class PhasePresentation(Presentation):
             *interval_rows(results["interval"], keys),
         ]
         rows.append(score_row("Pooled frames", results["pooled"], keys))
+        if live := results.get("live"):
+            rows.append(score_row("Live, from the past alone", live, keys))
         if clip := results.get("clip_classifier"):
             rows.append(score_row("Clip classifier alone", clip, keys))
         if commonest := results.get("commonest_phase"):
             rows.append(score_row("Always the commonest phase", commonest, keys))
-        return [Table("", ["%", *keys.values()], rows)]
+        tables = [Table("", ["%", *keys.values()], rows)]
+        return [*tables, _timing_table(results)] if "boundary_error" in results else tables
 
     def class_table(self, results: Results) -> Table:
         keys = {key: title for key, title in self.metrics.items() if key in results["by_class"][0]}

@@ -23,6 +23,7 @@ from spirit.losses.base import Loss, own_losses, scalar
 from spirit.losses.create import create_loss, loss_of
 from spirit.models.recogniser import Recogniser
 from spirit.plugins.registries import SEQUENCE_MODELS
+from spirit.predictions.course import Course
 from spirit.runtime.devices import Arrays, Tensors
 from spirit.tasks import task_named
 from spirit.tasks.corpus import Corpus
@@ -103,6 +104,9 @@ class WholeVideos(Objective):
         self.steps = -(-len(self.training) // self.train.batch_size)
         features = [np.load(example.features, "r") for example in self.training]
         model.sequence.prepare(features, [example.targets for example in self.training])
+        if model.task.is_exclusive:
+            classes = len(model.task.class_names(model.card.classes))
+            model.card.course = Course.of([example.targets for example in self.training], classes)
         if not model.sequence.takes_steps:
             model.sequence.requires_grad_(False)
 

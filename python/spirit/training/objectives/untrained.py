@@ -15,7 +15,14 @@ from spirit.training.objectives.base import Objective
 class Untrained(Objective):
     """Only builds the model, as for a later stage to put a sequence model on."""
 
+    reads = ("model.", "train.init", "train.seed")
     learns_from_clips = False
+
+    @classmethod
+    def create_model(cls, corpus: Corpus, start: Recogniser | None) -> Recogniser:
+        model = super().create_model(corpus, start)
+        model.card.head_is_trained = bool(start and start.card.head_is_trained)
+        return model
 
 
 class Unchanged(Objective):

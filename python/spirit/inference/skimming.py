@@ -1,0 +1,115 @@
+"""Phases of a long video: a coarse look at all of it, and then a close one at each change."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spirit.config.schema import Runtime
+from spirit.datasets.clock import Integers, seconds_of
+from spirit.datasets.joined import Source
+from spirit.inference.kept import Kept
+from spirit.inference.offline import clip_outputs, sequence_scores
+from spirit.loader import Frames, open_frames
+from spirit.models.card import Card
+from spirit.models.recogniser import Recogniser
+from spirit.predictions.scores import best_classes
+from spirit.runtime.devices import Device
+
+LONGEST_STEP_SECONDS = 16
+# The coarse pass looks this often in the briefest phase, and in the whole video.
+LOOKS_PER_PHASE, LEAST_LOOKS = 3, 48
+# In samples. A shorter video is near a change almost everywhere.
+SHORTEST = 256
+# A change that moves is followed this often.
+ROUNDS = 8
+
+
+def coarse_step(model: Recogniser, frames: Frames, look_every: float | None = None) -> int:
+    """Return how many samples apart the coarse looks are. At 1, every sample is looked at.
+
+    That is so unless the model `skims`, and for footage that has been thinned already.
+    """
+    if not (model.skims and frames.video):
+        return 1
+    if look_every:
+        return max(round(look_every * model.card.fps), 1)
+    return step_for(model.card, len(frames)) if frames.video.rate >= 2 * model.card.fps else 1
+
+
+def step_for(card: Card, samples: int) -> int:
+    if not card.course or samples < SHORTEST:
+        return 1
+    briefest = min(length for length in card.course.lengths if length)
+    most = min(briefest / LOOKS_PER_PHASE, samples / LEAST_LOOKS, LONGEST_STEP_SECONDS * card.fps)
+    # A power of two, so that a model that is trained again looks at the frames that are kept.
+    return 1 << max(int(most), 1).bit_length() - 1
+
+
+def skimmed_features(
+    kept: Kept, source: Source, frames: Frames, step: int, runtime: Runtime
+) -> NDArray[np.float32]:
+    """Return a feature for each of a video's samples `frames`: that of the nearest one looked at.
+
+    Each predicted change then lies between two samples that were both looked at exactly.
+    """
+    model, sampling = kept.model, kept.sampling
+
+    # Training has looked at every sample of a labelled video.
+    of_samples, sample_frames = kept.all_features(source), np.asarray(frames.source_frames)
+
+    def features_of(among: Frames, positions: Integers) -> NDArray[np.float32]:
+        def encode(new: Integers) -> NDArray[np.float32]:
+            chosen = among.select(positions[new], np.arange(len(new)))
+            seconds = seconds_of(chosen.numbers, sampling.fps)
+            return clip_outputs(model, chosen, seconds, kept.device, runtime)["feature"]
+
+        wanted = np.asarray(among.source_frames)[positions]
+        if of_samples is not None and np.isin(wanted, sample_frames).all():
+            return of_samples[np.searchsorted(sample_frames, wanted)]
+        return kept.frame_features(source, wanted, encode)
+
+    seconds = step / sampling.fps
+    # Short of a whole step, so that no two looks share a keyframe.
+    coarse = open_frames(
+        source, 1 / seconds, sampling.size, crop=sampling.crop, tolerance=seconds - 0.01
+    )
+    # A coarse frame stands for the first sample at or after it.
+    rows = np.searchsorted(sample_frames, np.asarray(coarse.source_frames))
+    rows, positions = np.unique(rows.clip(max=len(frames) - 1), return_index=True)
+    first_looks, look = features_of(coarse, positions), partial(features_of, frames)
+    return looked_closely(model, kept.device, len(frames), step, rows, first_looks, look)
+
+
+def looked_closely(
+    model: Recogniser,
+    device: Device,
+    samples: int,
+    step: int,
+    rows: Integers,
+    first_looks: NDArray[np.float32],
+    look: Callable[[Integers], NDArray[np.float32]],
+) -> NDArray[np.float32]:
+    """Start from the coarse looks at `rows`, and `look` around the changes until they stay put."""
+    features = np.zeros((samples, model.feature_width), np.float32)
+    is_seen, is_exact = np.zeros((2, samples), bool)
+    features[rows], is_seen[rows] = first_looks, True
+    reach = max(step // 2, 1)
+    for _ in range(ROUNDS):
+        phases = best_classes(sequence_scores(model, _filled(features, is_seen), device))
+        is_near = np.zeros(samples, bool)
+        for change in np.flatnonzero(np.diff(phases)) + 1:
+            if not is_exact[max(change - 2, 0) : change + 2].all():
+                is_near[max(change - reach, 0) : change + reach] = True
+        if not len(rows := np.flatnonzero(is_near & ~is_exact)):
+            break
+        features[rows], is_seen[rows], is_exact[rows] = look(rows), True, True
+    return _filled(features, is_seen)
+
+
+def _filled(features: NDArray[np.float32], is_seen: NDArray[np.bool_]) -> NDArray[np.float32]:
+    seen = np.flatnonzero(is_seen)
+    return features[seen[np.searchsorted((seen[1:] + seen[:-1]) / 2, np.arange(len(features)))]]
