@@ -1,4 +1,5 @@
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -45,8 +46,9 @@ def test_examples_run(page, triplet_run, phase_run, triplet_data, monkeypatch):
     monkeypatch.setattr(
         "spirit.train", lambda name, given, **rest: train(name, given | shrunk, **rest)
     )
-    for code in blocks(page, "python"):
-        exec(code, {})
+    for k, code in enumerate(blocks(page, "python")):
+        (script := Path(f"example{k}.py").absolute()).write_text(code)
+        runpy.run_path(str(script), run_name="__main__")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

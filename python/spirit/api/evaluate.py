@@ -130,6 +130,8 @@ def _evaluate_models(
     task = task_named(card.task)
     task.check_rules(rules)
     config = _config(card, run, given, trust)
+    for other in cards:
+        other.require_input(path, bool(config.data.features))
     dataset = open_dataset(with_root(config.data), card.classes, [task.track])
     dataset.raise_errors()
     require_classes(dataset, card.classes, task.track)

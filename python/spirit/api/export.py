@@ -19,6 +19,7 @@ def export(run: Path, out: Path, trust_code: bool = False, overwrite: bool = Fal
     """Write the file, and return by how much its scores differed from `Stream`'s at most."""
     weights = weights_of(run)
     card = open_card(weights, Trust(trust_code))
+    card.require_input(run)
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise InputError(f"{out}: --out names a file that ends in .onnx")
     if not card.can_stream:

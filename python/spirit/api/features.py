@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from spirit.api.finished import Finished, model_identity
 from spirit.datasets.clock import Seconds, samples_at
+from spirit.datasets.features import FORMAT, VERSION
 from spirit.datasets.joined import Source, parts_of
 from spirit.datasets.unlabelled import one_recording
 from spirit.errors import InputError, log, show_notices
@@ -23,8 +24,6 @@ from spirit.plugins.trust import Trust
 from spirit.runs.ensembles import Ensemble
 from spirit.runs.folder import weights_of
 from spirit.runs.trained import Location, trust_for
-
-FORMAT, VERSION = "spirit-features", 1
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ from typing import Any
 import tomli_w
 
 from spirit.config.schema import IN_TURN, Data
-from spirit.datasets.layout import attach_recordings
+from spirit.datasets.features import feature_files
+from spirit.datasets.layout import recordings, visible
 from spirit.datasets.rates import check_rate, suitable_rate
-from spirit.datasets.recordings import announce, open_labels
+from spirit.datasets.recordings import announce, attach_sources, open_labels
 from spirit.datasets.records import Dataset
 from spirit.datasets.splits import PARTS, SPLIT_KEYS, copy_leaks, leaks, make_split
 from spirit.errors import InputError, log, some
@@ -56,6 +57,11 @@ head = "instruments"  # describes a frame by its grey patches, and by the whole 
 # when live. If results are poor, see docs/guides/poor-results.md.
 model = "hmm-ensemble"
 """
+_ON_FEATURES = """
+[sequence]
+# With dozens of videos, also try "ms-tcn", which is causal, and "ms-tcn-offline".
+model = "{model}"
+"""
 _NO_CASES = """\
 # No cases were given, so each video counts as one. If a patient has several videos, list
 # them in a videos.csv with the columns video and case, and run `spirit init` again.
@@ -73,14 +79,27 @@ def _settled(data: Data, dataset: Dataset, track: str) -> Data:
                 (list(value) if name == "event" else value[0]) if is_columns else value
             )
     settled = {table: tables[table] | getattr(data, table) for table in tables}
-    if "label_fps" not in data.model_fields_set:
+    if "label_fps" not in data.model_fields_set and not data.features:
         settled["label_fps"] = suitable_rate(dataset, track)
     return data.model_copy(update={key: value for key, value in settled.items() if value})
 
 
+def _with_features(data: Data, dataset: Dataset) -> Data:
+    """Where there is no recording, take the features that lie beside the labels."""
+    if data.features or any(recordings(dataset.root)):
+        return data
+    folders = [folder for folder in (dataset.root, *visible(dataset.root)) if feature_files(folder)]
+    if len(folders) > 1:
+        raise InputError(
+            f"{some(folders)}: hold features; name one with --set data.features=FOLDER"
+        )
+    return data.model_copy(update={"features": folders[0]}) if folders else data
+
+
 def starter_config(data: Data, name: str | None) -> str:
     dataset = open_labels(data)
-    attach_recordings(dataset)
+    data = _with_features(data, dataset)
+    attach_sources(dataset, data)
     tasks = [task_named(name)] if name else tasks_of(dataset.classes)
     if not tasks:
         dataset.require_videos(dataset.ids)
@@ -145,6 +164,8 @@ def starter_config(data: Data, name: str | None) -> str:
         lists=tomli_w.dumps(scheme | lists if in_turn else lists),
         clip_len=data.clip_len if "clip_len" in data.model_fields_set else clip_len,
     )
+    if data.features:
+        return text + _ON_FEATURES.format(model="hmm-ensemble" if task.is_exclusive else "ms-tcn")
     if task.two_stage:
         return text + _PHASES
     head = _HEAD_SETTINGS.get(task.head_for("spirit"), "")

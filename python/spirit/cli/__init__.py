@@ -103,6 +103,7 @@ for _command in (
     clips.clips,
     live.live,
     export.export,
+    export.share,
     features.features,
     results.score,
     results.compare,

@@ -1,7 +1,8 @@
-"""`spirit export`."""
+"""`spirit export` and `spirit share`."""
 
 from __future__ import annotations
 
+import shlex
 from pathlib import Path
 
 import click
@@ -31,3 +32,24 @@ def export(run: Path, out: Path, trust_code: bool, overwrite: bool) -> None:
     log.info(
         "Wrote %s (%.1f MB); its scores are within %.1g of torch's", out, megabytes, difference
     )
+
+
+@click.command()
+@click.argument("run", type=options.PATH)
+@click.option("--out", type=options.PATH, required=True, help="A new folder.")
+@click.option("--licence", "--license", required=True, help="As the Hub names it: cc-by-nc-4.0.")
+@click.option("--data", default="", help="A sentence on the training data, for the model card.")
+@options.trust_code
+def share(run: Path, out: Path, licence: str, data: str, trust_code: bool) -> None:
+    """Write a model's folder for the Hugging Face Hub, without any video's name, path or picture.
+
+    Once it is uploaded, anyone can give hf://OWNER/NAME in place of a run.
+
+    \b
+    Example:
+      spirit share runs/phases --out upload --licence cc-by-nc-4.0
+    """
+    from spirit.api import share as api
+
+    api.share(run, out, licence, data, trust_code)
+    click.echo(f"Read {out / 'README.md'}, and then: hf upload OWNER/NAME {shlex.quote(str(out))}")

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from spirit.files import hub_name
 from spirit.plugins.registries import HEADS, LOSSES, OBJECTIVES, READERS, SEQUENCE_MODELS, TASKS
 
 Count = Annotated[int, Field(ge=1, le=1 << 20)]
@@ -30,7 +31,7 @@ def _crop_form(value: Any) -> Any:
 Location = Annotated[
     Path,
     BeforeValidator(lambda value: str(value) if type(value) is int else value),
-    AfterValidator(lambda path: path.expanduser().absolute()),
+    AfterValidator(lambda path: path if hub_name(path) else path.expanduser().absolute()),
 ]
 Lookback = Annotated[list[Annotated[int, Field(ge=1, le=1200)]], Field(max_length=64)]
 VideoIds = list[Annotated[str, Field(coerce_numbers_to_str=True)]]
@@ -77,6 +78,8 @@ class Data(Section):
     """Its [layout](datasets.md#benchmark-layouts), or a reader such as `my_reader.py:Reader`."""
     format_options: dict[str, Any] = {}
     """The options that its reader declares."""
+    features: Location | None = None
+    """A folder of `<video>.npy` or `.npz`, with `fps` rows a second, in place of recordings."""
     generate: Literal["triplets", "triplets-hard", "phases", "phases-shifted"] | None = None
     """Draw this demo dataset into `root`, or into the cache, if it is not there yet."""
     classes: Location | None = None

@@ -10,8 +10,8 @@ import numpy as np
 
 from spirit.config.schema import Data
 from spirit.datasets.copies import copies
-from spirit.datasets.layout import attach_recordings
 from spirit.datasets.rates import check_rate
+from spirit.datasets.recordings import attach_sources
 from spirit.datasets.records import Dataset, Integers, Video, plural
 from spirit.datasets.sampling import Recording, Sampling, join, open_source, read_ends, source_of
 from spirit.datasets.splits import Split, copy_leaks, leaks
@@ -60,11 +60,13 @@ def check_frames(
     dataset: Dataset, data: Data, decode: bool, learnt: str | None = None
 ) -> list[Recording]:
     """Add the recordings' problems to the dataset, and return those that could be joined."""
-    for path in attach_recordings(dataset):
+    for path in attach_sources(dataset, data):
         dataset.warn(f"{path}: has no labels, so it is not used")
     sampling = replace(SAMPLING, fps=data.label_fps, crop=Sampling.of(data).crop)
     for track in [learnt] if learnt else dataset.classes.tracks:
         check_rate(dataset, track, data.label_fps, "label_fps" in data.model_fields_set)
+    if dataset.features:
+        return []
     recordings = []
     present = [video for video in dataset.videos.values() if video.file or video.folder]
     with progress("Checking", len(present)) as advance:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from spirit.cache.usage import make_room, session
 from spirit.config.schema import Config, Data
 from spirit.datasets import stores
 from spirit.datasets.annotations.timeline import frame_times
+from spirit.datasets.features import attach_features
 from spirit.datasets.layout import attach_recordings
 from spirit.datasets.problems import distinct
 from spirit.datasets.rates import check_rate
@@ -74,10 +76,18 @@ def announce(dataset: Dataset, most: int | None = 5) -> None:
         log.warning("%d more notices; `spirit data check` lists them all", len(shown) - most)
 
 
+def attach_sources(dataset: Dataset, data: Data) -> list[Path]:
+    """Give each video its recording or its features, and return the recordings without labels."""
+    if not data.features:
+        return attach_recordings(dataset)
+    dataset.features = attach_features(dataset, data.features, data.fps, data.label_fps)
+    return []
+
+
 def open_dataset(data: Data, classes: Classes | None = None, tracks: Sequence[str] = ()) -> Dataset:
     """Read the labels, find their recordings, and check that the rate suits `tracks`."""
     dataset = open_labels(data, classes, tracks)
-    attach_recordings(dataset)
+    attach_sources(dataset, data)
     for track in tracks:
         check_rate(dataset, track, data.label_fps, "label_fps" in data.model_fields_set)
     announce(dataset)
@@ -109,6 +119,8 @@ def open_sources(
     dataset: Dataset, videos: Sequence[Video], sampling: Sampling, quality: int | None = None
 ) -> dict[str, Frames]:
     """Open each video's store or source. One that fails or is cut off gets an error instead."""
+    if dataset.features:
+        raise InputError("this needs frames, and data.features takes the place of the recordings")
 
     def open_one(video: Video) -> Frames:
         frames = stores.open_packed(video, sampling, quality)
@@ -131,6 +143,8 @@ def check_recordings(
     Returns:
         The sources that had to be opened.
     """
+    if dataset.features:
+        return {}
 
     def key_of(video: Video) -> str:
         return digest("checked", recording_key(video, sampling, None), video.label_fps)

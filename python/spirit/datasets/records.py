@@ -22,6 +22,7 @@ from spirit.errors import InputError, some, suggestion
 from spirit.loader import LoaderError, Ontology
 
 if TYPE_CHECKING:
+    from spirit.datasets.features import FeatureForm
     from spirit.datasets.joined import Source
 
 MAX_CLASSES = 2000
@@ -257,6 +258,7 @@ class Dataset:
         doubts: What had to be assumed of a video's labels, which its scores repeat.
         settled: The values that the files gave for each key of `[data]` that was left open.
         has_class_lists: Its files or its config number the classes. If not, we did.
+        features: Set if each video's `file` holds its features, and no recording.
     """
 
     root: Path
@@ -269,6 +271,7 @@ class Dataset:
     doubts: dict[str, str] = field(default_factory=dict)
     settled: dict[str, set[Any]] = field(default_factory=lambda: defaultdict(set))
     has_class_lists: bool = True
+    features: FeatureForm | None = None
 
     def error(self, message: str, video: str | None = None, track: str | None = None) -> None:
         self.problems.append(Problem(message, video, track=track))

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from spirit.datasets.classes import name_key
+from spirit.datasets.features import feature_files
 from spirit.datasets.joined import (
     Source,
     by_folder,
@@ -62,6 +63,7 @@ def find_inputs(paths: Sequence[Path], join: bool = False) -> dict[str, Source]:
     for given in paths:
         is_collection = given.is_dir() and not holds_frames(given)
         inside = _recordings_in(given, join) if is_collection else []
+        inside = inside or [(path.stem, path) for path in feature_files(given) if is_collection]
         for id, source in inside or [listed.get(given, (_name(given), given))]:
             _, other = found.get(name_key(id), (id, source))
             if [p.resolve() for p in parts_of(other)] != [p.resolve() for p in parts_of(source)]:

@@ -37,10 +37,14 @@ def check_parts(config: Config, trust_code: bool) -> None:
     for stage in config.stages:
         objective, own = objective_of(stage), stage_config(config, stage)
         parse_options(objective.Options, stage.options, f"stages.{stage.name}.options")
-        if objective.on_top and not (stage.start and stage is config.stages[-1]):
+        if config.data.features and (own.train.init or not objective.on_top):
+            raise InputError("data.features trains a new sequence model alone, without train.init")
+        has_start = stage.start or config.data.features
+        if objective.on_top and not (has_start and stage is config.stages[-1]):
             raise InputError(f"stage {stage.name}: a sequence model comes last, and needs a start")
         if own.train.init:
-            open_card(weights_of(own.train.init), trust_of(config, trust_code))
+            card = open_card(weights_of(own.train.init), trust_of(config, trust_code))
+            card.require_input(own.train.init)
         _check_teachers(stage, config)
         try:
             objective.check(own)

@@ -54,8 +54,7 @@ def predict_labelled(
     device = machine.device
     if model.outputs_follow_from_feature:
         cache = FeatureCache(model, machine)
-        for video, seconds, path in extract(cache, corpus, part):
-            features = np.load(path)
+        for video, seconds, features in extract(cache, corpus, part):
             skimmed = _as_predict_sees(cache.kept, video, features, machine)
             scores = scores_of(model, outputs_from_features(model, skimmed, device), device)
             yield video, seconds, scores | _live(model, features, machine)

@@ -151,7 +151,8 @@ def _backbone(config: Config, stage: Stage) -> list[Source]:
     from spirit.models.backbones import backbone_sources
 
     settings = stage_config(config, stage)
-    return [] if stage.start or settings.train.init else backbone_sources(settings.model)
+    is_given = stage.start or settings.train.init or config.data.features
+    return [] if is_given else backbone_sources(settings.model)
 
 
 def _text_model(config: Config, stage: Stage) -> list[Source]:

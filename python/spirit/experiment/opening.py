@@ -66,6 +66,7 @@ def _inherited(settings: Settings, source: Path, trust_code: bool) -> Settings:
         # It is reported with all else that the experiment lacks.
         return {}
     card = open_card(weights, trust_of(config, trust_code))
+    card.require_input(config.train.init)
     model, given = card.model, config.model.model_fields_set
     if "backbone" in given and portable(config.model.backbone) != portable(model.backbone):
         raise InputError(

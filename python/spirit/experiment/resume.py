@@ -23,7 +23,7 @@ from spirit.runs.provenance import check_same_dataset, note_unreadable, unreadab
 from spirit.tasks.corpus import Corpus, drop_option
 
 # Besides `runtime.*`, these may change on resuming.
-FREE_KEYS = ("cache.budget_gb", "data.root")
+FREE_KEYS = ("cache.budget_gb", "data.root", "data.features")
 # So may these, since `runs.provenance` compares the classes and the split that they give.
 COMPARED_BY_CONTENT = (
     "data.classes",

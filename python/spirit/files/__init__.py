@@ -79,6 +79,11 @@ def read_json(path: Path, limit_mb: int = 256) -> dict[str, Any]:
     return content
 
 
+def hub_name(path: Path) -> str | None:
+    """Return `owner/name` for `hf://owner/name`, of whose two slashes a path keeps one."""
+    return "/".join(path.parts[1:]) if path.parts[:1] == ("hf:",) else None
+
+
 def check_format(path: Path, stored: Mapping[str, Any], name: str, version: int) -> None:
     """Refuse what is not of the format `name`, or is of a later version."""
     if stored.get("format") != name or not isinstance(stored.get("version"), int):

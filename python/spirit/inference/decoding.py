@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from spirit.datasets.features import is_features
 from spirit.datasets.joined import Source
 from spirit.datasets.sampling import Sampling
 from spirit.datasets.stores import Job
@@ -24,7 +25,7 @@ def decoded_once(
     source: Source, samplings: Sequence[Sampling], shown: Sampling | None = None
 ) -> Iterator[Stores]:
     """Yield a temporary store for each sampling, or none if they would not help or do not fit."""
-    if source.is_dir() or len(samplings) + bool(shown) < 2:
+    if source.is_dir() or is_features(source) or len(samplings) + bool(shown) < 2:
         yield {}
         return
     qualities: dict[Sampling, int | None] = dict.fromkeys(samplings)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from spirit.datasets.clock import Clock, Integers, Seconds, samples_at
+from spirit.datasets.features import is_features
 from spirit.datasets.joined import Source
 from spirit.datasets.records import MAX_NUMBER
 from spirit.datasets.sampling import Sampling, label_times, resample
@@ -28,6 +29,7 @@ def open_input(path: Source, card: Card, folder_fps: float) -> tuple[Frames, Sec
 
     A folder keeps its files' numbers. A video is numbered as the training set was.
     """
+    card.require_input(path, is_features(path))
     frames = Sampling.of(card).open(path)
     clock = card.clock
     if isinstance(path, Path) and path.is_dir():

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Literal
 
 from spirit.cache.usage import session
-from spirit.datasets.clock import Seconds
-from spirit.datasets.joined import Source
+from spirit.datasets.clock import Seconds, samples_at
+from spirit.datasets.features import is_features
+from spirit.datasets.joined import Source, parts_of
 from spirit.datasets.sampling import Sampling
 from spirit.datasets.unlabelled import Given, one_recording
 from spirit.errors import InputError, log
@@ -83,7 +84,7 @@ class Predictor:
     def predict(
         self, path: Given, *, join: bool = False, folder_fps: float | None = None
     ) -> Scores:
-        """Score a video file, a frame store, or a folder of numbered frames.
+        """Score a video file, a frame store, a folder of numbered frames, or a file of features.
 
         Args:
             path: The recording. A list of videos is its parts.
@@ -109,19 +110,27 @@ class Predictor:
 
     def _predict(self, source: Source, stores: Stores, folder_fps: float | None) -> Scores:
         """Read a model's samples from their store, if `stores` has one."""
-        members, strangest = [], 0.0
+        members, strangest, ignored = [], 0.0, 0
         folder_fps = folder_rate(source, self._models[0].card, folder_fps)
         # Features are small beside frames, so nothing is removed to make room for them.
         with session.running(session.budget_gb or 0):
             for kept in reversed(self._kept):
                 model = kept.model
-                samples = source if model.skims else stores.get(kept.sampling, source)
-                frames, seconds, numbers = open_input(samples, model.card, folder_fps)
-                outputs = self._outputs(kept, source, frames, seconds)
+                model.card.require_input(source, is_features(source))
+                if form := model.card.features:
+                    seconds, rows = form.read(parts_of(source)[0])
+                    numbers = model.card.clock.number(
+                        samples_at(seconds, form.label_fps), form.label_fps
+                    )
+                    outputs = outputs_from_features(model, rows, self._device)
+                else:
+                    samples = source if model.skims else stores.get(kept.sampling, source)
+                    frames, seconds, numbers = open_input(samples, model.card, folder_fps)
+                    outputs, ignored = self._outputs(kept, source, frames, seconds), frames.ignored
                 members.append(scores_of(model, outputs, self._device)[model.task.level])
                 strangest = max(strangest, unfamiliarity(model, outputs, self._device))
-        if frames.ignored:
-            log.warning("%s: files that are not frames were ignored (%d)", source, frames.ignored)
+        if ignored:
+            log.warning("%s: files that are not frames were ignored (%d)", source, ignored)
         values = self._ensemble.combine(members, model.task.is_exclusive)
         return Scores(numbers, seconds, values, self.label_fps, strangest)
 

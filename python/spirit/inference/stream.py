@@ -59,6 +59,7 @@ class Stream:
         model = load_model(weights_of(Path(run)), trust_for(run, trust_code))
         self._model = model.to(self._device.place)
         card = model.card
+        card.require_input(run)
         if not card.can_stream:
             raise InputError(
                 f"{run}: a {card.sequence} needs the whole video; use a causal sequence.model"

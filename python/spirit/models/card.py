@@ -14,10 +14,12 @@ from safetensors import SafetensorError, safe_open
 
 from spirit.config.schema import Count, Crop, Lookback, Side, TaskName, Whole
 from spirit.datasets.classes import from_lists
+from spirit.datasets.features import FeatureForm
 from spirit.datasets.records import Classes, Clock
 from spirit.errors import InputError, first_line
 from spirit.files import check_format
 from spirit.models.migrations import migrate_card
+from spirit.plugins import is_code
 from spirit.plugins.trust import Trust
 from spirit.predictions.course import Course
 
@@ -27,7 +29,7 @@ FORMAT, VERSION = "spirit-weights", 3
 class Architecture(BaseModel):
     """A backbone, in terms that need no download."""
 
-    library: Literal["timm", "transformers", "video", "custom"]
+    library: Literal["timm", "transformers", "video", "custom", "features"]
     name: str
     options: dict[str, Any]
     mean: tuple[float, float, float]
@@ -53,6 +55,8 @@ class Card(BaseModel):
     class_lists: dict[str, Any]
     model: Parts
     architecture: Architecture
+    # Set if it reads the user's features, and no frames.
+    features: FeatureForm | None = None
     text_width: Count | None = None
     size: tuple[Side, Side]
     crop: Crop = "none"
@@ -97,6 +101,22 @@ class Card(BaseModel):
         even = range(0, self.clip_len * self.stride, self.stride)
         return sorted([*even, *(seconds * self.fps for seconds in self.lookback)], reverse=True)
 
+    def require_input(self, source: object, is_features: bool = False) -> None:
+        """Refuse frames for a model of features, and the reverse."""
+        if self.features and not is_features:
+            raise InputError(
+                f"{source}: the model was trained on data.features, so it cannot read frames. It "
+                "takes .npy or .npz files of the same features, in `spirit predict` and `eval`"
+            )
+        if is_features and not self.features:
+            raise InputError(f"{source}: the model reads recordings, and not files of features")
+
+    @property
+    def code_names(self) -> list[str]:
+        names: dict[str, str] = {}
+        self.with_code(lambda name: names.setdefault(name, name))
+        return list(filter(is_code, names))
+
     def with_code(self, rename: Callable[[str], str]) -> Card:
         """Return a copy in which each name that could be a user's code is renamed."""
         card = self.model_copy(deep=True)
@@ -131,15 +151,9 @@ def open_card(path: Path, trust: Trust) -> Card:
 def open_cards(paths: Sequence[Path], trust: Trust) -> list[Card]:
     """Open several models' cards. One refusal names the code of them all."""
     cards = [read_card(path) for path in paths]
-    names: list[tuple[str, Path]] = []
-
-    def note(name: str, stored_in: Path) -> str:
-        names.append((name, stored_in))
-        return name
-
-    for card, path in zip(cards, paths, strict=True):
-        card.with_code(partial(note, stored_in=path))
-    trust.require(names)
+    trust.require(
+        (name, path) for card, path in zip(cards, paths, strict=True) for name in card.code_names
+    )
     return [
         card.with_code(partial(trust.locate, stored_in=path))
         for card, path in zip(cards, paths, strict=True)

@@ -10,10 +10,11 @@ from torch import Tensor
 from spirit.config.options import parse_options
 from spirit.config.schema import CLIP_KEYS, Config, Model
 from spirit.datasets.classes import component_names, name_key, to_lists
+from spirit.datasets.features import FeatureForm
 from spirit.datasets.records import Classes
 from spirit.errors import InputError, log
 from spirit.models.backbones import Backbone, create_backbone, rebuild_backbone
-from spirit.models.card import Card, Parts
+from spirit.models.card import Architecture, Card, Parts
 from spirit.models.heads.base import Head
 from spirit.models.recogniser import Recogniser
 from spirit.models.text import DINOTXT, encode_classes
@@ -64,7 +65,8 @@ def create_model(
 
 def create_for_training(corpus: Corpus, start: Recogniser | None) -> Recogniser:
     """Make the model of a corpus's config, with a card that tells of its training videos."""
-    model = create_model(corpus.config, corpus.dataset.classes, start)
+    config, classes, form = corpus.config, corpus.dataset.classes, corpus.dataset.features
+    model = _on_features(config, classes, form) if form else create_model(config, classes, start)
     videos = corpus.videos("train")
     clock = videos[0].clock
     about = {
@@ -73,6 +75,29 @@ def create_for_training(corpus: Corpus, start: Recogniser | None) -> Recogniser:
     }
     model.card = model.card.model_copy(update=about)
     return model
+
+
+def _on_features(config: Config, classes: Classes, form: FeatureForm) -> Recogniser:
+    """Make what a sequence model stands on where the features are given. None of it is trained."""
+    architecture = Architecture(
+        library="features",
+        name="features",
+        options={"width": form.width},
+        mean=(0, 0, 0),
+        std=(1, 1, 1),
+    )
+    parts = Model(backbone="features", pretrained=False, frozen_blocks="all", head="clip")
+    card = Card(
+        task=config.task,
+        class_lists=to_lists(classes),
+        model=Parts.model_validate(parts.model_dump()),
+        architecture=architecture,
+        features=form,
+        head_is_trained=False,
+        **{key: getattr(config.data, key) for key in CLIP_KEYS},
+    )
+    torch.manual_seed(config.train.seed)
+    return Recogniser(card, rebuild_backbone(architecture, card.size))
 
 
 def random_model(config: Config, classes: Classes) -> Recogniser:

@@ -104,7 +104,7 @@ class Recogniser(nn.Module):
     def skims(self) -> bool:
         """Whether it can do with looking at some of a video's samples, each a frame on its own."""
         is_by_frame = self.card.offsets == [0] and self.card.samples_per_label == 1
-        allows = self.sequence is not None and self.sequence.skims
+        allows = self.sequence is not None and self.sequence.skims and not self.card.features
         return allows and is_by_frame and self.outputs_follow_from_feature
 
     @property

@@ -15,6 +15,8 @@ Table = dict[str, Any]
 
 
 def usual_stages(config: Config) -> list[Table]:
+    if config.data.features:
+        return [{"name": "sequence", "objective": "sequence"}]
     if config.distill.enabled or config.distill.teacher:
         return distilled(config)
     if task_named(config.task).two_stage:
@@ -107,6 +109,8 @@ def fast(config: Config) -> list[Table]:
 
 
 def _obstacle_to_fast(config: Config) -> str | None:
+    if config.data.features:
+        return "the features are given"
     if config.distill.enabled or config.distill.teacher:
         return "distill trains its teacher and its student end to end"
     if task_named(config.task).two_stage:

@@ -16,6 +16,7 @@ from spirit.evaluation.pairs import Pair
 from spirit.evaluation.presentation import Presentation
 from spirit.evaluation.presentation import Results as Results
 from spirit.evaluation.rules import Rules
+from spirit.files import hub_name
 from spirit.plugins.registries import TASKS
 from spirit.runtime.versions import package_versions
 from spirit.tasks import Task, task_named
@@ -82,7 +83,10 @@ def _left_out(pairs: Sequence[Pair]) -> dict[str, Any]:
 def names_of(run: Path, data: Data) -> Results:
     """Name what was scored, which is a run, a weights file or predictions, and on which dataset."""
     dataset = {"root": str(data.root) if data.root else None, "format": data.format}
-    return {"run": str(run.resolve()), "dataset": dataset}
+    return {
+        "run": f"hf://{name}" if (name := hub_name(run)) else str(run.resolve()),
+        "dataset": dataset,
+    }
 
 
 def names_text(group: Sequence[Results]) -> str:

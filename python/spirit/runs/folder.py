@@ -15,7 +15,7 @@ from spirit.config.code import with_code
 from spirit.config.schema import Config
 from spirit.config.settings import Settings, flatten, read_settings, tomllib, validate
 from spirit.errors import InputError, log
-from spirit.files import check_format, read_json, write_json, write_text
+from spirit.files import check_format, hub_name, read_json, write_json, write_text
 from spirit.plugins import is_code
 from spirit.plugins.trust import Trust
 from spirit.recipes import expand
@@ -180,7 +180,11 @@ class Run:
 
 
 def weights_of(path: Path) -> Path:
-    """Return the weights file of a run folder, or the file itself."""
+    """Return the weights file of a run folder, the file itself, or that of `hf://owner/name`."""
+    if name := hub_name(path):
+        from spirit.runs.hub import download
+
+        return download(name)
     path = path.expanduser()
     if not path.exists():
         raise InputError(f"{path}: no such run folder or weights file")

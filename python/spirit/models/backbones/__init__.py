@@ -8,6 +8,7 @@ from types import ModuleType
 
 from spirit.config.schema import Model
 from spirit.models.backbones.base import Backbone
+from spirit.models.backbones.given import GivenFeatures
 from spirit.models.backbones.stand_ins import ROLE
 from spirit.models.card import Architecture
 from spirit.models.downloads import LocalFile, Source
@@ -54,6 +55,8 @@ def backbone_sources(model: Model) -> list[Source]:
 
 def rebuild_backbone(architecture: Architecture, size: Size) -> Backbone:
     """Make a backbone with random weights, without the network."""
+    if architecture.library == "features":
+        return GivenFeatures(architecture)
     if architecture.library == "custom":
         from spirit.models.backbones import custom
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,14 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from spirit.config.options import parse_options
 from spirit.config.schema import Config, Train
+from spirit.datasets.features import Rows
 from spirit.datasets.records import UNLABELLED, Classes, Integers, Video
 from spirit.datasets.sampling import fit_labels
 from spirit.errors import InputError
 from spirit.inference.offline import sequence_logits
 from spirit.losses.base import Loss, own_losses, scalar
 from spirit.losses.create import create_loss, loss_of
+from spirit.models.create import create_for_training
 from spirit.models.recogniser import Recogniser
 from spirit.plugins.registries import SEQUENCE_MODELS
 from spirit.predictions.course import Course
@@ -37,10 +38,10 @@ CLIPS_ONLY = ("init", "backbone_lr", "schedules", "augment", "mixup", "label_smo
 
 @dataclass(frozen=True)
 class Example:
-    """A video's file of features [L, D], and its targets: ids [L] or flags [L, C], or else -1."""
+    """A video's features [L, D], and its targets: ids [L] or flags [L, C], or else -1."""
 
     id: str
-    features: Path
+    features: Rows
     targets: NDArray[Any]
 
     @property
@@ -49,17 +50,20 @@ class Example:
         return np.flatnonzero(self.targets.reshape(len(self.targets), -1)[:, 0] != UNLABELLED)
 
 
-def extract(cache: FeatureCache, corpus: Corpus, part: str) -> list[tuple[Video, Integers, Path]]:
-    """Return each video's labels, its whole seconds, and the file of their features."""
+def extract(cache: FeatureCache, corpus: Corpus, part: str) -> list[tuple[Video, Integers, Rows]]:
+    """Return each video's labels, the times that are predicted, and their features."""
     videos, fps = corpus.videos(part), corpus.config.data.fps
+    if form := corpus.dataset.features:
+        form = replace(form, width=cache.model.feature_width)
+        return [form.labelled(video) for video in videos]
     found = cache.features(videos, corpus.quality(part), lambda: corpus.recordings(part))
     return [
-        (fit_labels(video, seconds, fps), seconds, path)
+        (fit_labels(video, seconds, fps), seconds, np.load(path, "r"))
         for video, (seconds, path) in zip(videos, found, strict=True)
     ]
 
 
-def _example(model: Recogniser, video: Video, seconds: Integers, features: Path) -> Example:
+def _example(model: Recogniser, video: Video, seconds: Integers, features: Rows) -> Example:
     video = model.task.labelled(video)
     known = model.task.targets(video, model.card.classes, model.task.level)
     kind = np.int8 if known.ndim > 1 else np.int64
@@ -68,7 +72,7 @@ def _example(model: Recogniser, video: Video, seconds: Integers, features: Path)
     return Example(video.id, features, targets)
 
 
-def _examples(model: Recogniser, extracted: list[tuple[Video, Integers, Path]]) -> list[Example]:
+def _examples(model: Recogniser, extracted: list[tuple[Video, Integers, Rows]]) -> list[Example]:
     """Return the videos that have any label."""
     return [example for stored in extracted if len((example := _example(model, *stored)).labelled)]
 
@@ -102,7 +106,7 @@ class WholeVideos(Objective):
             self.criterion.to(self.machine.device.place)
         self.training, self.val = _examples(model, train), _examples(model, val)
         self.steps = -(-len(self.training) // self.train.batch_size)
-        features = [np.load(example.features, "r") for example in self.training]
+        features = [example.features for example in self.training]
         model.sequence.prepare(features, [example.targets for example in self.training])
         if model.task.is_exclusive:
             classes = len(model.task.class_names(model.card.classes))
@@ -117,6 +121,8 @@ class WholeVideos(Objective):
             raise InputError("needs a sequence.model other than none")
         model = SEQUENCE_MODELS.find(settings.model)
         parse_options(model.Options, settings.options, "sequence.options")
+        if model.reads_logits and config.data.features:
+            raise InputError(f"sequence.model: {settings.model} reads a head, and no data.features")
         if model.needs_one_class and not task_named(config.task).is_exclusive:
             raise InputError(
                 f"sequence.model: {settings.model} needs one class for each second, and "
@@ -135,7 +141,7 @@ class WholeVideos(Objective):
 
     @classmethod
     def create_model(cls, corpus: Corpus, start: Recogniser | None) -> Recogniser:
-        assert start
+        start = start or create_for_training(corpus, None)
         settings = corpus.config.sequence
         start.card = start.card.model_copy(update={"stride": settings.stride or start.card.stride})
         torch.manual_seed(corpus.config.train.seed)
@@ -157,7 +163,7 @@ class WholeVideos(Objective):
         lengths = np.array([len(example.targets) for example in examples])
         features = np.zeros((len(examples), lengths.max(), self.model.feature_width), np.float32)
         for k, example in enumerate(examples):
-            features[k, : lengths[k]] = np.load(example.features)
+            features[k, : lengths[k]] = example.features
         return {
             "features": features,
             "lengths": lengths,
@@ -203,7 +209,7 @@ class WholeVideos(Objective):
     def validate(self) -> float | None:
         processes, scored = self.machine.processes, {}
         for example in self.val[processes.rank :: processes.count]:
-            logits = sequence_logits(self.model, np.load(example.features), self.machine.device)
+            logits = sequence_logits(self.model, example.features, self.machine.device)
             targets = example.targets[example.labelled]
             targets = targets.astype(bool) if targets.ndim > 1 else targets
             scored[example.id] = targets, logits.cpu().numpy()[example.labelled]
