@@ -25,11 +25,8 @@ def test_from_a_hospitals_folder_to_a_report(tmp_path, monkeypatch):
     spirit("init", "~/Hôpital Nord")
     assert "exists already" in refused("init", root)
     data = load_single("spirit.toml").data
-    assert [len({int(id[-1]) // 2 for id in ids}) for ids in (data.train, data.val, data.test)] == [
-        2,
-        1,
-        1,
-    ]
+    cases = [{int(id[-1]) // 2 for id in ids} for ids in (data.train, data.val, data.test)]
+    assert list(map(len, cases)) == [3, 0, 1]
     assert (
         "Errors: 0."
         in spirit("data", "check", "spirit.toml", "--contact-sheet", "sheet.png").stdout

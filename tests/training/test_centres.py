@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from command import REPOSITORY, TINY, refused, results, sets, spirit
+from command import BACKBONE, REPOSITORY, TINY, refused, results, sets, spirit
 from spirit.config.schema import Data
 from spirit.datasets.recordings import open_dataset
 from spirit.datasets.splits import make_split
@@ -47,7 +47,7 @@ def test_a_named_centre_is_kept_out_of_validation_and_slips_are_refused(split):
 @pytest.fixture
 def config(triplet_data):
     spirit("init", triplet_data, "--format", "multibypass")
-    return "spirit.toml", *sets(*TINY, "model.frozen_blocks=all", "model.head=flat")
+    return "spirit.toml", *sets(*BACKBONE, "model.frozen_blocks=all", "data.clip_len=2")
 
 
 def test_the_manuals_study_of_centres(config):

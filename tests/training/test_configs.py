@@ -2,7 +2,7 @@ import math
 from pathlib import Path
 
 import pytest
-from command import BACKBONE, HEAD, REPOSITORY, SMALL_RDV, sets, spirit
+from command import BACKBONE, HEAD, REPOSITORY, SMALL_RDV, results, sets, spirit
 from spirit.cli.reference import reference
 from spirit.config.settings import parse_overrides, shipped_names
 from spirit.errors import InputError
@@ -20,7 +20,7 @@ LISTS = [name for name in shipped_names() if name.startswith("table-") or "ensem
 
 
 @pytest.mark.parametrize(
-    "name", [n for n in shipped_names() if n not in [*LISTS, "demo-baselines"]]
+    "name", [n for n in shipped_names() if n not in [*LISTS, "demo-baselines", "real-operations"]]
 )
 def test_every_shipped_config_trains_when_shrunk(name, request):
     config = load(name)[-1].config
@@ -66,6 +66,20 @@ def test_the_demo_of_the_baselines_ends_in_one_table(triplet_data):
     assert "No effect" not in done.stderr
     titles = [line.split()[0] for line in done.stdout.splitlines()[:7]]
     assert titles == ["Run", "RDV", "RiT", "SelfD", "TERL", "CurConMix", "SPIRIT"]
+
+
+def test_the_rows_of_the_real_operations_share_their_tokens(triplet_data, monkeypatch):
+    monkeypatch.setenv("SPIRIT_CACHE", str(Path("cache").absolute()))
+    assert len(load("real-operations")) == 9
+    data = f"data.root={triplet_data}", "data.format=multibypass", "data.train=[C1V1,C2V1]"
+    rows = "table.rows=[flat,flat-temporal,allcenters]"
+    tiny = *BACKBONE, "model.frozen_blocks=all", "model.text=learned"
+    spirit("train", "real-operations", *sets(*data, *tiny, rows), "--out", "run")
+    assert len(list(Path("cache").rglob("*.tokens.npy"))) == 2
+    assert list(results("table", "run", "--against", "flat")["differences"]) == [
+        "Linear probe",
+        "SPIRIT",
+    ]
 
 
 def test_the_grid_gives_each_backbone_its_recipe():

@@ -28,23 +28,15 @@ task = "{task}"
 label_fps = {label_fps}      # labels and predictions per second
 clip_len = {clip_len}       # frames that each prediction sees
 {tables}"""
-_TRAINED = """
+_OVERLAPPING = """
 [model]
 # Small and frozen, so frames are encoded once and training works without a GPU.
-# With a GPU and a few dozen videos, try frozen_blocks = 8 and augment = "randaugment".
 backbone = "facebook/dinov2-small"
 frozen_blocks = "all"
-{head}
-[train]
-epochs = 15
-lr = 5e-4
-# backbone_lr = 2e-5  # for blocks that are not frozen
-augment = "none"
-select = "{select}"  # which epoch's weights are kept
+# It learns from a few operations, in seconds. With a GPU and a few dozen, train the backbone too:
+# see docs/reference/model.md.
+head = "prototypes"
 """
-_TEXT = 'text = "learned"  # or a text encoder, such as "sentence-transformers/all-MiniLM-L6-v2"\n'
-_CLASS_TOKEN = "class_token = true  # describes a frame better than the mean of its patches\n"
-_HEAD_SETTINGS = {"spirit": _TEXT, "clip": _CLASS_TOKEN}
 _PHASES = """
 [model]
 # Small and frozen, so frames are encoded once and training works without a GPU.
@@ -136,8 +128,9 @@ def starter_config(data: Data, name: str | None) -> str:
         raise InputError(found[0])
     chose_val = split.official or data.model_fields_set & {"val", "val_share", "split_file"}
     lists = split.lists
-    if task.two_stage and not chose_val and data.train is None:
-        # The hidden Markov model has no epoch to select, and each video that it sees counts.
+    has_epochs = data.features and not task.two_stage
+    if not (has_epochs or chose_val) and data.train is None:
+        # The model has no epoch to select, and each video that it sees counts.
         lists = lists | {"train": sorted(lists["train"] + lists["val"]), "val": []}
     in_turn = (data.split in IN_TURN or data.held_out) and data.test is None
     scheme = data.model_dump(mode="json", include={*SPLIT_KEYS}, exclude_defaults=True)
@@ -166,7 +159,4 @@ def starter_config(data: Data, name: str | None) -> str:
     )
     if data.features:
         return text + _ON_FEATURES.format(model="hmm-ensemble" if task.is_exclusive else "ms-tcn")
-    if task.two_stage:
-        return text + _PHASES
-    head = _HEAD_SETTINGS.get(task.head_for("spirit"), "")
-    return text + _TRAINED.format(head=head, select="val" if lists.get("val") else "last")
+    return text + (_PHASES if task.two_stage else _OVERLAPPING)

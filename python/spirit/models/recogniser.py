@@ -15,7 +15,7 @@ from spirit.models.card import Card
 from spirit.models.heads.base import Head, HeadContext, Outputs
 from spirit.models.layers import in_clips, mean_token
 from spirit.models.sequence.base import SequenceModel
-from spirit.models.tokens import OUTPUT, InstrumentTokeniser, Tokeniser
+from spirit.models.tokens import OUTPUT, InstrumentTokeniser, Tokeniser, TwoDepthTokeniser
 from spirit.plugins.registries import HEADS, SEQUENCE_MODELS
 from spirit.tasks import task_named
 
@@ -50,6 +50,8 @@ class Recogniser(nn.Module):
         self.tokeniser = Tokeniser(backbone, card.size, head.stages, grid, class_token)
         if head.reads_instruments:
             self.tokeniser = InstrumentTokeniser(backbone, card.size)
+        if head.reads_two_depths:
+            self.tokeniser = TwoDepthTokeniser(backbone, card.size)
         context = HeadContext(
             classes=self.task.levels(card.classes, card.model.phase_head),
             main_level=self.task.level,

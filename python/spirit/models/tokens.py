@@ -7,12 +7,14 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, interpolate
+from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, interpolate, layer_norm
 
 from spirit.errors import InputError
 from spirit.models.backbones import Backbone
 
 OUTPUT = -1
+# The share of a transformer's blocks after which `TwoDepthTokeniser` reads it first.
+MIDDLE = 7 / 12
 
 
 class Tokeniser:
@@ -135,3 +137,36 @@ def greyness(pixels: Tensor, grid: Sequence[int]) -> Tensor:
     is_lit = torch.sigmoid((colours.amax(dim=1, keepdim=True) - 30) / 5)
     redness = ((red - green) / (red + green + 10)).clamp(min=0)
     return is_lit * torch.exp(-redness / 0.05) + 1e-6
+
+
+class TwoDepthTokeniser(Tokeniser):
+    """Every patch, as the sum of its normalised tokens after a middle block and after the last.
+
+    The middle still has the colour and texture that tell instruments apart. A backbone whose blocks
+    differ in shape, as a convolutional one's do, gives its output alone.
+    """
+
+    def __init__(self, backbone: Backbone, size: tuple[int, int]) -> None:
+        self._depths: dict[int, object] = {}
+        blocks = backbone.blocks
+        for depth, block in enumerate((blocks[round(MIDDLE * len(blocks)) - 1], blocks[-1])):
+            block.register_forward_hook(partial(self._keep_depth, depth))
+        super().__init__(backbone, size, (OUTPUT,), None)
+
+    @property
+    def form(self) -> object:
+        return "two depths"
+
+    def _keep_depth(self, depth: int, _block: object, _inputs: object, output: object) -> None:
+        self._depths[depth] = output[0] if isinstance(output, tuple) else output
+
+    def _pooled(self, hidden: Tensor) -> list[Tensor]:
+        (output,) = super()._pooled(hidden)
+        middle, last = self._depths.pop(0, None), self._depths.pop(1, None)
+        _, width, rows, columns = output.shape
+        if not (isinstance(middle, Tensor) and isinstance(last, Tensor)):
+            return [output]
+        if last.ndim != 3 or middle.shape != last.shape or last.shape[2] != width:
+            return [output]
+        summed = layer_norm(middle.float(), (width,)) + layer_norm(last.float(), (width,))
+        return [self.backbone.tokens_as_grid(summed[: len(hidden)], rows, columns)]

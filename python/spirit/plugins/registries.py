@@ -8,6 +8,7 @@ HEADS = Registry(
     {
         "spirit": "spirit.models.heads.spirit.head:SpiritHead",
         "flat": "spirit.models.heads.flat:FlatHead",
+        "prototypes": "spirit.models.heads.prototypes:PrototypeHead",
         "peak": "spirit.models.heads.peak:PeakHead",
         "clip": "spirit.models.heads.clip:ClipHead",
         "instruments": "spirit.models.heads.instruments:InstrumentHead",
@@ -52,6 +53,7 @@ OBJECTIVES = Registry(
     "spirit.training.objectives.base:Objective",
     {
         "supervised": "spirit.training.objectives.supervised:Supervised",
+        "closed-form": "spirit.training.objectives.closed_form:ClosedForm",
         "distillation": "spirit.training.objectives.distillation:Distillation",
         "soft-labels": "spirit.training.objectives.soft_labels:SoftLabels",
         "terl": "spirit.training.objectives.terl:TailEnhanced",

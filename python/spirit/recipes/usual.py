@@ -21,9 +21,20 @@ def usual_stages(config: Config) -> list[Table]:
         return distilled(config)
     if task_named(config.task).two_stage:
         return two_stage(config)
+    if config.model.head == "prototypes":
+        return closed_form(config)
     if config.fast.enabled and not _obstacle_to_fast(config):
         return fast(config)
     return [{"name": "train"}]
+
+
+def closed_form(config: Config) -> list[Table]:
+    """The head `prototypes`. Any blocks that are not frozen learn first, from single frames."""
+    head = {"name": "head", "objective": "closed-form", "train": {"select": "last"}}
+    if config.model.frozen_blocks == "all":
+        return [head]
+    backbone = {"name": "backbone", "data": {"clip_len": 1}, "model": {"head": "peak"}}
+    return [backbone, head | {"start": "backbone", "model": {"frozen_blocks": "all"}}]
 
 
 def distilled(config: Config) -> list[Table]:
@@ -115,6 +126,8 @@ def _obstacle_to_fast(config: Config) -> str | None:
         return "distill trains its teacher and its student end to end"
     if task_named(config.task).two_stage:
         return f"{config.task} have a two-stage recipe already"
+    if config.model.head == "prototypes":
+        return "the head prototypes has a faster recipe of its own"
     if config.model.backbone in VIDEO_BACKBONES:
         return f"{config.model.backbone} encodes whole clips, and not single frames"
     if config.train.init and config.model.frozen_blocks != "all":

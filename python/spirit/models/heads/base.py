@@ -53,6 +53,9 @@ class Head(nn.Module):
         stages: The backbone stages to read, counted from 0; -1 is the backbone's output. With more
             than one, `feature_maps` unpacks them.
         classifies_mean_token: Whether `classify_token` gives the same logits as `forward`.
+        reads_two_depths: Whether a transformer's tokens are the sum of a middle block's and the
+            last one's.
+        takes_steps: False if an objective of its own fits it, and no gradient step can.
         has_class_queries: Whether `spirit predict --attention` can draw where it looks.
         reads_instruments: Whether its one token is the grey patches' mean and the class token.
         memory_advice: What to try if `bytes_per_clip` is more than the machine has.
@@ -65,6 +68,8 @@ class Head(nn.Module):
     grid: ClassVar[int | None] = 1
     stages: ClassVar[tuple[int, ...]] = (-1,)
     classifies_mean_token: ClassVar[bool] = False
+    reads_two_depths: ClassVar[bool] = False
+    takes_steps: ClassVar[bool] = True
     has_class_queries: ClassVar[bool] = False
     reads_instruments: ClassVar[bool] = False
     memory_advice: ClassVar[str] = ""

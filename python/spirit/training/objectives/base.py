@@ -84,10 +84,15 @@ class Objective:
     @classmethod
     def check(cls, config: Config) -> None:
         """Refuse a stage's settings that cannot work, before any stage is trained."""
-        head_of(config)
+        head, _ = head_of(config)
         train = config.train
         if not cls.learns_from_clips:
             return
+        if not head.takes_steps:
+            raise InputError(
+                f"the head {config.model.head} is fitted in closed form, and this recipe trains by "
+                "steps. Set model.head = 'spirit' and model.text = 'learned'"
+            )
         loss_of(train.loss or task_named(config.task).loss, train.loss_options, "train")
         is_cached = config.model.frozen_blocks == "all" and train.augment == "none"
         if config.data.lookback and (train.mixup or not is_cached):

@@ -1,0 +1,229 @@
+"""Fitting the head `prototypes`, in one pass over the frames and with no schedule."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+
+from spirit.config.schema import Config
+from spirit.datasets.clock import Integers, samples_at
+from spirit.datasets.records import Classes
+from spirit.datasets.sampling import Recording
+from spirit.errors import InputError
+from spirit.loader import ClipLoader
+from spirit.losses.cross_entropy import positive_weights
+from spirit.models.create import head_of
+from spirit.models.heads.base import Outputs
+from spirit.models.heads.prototypes import PrototypeHead
+from spirit.runtime.progress import progress
+from spirit.tasks import Task
+from spirit.training.feature_cache import FeatureCache
+from spirit.training.objectives.base import Objective, StageContext
+
+# The prototypes are found among a sample of the patches.
+SAMPLED_FRAMES, PATCHES_PER_FRAME = 480, 64
+MAX_FOLDS = 5
+# What a frame may count, as a share of the one after it.
+DECAYS = (0, 0.2, 0.4, 0.6, 0.8)
+MAX_POSITIVE_WEIGHT = 10
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The training videos, joined.
+
+    Attributes:
+        codes: [U, K], of every frame.
+        video: [U]: the number of each frame's video.
+        clips: [B, T]: the frames of each labelled clip.
+        flags: [B, C] for each level, and NaN in a row where that level is not labelled.
+    """
+
+    codes: Tensor
+    video: Tensor
+    clips: Tensor
+    flags: Outputs
+
+
+class ClosedForm(Objective):
+    """Clusters the patches, and then fits ridge regressions. It needs no validation videos."""
+
+    reads = ("model.", "train.seed", "train.init")
+    learns_from_clips = False
+
+    @classmethod
+    def check(cls, config: Config) -> None:
+        if not issubclass(head_of(config)[0], PrototypeHead) or config.model.frozen_blocks != "all":
+            raise InputError(
+                "closed-form needs model.head = 'prototypes' and frozen_blocks = 'all'"
+            )
+        if config.data.lookback:
+            raise InputError("data.lookback needs a head that takes steps, such as 'spirit'")
+
+    @classmethod
+    def ignores(cls, config: Config, classes: Classes) -> Iterator[tuple[str, str]]:
+        yield "model.text_weights", "the head reads no text"
+
+    @torch.no_grad()
+    def __init__(self, context: StageContext) -> None:
+        super().__init__(context)
+        head, recordings = self.model.eval().head, context.corpus.recordings("train")
+        assert isinstance(head, PrototypeHead)
+        files = FeatureCache(self.model, self.machine).tokens_if_affordable(recordings)
+        videos = list(zip(recordings, files, strict=True))
+        head.codebook.fit(self._sample_patches(videos))
+        codes = []
+        with progress("Matching", sum(len(r.frames) for r in recordings)) as advance:
+            for recording, file in videos:
+                for tokens in self._tokens(recording, file, np.arange(len(recording.frames))):
+                    codes.append(head.codebook(tokens))
+                    advance(len(tokens))
+        fit_regressions(head, self._examples(recordings, torch.cat(codes)), self.model.task)
+
+    def _sample_patches(self, videos: Sequence[tuple[Recording, Path | None]]) -> Tensor:
+        """Return patches [M, D] in random order, about as many from each video."""
+        generator, sample = torch.Generator().manual_seed(self.train.seed), []
+        for recording, file in videos:
+            spread = np.linspace(0, len(recording.frames) - 1, -(-SAMPLED_FRAMES // len(videos)))
+            for tokens in self._tokens(recording, file, np.unique(spread.astype(np.int64))):
+                patches = tokens.flatten(0, 1)
+                order = torch.randperm(len(patches), generator=generator)
+                sample.append(patches[order[: PATCHES_PER_FRAME * len(tokens)]])
+        patches = torch.cat(sample)
+        return patches[torch.randperm(len(patches), generator=generator)]
+
+    def _tokens(
+        self, recording: Recording, file: Path | None, positions: Integers
+    ) -> Iterator[Tensor]:
+        """Yield frames' tokens in batches: from the cache or, if it had no room, afresh."""
+        device, size = self.machine.device, self.machine.runtime.eval_batch_size
+        for batch in np.split(positions, range(size, len(positions), size)):
+            rows = np.load(file, "r")[batch] if file else recording.frames.read(batch)
+            given = torch.from_numpy(rows).to(device.place)
+            with device.autocast():
+                tokens = given if file else self.model.encode(given)
+            yield tokens.float()
+
+    def _examples(self, recordings: Sequence[Recording], codes: Tensor) -> Examples:
+        task, card, place = self.model.task, self.model.card, codes.device
+        videos = [task.labelled(recording.video) for recording in recordings]
+        counts = [len(recording.frames) for recording in recordings]
+        starts = np.cumsum([0, *counts])
+        loader = ClipLoader(
+            [recording.frames for recording in recordings],
+            card.clip_len,
+            card.stride,
+            batch_size=1024,
+            ends=[samples_at(video.seconds, card.fps) for video in videos],
+            decode=False,
+        )
+        clips = [(starts[b.origin[:, 0]] + b.origin[:, 1])[b.index] for b in loader]
+        flags = {}
+        for level in self.model.head.outputs:
+            rows = np.concatenate([task.flags(video, card.classes, level) for video in videos])
+            is_known = rows.any(axis=1, keepdims=True) | (level not in task.exclusive)
+            flags[level] = torch.tensor(np.where(is_known, rows, np.nan), dtype=codes.dtype).to(
+                place
+            )
+        video = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts)).to(place)
+        return Examples(codes, video, torch.tensor(np.concatenate(clips), device=place), flags)
+
+
+def fit_regressions(head: PrototypeHead, examples: Examples, task: Task) -> None:
+    """Fit on all videos. Videos that are held out in turn choose the decay and the calibration."""
+    clips, flags = examples.clips, examples.flags
+    if (count := int(examples.video.max()) + 1) > 1:
+        fold = examples.video % min(count, MAX_FOLDS)
+    else:
+        fold = 2 * torch.arange(len(examples.video), device=clips.device) // len(examples.video)
+    evidence = head.evidence(_ridge(head, examples, fold))
+
+    def score(decay: float) -> float:
+        _set_decay(head, decay)
+        truth, clip_fold = flags[task.level].cpu().numpy() > 0, fold[clips[:, -1]].cpu().numpy()
+        truth = truth.argmax(axis=1) if task.is_exclusive else truth
+        scores = head.over_clips(evidence[task.level], clips).cpu().numpy()
+        held_out = [(truth[clip_fold == k], scores[clip_fold == k]) for k in np.unique(clip_fold)]
+        return np.nan_to_num(task.validation_score(held_out))
+
+    _set_decay(head, max(DECAYS, key=score))
+    for level, rows in flags.items():
+        if (known := ~rows[:, 0].isnan()).any():
+            scores = head.over_clips(evidence[level], clips)[known]
+            calibration = _calibrate(scores, rows[known], level in task.exclusive)
+            head.get_buffer(f"regressions.{level}.calibration").copy_(calibration)
+
+
+def _set_decay(head: PrototypeHead, decay: float) -> None:
+    weights = decay ** torch.arange(len(head.frame_weights)).flip(0)
+    head.frame_weights.copy_(weights / weights.sum())
+
+
+def _ridge(head: PrototypeHead, examples: Examples, fold: Tensor) -> Outputs:
+    """Set the regressions. Return their answers for every frame [U, C], each without its fold."""
+    codes, ends = examples.codes, examples.clips[:, -1]
+    # A frame's squared inputs sum to about 1, whatever their number. The last is the bias's.
+    mean, scale = codes.mean(dim=0), (codes.std(dim=0, correction=0) + 1e-4) * codes.shape[1] ** 0.5
+    inputs = torch.cat([(codes - mean) / scale, torch.ones_like(codes[:, :1])], dim=1)
+    penalty = head.options.penalty * torch.eye(inputs.shape[1], device=codes.device)
+    # Levels that are labelled on the same frames share their equations.
+    alike: dict[bytes, list[str]] = {}
+    for level, rows in examples.flags.items():
+        alike.setdefault(rows[:, 0].isnan().cpu().numpy().tobytes(), []).append(level)
+    answers: Outputs = {}
+    for levels in alike.values():
+        targets = torch.cat([examples.flags[level] for level in levels], dim=1)
+        known, equations = ~targets[:, 0].isnan(), []
+        for k in range(int(fold.max()) + 1):
+            rows = known & (fold[ends] == k)
+            seen = inputs[ends[rows]]
+            equations.append((seen.T @ torch.cat([seen, targets[rows]], dim=1)).double())
+
+        def solve(summed: Tensor) -> Tensor:
+            gram, moments = summed.tensor_split([len(penalty)], dim=1)
+            return torch.cholesky_solve(moments, torch.linalg.cholesky(gram + penalty)).float()
+
+        total, held_out = (
+            torch.stack(equations).sum(0),
+            codes.new_empty(len(codes), targets.shape[1]),
+        )
+        for k, own in enumerate(equations):
+            held_out[fold == k] = inputs[fold == k] @ solve(total - own)
+        widths = [examples.flags[level].shape[1] for level in levels]
+        answers |= dict(zip(levels, held_out.split(widths, dim=1), strict=True))
+        for level, solution in zip(levels, solve(total).split(widths, dim=1), strict=True):
+            weight = head.get_buffer(f"regressions.{level}.weight").copy_(solution[:-1].T / scale)
+            head.get_buffer(f"regressions.{level}.bias").copy_(solution[-1] - weight @ mean)
+    return answers
+
+
+@torch.enable_grad()
+def _calibrate(evidence: Tensor, flags: Tensor, is_exclusive: bool) -> Tensor:
+    """Return one scale and shift for all classes, under the weights of the usual loss."""
+    counts = flags.sum(dim=0).cpu().numpy()
+    weights = positive_weights(counts, len(flags), MAX_POSITIVE_WEIGHT).to(flags.device)
+    middle, spread = evidence.mean(), evidence.std(correction=0) + 1e-6
+    # The scale's logarithm, so that it keeps the scores' order even if nothing was learnt.
+    free = evidence.new_zeros(2, requires_grad=True)
+    optimiser = torch.optim.LBFGS([free], line_search_fn="strong_wolfe")
+
+    def evaluate() -> Tensor:
+        optimiser.zero_grad()
+        logits = free[0].exp() * (evidence - middle) / spread + free[1]
+        if is_exclusive:
+            loss = cross_entropy(logits, flags)
+        else:
+            loss = binary_cross_entropy_with_logits(logits, flags, pos_weight=weights)
+        loss = loss + free.square().sum() / flags.numel()
+        loss.backward()
+        return loss.detach()
+
+    optimiser.step(evaluate)
+    scale = free[0].detach().exp() / spread
+    return torch.stack([scale, free[1].detach() - scale * middle])
