@@ -20,7 +20,7 @@ import numpy as np
 
 SIDE, CLIP, BATCH, SOURCE_FPS, LOOP, EPOCHS = 224, 8, 16, 25, 250, 5
 SECONDS = float(os.environ.get("BENCH_SECONDS", 1.5))
-RANDOM_FRAMES = 12
+RANDOM_FRAMES, RECORDER_FPS = 12, 30
 
 # How many frames a video has, and a function that decodes some of them, by their indices.
 Reader = tuple[int, Callable[[Sequence[int]], Any]]
@@ -54,7 +54,7 @@ def _ours() -> Callable[[Path, int], Reader]:
     from spirit.loader import open_frames
 
     def open_video(path: Path, threads: int) -> Reader:
-        frames = open_frames(path, SOURCE_FPS)
+        frames = open_frames(path, "native")
         return len(frames), lambda indices: frames.read(indices, threads=threads)
 
     return open_video
@@ -92,7 +92,7 @@ def _pyav() -> Callable[[Path, int], Reader]:
         stream.thread_type, stream.thread_count = "AUTO", threads
 
         def read(indices: Sequence[int]) -> list[np.ndarray]:
-            times = {round(index / SOURCE_FPS / stream.time_base) for index in indices}
+            times = {round(index / stream.average_rate / stream.time_base) for index in indices}
             container.seek(min(times), stream=stream)
             wanted = (frame for frame in container.decode(stream) if frame.pts in times)
             return [
@@ -138,14 +138,31 @@ def _video_reader() -> Callable[[Path, int], Reader]:
 
 
 def _samples(
-    library: Callable[[], Callable[[Path, int], Reader]], path: Path, threads: int
+    library: Callable[[], Callable[[Path, int], Reader]],
+    path: Path,
+    threads: int,
+    fps: int = SOURCE_FPS,
 ) -> float:
     """A frame a second, opening included."""
     open_video = library()
 
     def read() -> int:
         count, frames_at = open_video(path, threads)
-        return len(frames_at(range(0, count, SOURCE_FPS)))
+        return len(frames_at(range(0, count, fps)))
+
+    return once(read)
+
+
+_seconds = functools.partial(_samples, fps=RECORDER_FPS)
+
+
+def seconds_ours(path: Path, threads: int) -> float:
+    """With a tolerance, which no peer has: theirs are exact."""
+    from spirit.loader import open_frames
+
+    def read() -> int:
+        frames = open_frames(path, 1, tolerance=1)
+        return len(frames.read(frames.numbers, threads=threads))
 
     return once(read)
 
@@ -165,21 +182,26 @@ def _random(
     return once(lambda: sum(len(frames_at([index])) for index in _at_random(count)))
 
 
-def _decoded_per_second(path: Path, threads: int) -> float:
+def decoded_per_second(path: Path, threads: int, skip: str = "noref", seconds: int = 20) -> float:
     """Seconds of video that libavcodec gets through, without the frames that nothing refers to."""
-    command = ["ffmpeg", "-benchmark", "-threads", "1", "-skip_frame", "noref", "-t", "20"]
+    command = ["ffmpeg", "-benchmark", "-threads", "1", "-skip_frame", skip, "-t", str(seconds)]
     command += ["-i", str(path), "-an", "-f", "null", "-"]
 
     def one_core(_: int) -> float:
         log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-        return 20 / float(re.findall(r"rtime=([\d.]+)", log)[0])
+        return seconds / float(re.findall(r"rtime=([\d.]+)", log)[0])
 
     with ThreadPoolExecutor(threads) as pool:
         return sum(pool.map(one_core, range(threads)))
 
 
 def samples_limit(path: Path, threads: int) -> float:
-    return _decoded_per_second(path, threads)
+    return decoded_per_second(path, threads)
+
+
+def seconds_limit(path: Path, threads: int) -> float:
+    """Keyframes alone, which are fewer than the seconds."""
+    return decoded_per_second(path, threads, "nokey", 60)
 
 
 def random_limit(path: Path, threads: int) -> float:
@@ -190,7 +212,7 @@ def random_limit(path: Path, threads: int) -> float:
         flags = [packet.is_keyframe for packet in container.demux(video=0) if packet.size]
     keys = np.flatnonzero(flags)
     needed = [index - keys[keys <= index][-1] + 1 for index in _at_random(len(flags))]
-    return _decoded_per_second(path, threads) * SOURCE_FPS / float(np.mean(needed))
+    return decoded_per_second(path, threads) * SOURCE_FPS / float(np.mean(needed))
 
 
 def clips_ours(path: Path, threads: int) -> float:

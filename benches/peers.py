@@ -8,6 +8,7 @@ repeated in turn, so that drift hits all alike, and their medians are compared.
 
 import multiprocessing
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import jobs
+import short_videos
 import torchvision.transforms.v2  # noqa: F401 - once here, and not in each timing's process
 from spirit.loader import open_frames
 
@@ -40,6 +42,8 @@ ROWS = {
     "video": Row("samples_ours", "480p.mp4", SAMPLERS),
     "one-keyframe": Row("samples_ours", "one-keyframe.mp4", SAMPLERS),
     "random": Row("random_ours", "480p.mp4", tuple(f"random_{peer}" for peer in READERS)),
+    "tolerance": Row("seconds_ours", "1080p.mp4", tuple(f"seconds_{peer}" for peer in READERS)),
+    "short-videos": Row("crops_ours", "short", tuple(f"crops_{peer}" for peer in READERS)),
     "jpeg": Row("clips_ours", "480p-jpg", DECODERS),
     "jpeg-training": Row("training_ours", "480p-jpg", DECODERS),
     "store": Row("short_ours", "raw.frames", ("clips_torchcodec",), "480p.mp4"),
@@ -63,6 +67,14 @@ def prepare(source: Path, work: Path) -> None:
     ffmpeg("-stream_loop", 5, "-i", loop, "-c", "copy", video)
     plain = "bframes=0:keyint=infinite:scenecut=0"
     ffmpeg("-i", video, "-t", 30, "-x264-params", plain, work / "one-keyframe.mp4")
+    recorder = ["-preset", "veryfast", "-x264-params", "bframes=0:keyint=33:scenecut=0"]
+    ffmpeg(
+        "-i", source, "-t", 9.9, "-an", "-vf", "scale=1920:1080,fps=30", *recorder, work / "1.mp4"
+    )
+    ffmpeg("-stream_loop", 6, "-i", work / "1.mp4", "-c", "copy", work / "1080p.mp4")
+    (work / "short").mkdir(exist_ok=True)
+    for k in range(short_videos.COUNT):
+        shutil.copy(loop, work / "short" / f"{k}.mp4")
     (folder := work / "480p-jpg").mkdir(exist_ok=True)
     ffmpeg("-i", video, "-vf", "fps=10", "-q:v", 2, "-start_number", 0, folder / "%06d.jpg")
     open_frames(folder).pack(work / "jpeg.frames", quality=90)
@@ -70,7 +82,7 @@ def prepare(source: Path, work: Path) -> None:
 
 
 def run_job(job: str, path: Path, threads: int) -> float:
-    return jobs.find(job)(path, threads)
+    return (getattr(short_videos, job, None) or jobs.find(job))(path, threads)
 
 
 def rate(trial: Trial, work: Path) -> float:
