@@ -204,14 +204,21 @@ def seconds_limit(path: Path, threads: int) -> float:
     return decoded_per_second(path, threads, "nokey", 60)
 
 
-def random_limit(path: Path, threads: int) -> float:
-    """Each frame needs the video from its keyframe on."""
+def _key_flags(path: Path) -> list[bool]:
     import av
 
     with av.open(str(path)) as container:
-        flags = [packet.is_keyframe for packet in container.demux(video=0) if packet.size]
-    keys = np.flatnonzero(flags)
-    needed = [index - keys[keys <= index][-1] + 1 for index in _at_random(len(flags))]
+        return [packet.is_keyframe for packet in container.demux(video=0) if packet.size]
+
+
+def keyframes(path: Path) -> np.ndarray:
+    return np.flatnonzero(_key_flags(path))
+
+
+def random_limit(path: Path, threads: int) -> float:
+    """Each frame needs the video from its keyframe on."""
+    keys, count = keyframes(path), len(_key_flags(path))
+    needed = [index - keys[keys <= index][-1] + 1 for index in _at_random(count)]
     return decoded_per_second(path, threads) * SOURCE_FPS / float(np.mean(needed))
 
 

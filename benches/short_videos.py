@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jobs import LOOP, SIDE, SOURCE_FPS, decoded_per_second, once
+from jobs import LOOP, SIDE, SOURCE_FPS, decoded_per_second, keyframes, once
+from spirit.loader import Augment, ClipLoader, open_frames
 
 COUNT, LENGTH, STRIDE, BATCH, AREA = 48, 16, 3, 4, (0.3, 1.0)
 SPAN = (LENGTH - 1) * STRIDE + 1
@@ -21,25 +22,24 @@ HEIGHT, WIDTH = 480, 854
 Box = tuple[int, int, int, int]
 
 
+def _loader(path: Path, threads: int, decode: bool = True) -> ClipLoader:
+    sources = [open_frames(file, "native", lazy=True) for file in sorted(path.iterdir())]
+    options = {"per_source": 1, "threads": threads, "decode": decode}
+    return ClipLoader(
+        sources, LENGTH, STRIDE, BATCH, True, Augment(0, resized_crop=AREA), **options
+    )
+
+
 def crops_ours(path: Path, threads: int) -> float:
-    from spirit.loader import Augment, ClipLoader, open_frames
-
-    augment = Augment(count=0, resized_crop=AREA)
-
-    def epoch() -> int:
-        sources = [open_frames(file, "native", lazy=True) for file in sorted(path.iterdir())]
-        loader = ClipLoader(
-            sources, LENGTH, STRIDE, BATCH, True, augment, per_source=1, threads=threads
-        )
-        return sum(len(batch.frames[batch.index]) for batch in loader)
-
-    return once(epoch)
+    return once(lambda: sum(len(batch.frames[batch.index]) for batch in _loader(path, threads)))
 
 
 def crops_limit(path: Path, threads: int) -> float:
-    """The video has one keyframe, so a clip needs it from the start, but for what is skipped."""
-    seconds = (SPAN + (LOOP - SPAN) / 2) / SOURCE_FPS
-    return decoded_per_second(path / "0.mp4", threads, seconds=LOOP // SOURCE_FPS) / seconds
+    """A clip needs its video from the keyframe before its start."""
+    keys, starts = keyframes(path / "0.mp4"), np.arange(LOOP - SPAN + 1)
+    lead = np.mean(starts - keys[np.searchsorted(keys, starts, "right") - 1])
+    speed = decoded_per_second(path / "0.mp4", threads, seconds=LOOP // SOURCE_FPS)
+    return speed * SOURCE_FPS / (float(lead) + SPAN)
 
 
 def _box(rng: random.Random) -> Box:
@@ -56,8 +56,8 @@ def _in_dataloader(read: Callable[[str, list[int], Box], Any], path: Path, worke
     import torch
 
     files, rng = sorted(map(str, path.iterdir())), random.Random(0)
-    # Evenly spread, so that the epoch's work is the average.
-    starts = rng.sample([round((k + 0.5) * (LOOP - SPAN) / COUNT) for k in range(COUNT)], COUNT)
+    # The same clips as ours, since a clip's cost depends on where it lies.
+    starts = np.concatenate([batch.frame for batch in _loader(path, 1, False)]) - (SPAN - 1)
     boxes, started = [_box(rng) for _ in files], torch.multiprocessing.Event()
 
     class Clips(torch.utils.data.Dataset):
@@ -86,23 +86,12 @@ def _filters(box: Box) -> list[tuple[str, str]]:
 
 
 def crops_torchcodec(path: Path, threads: int) -> float:
+    """Its own `RandomCrop` and `Resize` are no faster."""
     from torchcodec.decoders import VideoDecoder
 
     def read(file: str, indices: list[int], box: Box) -> Any:
         video = VideoDecoder(file, dimension_order="NHWC", seek_mode="approximate")
         return _cropped(video.get_frames_at(indices).data.numpy(), box)
-
-    return _in_dataloader(read, path, threads)
-
-
-def crops_torchcodecb(path: Path, threads: int) -> float:
-    from torchcodec.decoders import VideoDecoder
-    from torchcodec.transforms import RandomCrop, Resize
-
-    def read(file: str, indices: list[int], box: Box) -> Any:
-        transforms = [RandomCrop(box[2:]), Resize((SIDE, SIDE))]
-        video = VideoDecoder(file, seek_mode="approximate", transforms=transforms)
-        return video.get_frames_at(indices).data
 
     return _in_dataloader(read, path, threads)
 

@@ -335,15 +335,16 @@ def open_frames(
         return frames
     has = frames._about
     rate = Fraction(*opening.rate) if opening.rate else "native"
-    for name, given, asked, packed in (
-        ("fps", fps, rate, "native" if has.every_frame else frames.fps),
-        ("size", None if size is ... else opening.size, opening.size, has.size),
-        ("a shorter side of", opening.short_side, opening.short_side, min(has.size)),
-        ("fit", fit, fit, has.fit),
-        ("tolerance", tolerance, opening.microseconds_early / 1e6, round(has.tolerance, 6)),
+    for words, given, asked, packed in (
+        ("at {} fps", fps, rate, "native" if has.every_frame else frames.fps),
+        ("at size {}", None if size is ... else opening.size, opening.size, has.size),
+        ("with a shorter side of {}", opening.short_side, opening.short_side, min(has.size)),
+        ("with fit={!r}", fit, fit, has.fit),
+        ("with tolerance={}", tolerance, round(tolerance or 0, 6), round(has.tolerance, 6)),
     ):
         if given is not None and asked != packed:
-            raise failure(frames.path, f"was packed with {name} {packed}, not {asked}; pack again")
+            cause = f"was packed {words.format(packed)}, not {asked}; pack again"
+            raise failure(frames.path, cause)
     if check_source:
         frames._source.check_fresh()
     return frames

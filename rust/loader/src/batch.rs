@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, Weak};
 
-/// As many batches as a pass has in hand: one in the making, two waiting and one handed out.
-const SPARE: usize = 4;
+/// As many batches as a pass has in hand: two in the making, two waiting and one handed out.
+const SPARE: usize = 5;
 
 /// B clips of T frames, holding each of their U distinct frames once.
 #[derive(Debug, Default)]

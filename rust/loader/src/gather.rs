@@ -6,7 +6,7 @@ use crate::augment::{Buffers, Recipe};
 use crate::error::require;
 use crate::framing::Geometry;
 use crate::reader::{Reader, Scratch};
-use crate::threads::{decoder_threads, for_each};
+use crate::threads::{Crew, decoder_threads};
 use crate::{Cancel, Error, Result, SLACK, Source};
 
 pub(crate) struct Request<'a> {
@@ -26,9 +26,11 @@ pub(crate) struct Worker {
     buffers: Buffers,
 }
 
+/// `calls` is how many such calls share the crew.
 pub(crate) fn gather(
     mut requests: Vec<Request>,
-    workers: &mut [Worker],
+    crew: &Crew<Worker>,
+    calls: usize,
     cancel: &Cancel,
 ) -> Result<()> {
     requests.sort_by_key(|request| (request.source, request.position));
@@ -37,9 +39,9 @@ pub(crate) fn gather(
     let mut runs: Vec<_> = runs.collect();
     // The longest go first, so that the threads finish together.
     runs.sort_by_cached_key(|run| Reverse(run[0].reader.cost(run[run.len() - 1].position)));
-    let share = decoder_threads(workers.len(), runs.len());
-    workers.iter_mut().for_each(|worker| worker.scratch.threads = share);
-    for_each(runs, workers, |run: &mut [Request], Worker { scratch, buffers }| {
+    let share = decoder_threads(crew.size, calls * runs.len());
+    crew.for_each(runs, |run: &mut [Request], Worker { scratch, buffers }| {
+        scratch.threads = share;
         let reader = run[0].reader;
         let mut positions: Vec<_> = run.iter().map(|request| request.position).collect();
         positions.dedup();
@@ -86,8 +88,7 @@ fn read(
         out,
         geometry,
     });
-    let mut workers: Vec<_> = (0..threads.max(1)).map(|_| Worker::default()).collect();
-    gather(requests.collect(), &mut workers, cancel)
+    gather(requests.collect(), &Crew::new(threads.max(1)), 1, cancel)
 }
 
 impl Source {

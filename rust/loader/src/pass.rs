@@ -1,17 +1,20 @@
 //! One epoch: from its order to batches with pixels.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use crate::augment::{Recipe, Transforms};
 use crate::batch::Pool;
 use crate::choice::Choice;
 use crate::framing::Geometry;
-use crate::gather::{Request, gather};
+use crate::gather::{Request, Worker, gather};
 use crate::order::{Sample, order, steps};
 use crate::reader::Reader;
 use crate::stream::stream;
-use crate::threads::for_each;
+use crate::threads::{Crew, guarded};
 use crate::{Batch, Cancel, Kind, Labels, Numbers, Result, Settings, Size, Source};
+
+/// Batches of video clips that are in the making at once.
+const OVERLAPPING: usize = 2;
 
 /// All that a loader's passes share.
 pub(crate) struct Plan {
@@ -94,51 +97,67 @@ impl<'a> Pass<'a> {
     }
 
     /// The readers of a batch's sources. Videos that must be indexed are, side by side.
-    fn readers(&self, samples: &[Sample]) -> Result<BTreeMap<usize, Reader>> {
-        let Plan { sources, settings, .. } = self.plan;
+    fn readers(&self, samples: &[Sample], crew: &Crew<Worker>) -> Result<BTreeMap<usize, Reader>> {
+        let sources = &self.plan.sources;
         let mut readers = BTreeMap::new();
         for &Sample { source, .. } in samples {
             readers.entry(source).or_insert_with(|| sources[source].reader_so_far());
         }
         let lacking = readers.iter_mut().filter(|(_, reader)| reader.is_none()).collect();
-        for_each(lacking, &mut vec![(); settings.threads], |(&source, reader), ()| {
+        crew.for_each(lacking, |(&source, reader), _| {
             *reader = Some(sources[source].reader(self.cancel)?);
             Ok(())
         })?;
         Ok(readers.into_iter().filter_map(|(source, reader)| Some((source, reader?))).collect())
     }
 
-    /// Decode each batch's frames straight into it.
-    fn by_batch(&self, steps: impl Iterator<Item = Vec<Sample>>, emit: Emit) -> Result<()> {
-        let Plan { size, settings, transforms, pool, .. } = self.plan;
-        let mut workers: Vec<_> = (0..settings.threads).map(|_| Default::default()).collect();
-        for samples in steps {
-            let readers = self.readers(&samples)?;
-            let (mut batch, draws) = self.outline(&samples)?;
-            let policy = settings.augment.as_ref();
-            let recipe = |&draw| Some(Recipe::draw(policy?, transforms, draw, *size));
-            let recipes: Vec<_> = draws.iter().map(recipe).collect();
-            let mut geometries = vec![Geometry::UNKNOWN; draws.len()];
-            batch.frames = pool.take(draws.len() * size.bytes())?;
-            let outs = batch.frames.chunks_exact_mut(size.bytes()).zip(&mut geometries);
-            let requests = batch.origin.iter().zip(&recipes).zip(outs).map(
-                |((&(source, position), recipe), (out, geometry))| Request {
-                    source,
-                    reader: &readers[&source],
-                    position,
-                    recipe: recipe.as_ref(),
-                    out,
-                    geometry,
-                },
-            );
-            gather(requests.collect(), &mut workers, self.cancel)?;
-            let transform = |k: usize| {
-                recipes[k].as_ref().unwrap_or(&Recipe::NONE).transform(geometries[k], *size)
-            };
-            batch.transform = self.anchors(&batch).into_iter().map(transform).collect();
-            emit(batch)?;
+    /// Fill one batch after another.
+    fn by_batch(&self, mut steps: impl Iterator<Item = Vec<Sample>>, emit: Emit) -> Result<()> {
+        let Plan { sources, settings, .. } = self.plan;
+        let crew = &Crew::new(settings.threads);
+        if settings.threads == 1 || sources.iter().all(|source| source.kind() != Kind::Video) {
+            return steps.try_for_each(|samples| emit(self.fill(&samples, crew, 1)?));
         }
-        Ok(())
+        // A video's runs are few and unequal, so threads that finish early go on to the next batch.
+        std::thread::scope(|scope| {
+            let mut started = steps.map(|samples| {
+                scope.spawn(move || guarded(|| self.fill(&samples, crew, OVERLAPPING)))
+            });
+            let mut filling: VecDeque<_> = started.by_ref().take(OVERLAPPING).collect();
+            while let Some(oldest) = filling.pop_front() {
+                emit(oldest.join().expect("it catches its own panics")?)?;
+                filling.extend(started.next());
+            }
+            Ok(())
+        })
+    }
+
+    /// Decode a batch's frames straight into it. So many `batches` share the crew.
+    fn fill(&self, samples: &[Sample], crew: &Crew<Worker>, batches: usize) -> Result<Batch> {
+        let Plan { size, settings, transforms, pool, .. } = self.plan;
+        let readers = self.readers(samples, crew)?;
+        let (mut batch, draws) = self.outline(samples)?;
+        let policy = settings.augment.as_ref();
+        let recipe = |&draw| Some(Recipe::draw(policy?, transforms, draw, *size));
+        let recipes: Vec<_> = draws.iter().map(recipe).collect();
+        let mut geometries = vec![Geometry::UNKNOWN; draws.len()];
+        batch.frames = pool.take(draws.len() * size.bytes())?;
+        let outs = batch.frames.chunks_exact_mut(size.bytes()).zip(&mut geometries);
+        let requests = batch.origin.iter().zip(&recipes).zip(outs).map(
+            |((&(source, position), recipe), (out, geometry))| Request {
+                source,
+                reader: &readers[&source],
+                position,
+                recipe: recipe.as_ref(),
+                out,
+                geometry,
+            },
+        );
+        gather(requests.collect(), crew, batches, self.cancel)?;
+        let transform =
+            |k: usize| recipes[k].as_ref().unwrap_or(&Recipe::NONE).transform(geometries[k], *size);
+        batch.transform = self.anchors(&batch).into_iter().map(transform).collect();
+        Ok(batch)
     }
 
     /// Decode each frame once, and keep it for as long as later clips need it.

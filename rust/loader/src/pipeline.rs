@@ -66,7 +66,7 @@ impl Loader {
                 && (settings.per_source.is_none()
                     || Candidates::needs_numbers(labels, ends, weights))
         });
-        for_each(must_open.collect(), &mut vec![(); settings.threads], |k, ()| {
+        for_each(must_open.collect(), settings.threads, |k| {
             tracks[k].source.about(cancel).map(drop)
         })?;
         let (first, size) = (&tracks[0], tracks[0].source.size(cancel)?);

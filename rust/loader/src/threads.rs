@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use crate::{Error, Result};
 
@@ -49,33 +49,73 @@ pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     })
 }
 
-/// Do all jobs, with one thread per state, and return the error of the earliest that failed.
-pub(crate) fn for_each<Job: Send, State: Send>(
+/// Do all jobs, on this many threads, and return the error of the earliest that failed.
+pub(crate) fn for_each<Job: Send>(
     jobs: Vec<Job>,
-    states: &mut [State],
-    work: impl Fn(Job, &mut State) -> Result<()> + Sync,
+    threads: usize,
+    work: impl Fn(Job) -> Result<()> + Sync,
 ) -> Result<()> {
     let count = jobs.len();
     let queue = Mutex::new(jobs.into_iter().enumerate());
     let failures = Mutex::new(Vec::new());
-    let drain = |state: &mut State| {
+    let drain = || {
         while lock(&failures).is_empty() {
             let Some((place, job)) = lock(&queue).next() else { break };
-            if let Err(error) = guarded(|| work(job, state)) {
+            if let Err(error) = guarded(|| work(job)) {
                 lock(&failures).push((place, error));
             }
         }
     };
     std::thread::scope(|scope| {
-        let mut states = states.iter_mut().take(count);
-        let first = states.next();
-        for state in states {
-            scope.spawn(|| drain(state));
+        for _ in 1..threads.min(count) {
+            scope.spawn(drain);
         }
-        first.map(&drain);
+        drain();
     });
     let first = lock(&failures).drain(..).min_by_key(|(place, _)| *place);
     first.map_or(Ok(()), |(_, error)| Err(error))
+}
+
+/// States that jobs borrow, so that overlapping calls together do no more jobs at once than one.
+pub(crate) struct Crew<State> {
+    /// The idle ones, and how many threads wait for one.
+    idle: Mutex<(Vec<Box<State>>, usize)>,
+    returned: Condvar,
+    pub(crate) size: usize,
+}
+
+impl<State: Default + Send> Crew<State> {
+    pub(crate) fn new(size: usize) -> Self {
+        let idle = Mutex::new(((0..size).map(|_| Box::default()).collect(), 0));
+        Self { idle, returned: Condvar::new(), size }
+    }
+
+    /// As [`for_each`], with whichever state is idle.
+    pub(crate) fn for_each<Job: Send>(
+        &self,
+        jobs: Vec<Job>,
+        work: impl Fn(Job, &mut State) -> Result<()> + Sync,
+    ) -> Result<()> {
+        for_each(jobs, self.size, |job| {
+            let mut state = self.borrow();
+            let outcome = guarded(|| work(job, &mut state));
+            let (idle, waiting) = &mut *lock(&self.idle);
+            idle.push(state);
+            if *waiting > 0 {
+                self.returned.notify_one();
+            }
+            outcome
+        })
+    }
+
+    fn borrow(&self) -> Box<State> {
+        let mut idle = lock(&self.idle);
+        idle.1 += 1;
+        let idle = self.returned.wait_while(idle, |idle| idle.0.is_empty());
+        let mut idle = idle.unwrap_or_else(PoisonError::into_inner);
+        idle.1 -= 1;
+        idle.0.pop().expect("one is idle")
+    }
 }
 
 #[cfg(test)]
@@ -84,7 +124,7 @@ mod tests {
 
     #[test]
     fn a_panic_in_a_worker_becomes_an_error() {
-        let outcome = for_each((0..50).collect(), &mut [(); 3], |job: i32, ()| {
+        let outcome = for_each((0..50).collect(), 3, |job: i32| {
             assert!(job != 20, "job twenty");
             Ok(())
         });

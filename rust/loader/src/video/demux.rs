@@ -144,7 +144,10 @@ impl Demuxer {
     pub(super) fn choose(mut self, place: Option<usize>) -> Result<Self> {
         // SAFETY: the context is open, and there is one dictionary per stream, as FFmpeg asks.
         let status = unsafe {
-            let limit = || Dictionary::from_iter([("max_pixels", &*MAX_PIXELS.to_string())]);
+            // Nobody sees the frames that are decoded here.
+            let pixels = MAX_PIXELS.to_string();
+            let limit =
+                || Dictionary::from_iter([("max_pixels", &*pixels), ("skip_loop_filter", "all")]);
             let mut limits: Vec<_> = self.context.streams().map(|_| limit().disown()).collect();
             let options = if limits.is_empty() { null_mut() } else { limits.as_mut_ptr() };
             let context = self.context.as_mut_ptr();
