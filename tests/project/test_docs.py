@@ -7,9 +7,10 @@ import sys
 from pathlib import Path
 
 import click
+import numpy as np
 import pytest
 from command import BACKBONE, HEAD, REPOSITORY, sets, spirit
-from footage import write, write_folder
+from footage import COLOURS, write, write_folder
 from spirit.api.train import train
 from spirit.cli import main
 from spirit.config.settings import parse_overrides
@@ -76,6 +77,17 @@ def test_quoted_commands_parse_and_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles
             ]
+
+
+def test_the_kinetics_example_learns():
+    for split, count in (("train", 4), ("val", 2)):
+        for kind, colour in enumerate(COLOURS[:2]):
+            (folder := Path(split, f"class{kind}")).mkdir(parents=True)
+            for k in range(count):
+                write(folder / f"{k}.mp4", frames=[np.full((32, 48, 3), colour + 5 * k)] * 9)
+    small = "--epochs 12 --frames 2 --size 16 --batch-size 8"
+    command = [sys.executable, REPOSITORY / "examples/kinetics.py", ".", *small.split()]
+    assert subprocess.check_output(command, text=True).endswith("top-1 accuracy 1.000\n")
 
 
 def test_the_plain_pytorch_example_learns():
