@@ -62,14 +62,14 @@ impl Region {
     }
 
     /// Move the region's pixels to the start of a frame, and return them.
-    pub(crate) fn cut(self, pixels: &mut [u8], frame: Size) -> &[u8] {
+    pub(crate) fn cut(self, pixels: &mut [u8], frame: Size) -> &mut [u8] {
         let channels = pixels.len() / (frame.height * frame.width);
         let length = self.width * channels;
         for row in 0..self.height {
             let start = ((self.top + row) * frame.width + self.left) * channels;
             pixels.copy_within(start..start + length, row * length);
         }
-        &pixels[..self.height * length]
+        &mut pixels[..self.height * length]
     }
 }
 

@@ -114,10 +114,13 @@ impl ImageDecoder {
         let pixels = &mut self.full[..size.height * size.width * channels];
         let (pixels, size) = match kept {
             Some(kept) => (kept.cut(pixels, size), kept.size()),
-            None => (&*pixels, size),
+            None => (pixels, size),
         };
         let scaled = placement.scaled();
-        self.scaler.scale(pixels, size, &mut out[..scaled.bytes()], scaled)?;
+        match channels {
+            4 => self.scaler.scale_wide(pixels, size, &mut out[..scaled.bytes()], scaled)?,
+            _ => self.scaler.scale(pixels, size, &mut out[..scaled.bytes()], scaled)?,
+        }
         Ok(placement.settle(out))
     }
 

@@ -1,7 +1,7 @@
 //! Antialiased bilinear scaling to RGB, as Pillow's `BILINEAR`.
 
 use fast_image_resize as fir;
-use fir::images::{TypedImage, TypedImageRef};
+use fir::images::TypedImage;
 use fir::pixels::U8x4;
 use multiversion::multiversion;
 
@@ -17,7 +17,7 @@ pub(crate) struct Scaler {
 }
 
 impl Scaler {
-    /// Scale grey or RGB pixels. Alpha, where they have it, is ignored.
+    /// Scale grey pixels, whose alpha is ignored, or RGB.
     pub(crate) fn scale(
         &mut self,
         pixels: &[u8],
@@ -32,16 +32,26 @@ impl Scaler {
             return Ok(());
         }
         // Four bytes a pixel resize fastest, and each further type takes long to compile.
-        let pixels = if channels == 4 {
-            pixels
-        } else {
-            self.wide.resize(4 * count, 0);
-            widen(pixels, channels, &mut self.wide);
-            &self.wide
-        };
+        let mut wide = std::mem::take(&mut self.wide);
+        wide.resize(4 * count, 0);
+        widen(pixels, channels, &mut wide);
+        let outcome = self.scale_wide(&mut wide, from, out, to);
+        self.wide = wide;
+        outcome
+    }
+
+    /// Scale pixels of four bytes, whose last is ignored. They are not changed: the resizer's own
+    /// images are mutable, and a second kind would compile its 120 kernels twice.
+    pub(crate) fn scale_wide(
+        &mut self,
+        pixels: &mut [u8],
+        from: Size,
+        out: &mut [u8],
+        to: Size,
+    ) -> Outcome<()> {
         self.small.resize(4 * to.height * to.width, 0);
         let source =
-            TypedImageRef::<U8x4>::from_buffer(from.width as u32, from.height as u32, pixels)?;
+            TypedImage::<U8x4>::from_buffer(from.width as u32, from.height as u32, pixels)?;
         let mut target =
             TypedImage::<U8x4>::from_buffer(to.width as u32, to.height as u32, &mut self.small)?;
         let options = fir::ResizeOptions::new()
