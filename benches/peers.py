@@ -21,7 +21,7 @@ import short_videos
 import torchvision.transforms.v2  # noqa: F401 - once here, and not in each timing's process
 from spirit.loader import open_frames
 
-CORES, REPEATS = os.cpu_count() or 1, 5
+CORES, REPEATS = os.cpu_count() or 1, int(os.environ.get("BENCH_REPEATS", 5))
 # DALI is not among them: on the CPU it does not decode H.264.
 READERS = ("decord", "pyav", "torchcodec", "spdl", "video_reader")
 SAMPLERS = tuple(f"samples_{peer}" for peer in READERS)

@@ -38,7 +38,7 @@ class Echo(torch.nn.Module):
 
     def __init__(self, offsets, fps):
         super().__init__()
-        self.card = SimpleNamespace(offsets=offsets, size=(1, 1), fps=fps)
+        self.card = SimpleNamespace(offsets=offsets, size=(1, 1), fps=fps, samples_per_label=fps)
 
     def encode(self, pixels):
         return pixels[:, 0, 0, :1].float()

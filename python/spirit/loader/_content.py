@@ -15,7 +15,7 @@ from ._extension import native
 Given = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
 
 # One for all file objects, since the members of an archive share their file's position.
-_SEEKING = threading.Lock()
+_SEEKING = threading.RLock()
 os.register_at_fork(
     before=_SEEKING.acquire, after_in_parent=_SEEKING.release, after_in_child=_SEEKING.release
 )
