@@ -56,7 +56,8 @@ def test_a_task_is_trained_predicted_and_scored_by_its_own_metrics(graded):
     for file in files:
         scored = results("score", file, *labels, "--task", f"{run}/code/idea.py:Grade")
         assert scored["metrics"] == pytest.approx(expected)
-        assert "--task" in refused("score", file, *labels)
+    # Without its task, a track gets the AP of each class.
+    assert "mAP" in results("score", "scores.csv", *labels)["metrics"]
     assert Stream(run, trust_code=True).classes == list("1234")
     assert "within one" in (run / "eval/test/report.html").read_text()
 

@@ -132,11 +132,11 @@ def _evaluate_models(
     config = _config(card, run, given, trust)
     for other in cards:
         other.require_input(path, bool(config.data.features))
-    dataset = open_dataset(with_root(config.data), card.classes, [task.track])
+    dataset = open_dataset(with_root(config.data), card.classes, [task.track, *card.further])
     dataset.raise_errors()
     require_classes(dataset, card.classes, task.track)
-    if card.model.phase_head and dataset.classes.phases:
-        require_classes(dataset, card.classes, "phase")
+    for track in filter(dataset.classes.names, card.further):
+        require_classes(dataset, card.classes, track)
     split = _split(run, config, dataset.labelled_for(task.track), part, given)
     split = without(split, spelt(dataset, config.data.drop))
     if part == SEEN and not split.lists.get(part):

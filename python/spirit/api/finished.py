@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -64,7 +65,9 @@ class Finished:
 def read_finished(place: Path | None) -> Scores | None:
     try:
         with np.load(place or "") as arrays:
-            return Scores(**{k: v if v.ndim else v.item() for k, v in arrays.items()})
+            kept = {key: array if array.ndim else array.item() for key, array in arrays.items()}
+        further = {key[1:]: kept.pop(key) for key in list(kept) if key.startswith("+")}
+        return Scores(**kept, further=further)
     except (OSError, ValueError, KeyError, EOFError, BadZipFile):
         return None
 
@@ -72,4 +75,7 @@ def read_finished(place: Path | None) -> Scores | None:
 def keep_finished(place: Path | None, scores: Scores) -> None:
     if place:
         with replacing(place) as partial:
-            np.savez(partial, **vars(scores))
+            arrays: dict[str, Any] = vars(scores) | {
+                f"+{track}": rows for track, rows in scores.further.items()
+            }
+            np.savez(partial, **{key: arrays[key] for key in arrays.keys() - {"further"}})

@@ -15,7 +15,7 @@ from spirit.datasets.records import Dataset
 from spirit.datasets.splits import PARTS, SPLIT_KEYS, copy_leaks, leaks, make_split
 from spirit.errors import InputError, log, some
 from spirit.plugins import file_of, with_file
-from spirit.tasks import all_tasks, task_named, tasks_of
+from spirit.tasks import all_tasks, task_named
 
 _SHARED = """\
 # Train with `spirit train THIS_FILE`. Every key is described in docs/reference/config.md.
@@ -92,7 +92,9 @@ def starter_config(data: Data, name: str | None) -> str:
     dataset = open_labels(data)
     data = _with_features(data, dataset)
     attach_sources(dataset, data)
-    tasks = [task_named(name)] if name else tasks_of(dataset.classes)
+    tasks = (
+        [task_named(name)] if name else [t for t in all_tasks() if t.class_names(dataset.classes)]
+    )
     if not tasks:
         dataset.require_videos(dataset.ids)
         tracks = some(dataset.classes.tracks)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Generator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import av
 import numpy as np
@@ -17,7 +17,11 @@ from spirit.live.source import LiveSource, upright_rgb
 from spirit.models.card import open_card
 from spirit.plugins.trust import Trust
 from spirit.runs.folder import weights_of
-from spirit.tasks import task_named
+from spirit.tasks import Task
+from spirit.tasks.tracks import Tracks
+
+if TYPE_CHECKING:
+    from spirit.inference import Stream
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ def live(request: Request, source: LiveSource) -> Generator[dict[str, Any], None
     from spirit.inference import Stream
 
     stream = Stream(request.run, device=request.device, trust_code=request.trust_code)
-    is_exclusive = task_named(card.task).is_exclusive
+    tracks = Tracks.named(card.task, card.further)
     latencies: list[float] = []
     start: float | None = None
     reported = -1.0
@@ -55,23 +59,16 @@ def live(request: Request, source: LiveSource) -> Generator[dict[str, Any], None
             if start is None and card.sequence and not is_step:
                 continue
             start = sample.seconds if start is None else start
-            scores = stream.push(upright_rgb(sample.frame), seconds=sample.seconds)
+            stream.push(upright_rgb(sample.frame), seconds=sample.seconds)
             if stream.seconds is None or stream.seconds == reported:
                 continue
             reported = stream.seconds
-            order = np.argsort(-scores, kind="stable")
-            shown = (
-                order[: int(scores.any())]
-                if is_exclusive
-                else order[scores[order] >= request.threshold]
-            )
+            said = {task.track: _said(task, stream, request.threshold) for task in tracks.tasks}
             latencies.append(time.monotonic() - waiting_since)
             yield {
                 "time": round(start + reported, 6),
-                "labels": [stream.classes[id] for id in shown],
-                "scores": {
-                    n: round(s, 6) for n, s in zip(stream.classes, scores.tolist(), strict=True)
-                },
+                **said.pop(tracks.first.track),
+                **({"tracks": said} if said else {}),
                 "latency": round(latencies[-1], 4),
                 "dropped": feed.dropped,
             }
@@ -83,3 +80,13 @@ def live(request: Request, source: LiveSource) -> Generator[dict[str, Any], None
                 counted(feed.dropped, "sample"),
                 *1000 * np.percentile(latencies, [50, 95, 100]),
             )
+
+
+def _said(task: Task, stream: Stream, threshold: float) -> dict[str, Any]:
+    names, scores = stream.tracks[task.track], stream.scores[task.track]
+    order = np.argsort(-scores, kind="stable")
+    shown = order[: int(scores.any())] if task.is_exclusive else order[scores[order] >= threshold]
+    return {
+        "labels": [names[id] for id in shown],
+        "scores": {name: round(s, 6) for name, s in zip(names, scores.tolist(), strict=True)},
+    }

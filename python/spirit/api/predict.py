@@ -28,7 +28,8 @@ from spirit.predictions.scores import Scores
 from spirit.predictions.spreadsheets import write_scores, write_segments
 from spirit.runs.ensembles import Ensemble
 from spirit.runs.trained import Location, trust_for
-from spirit.tasks import task_named
+from spirit.tasks import Task, task_named
+from spirit.tasks.tracks import Tracks
 
 
 @dataclass(frozen=True)
@@ -117,24 +118,26 @@ def _outputs(request: Request, card: Card, inputs: dict[str, Source], model: str
     """Name all that will be written, and refuse what would be lost or mixed."""
     read = [part for source in inputs.values() for part in parts_of(source)]
     outputs = Outputs("predict", request.overwrite, [*read, *map(Path, request.runs)])
-    task = task_named(card.task)
-    out, pattern = request.out, task.folder_files
+    tracks = Tracks.named(card.task, card.further)
     folders: dict[Path, list[str]] = defaultdict(list)
-    if not request.out_is_folder:
-        outputs.file(out)
-    elif not pattern:
-        raise InputError(f"{out}: the name of predicted {task.name} must end in .json or .csv")
-    else:
-        names = [name.replace("*", id) for id in inputs for name in (pattern, "*-scores.csv")]
-        folders[out.resolve()] += [*names, ABOUT, DOUBTS, ORIGINS]
-        foreign = [path.name for path in out.glob(pattern) if not written_by(path)]
-        if foreign and not request.overwrite:
-            raise InputError(
-                f"{out}: holds labels or others' predictions, such as {min(foreign)}; choose "
-                "another folder, or add --overwrite"
-            )
-    if request.segments:
-        outputs.file(request.segments)
+    for task, out in tracks.placed(request.out):
+        if not request.out_is_folder:
+            outputs.file(out)
+        elif pattern := task.folder_files:
+            names = [name.replace("*", id) for id in inputs for name in (pattern, "*-scores.csv")]
+            folders[out.resolve()] += [*names, ABOUT, DOUBTS, ORIGINS]
+            foreign = [path.name for path in out.glob(pattern) if not written_by(path)]
+            if foreign and not request.overwrite:
+                raise InputError(
+                    f"{out}: holds labels or others' predictions, such as {min(foreign)}; choose "
+                    "another folder, or add --overwrite"
+                )
+        elif task is tracks.first:
+            raise InputError(f"{out}: the name of predicted {task.name} must end in .json or .csv")
+        else:
+            outputs.file(out.with_suffix(".json"))
+    for _, path in tracks.placed(request.segments) if request.segments else ():
+        outputs.file(path)
     if request.overlay:
         folders[request.overlay.resolve()] += [f"{id}{OVERLAY_ENDING}" for id in inputs]
     if request.attention:
@@ -261,22 +264,35 @@ class _Writer:
                 self._not_before = start + 10 * took
 
     def close(self) -> None:
-        request, outcome = self._request, self._outcome
-        out, card, task = request.out, outcome.card, task_named(outcome.card.task)
-        if not (new := dict(list(outcome.videos.items())[self._written :])):
+        request, card = self._request, self._outcome.card
+        if len(self._outcome.videos) == self._written:
             return
-        if request.out_is_folder:
+        tracks = Tracks.named(card.task, card.further)
+        segments = dict(tracks.placed(request.segments)) if request.segments else {}
+        for task, out in tracks.placed(request.out):
+            videos = self._outcome.videos
+            if task is not tracks.first:
+                videos = {id: scores.of(task.track) for id, scores in videos.items()}
+            self._write(task, videos, out, segments.get(task))
+        self._written = len(self._outcome.videos)
+
+    def _write(
+        self, task: Task, videos: dict[str, Scores], out: Path, segments: Path | None
+    ) -> None:
+        request, outcome, card = self._request, self._outcome, self._outcome.card
+        new, names = dict(list(videos.items())[self._written :]), task.class_names(card.classes)
+        is_folder = request.out_is_folder and task.folder_files
+        if is_folder:
             task.write_predictions(out, new, card.classes, outcome.online)
-            if task.is_exclusive:
-                write_doubts(out, {id: outcome.doubt(id) for id in new})
-        elif out.suffix.lower() == ".json":
-            task.write_json(out, outcome.videos, card.classes, outcome.online)
+            course = None if task.track in card.further else card.course
+            write_doubts(out, {id: doubt_of(scores, names, course) for id, scores in new.items()})
+        elif out.suffix.lower() == ".csv":
+            write_scores(out, videos, names)
         else:
-            write_scores(out, outcome.videos, outcome.names)
-        if request.segments:
-            columns, cells = task.segment_cells(card.classes)
-            threshold = _threshold(request, card)
-            write_segments(request.segments, outcome.videos, columns, cells, threshold)
-        for predictions in filter(None, (out if request.out_is_folder else None, request.segments)):
+            path = out.with_suffix(".json") if request.out_is_folder else out
+            task.write_json(path, videos, card.classes, outcome.online)
+        if segments:
+            threshold = None if task.is_exclusive else request.threshold
+            write_segments(segments, videos, *task.segment_cells(card.classes), threshold)
+        for predictions in filter(None, (out if is_folder else None, segments)):
             note_origins(predictions, {id: self._inputs[id] for id in new})
-        self._written = len(outcome.videos)

@@ -17,7 +17,7 @@ from spirit.datasets.layout import attach_recordings
 from spirit.datasets.readers import read_labels
 from spirit.datasets.readers.phase_values import Spelling
 from spirit.datasets.recordings import open_labels, seconds_in
-from spirit.datasets.records import PLURALS, Classes, Dataset, Video
+from spirit.datasets.records import Classes, Dataset, Video
 from spirit.datasets.splits import spelt
 from spirit.errors import InputError, some
 from spirit.predictions.about import About, read_about
@@ -25,8 +25,6 @@ from spirit.predictions.score_tables import read_score_table
 from spirit.predictions.scores import Prediction
 from spirit.predictions.sources import Source
 from spirit.tasks import Task, task_named, task_of_predictions, tasks_of
-
-OWN = "for a task of your own, add --task FILE.py:CLASS"
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ def open_predicted(
     # A table implies its classes, so that one with fewer videos would number them otherwise.
     dataset = _labels(data, about.classes if about else None)
     if about and not tasks_of(about.classes, name):
-        raise InputError(f"{path}: predicts {some(about.classes.tracks)}; {OWN}")
+        raise InputError(f"{path}: predicts {some(about.classes.tracks)}, and not {name}")
     if about:
         task = tasks_of(about.classes, name)[0]
     else:
@@ -102,9 +100,7 @@ def _from_scores(
         task := max(tasks_of(dataset.classes, name), key=in_common, default=None)
     ) or not in_common(task):
         dataset.require_videos(dataset.ids)
-        raise InputError(
-            f"{path}: its columns {some(names)} are no classes of {dataset.root}; {OWN}"
-        )
+        raise InputError(f"{path}: its columns {some(names)} are no classes of {dataset.root}")
     classes = task.classes_named(names)
     dataset = _for_task(_labels(data, classes), task)
     steps = np.concatenate([[1], *(np.diff(np.asarray(v.seconds)) for v in videos.values())])
@@ -134,12 +130,11 @@ def _by_name(source: Source, names: Sequence[str], dataset: Dataset, task: Task)
 def _from_segments(path: Path, data: Data, name: str | None) -> Predicted:
     """Take a class as certain in its segments, and as absent elsewhere."""
     dataset = _labels(data)
-    columns = {track: track for track in dataset.classes.tracks if track not in PLURALS}
-    segments = read_labels(path, "table", {"columns": columns}, with_predictions=True)
+    segments = read_labels(path, "table", with_predictions=True)
     segments.require_videos(segments.ids)
     tasks = [task for task in tasks_of(segments.classes, name) if task.class_names(dataset.classes)]
     if not tasks:
-        raise InputError(f"{path}: has no kind of label that {dataset.root} has; {OWN}")
+        raise InputError(f"{path}: has no kind of label that {dataset.root} has")
     task = tasks[0]
     own = task.class_names(segments.classes)
     known = set(map(name_key, task.class_names(dataset.classes)))

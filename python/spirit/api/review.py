@@ -26,7 +26,8 @@ from spirit.review.page import Page, Reviewed
 from spirit.review.stretches import per_sample
 from spirit.runs.ensembles import Ensemble
 from spirit.runs.folder import Run
-from spirit.tasks import task_named
+from spirit.tasks import Task
+from spirit.tasks.tracks import Tracks
 
 if TYPE_CHECKING:
     from spirit.inference import Predictor
@@ -59,16 +60,20 @@ def review(request: Request, inputs: Mapping[str, Source]) -> list[Source]:
     """Add to the page and its videos, and return the inputs that failed."""
     ensemble = Ensemble.of([request.run])
     cards = open_cards(ensemble.weights, Trust(request.trust_code))
-    card, task = cards[0], task_named(cards[0].task)
+    card, run = cards[0], Run(ensemble.weights[0].parent)
     if request.out.exists() and not request.out.is_dir():
         raise InputError(f"{request.out}: is a file; --out names a folder")
-    threshold = None if task.is_exclusive else request.threshold
-    page = Page(
-        request.out / PAGE, task, card.classes, threshold, request.overwrite, card.label_fps
-    )
+    placed = Tracks.named(card.task, card.further).placed(request.out / PAGE)
+    links = {task.name: path.name for task, path in placed} if card.further else {}
+    pages = {}
+    for task, path in placed:
+        threshold = None if task.is_exclusive else request.threshold
+        pages[task] = Page(
+            path, task, card.classes, threshold, request.overwrite, card.label_fps, links
+        )
     for folder in (request.out, request.out / COPIES):
         prepare_folder(folder)
-    labels = _known_labels(request, card, Run(ensemble.weights[0].parent))
+    labels = {task: _known_labels(request, card, task, run) for task in pages}
 
     # Only now is torch imported, which takes seconds.
     from spirit.inference import Predictor
@@ -80,25 +85,22 @@ def review(request: Request, inputs: Mapping[str, Source]) -> list[Source]:
         log.info("%s (%d of %d)", source, k, len(inputs))
         try:
             place = finished.place(id, source)
-            video = _prepare(request, card, predictor, labels, page, id, source, place)
+            _add(request, card, predictor, labels, pages, id, source, place)
         except Lacking:
             raise
         except (InputError, LoaderError) as error:
             log.error("%s", error)
             failed.append(source)
-        else:
-            page.add(video)
     if not failed:
         finished.clear()
-    if shown := page.not_hidden():
+    if shown := next(iter(pages.values())).not_hidden():
         log.warning("Out-of-body frames are not hidden in %s, and the page says so", some(shown))
     return failed
 
 
-def _known_labels(request: Request, card: Card, run: Run) -> KnownLabels | None:
-    task = task_named(card.task)
+def _known_labels(request: Request, card: Card, task: Task, run: Run) -> KnownLabels | None:
     if request.data.root:
-        return KnownLabels(request.data, task, card.classes, same_file_only=False)
+        return KnownLabels(request.data, task, card.classes, False, task.track not in card.further)
     if request.no_labels or not run.exists:
         return None
     try:
@@ -114,29 +116,34 @@ def _known_labels(request: Request, card: Card, run: Run) -> KnownLabels | None:
         return None
 
 
-def _prepare(
+def _add(
     request: Request,
     card: Card,
     predictor: Predictor,
-    labels: KnownLabels | None,
-    page: Page,
+    labels: Mapping[Task, KnownLabels | None],
+    pages: Mapping[Task, Page],
     id: str,
     source: Source,
     kept_scores: Path | None,
-) -> Reviewed:
+) -> None:
+    """Put a recording on the page of each track. They share one copy of it."""
     from spirit.inference.inputs import folder_rate, open_input
 
     folder_fps = folder_rate(source, card, request.folder_fps)
     frames, _, _ = open_input(source, card, folder_fps)
-    known = labels.of(id, source) if labels else None
+    known = {task: own.of(id, source) for task, own in labels.items() if own}
     if not (scores := read_finished(kept_scores)):
         keep_finished(kept_scores, scores := predictor.predict(source, folder_fps=folder_fps))
     recording, device = recording_identity(source, folder_fps), str(predictor._device.place)
-    copy = copy_of(page, recording, frames, card.crop, scores, request.show_out_of_body, device)
-    flags = labels.flags(known, frames, scores) if labels and known else None
-    is_exclusive, model = task_named(card.task).is_exclusive, request.run.resolve().name
-    doubt = doubt_of(scores, predictor.classes, card.course) if is_exclusive else None
-    return Reviewed(id, recording, copy, per_sample(scores), flags, model, doubt)
+    first = next(iter(pages.values()))
+    copy = copy_of(first, recording, frames, card.crop, scores, request.show_out_of_body, device)
+    for task, page in pages.items():
+        own, course = (scores, card.course) if page is first else (scores.of(task.track), None)
+        source_of_labels, video = labels[task], known.get(task)
+        flags = source_of_labels.flags(video, frames, own) if source_of_labels and video else None
+        doubt = doubt_of(own, predictor.tracks[task.track], course) if task.is_exclusive else None
+        model = request.run.resolve().name
+        page.add(Reviewed(id, recording, copy, per_sample(own), flags, model, doubt))
 
 
 def recording_identity(source: Source, folder_fps: float) -> str:

@@ -80,7 +80,10 @@ def predict(
 
 def _conclude(outcome: Outcome, out: Path) -> None:
     if outcome.videos:
-        log.info("Predictions for %s: %s", some(outcome.videos), out)
+        further = f"; those of {some(outcome.card.further)} lie beside it" * bool(
+            outcome.card.further
+        )
+        log.info("Predictions for %s: %s%s", some(outcome.videos), out, further)
     outcome.raise_failures()
 
 

@@ -38,7 +38,7 @@ VideoIds = list[Annotated[str, Field(coerce_numbers_to_str=True)]]
 Crop = Annotated[
     Literal["none", "auto"] | tuple[Whole, Whole, Count, Count], BeforeValidator(_crop_form)
 ]
-Level = Literal["i", "v", "t", "iv", "it", "ivt", "phase"]
+Level = Literal["i", "v", "t", "iv", "it", "ivt", "phase", "step", "event"]
 Augmentation = Literal["randaugment", "flip", "none", "rdv", "rit", "selfd", "curconmix"]
 Selection = Literal["val", "train-loss", "last"]
 
@@ -167,7 +167,7 @@ class Model(Section):
     text_weights: Location | None = None
     """Meta's gated dino.txt file."""
     phase_head: bool = False
-    """For triplets: also predict the phase."""
+    """Short for adding `phase` to `tracks`."""
 
 
 class LayerSchedule(Section):
@@ -382,6 +382,8 @@ class Config(Section):
 
     task: TaskName = "triplets"
     """What is recognised: one of ours, or your own."""
+    tracks: Annotated[list[str], Field(max_length=16)] = []
+    """[Several tracks](../guides/recipes.md#several-tracks) to learn. The first gives `task`."""
     data: Data = Data()
     cache: Cache = Cache()
     model: Model = Model()

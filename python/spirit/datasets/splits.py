@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from spirit.cache import digest
@@ -72,6 +72,20 @@ def make_split(dataset: Dataset, data: Data) -> Split:
         for part, ids in split.lists.items()
     }
     return Split(rest | given, f"{split.name}, with {' and '.join(given)} listed", False)
+
+
+def with_more_training(dataset: Dataset, split: Split, ids: Sequence[str]) -> Split:
+    """Train on these videos too, unless they share a case or a group with held-out ones alone."""
+
+    def groups(id: str) -> set[tuple[str, str]]:
+        facts = dataset.videos[id].facts if id in dataset.videos else {}
+        return {("case", _case(dataset, id)), *((f, facts[f]) for f in SPLIT_FACTS if f in facts)}
+
+    train = split.lists["train"]
+    held_out = {group for ids in split.lists.values() for id in ids for group in groups(id)}
+    held_out -= {group for id in train for group in groups(id)}
+    more = [id for id in ids if id not in train and not groups(id) & held_out]
+    return replace(split, lists=split.lists | {"train": train + more})
 
 
 def _notice_unused(data: Data, split: str, *used: str) -> None:

@@ -26,6 +26,7 @@ from spirit.runs.folder import weights_of
 from spirit.runtime.devices import Device
 from spirit.runtime.memory import available_bytes
 from spirit.tasks import task_named
+from spirit.tasks.tracks import Tracks
 from spirit.training.objectives.base import objective_of
 
 # Of the made-up inputs on which a user's `losses` is tried: their rows, and their width.
@@ -74,10 +75,10 @@ def check_losses(config: Config, classes: Classes) -> None:
     task = task_named(config.task)
     for stage in config.stages:
         own, objective = stage_config(config, stage), objective_of(stage)
-        levels = task.levels(classes, own.model.phase_head)
+        levels = Tracks.of(own).levels(classes)
         labels: dict[str, Tensor] = {
             level: torch.zeros(ROWS).long()
-            if level in task.exclusive
+            if level in Tracks.of(own).exclusive
             else torch.zeros(ROWS, len(names))
             for level, names in levels.items()
         }
@@ -131,7 +132,7 @@ def check_memory(config: Config, classes: Classes) -> None:
     for stage in config.stages:
         settings = stage_config(config, stage)
         head, options = head_of(settings)
-        levels = task_named(config.task).levels(classes, settings.model.phase_head)
+        levels = Tracks.of(settings).levels(classes)
         shares = int(os.environ.get("WORLD_SIZE", 1)) * settings.runtime.accumulate
         clips, batch_size = settings.train.batch_size // shares, settings.train.batch_size
         per_clip = head.bytes_per_clip(levels, options, training=True)

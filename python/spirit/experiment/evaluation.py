@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,8 +38,9 @@ from spirit.reports.results import Origin, Results, evaluate, names_of, selectin
 from spirit.runs.ensembles import Ensemble
 from spirit.runs.folder import Run
 from spirit.runtime.machine import Machine
-from spirit.tasks import Task, task_named
+from spirit.tasks import Task
 from spirit.tasks.corpus import Corpus, with_root
+from spirit.tasks.tracks import Tracks, slug
 from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives.sequence import extract
 
@@ -107,57 +108,67 @@ def predict_together(
         # Or it would share the card with the next.
         del model
     card = cards[0].model_copy(update={"online": all(card.online for card in cards)})
-    task = task_named(card.task)
-    return card, [_averaged(ensemble, task, video) for video in zip(*members, strict=True)]
+    tracks = Tracks.named(card.task, card.further)
+    return card, [_averaged(ensemble, tracks, video) for video in zip(*members, strict=True)]
 
 
-def _averaged(ensemble: Ensemble, task: Task, members: Sequence[Predicted]) -> Predicted:
+def _averaged(ensemble: Ensemble, tracks: Tracks, members: Sequence[Predicted]) -> Predicted:
     """Average one video's labelled seconds, at the levels that every member predicts."""
     video, _, levels = members[0]
-    wanted, averaged = task.labelled(video).seconds, {}
+    wanted, averaged = tracks.labelled(video).seconds, {}
     for level in levels:
         if all(level in scores for _, _, scores in members):
             rows = [
                 scores[level][np.searchsorted(seconds, wanted)] for _, seconds, scores in members
             ]
-            exclusive = task.is_exclusive if level in ("clip", "live") else level in task.exclusive
+            exclusive = (
+                tracks.first.level if level in ("clip", "live") else level
+            ) in tracks.exclusive
             averaged[level] = ensemble.combine(rows, exclusive)
     return video, wanted, averaged
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The first track's pairs and results. `results["tracks"]` has those of `further`."""
+
     card: Card
+    task: Task
     pairs: list[Pair]
     results: Results
+    further: Sequence[Evaluation] = ()
 
     @classmethod
     def of(
         cls,
         card: Card,
-        predicted: Iterable[Predicted],
+        predicted: Sequence[Predicted],
         split: Split,
         part: str,
         rules: Rules,
         selecting: Sequence[str] = (),
     ) -> Evaluation:
-        pairs, task = [], task_named(card.task)
-        for whole, seconds, levels in predicted:
-            if not len((video := task.labelled(whole)).numbers):
+        tracks = Tracks.named(card.task, card.further)
+        for video, _, _ in predicted:
+            if not len(tracks.first.labelled(video).numbers):
                 raise InputError(f"{video.label_file}: has no label to score {video.id} against")
-            labelled = np.searchsorted(seconds, video.seconds)
-            heads = {level: rows[labelled] for level, rows in levels.items()}
-            scores = heads.pop(task.level)
-            best = best_classes(scores) if task.is_exclusive else None
-            pairs.append(Pair(video, scores, best, heads))
         origin = Origin(
             f"{part} of {split.name}",
             split.official,
             "online" if card.online else "offline",
             selected_on=selecting,
         )
+        further = [
+            cls(card, task, pairs, evaluate(pairs, card.classes, task, Rules(), origin))
+            for task in tracks.further
+            if (pairs := _pairs(task, predicted, is_first=False))
+        ]
+        task, pairs = tracks.first, _pairs(tracks.first, predicted, is_first=True)
         results = evaluate(pairs, card.classes, task, rules, origin, card.train_counts)
-        return cls(card, pairs, results)
+        if tracks.further:
+            scored = {other.task.track: other.results for other in further}
+            results["tracks"] = dict.fromkeys(card.further) | scored
+        return cls(card, task, pairs, results, further)
 
     def write(
         self,
@@ -167,7 +178,9 @@ class Evaluation:
         mistakes: Sequence[dict[str, Any]] = (),
     ) -> None:
         """Write predictions, results and the report, which shows `mistakes`."""
-        card, task = self.card, task_named(self.card.task)
+        card, task = self.card, self.task
+        for other in self.further:
+            other.write(folder / slug(other.task.track), f"{title}, {other.task.name}")
         names = task.class_names(card.classes)
         scores = {
             p.video.id: Scores(
@@ -181,6 +194,19 @@ class Evaluation:
             folder / "report.html", title, self.results, self.pairs, names, log_rows, mistakes
         )
         log.info("Report: %s", folder / "report.html")
+
+
+def _pairs(task: Task, predicted: Sequence[Predicted], is_first: bool) -> list[Pair]:
+    """Meet a track's labels with its scores, in the videos that have any."""
+    pairs = []
+    for whole, seconds, levels in predicted:
+        if len((video := task.labelled(whole)).numbers):
+            labelled = np.searchsorted(seconds, video.seconds)
+            heads = {level: rows[labelled] for level, rows in levels.items()}
+            scores = heads.pop(task.level)
+            best = best_classes(scores) if task.is_exclusive else None
+            pairs.append(Pair(video, scores, best, heads if is_first else {}))
+    return pairs
 
 
 def evaluate_trained(run: Run, corpus: Corpus, machine: Machine, trust: Trust) -> None:

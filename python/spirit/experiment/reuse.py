@@ -23,8 +23,8 @@ from spirit.models.downloads import pinned_revisions
 from spirit.plugins import code_identity
 from spirit.runs.folder import Run
 from spirit.runtime.machine import Machine
-from spirit.tasks import task_named
 from spirit.tasks.corpus import Corpus
+from spirit.tasks.tracks import Tracks
 from spirit.training.objectives.base import objective_of
 
 PACKAGE = Path(__file__).parent.parent
@@ -84,15 +84,17 @@ def take(key: str, weights: Path, run: Run, stage: str) -> bool:
 
 
 def _labelled_videos(corpus: Corpus) -> object:
-    config, classes, task = corpus.config, corpus.dataset.classes, task_named(corpus.config.task)
+    config, classes, tracks = corpus.config, corpus.dataset.classes, Tracks.of(corpus.config)
     sampling = sampling_of(config.data)
-    levels = task.levels(classes, config.model.phase_head)
+    levels = tracks.levels(classes)
 
     def describe(video: Video) -> object:
-        labelled = task.labelled(video)
+        labelled = tracks.labelled(video)
         labels = xxhash.xxh3_128(labelled.seconds.tobytes())
         for level in levels:
-            labels.update(task.targets(labelled, classes, level).tobytes())
+            labels.update(tracks.task_at(level).targets(labelled, classes, level).tobytes())
+        for known in tracks.known(labelled).values():
+            labels.update(known.tobytes())
         return recording_key(video, sampling, config.cache.quality), labels.hexdigest()
 
     return levels, [[describe(video) for video in corpus.videos(part)] for part in ("train", "val")]

@@ -29,8 +29,12 @@ def largest_difference(path: Path, stream: Stream, card: Card) -> float:
         # Bright to its edges, so that `Stream` finds no border to crop.
         patches = Image.fromarray(random.integers(80, 256, (6, 6, 3), np.uint8))
         frame = np.asarray(patches.resize((left + width, top + height)))
-        scores, inputs["state"] = session.run(None, inputs | {"frame": frame})
+        scores, inputs["state"], *further = session.run(None, inputs | {"frame": frame})
         differences.append(np.abs(scores - stream.push(frame, number)).max())
+        pairs = zip(further, list(stream.scores.values())[1:], strict=True)
+        # Between a sequence model's steps, a stream keeps its last scores.
+        if stream.seconds == number / card.fps:
+            differences += [np.abs(theirs - ours).max() for theirs, ours in pairs]
         if not scores.any():
             # Made-up frames may have no phase. What the model made of them is in its state.
             leaves = [leaf.flatten().numpy() for leaf in pytree.tree_leaves(stream._state)]

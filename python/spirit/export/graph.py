@@ -32,6 +32,7 @@ def build_graph(model: Recogniser) -> onnx.ModelProto:
         "version": VERSION,
         "task": model.task.name,
         "classes": model.task.class_names(model.card.classes),
+        "tracks": model.class_names,
         "exclusive": model.task.is_exclusive,
         "fps": model.card.fps,
         "label_fps": model.card.label_fps,
@@ -44,6 +45,7 @@ def build_graph(model: Recogniser) -> onnx.ModelProto:
 
 def _trace(step: Step) -> onnx.ModelProto:
     pixels = torch.zeros(*step.model.card.size, 3, dtype=torch.uint8)
+    further = [f"scores_{task.track}" for task in step.model.tracks.further]
     loggers = [logging.getLogger(name) for name in ("torch.onnx", "onnxscript", "onnx_ir")]
     levels = [logger.level for logger in loggers]
     try:
@@ -55,7 +57,7 @@ def _trace(step: Step) -> onnx.ModelProto:
                 step.eval(),
                 (pixels, torch.zeros(step.state_size)),
                 input_names=["pixels", "state"],
-                output_names=["scores", "next_state"],
+                output_names=["scores", "next_state", *further],
                 opset_version=OPSET,
                 dynamo=True,
                 # ONNX Runtime optimises a graph as it loads it, and this pass fails on Swin.

@@ -11,7 +11,7 @@ from spirit.models.recogniser import Recogniser
 
 
 class Step(nn.Module):
-    """(pixels uint8 [H, W, 3], state [S]) -> (scores [C], the next state [S]).
+    """(pixels uint8 [H, W, 3], state [S]) -> (scores [C], the next state [S], further scores).
 
     It calls only the model's `encode`, `decide` and `step`, so it serves any head. The state is
     one vector, of zeros at a video's start. It holds, in this order: whether a frame has been seen;
@@ -34,19 +34,19 @@ class Step(nn.Module):
             earlier = tokens.expand(span - 1, *tokens.shape[1:])
             self.parts = [torch.zeros(()), torch.zeros(()), earlier]
             if model.sequence:
-                feature = self._decide(tokens.expand(span, *tokens.shape[1:]))
+                feature = self._decide(tokens.expand(span, *tokens.shape[1:]))[0]
                 self.parts += self._sequence_parts(feature)
         self.parts = [part.to("meta") for part in self.parts]
         self.state_size = sum(part.numel() for part in self.parts)
 
-    def forward(self, pixels: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, pixels: Tensor, state: Tensor) -> tuple[Tensor, ...]:
         model = self.model
         started, since_step, earlier, *carried = self._unpack(state)
         started = started > 0
         tokens = model.encode(pixels[None])
         # A clip that reaches back before the start repeats the first frame.
         held = torch.cat([torch.where(started, earlier, tokens), tokens])
-        output = self._decide(held)
+        output, *further = self._decide(held)
         if model.sequence:
             stepped = self._step_sequence(output, started, carried[1:])
             carried = _either(since_step == 0, stepped, carried)
@@ -55,7 +55,8 @@ class Step(nn.Module):
             scores = model.scores(output[0])
         counters = [torch.ones_like(since_step), (since_step + 1) % model.card.samples_per_label]
         parts = [*counters, held[1:], *carried]
-        return scores, torch.cat([part.flatten().float() for part in parts])
+        after = torch.cat([part.flatten().float() for part in parts])
+        return scores, after, *(rows[0] for rows in further)
 
     def _unpack(self, state: Tensor) -> list[Tensor]:
         pieces = state.split([part.numel() for part in self.parts])
@@ -64,11 +65,9 @@ class Step(nn.Module):
             for piece, part in zip(pieces, self.parts, strict=True)
         ]
 
-    def _decide(self, held: Tensor) -> Tensor:
-        model = self.model
+    def _decide(self, held: Tensor) -> list[Tensor]:
         clip = held if len(self.clip) == len(held) else held[self.clip]
-        outputs = model.decide(clip, self.clip_index, bool(model.sequence))
-        return outputs["feature" if model.sequence else model.task.level].float()
+        return self.model.decide_live(clip, self.clip_index)
 
     def _step_sequence(self, feature: Tensor, started: Tensor, state: list[Tensor]) -> list[Tensor]:
         """Return the scores and the next state. A graph has no `None`, so it takes both steps."""

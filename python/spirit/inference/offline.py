@@ -120,7 +120,7 @@ def unfamiliarity(model: Recogniser, outputs: Levels, device: Device) -> float:
 
 
 def activated(model: Recogniser, logits: torch.Tensor, level: str) -> NDArray[np.float32]:
-    return model.task.activate(_finite(logits), level).cpu().numpy()
+    return model.tracks.task_at(level).activate(_finite(logits), level).cpu().numpy()
 
 
 def _finite(logits: torch.Tensor) -> torch.Tensor:

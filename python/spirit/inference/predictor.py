@@ -47,6 +47,7 @@ class Predictor:
     Attributes:
         task: What is predicted, such as "triplets" or "phases".
         classes: The name of each column of the scores.
+        tracks: Those names for each track that it predicts, with the first.
         label_fps: Predictions per second.
         online: Whether each prediction depends on earlier frames alone.
 
@@ -78,6 +79,7 @@ class Predictor:
         first, task = self._models[0].card, self._models[0].task
         self.task: str = task.name
         self.classes: list[str] = task.class_names(first.classes)
+        self.tracks: dict[str, list[str]] = self._models[0].class_names
         self.label_fps: int = first.label_fps
         self.online: bool = all(model.card.online for model in self._models)
 
@@ -127,12 +129,16 @@ class Predictor:
                     samples = source if model.skims else stores.get(kept.sampling, source)
                     frames, seconds, numbers = open_input(samples, model.card, folder_fps)
                     outputs, ignored = self._outputs(kept, source, frames, seconds), frames.ignored
-                members.append(scores_of(model, outputs, self._device)[model.task.level])
+                members.append(scores_of(model, outputs, self._device))
                 strangest = max(strangest, unfamiliarity(model, outputs, self._device))
         if ignored:
             log.warning("%s: files that are not frames were ignored (%d)", source, ignored)
-        values = self._ensemble.combine(members, model.task.is_exclusive)
-        return Scores(numbers, seconds, values, self.label_fps, strangest)
+        values = {
+            task.track: self._ensemble.combine([m[task.level] for m in members], task.is_exclusive)
+            for task in model.tracks.tasks
+        }
+        first = values.pop(model.task.track)
+        return Scores(numbers, seconds, first, self.label_fps, strangest, values)
 
     def _outputs(self, kept: Kept, source: Source, frames: Frames, seconds: Seconds) -> Levels:
         model, device, runtime = kept.model, self._device, self._runtime

@@ -38,6 +38,8 @@ class Stream:
 
     Attributes:
         classes: The name of each score.
+        tracks: Those names for each track that it predicts, with the first.
+        scores: The latest scores of each of those tracks. `push` returns the first's.
         size: The (height, width) that frames are resized to, after the model's crop.
         fps: Frame numbers per second that the model was trained on.
         label_fps: How often a second its sequence model, if it has one, steps.
@@ -65,15 +67,15 @@ class Stream:
                 f"{run}: a {card.sequence} needs the whole video; use a causal sequence.model"
             )
         self.classes: list[str] = model.task.class_names(card.classes)
+        self.tracks: dict[str, list[str]] = model.class_names
         self.size: tuple[int, int] = card.size
         self.fps: int = card.fps
         self.label_fps: int = card.label_fps
         self._step = card.samples_per_label
         index = torch.arange(len(card.offsets), device=self._device.place)[None]
-        output = "feature" if model.sequence else model.task.level
         self._encode = Replayed(model.encode, self._device)
         self._decide = Replayed(
-            lambda tokens: model.decide(tokens, index, bool(model.sequence))[output], self._device
+            lambda tokens: torch.cat(model.decide_live(tokens, index), dim=1), self._device
         )
         self.reset()
 
@@ -83,7 +85,7 @@ class Stream:
         self._tokens: dict[int, Tensor] = {}
         self._cropper = Cropper(self._model.card.crop, self.fps)
         self._state: Any = None
-        self._scores = np.empty(0, np.float32)
+        self.scores: dict[str, NDArray[np.float32]] = {}
         self._clock = SampleClock(self.fps)
         self._last_time: float | None = None
         # The last frame that came with a time, until it is encoded or the next one comes.
@@ -117,7 +119,7 @@ class Stream:
             self._push_timed(frame, float(seconds))
         else:
             raise InputError("a frame needs either its number or its seconds")
-        return self._scores.copy()
+        return self.scores[self._model.task.track].copy()
 
     def _push_numbered(self, frame: NDArray[np.uint8], number: int) -> None:
         if self._tokens and number <= max(self._tokens):
@@ -175,9 +177,11 @@ class Stream:
             held = list(self._tokens)
             (places,) = clip_positions(held, [number], self._model.card.offsets)
             self._output = self._decide(torch.cat([self._tokens[held[k]] for k in places]))
-        logits = self._output
+        _, *widths = map(len, self.tracks.values())
+        logits, *further = self._output.split([self._output.shape[1] - sum(widths), *widths], dim=1)
         if self._model.sequence:
             with torch.no_grad():
                 logits, self._state = self._model.sequence.step(logits.float(), self._state)
-        self._scores = self._model.scores(logits[0]).cpu().numpy()
+        rows = [self._model.scores(logits[0]), *(scores[0] for scores in further)]
+        self.scores = {t: row.cpu().numpy() for t, row in zip(self.tracks, rows, strict=True)}
         self.seconds = number / self.fps

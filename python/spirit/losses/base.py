@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
@@ -23,12 +23,14 @@ class LossContext:
         frames: The number of labelled training frames.
         exclusive: The levels at which a frame has one class, such as `phase`.
         train: The stage's `[train]` section.
+        frames_at: That number at each level, since tracks may be labelled in different frames.
     """
 
     counts: Mapping[str, Integers]
     frames: int
     exclusive: Collection[str]
     train: Train
+    frames_at: Mapping[str, int] = field(default_factory=dict)
 
 
 class Loss(nn.Module):

@@ -23,13 +23,15 @@ def loss_of(name: str, options: Mapping[str, Any], table: str) -> tuple[type[Los
 def create_loss(
     name: str, options: Mapping[str, Any], model: Recogniser, videos: Sequence[Video], train: Train
 ) -> Loss:
-    task, classes, kind = model.task, model.card.classes, LOSSES.find(name)
-    videos = [task.labelled(video) for video in videos]
+    classes, kind = model.card.classes, LOSSES.find(name)
+    tasks = {level: model.tracks.task_at(level) for level in model.head.outputs}
+    frames = {t: sum(len(t.labelled(video).numbers) for video in videos) for t in {*tasks.values()}}
     context = LossContext(
-        counts={level: task.counts(videos, classes, level) for level in model.head.outputs},
-        frames=sum(len(video.numbers) for video in videos),
-        exclusive=task.exclusive,
+        counts={level: task.counts(videos, classes, level) for level, task in tasks.items()},
+        frames=frames[model.task],
+        exclusive=model.tracks.exclusive,
         train=train,
+        frames_at={level: frames[task] for level, task in tasks.items()},
     )
     loss = kind(context, parse_options(kind.Options, options, "loss_options"))
     if any(parameter.requires_grad for parameter in loss.parameters()):

@@ -56,7 +56,8 @@ class CrossEntropy(SumOverLevels):
     def __init__(self, context: LossContext, options: Options) -> None:
         super().__init__(context, options)
         for level, counts in context.counts.items():
-            weights = positive_weights(counts, context.frames, context.train.max_positive_weight)
+            frames = context.frames_at.get(level, context.frames)
+            weights = positive_weights(counts, frames, context.train.max_positive_weight)
             self.register_buffer(f"positive_{level}", weights, persistent=False)
 
     def binary(self, level: str, logits: Tensor, targets: Tensor) -> Tensor:

@@ -45,13 +45,14 @@ class Parts(BaseModel):
     frozen_blocks: Whole | Literal["all"]
     head: str
     head_options: dict[str, Any]
-    phase_head: bool
 
 
 class Card(BaseModel):
     format: str = FORMAT
     version: int = VERSION
     task: TaskName
+    # The tracks that it predicts besides its task's.
+    further: list[str] = []
     class_lists: dict[str, Any]
     model: Parts
     architecture: Architecture

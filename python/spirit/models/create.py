@@ -21,6 +21,7 @@ from spirit.models.text import DINOTXT, encode_classes
 from spirit.models.transfer import transfer_weights
 from spirit.plugins.registries import HEADS
 from spirit.tasks.corpus import Corpus
+from spirit.tasks.tracks import Tracks
 
 
 def head_of(config: Config) -> tuple[type[Head], Any]:
@@ -49,6 +50,7 @@ def create_model(
     head_options = {"head_options": options.model_dump(mode="json")}
     card = Card(
         task=config.task,
+        further=Tracks.of(config).names[1:],
         class_lists=to_lists(classes),
         model=Parts.model_validate(model.model_dump() | head_options),
         architecture=backbone.architecture,

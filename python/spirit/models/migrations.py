@@ -20,10 +20,14 @@ _V1_LAYERS = {
 
 
 def migrate_card(stored: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 held every head's options, and phase models named a head that they did not use."""
     model = stored.get("model")
-    if stored["version"] > 1 or not isinstance(model, dict):
+    if not isinstance(model, dict):
         return stored
+    if stored["version"] < 3 and stored.get("task") == "triplets" and model.get("phase_head"):
+        stored = stored | {"further": ["phase"]}
+    if stored["version"] > 1:
+        return stored
+    # Version 1 held every head's options, and phase models named a head that they did not use.
     head = "clip" if stored.get("task") == "phases" else model.get("head")
     names = _V1_SPIRIT_OPTIONS.split() if head == "spirit" else ["dropout"]
     options = {name: model[name] for name in names if name in model}

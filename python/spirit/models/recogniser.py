@@ -17,7 +17,7 @@ from spirit.models.layers import in_clips, mean_token
 from spirit.models.sequence.base import SequenceModel
 from spirit.models.tokens import OUTPUT, InstrumentTokeniser, Tokeniser, TwoDepthTokeniser
 from spirit.plugins.registries import HEADS, SEQUENCE_MODELS
-from spirit.tasks import task_named
+from spirit.tasks.tracks import Tracks
 
 
 class Recogniser(nn.Module):
@@ -30,7 +30,8 @@ class Recogniser(nn.Module):
     def __init__(self, card: Card, backbone: Backbone) -> None:
         super().__init__()
         self.card = card
-        self.task = task_named(card.task)
+        self.tracks = Tracks.named(card.task, card.further)
+        self.task = self.tracks.first
         self.backbone = backbone
         backbone.freeze(card.model.frozen_blocks)
 
@@ -53,7 +54,7 @@ class Recogniser(nn.Module):
         if head.reads_two_depths:
             self.tokeniser = TwoDepthTokeniser(backbone, card.size)
         context = HeadContext(
-            classes=self.task.levels(card.classes, card.model.phase_head),
+            classes=self.tracks.levels(card.classes),
             main_level=self.task.level,
             ontology=card.classes.ontology,
             shapes=self.tokeniser.shapes,
@@ -62,9 +63,10 @@ class Recogniser(nn.Module):
             text_width=card.text_width,
         )
         self.head: Head = head(context, options)
-        if self.task.level not in self.head.outputs or set(self.head.outputs) - {*context.classes}:
+        scored = [task.level for task in self.tracks.tasks]
+        if not {*scored} <= {*self.head.outputs} <= {*context.classes}:
             raise InputError(
-                f"{card.model.head}: its outputs must include {self.task.level}, and be among "
+                f"{card.model.head}: its outputs must include {', '.join(scored)}, and be among "
                 f"{', '.join(context.classes)}"
             )
         self.sequence: SequenceModel | None = None
@@ -88,6 +90,11 @@ class Recogniser(nn.Module):
         return sequence
 
     @property
+    def class_names(self) -> dict[str, list[str]]:
+        """The columns of each track's scores."""
+        return {task.track: task.class_names(self.card.classes) for task in self.tracks.tasks}
+
+    @property
     def feature_width(self) -> int:
         if self.feature_is_logits:
             return len(self.task.class_names(self.card.classes))
@@ -106,7 +113,8 @@ class Recogniser(nn.Module):
     def skims(self) -> bool:
         """Whether it can do with looking at some of a video's samples, each a frame on its own."""
         is_by_frame = self.card.offsets == [0] and self.card.samples_per_label == 1
-        allows = self.sequence is not None and self.sequence.skims and not self.card.features
+        allows = self.sequence is not None and self.sequence.skims
+        allows = allows and not (self.card.features or self.card.further)
         return allows and is_by_frame and self.outputs_follow_from_feature
 
     @property
@@ -144,6 +152,12 @@ class Recogniser(nn.Module):
 
     def forward(self, hidden: Tensor, index: Tensor) -> Outputs:
         return self.decide(self.tokens(hidden), index)
+
+    def decide_live(self, tokens: Tensor, index: Tensor) -> list[Tensor]:
+        """Return the logits, or what the sequence model reads; then each further track's scores."""
+        outputs = self.decide(tokens, index, bool(self.sequence))
+        further = [task.activate(outputs[task.level], task.level) for task in self.tracks.further]
+        return [outputs["feature" if self.sequence else self.task.level].float(), *further]
 
     def scores(self, logits: Tensor) -> Tensor:
         """Turn the last output, which is the sequence model's if there is one, into scores."""

@@ -77,5 +77,6 @@ TASKS = Registry(
         "triplets": "spirit.tasks.triplets:Triplets",
         "phases": "spirit.tasks.phases:Phases",
         "events": "spirit.tasks.events:Events",
+        "steps": "spirit.tasks.steps:Steps",
     },
 )

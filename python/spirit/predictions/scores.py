@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,7 @@ class Scores:
         label_fps: Predictions per second.
         unfamiliarity: How far its frames are from the training videos', where 1 is as far as a
             new operation's usually are. It is 0 if the model does not measure that.
+        further: The `values` of a model's further tracks, by track.
     """
 
     numbers: NDArray[np.int64]
@@ -32,6 +33,11 @@ class Scores:
     values: NDArray[np.floating]
     label_fps: int = 1
     unfamiliarity: float = 0
+    further: dict[str, NDArray[np.floating]] = field(default_factory=dict)
+
+    def of(self, track: str) -> Scores:
+        """Return the scores of a further track."""
+        return Scores(self.numbers, self.seconds, self.further[track], self.label_fps)
 
     @property
     def samples(self) -> NDArray[np.int64]:

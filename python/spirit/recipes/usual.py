@@ -9,6 +9,7 @@ from spirit.config.schema import Config
 from spirit.errors import InputError
 from spirit.plugins.registries import HIDDEN_MARKOV_MODELS, VIDEO_BACKBONES
 from spirit.tasks import task_named
+from spirit.tasks.tracks import Tracks
 
 # A stage, as it would be written under `[[stages]]`.
 Table = dict[str, Any]
@@ -69,9 +70,11 @@ def two_stage(config: Config) -> list[Table]:
 
 
 def _features_are_fixed(config: Config) -> bool:
-    """Whether training the classifier would change nothing that the sequence model reads."""
+    """Whether training the classifier would change nothing that is predicted."""
     head, sequence = task_named(config.task).head_for(config.model.head), config.sequence.model
     if config.model.frozen_blocks != "all" or sequence in ("none", "blend"):
+        return False
+    if Tracks.of(config).further:
         return False
     # The paper's models are set beside their clip classifier, so that is still trained.
     return head == "instruments" or (head == "clip" and sequence in HIDDEN_MARKOV_MODELS)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+from spirit.errors import counted
 from spirit.evaluation.presentation import score_row
 from spirit.evaluation.tables import Table, one_line
 from spirit.predictions.scores import Scores
@@ -14,7 +16,18 @@ from spirit.reports.results import Results, names_text, presentation_of, protoco
 
 
 def main_tables(results: Results) -> list[Table]:
-    return presentation_of(results).tables(results)
+    tables = presentation_of(results).tables(results)
+    for track, further in results.get("tracks", {}).items():
+        title = f"Track {track}"
+        if not further:
+            tables.append(
+                Table(title, ["Not scored, since these videos have no labels for it"], [])
+            )
+            continue
+        first = presentation_of(further).tables(further)[0]
+        videos = counted(len(further["protocol"]["videos"]), "video")
+        tables.append(replace(first, title=f"{title}, on {videos}"))
+    return tables
 
 
 def breakdown(results: Results, by: str) -> Table:

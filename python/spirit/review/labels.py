@@ -26,14 +26,18 @@ class KnownLabels:
     Args:
         same_file_only: The user has not named these labels, so they are used only for the
             dataset's own recordings. Another hospital's case1.mp4 must not get them.
+        is_needed: Refuse a dataset without this track.
     """
 
-    def __init__(self, data: Data, task: Task, classes: Classes, same_file_only: bool) -> None:
+    def __init__(
+        self, data: Data, task: Task, classes: Classes, same_file_only: bool, is_needed: bool = True
+    ) -> None:
         self.task = task
         self.same_file_only = same_file_only
         self.dataset = open_labels(with_root(data), classes, [task.track])
         self.dataset.raise_errors()
-        require_classes(self.dataset, classes, task.track)
+        if is_needed or self.dataset.classes.names(task.track):
+            require_classes(self.dataset, classes, task.track)
         if same_file_only:
             attach_recordings(self.dataset)
 

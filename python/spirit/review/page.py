@@ -7,7 +7,7 @@ import hashlib
 import itertools
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -65,6 +65,7 @@ class Page:
     Args:
         threshold: None where a sample has exactly one class.
         overwrite: Take the place of a page that is not a review.
+        links: The file of each track's page, by its title, if there are several.
     """
 
     def __init__(
@@ -75,7 +76,9 @@ class Page:
         threshold: float | None,
         overwrite: bool = False,
         label_fps: int = 1,
+        links: Mapping[str, str] | None = None,
     ) -> None:
+        self._links = links or {}
         self.path = path
         self._threshold = threshold
         self._overwrite = overwrite
@@ -110,7 +113,7 @@ class Page:
         self._added.add(video.id)
         videos.sort(key=lambda other: -other["doubt"])
         data["opens"] = next(k for k, other in enumerate(videos) if other["id"] in self._added)
-        _write(self.path, data)
+        _write(self.path, data, self._links)
         # Patient images that no page shows would be forgotten here.
         for copy in outdated - {other["copy"] for other in videos}:
             if _COPY.fullmatch(copy):
@@ -163,12 +166,14 @@ def _rename(video: dict[str, Any], taken: set[str]) -> None:
     video |= {"id": id, "cell": _as_csv([id])}
 
 
-def _write(page: Path, data: dict[str, Any]) -> None:
+def _write(page: Path, data: dict[str, Any], links: Mapping[str, str]) -> None:
     script = "\n".join((_HERE / name).read_text("utf-8") for name in _SCRIPTS)
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(_HERE), autoescape=True)
     html = environment.get_template("page.html").render(
         generator=f"{FORMAT} {VERSION}",
         data=data,
+        links=links,
+        own=page.name,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit, softmax
 
+from spirit.datasets.classes import difference
 from spirit.errors import InputError
 from spirit.models.card import Card
 from spirit.plugins.trust import portable
@@ -51,6 +52,10 @@ class Ensemble:
                 cause = task_named(first.task).difference(card.classes, first.classes)
             if card.label_fps != first.label_fps:
                 cause = f"{card.label_fps} predictions a second against {first.label_fps}"
+            for track in first.further if card.further == first.further else ():
+                cause = cause or difference(card.classes, first.classes, track)
+            if card.further != first.further:
+                cause = f"the further tracks {card.further} against {first.further}"
             if cause:
                 raise InputError(f"{path}: cannot be averaged with {self.weights[0]}: {cause}")
 

@@ -25,7 +25,7 @@ from spirit.tasks import all_tasks, task_named
 from spirit.tasks.corpus import Corpus, drop_option, without
 
 
-def labels_fingerprint(video: Video, classes: Classes) -> str:
+def labels_fingerprint(video: Video, classes: Classes, further: Sequence[str] = ()) -> str:
     """Hash what a video's labels say, whichever file and spelling they came from.
 
     Runs keep these hashes, so the arrays and their order are part of the runs' format.
@@ -45,6 +45,8 @@ def labels_fingerprint(video: Video, classes: Classes) -> str:
         arrays.append(np.where(video.looked_at("event")[:, None], flags, UNLABELLED))
     if "triplet" in video.tracks and not (seen := video.looked_at("triplet")).all():
         arrays.append(seen)
+    for name in further:
+        arrays += [np.argwhere(video.flags(name, len(classes.names(name)))), video.looked_at(name)]
     hashes = [
         None if array is None else xxhash.xxh3_128_hexdigest(np.asarray(array, "<i8").tobytes())
         for array in arrays
@@ -78,10 +80,11 @@ def describe_dataset(corpus: Corpus) -> dict[str, Any]:
         corpus.dataset, videos, "Reading", lambda video: recording_fingerprint(video, fps)
     )
     corpus.dataset.require_videos(video.id for video in videos)
+    further = corpus.config.tracks
     return {
         "classes": to_lists(classes),
         "split": asdict(corpus.split),
-        "labels": {video.id: labels_fingerprint(video, classes) for video in videos},
+        "labels": {video.id: labels_fingerprint(video, classes, further) for video in videos},
         "recordings": recordings,
     }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -26,9 +27,19 @@ def all_tasks() -> list[Task]:
     return [task_named(name) for name in TASKS.built_in]
 
 
+def task_for(track: str) -> Task:
+    """Return our task for a track, or else a plain one whose classes may overlap."""
+    for task in all_tasks():
+        if task.track == track:
+            return task
+    # A level names layers and arrays, where a track such as `clip` or `frames` would clash.
+    return type("Plain", (Task,), {"track": track, "level": "of_" + re.sub(r"\W", "_", track)})()
+
+
 def tasks_of(classes: Classes, name: str | None = None) -> list[Task]:
-    """Return the tasks that there are classes for: among ours, or else the one that is named."""
-    tasks = [task_named(name)] if name else all_tasks()
+    """Return the task that is named, or else one for each track, if there are classes for it."""
+    tracks = dict.fromkeys([*(task.track for task in all_tasks()), *classes.tracks])
+    tasks = [task_named(name)] if name else map(task_for, tracks)
     return [task for task in tasks if task.class_names(classes)]
 
 

@@ -70,7 +70,7 @@ class Task:
 
     # Labels.
 
-    def levels(self, classes: Classes, phase_head: bool = False) -> dict[str, list[str]]:
+    def levels(self, classes: Classes) -> dict[str, list[str]]:
         """Return the class names at each level; nothing if `classes` has none for this task."""
         names = classes.names(self.track)
         return {self.level: list(names)} if names else {}
@@ -121,14 +121,14 @@ class Task:
         targets = self.targets(video, classes, level)
         if level not in self.exclusive:
             return targets
-        return targets[:, None] == np.arange(len(self.levels(classes, phase_head=True)[level]))
+        return targets[:, None] == np.arange(len(self.levels(classes)[level]))
 
     def counts(
         self, videos: Sequence[Video], classes: Classes, level: str | None = None
     ) -> Integers:
         """Count the samples that show each class, by default of the scored level."""
         level = level or self.level
-        counts = np.zeros(len(self.levels(classes, phase_head=True)[level]), np.int64)
+        counts = np.zeros(len(self.levels(classes)[level]), np.int64)
         for video in videos:
             counts += self.flags(video, classes, level).sum(axis=0)
         return counts

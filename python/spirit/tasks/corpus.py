@@ -16,10 +16,18 @@ from spirit.datasets.problems import Problem, distinct
 from spirit.datasets.recordings import check_recordings, open_dataset, open_recordings, sampling_of
 from spirit.datasets.records import Classes, Dataset, Video, plural
 from spirit.datasets.sampling import Recording
-from spirit.datasets.splits import Split, copy_leaks, leaks, make_split, spelt
+from spirit.datasets.splits import (
+    Split,
+    copy_leaks,
+    leaks,
+    make_split,
+    spelt,
+    with_more_training,
+)
 from spirit.errors import InputError, Lacking, log, some
 from spirit.loader import Frames
 from spirit.tasks import task_named
+from spirit.tasks.tracks import Tracks
 
 
 def with_root(data: Data) -> Data:
@@ -146,8 +154,7 @@ class Corpus:
 
 def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
     """Read labels and make the split. With `classes`, the dataset must have those."""
-    task = task_named(config.task)
-    tracks = [task.track, *["phase"] * config.model.phase_head]
+    task, tracks = task_named(config.task), Tracks.of(config).names
     dataset = open_dataset(with_root(config.data), classes, tracks)
     dataset.raise_errors()
     for track in tracks:
@@ -155,6 +162,9 @@ def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
     if classes:
         require_classes(dataset, classes, task.track)
     split = make_split(dataset.labelled_for(task.track), config.data)
+    is_fixed = split.official or config.data.split_file or config.data.split == "chronological"
+    if config.data.train is None and not is_fixed:
+        split = with_more_training(dataset, split, _labelled_for(dataset, tracks[1:]))
     if found := leaks(dataset, split.lists):
         raise InputError("\n".join(found[:8]))
     dropped = spelt(dataset, config.data.drop)
@@ -183,14 +193,20 @@ def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
                 f"{video.label_file}: has no label to score {video.id} against. Label it, or go "
                 f"on without: {drop_option([*dropped, video.id])}"
             )
-    _notice_unused(dataset, task.track, split, dropped)
+    _notice_unused(dataset, tracks, split, dropped)
     return Corpus(config, dataset, split)
 
 
-def _notice_unused(dataset: Dataset, track: str, split: Split, dropped: Sequence[str]) -> None:
-    """Name the videos that were labelled after the lists were written, or never for this track."""
+def _labelled_for(dataset: Dataset, tracks: Sequence[str]) -> list[str]:
+    return sorted({id for track in tracks for id in dataset.labelled_for(track).ids})
+
+
+def _notice_unused(
+    dataset: Dataset, tracks: Sequence[str], split: Split, dropped: Sequence[str]
+) -> None:
+    """Name the videos that were labelled after the lists were written, or for no such track."""
     listed = {*dropped, *(id for ids in split.lists.values() for id in ids)}
-    labelled = dataset.labelled_for(track).ids
+    labelled = _labelled_for(dataset, tracks)
     # Part of a benchmark is often left out on purpose.
     if not dataset.splits and (unused := [id for id in labelled if id not in listed]):
         log.warning(
@@ -200,5 +216,7 @@ def _notice_unused(dataset: Dataset, track: str, split: Split, dropped: Sequence
         )
     if unlabelled := [id for id in dataset.ids if id not in labelled and id not in dropped]:
         log.warning(
-            "%s: have no %s, so none are learnt or scored there", some(unlabelled), plural(track)
+            "%s: have no %s, so none are learnt or scored there",
+            some(unlabelled),
+            " or ".join(map(plural, tracks)),
         )

@@ -36,12 +36,12 @@ AUGMENTATIONS = {
 
 def labels_of(video: Video, model: Recogniser, given: Arrays | None = None) -> Labels:
     """Return the targets of the levels that a model predicts, or those given, by sample number."""
-    task, card = model.task, model.card
-    video = task.labelled(video)
-    targets: Mapping[str, Any] = given or task.loader_labels(
+    tracks, card = model.tracks, model.card
+    video = tracks.labelled(video)
+    targets: Mapping[str, Any] = given or tracks.loader_labels(
         video, card.classes, model.head.outputs
     )
-    return Labels(samples_at(video.seconds, card.fps), **targets)
+    return Labels(samples_at(video.seconds, card.fps), **{**targets, **tracks.known(video)})
 
 
 class Clips:
@@ -71,7 +71,9 @@ class Clips:
         self.numbers = [recording.frames.numbers for recording in recordings]
         if data.lookback and not tokens:
             raise InputError("data.lookback needs cached tokens, and this stage has to read frames")
-        seconds = [model.task.labelled(r.video).seconds if model else r.seconds for r in recordings]
+        seconds = [
+            model.tracks.labelled(r.video).seconds if model else r.seconds for r in recordings
+        ]
         count, shares = sum(map(len, seconds)), processes.count * self.accumulate
         if train.batch_size % shares or count < shares:
             raise InputError(

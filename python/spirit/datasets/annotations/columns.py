@@ -21,6 +21,8 @@ LABELS = {
 _STEPS = ["step", "steps", "stepname", "stepid"]
 # One of these holds the phases of a table that has no other labels.
 LIKE_PHASES = ("step", "steps", "label", "labels", "class", "stage", "activity", "annotation")
+# In a review, any other header is the name of its track.
+_ANY_LABELS = ("label", "labels", "class", "annotation")
 # The cells of a column that is itself an event.
 PRESENT = ("1", "1.0", "true", "yes", "x")
 _ABSENT = ("0", "0.0", "false", "no", "")
@@ -41,6 +43,9 @@ def choose_columns(dataset: Dataset, table: LabelTable, named: Named) -> dict[st
         column = None if key in named else _only(table, key, [key, *others])
         if column and not any(column in columns for columns in found.values()):
             found[key] = [column]
+    first = next(iter(table.columns), "")
+    if table.is_review and not found and first.lower() not in ("", *_ANY_LABELS):
+        return {first.lower(): [first]}
     by_content = {} if found else _by_content(table, named)
     found = found or by_content
     for key in found.keys() & {"phase", "event"} if not table.is_review else ():

@@ -33,14 +33,10 @@ class Reader(base.Reader):
         videos = Videos(dataset.root, self.options)
         files, timing = LabelFiles(dataset, videos, self._columns()), Timing(dataset, videos)
         of_labels = {k: v for k, v in files.columns.items() if k not in PLACING and k not in FACTS}
-        # Reviews and segments have each track under its own name.
-        own_tracks = {key: [key] for key in of_labels if key not in (*LABELS, "step")}
         found: list[Labelling] = []
         for table in files.tables(named):
             with dataset.collecting():
-                columns = choose_columns(
-                    dataset, table, own_tracks if table.is_review else of_labels
-                )
+                columns = choose_columns(dataset, table, {} if table.is_review else of_labels)
                 found += Labellings(dataset, table, columns, timing)
         if not (labellings := Combiner(dataset, self.options).one_each(found)):
             return

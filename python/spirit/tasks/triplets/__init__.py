@@ -17,7 +17,6 @@ from spirit.evaluation.presentation import Results
 from spirit.evaluation.rules import Rules
 from spirit.loader._labels import LEVELS
 from spirit.tasks.base import Task
-from spirit.tasks.phases.metrics import other_output_results
 from spirit.tasks.triplets.metrics import project, triplet_results
 from spirit.tasks.triplets.presentation import TripletPresentation
 
@@ -25,18 +24,14 @@ from spirit.tasks.triplets.presentation import TripletPresentation
 class Triplets(Task):
     track = "triplet"
     level = "ivt"
-    exclusive = ("phase",)
     presentation = TripletPresentation()
 
-    def levels(self, classes: Classes, phase_head: bool = False) -> dict[str, list[str]]:
+    def levels(self, classes: Classes) -> dict[str, list[str]]:
         if not classes.ontology:
             return {}
-        levels = {level: classes.ontology.names(level) for level in LEVELS}
-        return levels | {"phase": list(classes.phases)} if phase_head else levels
+        return {level: classes.ontology.names(level) for level in LEVELS}
 
     def targets(self, video: Video, classes: Classes, level: str) -> NDArray[Any]:
-        if level == "phase":
-            return video.ids("phase")
         assert classes.ontology
         flags = video.flags(self.track, len(classes.ontology.triplets))
         return project(flags, classes.ontology, level)
@@ -52,8 +47,7 @@ class Triplets(Task):
     ) -> dict[str, Any]:
         """The loader makes all six levels from each frame's triplet ids."""
         ids = [np.flatnonzero(row).tolist() for row in self.targets(video, classes, "ivt")]
-        others = super().loader_labels(video, classes, [lv for lv in levels if lv not in LEVELS])
-        return others | {"triplets": ids, "ontology": classes.ontology}
+        return {"triplets": ids, "ontology": classes.ontology}
 
     def head_for(self, name: str) -> str:
         return name
@@ -69,16 +63,13 @@ class Triplets(Task):
         self, pairs: Sequence[Pair], classes: Classes, rules: Rules, train_counts: Sequence[int]
     ) -> Results:
         assert classes.ontology
-        results = triplet_results(
+        return triplet_results(
             pairs,
             classes.ontology,
             nulls=rules.nulls,
             starter_kit=rules.starter_kit,
             train_counts=train_counts,
         )
-        if "phase" in pairs[0].heads:
-            results["phase_head"] = other_output_results(pairs, "phase", classes.phases, 0)
-        return results
 
     def segment_cells(self, classes: Classes) -> tuple[list[str], list[list[str]]]:
         ontology = classes.ontology

@@ -22,6 +22,7 @@ from spirit.runtime.devices import Tensors
 from spirit.runtime.machine import Machine
 from spirit.tasks import task_named
 from spirit.tasks.corpus import Corpus
+from spirit.tasks.tracks import Tracks
 from spirit.training.clips import MicroBatch
 
 # Runs forward and returns a loss, which the loop then takes backward.
@@ -128,11 +129,9 @@ class Objective:
             yield f"train.{key}", f"the loss is {name}"
         if task.is_exclusive:
             yield "train.max_positive_weight", f"each frame has one of the {task.name}"
-        levels = task.levels(classes, config.model.phase_head)
+        levels = Tracks.of(config).levels(classes)
         for level in train.head_weights.keys() - levels.keys():
             yield f"train.head_weights.{level}", f"the model's levels are {', '.join(levels)}"
-        if config.model.phase_head and levels == task.levels(classes):
-            yield "model.phase_head", f"{task.name} take no other head"
 
     @classmethod
     def create_model(cls, corpus: Corpus, start: Recogniser | None) -> Recogniser:

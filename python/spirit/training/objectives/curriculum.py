@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal
 
@@ -55,7 +56,7 @@ def feature_bank(
     """Return the mean token of each labelled frame, unaugmented: [N, D]."""
     paths, rows = FeatureCache(model, machine).tokens(recordings), []
     for recording, path in zip(recordings, paths, strict=True):
-        places = recording.positions(model.task.labelled(recording.video).seconds)
+        places = recording.positions(recording.video.seconds)
         rows.append(np.load(path, mmap_mode="r")[places].mean(axis=1, dtype=np.float32))
     return np.concatenate(rows)
 
@@ -78,12 +79,14 @@ class Curriculum(Objective):
                 "the objective curriculum needs task = 'triplets', a backbone for images, and a "
                 "head without a feature of its own, such as linear"
             )
+        # Its classes are those of the triplets, so other tracks' frames are of no use.
         train = context.corpus.recordings("train")
+        train = [replace(r, video=model.task.labelled(r.video)) for r in train]
         bank = feature_bank(model, train, machine)
         place = machine.device.place
         self.bank = torch.from_numpy(bank).to(place)
         self.unit_bank = normalize(self.bank)
-        videos = [model.task.labelled(recording.video) for recording in train]
+        videos = [recording.video for recording in train]
         classes = []
         for level in options.levels:
             flags = np.concatenate([model.task.flags(v, model.card.classes, level) for v in videos])

@@ -56,7 +56,7 @@ class Distillation(Supervised):
         self.levels = [
             level
             for level in student.head.outputs
-            if level in teacher.head.outputs and level not in student.task.exclusive
+            if level in teacher.head.outputs and level not in student.tracks.exclusive
         ]
         omegas = LEVEL_WEIGHTS | {str(h): w for h, w in self.distill.head_weights.items()}
         self.omegas = torch.tensor(

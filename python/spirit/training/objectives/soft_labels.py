@@ -16,6 +16,7 @@ from spirit.inference.offline import Levels, clip_outputs, scores_of
 from spirit.models.recogniser import Recogniser
 from spirit.runtime.machine import Machine
 from spirit.tasks.corpus import Corpus
+from spirit.tasks.tracks import Tracks
 from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives.base import StageContext
 from spirit.training.objectives.supervised import Supervised
@@ -41,7 +42,7 @@ def teacher_scores(teacher: Recogniser, corpus: Corpus, machine: Machine) -> Ite
     if teacher.fixed_tokens:
         files = FeatureCache(teacher, machine).tokens_if_affordable(recordings)
     for recording, file in zip(recordings, files, strict=True):
-        labelled = teacher.task.labelled(recording.video).seconds
+        labelled = Tracks.of(config).labelled(recording.video).seconds
         if not len(labelled):
             yield {}
             continue
@@ -63,13 +64,14 @@ def soft_labels(
 
     A level takes the mean of the teachers that predict it. Without any, it keeps its true labels.
     """
-    task, taught = student.task, defaultdict(list)
+    tracks, taught = student.tracks, defaultdict(list)
     for levels in scores:
         for level, rows in levels.items():
             taught[level].append(rows)
     labels = {}
     for level in student.head.outputs:
-        true = task.flags(task.labelled(video), student.card.classes, level).astype(np.float32)
+        flags = tracks.task_at(level).flags(tracks.labelled(video), student.card.classes, level)
+        true = flags.astype(np.float32)
         mean = np.mean(taught[level], axis=0) if taught[level] else true
         labels[level] = weight * mean + (1 - weight) * true
     return labels

@@ -12,10 +12,13 @@ from spirit.inference.offline import clip_outputs
 from spirit.losses.base import own_losses, scalar
 from spirit.losses.create import create_loss
 from spirit.runtime.devices import Arrays, Tensors
+from spirit.tasks.tracks import known_key
 from spirit.training.clips import AUGMENTATIONS, Clips, MicroBatch
 from spirit.training.feature_cache import FeatureCache
 from spirit.training.mixup import as_probabilities, draw_share, mix, smooth
 from spirit.training.objectives.base import Objective, Pass, StageContext
+
+SURELY_NOT = -30.0
 
 
 class Supervised(Objective):
@@ -63,7 +66,11 @@ class Supervised(Objective):
         labels = {}
         for level in head.outputs:
             rows = as_probabilities(batch[level], len(head.context.classes[level]))
-            labels[level] = smooth(rows, train.label_smoothing, level in self.model.task.exclusive)
+            labels[level] = smooth(
+                rows, train.label_smoothing, level in self.model.tracks.exclusive
+            )
+        keys = map(known_key, self.model.tracks.tasks)
+        labels |= {key: batch[key].float() for key in keys if key in batch}
         if not train.mixup:
             return batch | labels
         return batch | mix(batch["frames"], batch["index"], labels, draw_share(train.mixup))
@@ -79,7 +86,7 @@ class Supervised(Objective):
 
     def labels(self, batch: Tensors) -> Tensors:
         """Return a micro-batch's labels for the head's levels, as a loss takes them."""
-        exclusive = self.model.task.exclusive
+        exclusive = self.model.tracks.exclusive
         return {
             level: batch[level] if level in exclusive else batch[level].float()
             for level in self.model.head.outputs
@@ -87,7 +94,7 @@ class Supervised(Objective):
 
     def loss(self, outputs: Tensors, batch: Tensors) -> Tensor:
         """Return this micro-batch's share of the update's loss."""
-        labels = self.labels(batch)
+        outputs, labels = self._where_known(outputs, batch)
         name = (self.config.train.loss or self.model.task.loss).rpartition(":")[2]
         total = scalar(self.criterion(outputs, labels), f"the loss {name}")
         self.log_terms({name: total / self.accumulate})
@@ -95,6 +102,16 @@ class Supervised(Objective):
             self.log_terms({name: extra / self.accumulate})
             total = total + extra
         return total / self.accumulate
+
+    def _where_known(self, outputs: Tensors, batch: Tensors) -> tuple[Tensors, Tensors]:
+        """Where nobody looked, a sure "no" meets the label 0: no loss, and no gradient."""
+        outputs, labels = dict(outputs), self.labels(batch)
+        for level in labels:
+            if (key := known_key(self.model.tracks.task_at(level))) in batch:
+                known = batch[key][:, None] == 1
+                outputs[level] = outputs[level].where(known, SURELY_NOT)
+                labels[level] = labels[level] * known
+        return outputs, labels
 
     def validate(self) -> float | None:
         model, task, machine, scored = self.model, self.model.task, self.machine, []

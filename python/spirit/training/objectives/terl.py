@@ -81,12 +81,12 @@ class TailEnhanced(Objective):
         assert classes.ontology
         self.frames = {recording.video.id: recording.frames for recording in train}
 
-        videos = [task.labelled(recording.video) for recording in train]
+        videos = [model.tracks.labelled(recording.video) for recording in train]
         is_tail = np.ones(len(classes.ontology.triplets), bool)
         by_count = np.argsort(-task.counts(videos, classes), kind="stable")
         is_tail[by_count[: options.common_triplets]] = False
         targets = [
-            {level: task.targets(video, classes, level) for level in model.head.outputs}
+            {k: model.tracks.task_at(k).targets(video, classes, k) for k in model.head.outputs}
             | {"sample": samples_at(video.seconds, model.card.fps)}
             for video in videos
         ]

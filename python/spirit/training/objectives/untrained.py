@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from spirit.config.schema import Config
 from spirit.config.stages import require_clip_form
-from spirit.errors import InputError
+from spirit.errors import InputError, some
 from spirit.models.card import read_card
 from spirit.models.recogniser import Recogniser
 from spirit.runs.folder import weights_of
@@ -22,6 +22,8 @@ class Untrained(Objective):
     def create_model(cls, corpus: Corpus, start: Recogniser | None) -> Recogniser:
         model = super().create_model(corpus, start)
         model.card.head_is_trained = bool(start and start.card.head_is_trained)
+        if new := [t for t in model.card.further if not (start and t in start.card.further)]:
+            raise InputError(f"tracks: nothing would learn {some(new)}, since no head is trained")
         return model
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from spirit.config.options import Options
 from spirit.errors import InputError
+from spirit.loader._labels import LEVELS
 from spirit.models.heads.base import Head, HeadContext, Outputs
 from spirit.models.heads.readout import Readout
 from spirit.models.heads.rendezvous.components import (
@@ -37,19 +38,21 @@ class Rendezvous(Head):
 
     def __init__(self, context: HeadContext, options: RendezvousOptions) -> None:
         super().__init__(context, options)
-        if "ivt" not in context.classes:
+        if context.main_level != "ivt":
             raise InputError("the heads rdv and rit are for task = 'triplets'")
         (channels, *size), width = context.shapes[0], context.width
         if min(size) < 3:
             raise InputError(f"data.size leaves the backbone's first stage {size}; RDV needs 3x3")
         counts = {level: len(names) for level, names in context.classes.items()}
-        self.outputs = [level for level in ("i", "v", "t", "ivt", "phase") if level in counts]
+        self.further = {k: names for k, names in context.classes.items() if k not in LEVELS}
+        self.outputs = ["i", "v", "t", "ivt", *self.further]
         self.instruments = InstrumentMaps(width, counts["i"])
         self.verbs = GuidedAttention(width, counts["i"], counts["v"], over_positions=False)
         self.targets = GuidedAttention(width, counts["i"], counts["t"], over_positions=True)
         components = [counts[level] for level in "ivt"]
         self.decoder = Decoder(channels, counts["ivt"], components, options.layers, options.width)
-        self.phase = Readout(counts["phase"], width) if "phase" in counts else None
+        for level in self.further:
+            self.add_module(level, Readout(counts[level], width))
 
     def forward(self, tokens: Tensor, index: Tensor) -> Outputs:
         if self.training and len(index) == 1:
@@ -63,8 +66,8 @@ class Rendezvous(Head):
         maps = {"i": instruments, "v": verbs, "t": self.targets(latest, instruments)}
         outputs = {level: of_level.amax(dim=(2, 3)) for level, of_level in maps.items()}
         outputs["ivt"] = self.decoder(in_clips(first_stage, index[:, -1]), list(maps.values()))
-        if self.phase:
-            outputs["phase"] = self.phase(latest.mean(dim=(2, 3))[:, None])
+        for level in self.further:
+            outputs[level] = self.get_submodule(level)(latest.mean(dim=(2, 3))[:, None])
         return outputs
 
     def instruments_and_verbs(self, features: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
@@ -75,7 +78,7 @@ class Rendezvous(Head):
 
     def per_class_parameters(self) -> Mapping[str, Sequence[str]]:
         # The other layers have a channel for each class throughout, so no row stands alone.
-        return {"phase": self.context.classes["phase"]} if self.phase else {}
+        return self.further
 
 
 class RendezvousInTime(Rendezvous):

@@ -80,8 +80,8 @@ class SpiritHead(Head):
             edges = self.pairs[level](features["i"], features[partner], scene)  # Eq. 11-20
             features[level] = edges.index_select(1, self.get_buffer(f"valid_{level}"))
         features["ivt"] = self.triplets(features["it"], features["iv"])  # Eq. 22-25
-        features["phase"] = clip_mean[:, None]
-        # Eq. 10, 17, 21 and 26.
+        # Eq. 10, 17, 21 and 26. Further tracks are read from the clip's mean.
+        features = dict.fromkeys(self.readouts, clip_mean[:, None]) | features
         return {level: readout(features[level]) for level, readout in self.readouts.items()}
 
     def attention_maps(self, tokens: Tensor, index: Tensor) -> Outputs:

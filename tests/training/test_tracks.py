@@ -1,0 +1,129 @@
+"""One model for several tracks, each learnt where it is labelled."""
+
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from command import BACKBONE, HEAD, refused, results, sets, spirit
+from footage import write
+from labelled import printed, write_files
+from safetensors.numpy import load_file
+from spirit.inference import Predictor, Stream
+from spirit.loader import open_frames
+
+TRACKS = 'tracks=["triplet","phase","step","smoke"]'
+SETTINGS = (*BACKBONE, *HEAD, "data.format=table", "data.clip_len=1", "train.batch_size=8")
+SETTINGS += ("model.frozen_blocks=all", "train.augment=none", "train.lr=1e-2", "data.val=[]")
+LABELS = ["--data", "data", "--format", "table"]
+# What each colour shows. The last is in no video that has triplets, but for the test video.
+SCENES = {
+    (200, 0, 0): ("hook,cut,duct", "open", "enter", ""),
+    (0, 200, 0): ("", "open", "look", "thick"),
+    (0, 0, 200): ("grasper,pull,fat", "work", "pull", ""),
+    (200, 200, 200): ("", "close", "leave", "thick"),
+}
+
+
+def write_study(root):
+    rows = ["video,track,start,end,label"]
+    for k, (id, count) in enumerate({"a": 3, "b": 3, "phases-only": 4, "test": 4}.items()):
+        scenes = list(SCENES.items())[:count]
+        frames = [np.full((32, 32, 3), rgb, np.uint8) + k for rgb, _ in scenes for _ in range(4)]
+        root.mkdir(exist_ok=True)
+        write(root / f"{id}.mp4", frames=frames, fps=1)
+        for n, (_, labels) in enumerate(scenes):
+            for track, label in zip(("triplet", "phase", "step", "smoke"), labels, strict=True):
+                if track != "triplet" or id != "phases-only":
+                    rows.append(f'{id},{track},{4 * n},{4 * n + 4},"{label}"')
+    write_files({"labels.csv": "\n".join(rows)}, root)
+
+
+def train(root, out, *settings):
+    given = sets(f"data.root={root}", *SETTINGS, "data.test=[test]", "data.val_share=0", *settings)
+    return ["train", "allcenters", "--out", out, *given, *sets("data.split=random")]
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    write_study((root := tmp_path_factory.mktemp("tracks")) / "data")
+    spirit(*train(root / "data", root / "run", TRACKS, "train.epochs=30"))
+    return root
+
+
+@pytest.fixture
+def trained(study):
+    for name in ("data", "run"):
+        Path(name).symlink_to(study / name)
+
+
+def test_each_track_is_learnt_where_it_is_labelled_and_is_evaluated(trained):
+    assert "phases-only" in json.loads(Path("run/run.json").read_text())["split"]["lists"]["train"]
+    evaluated = results("eval", "run")
+    phase, step, smoke = (evaluated["tracks"][track] for track in ("phase", "step", "smoke"))
+    assert (evaluated["ap"]["ivt"], phase["accuracy"]) == (1, 1)
+    assert (step["metrics"]["accuracy"], smoke["metrics"]["mAP"]) == (1, 1)
+    assert "Track step, on 1 video" in spirit("eval", "run").stdout
+    assert "Track phase" in Path("run/eval/test/report.html").read_text()
+    assert results("score", "run/eval/test/phase/predictions", *LABELS)["accuracy"] == 1
+
+
+def test_a_frame_without_triplet_labels_teaches_nothing_of_triplets(trained):
+    """The grasper is in view there, so taking it as absent would halve its score."""
+    scores = Predictor("run").predict("data/phases-only.mp4")
+    grasper = Predictor("run").classes.index("grasper,pull,fat")
+    assert scores.values[8:12, grasper].min() > 0.95
+
+
+@pytest.mark.parametrize("suffix", [".json", ".csv"])
+def test_each_track_is_predicted_into_a_file_that_is_scored(trained, suffix):
+    spirit("predict", "run", "data/test.mp4", "--out", f"p{suffix}", "--segments", "s.csv")
+    assert results("score", f"p{suffix}", *LABELS)["ap"]["ivt"] == 1
+    assert results("score", f"p-smoke{suffix}", *LABELS)["metrics"]["mAP"] == 1
+    assert results("score", f"p-phase{suffix}", *LABELS)["accuracy"] == 1
+    for name in (f"p-step{suffix}", "s-step.csv"):
+        assert results("score", name, *LABELS)["metrics"]["accuracy"] == 1
+    rows = csv.DictReader(Path("s-phase.csv").read_text("utf-8-sig").splitlines())
+    assert [(row["phase"], row["end"]) for row in rows] == [
+        ("open", "8"),
+        ("work", "12"),
+        ("close", "16"),
+    ]
+
+
+def test_a_stream_and_an_exported_model_give_every_track(trained):
+    whole, stream = Predictor("run").predict("data/test.mp4"), Stream("run")
+    spirit("export", "run", "--out", "model.onnx")
+    session = onnxruntime.InferenceSession("model.onnx")
+    assert json.loads(session.get_modelmeta().custom_metadata_map["tracks"]) == stream.tracks
+    state = np.zeros(next(i.shape for i in session.get_inputs() if i.name == "state"), np.float32)
+    for k, frame in enumerate(open_frames("data/test.mp4", size=(32, 32)).read(range(16))):
+        stream.push(frame, k)
+        state, step = session.run(["next_state", "scores_step"], {"frame": frame, "state": state})
+        np.testing.assert_allclose(step, whole.of("step").values[k], atol=1e-4)
+        for track, values in whole.further.items():
+            np.testing.assert_allclose(stream.scores[track], values[k], atol=1e-4)
+    last = json.loads(spirit("live", "run", "data/test.mp4").stdout.splitlines()[-1])
+    assert last["tracks"]["phase"]["labels"] == ["close"]
+
+
+def test_each_track_has_a_page_whose_file_reads_back_as_that_track(trained, visit):
+    spirit("review", "run", "data/test.mp4", "--out", "review")
+    assert len(list(Path("review/videos").iterdir())) == 1
+    opened = visit("review")
+    opened.page.click("text=steps")
+    opened.save("saved")
+    assert printed("saved") == [row for row in printed("data") if row.startswith("test,step")]
+
+
+def test_the_first_track_gives_the_task_and_the_phase_head_is_a_track(trained):
+    evaluated = results(*train("data", "steps", 'tracks=["step","triplet"]', "sequence.model=hmm"))
+    assert evaluated["protocol"]["task"] == "steps" and evaluated["tracks"]["triplet"]["ap"]
+    spirit(*train("data", "short", "model.phase_head=true"))
+    spirit(*train("data", "long", 'tracks=["triplet","phase"]'))
+    short, long = (load_file(f"{name}/weights.safetensors") for name in ("short", "long"))
+    assert all(np.array_equal(short[key], long[key]) for key in long)
+    assert "holds no labels for events" in refused(*train("data", "x", "tracks=[phase,event]"))
+    assert "first of tracks must be" in refused(*train("data", "x", "tracks=[smoke]"))
