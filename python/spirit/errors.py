@@ -28,6 +28,12 @@ class Notices(logging.Handler):
         print(lead + record.getMessage(), file=sys.stderr, flush=True)
 
 
+def notify(notice: str) -> str:
+    """Give a notice that bears on a score, and return it for the results."""
+    log.warning("%s", notice)
+    return notice
+
+
 def is_first_process() -> bool:
     return os.environ.get("RANK", "0") == "0" or os.environ.get("WORLD_SIZE", "1") == "1"
 

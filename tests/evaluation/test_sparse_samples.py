@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from command import refused, spirit
-from footage import write_folder
+from footage import write, write_folder
 from spirit.datasets.readers import read_labels
 from spirit.datasets.records import Video
 from spirit.datasets.tracks import Track
@@ -81,10 +81,10 @@ def numbered_at_25(phase_run, tmp_path_factory):
         ([0, 25, 50], None, [0, 1, 2], "frame numbers at 25 fps, as in training"),
         ([0, 100, 200], None, [0, 4, 8], "frame numbers at 25 fps, as in training"),
         ([1, 26, 51], None, [0, 1, 2], "frame numbers at 25 fps, as in training"),
-        ([0, 1, 2], None, [0, 1, 2], "taken as one a second"),
+        ([0, 1, 2], 1, [0, 1, 2], ""),
         ([0, 25, 50], 1, [0, 25, 50], ""),
         ([0, 30, 60], 30, [0, 1, 2], ""),
-        ([0, 30, 60, 90, 120, 150], 25, [0, 6], "are not predicted"),
+        ([0, 25, 50, 60, 100], 25, [0, 1, 2, 4], "are not predicted"),
         ([0, 1, 2, 60], 1, [0, 1, 2, 60], "gaps of over 30 s"),
     ],
 )
@@ -98,7 +98,7 @@ def test_a_folder_is_numbered_as_in_training(numbered_at_25, numbers, folder_fps
     assert notice in said if notice else "f: " not in said.replace("for f: ", "")
 
 
-@pytest.mark.parametrize("numbers", [[0, 4, 8, 12], [0, 30, 60, 90]])
+@pytest.mark.parametrize("numbers", [[0, 1, 2], [0, 4, 8, 12], [0, 30, 60, 90]])
 def test_a_folder_that_reads_two_ways_is_refused(numbered_at_25, numbers):
     folder = write_folder(Path("f"), numbers)
     assert "--folder-fps" in refused("predict", numbered_at_25, folder, "--out", "p.json")
@@ -112,4 +112,19 @@ def test_an_ensemble_reads_a_folder_as_its_first_run_does(numbered_at_25, phase_
     both = Predictor(numbered_at_25, phase_run).predict(folder)
     assert both.seconds.tolist() == [0, 1, 2]
     np.testing.assert_allclose(both.values, alone.values, atol=1e-6)
-    assert Predictor(phase_run).predict(folder).seconds.tolist() == [0, 25, 50]
+    with pytest.raises(InputError, match="could count seconds or frames"):
+        Predictor(phase_run, numbered_at_25).predict(folder)
+
+
+def test_a_rate_that_loses_most_of_a_folder_is_refused(numbered_at_25):
+    folder = write_folder(Path("f"), range(0, 180, 30))
+    said = refused("predict", numbered_at_25, folder, "--out", "p.json", "--folder-fps", 25)
+    assert "are not predicted" in said
+
+
+def test_a_summary_knows_the_rate_of_each_videos_predicted_frames(numbered_at_25):
+    sparse, video = write_folder(Path("f"), range(0, 500, 100)), write("v.mp4", 75)
+    spirit("predict", numbered_at_25, sparse, video, "--out", "p")
+    assert "Notice" not in spirit("summary", "p", "--out", "s").stderr
+    rows = csv.DictReader(Path("s/cases.csv").read_text("utf-8-sig").splitlines())
+    assert [float(row["(total)"]) for row in rows] == [20, 3]

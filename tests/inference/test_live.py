@@ -155,6 +155,8 @@ def test_bad_sources_are_explained():
     weights = untrained("phases")
     Path("noise").write_bytes(b"\0not a video" * 100)
     write("a.ts", 30)
+    write("hdr.mp4", 5, ("libx264", {"x264-params": "transfer=arib-std-b67"}))
+    assert "is HDR" in refused("live", weights, "hdr.mp4")
     assert "no such device" in refused("live", weights, "video9")
     assert "cannot be read" in refused("live", weights, "noise")
     assert "no format" in refused("live", weights, "a.ts", "--input-format", "mpegtz")

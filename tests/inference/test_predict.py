@@ -39,13 +39,13 @@ def test_one_bad_input_loses_no_other(triplet_run, triplet_data):
         "bad.mp4",
         triplet_data / "videos/C1V1.mp4",
         "absent.mp4",
-        write_folder(Path("f"), [4, 9]),
+        write_folder(Path("f"), [4, 5]),
     )
     result = invoke("predict", triplet_run, *inputs, "--out", "p.json")
     assert result.exit_code == 1
     assert "bad.mp4, absent.mp4" in result.stderr
     written = json.loads(Path("p.json").read_text())
-    assert (list(written), list(written["f"])) == (["C1V1", "f"], ["4", "9"])
+    assert (list(written), list(written["f"])) == (["C1V1", "f"], ["4", "5"])
 
 
 def test_csv_segments_overlay_and_attention(triplet_run, triplet_data):

@@ -86,8 +86,9 @@ def predicted_cases(folder: Path, about: About, fps: object) -> tuple[list[str],
     for id, path in phase_files(folder).items():
         prediction = read_phases(path, names)
         assert prediction.numbers is not None and prediction.phases is not None
+        numbered = fps or about.rates.get(id)
         if (
-            fps is None
+            numbered is None
             and len(steps := np.diff(prediction.numbers))
             and steps.max() > 1
             and (steps.min() > 1 or rate > 1)
@@ -95,7 +96,7 @@ def predicted_cases(folder: Path, about: About, fps: object) -> tuple[list[str],
             lengths = _one_each(path, steps)
             stepping.append(id)
         else:
-            samples = np.rint(prediction.numbers * rate / (fps or rate)).astype(np.int64)
+            samples = np.rint(prediction.numbers * rate / (numbered or rate)).astype(np.int64)
             lengths = durations(samples, rate)
         has_phase = prediction.phases != UNLABELLED
         seconds = np.bincount(prediction.phases[has_phase], lengths[has_phase], len(names)) / rate

@@ -24,7 +24,7 @@ from spirit.config.settings import (
 from spirit.datasets.recordings import open_dataset
 from spirit.datasets.records import Dataset
 from spirit.datasets.splits import PARTS, SEEN, Split, make_split, spelt
-from spirit.errors import InputError, log, show_notices, some
+from spirit.errors import InputError, log, notify, show_notices, some
 from spirit.evaluation.rules import Protocol, Rules
 from spirit.files.outputs import Outputs
 from spirit.loader import LoaderError
@@ -146,13 +146,11 @@ def _evaluate_models(
             f"{path}: has no {part} videos. Choose another --split, or name some: "
             f"--set 'data.{part}=[\"{dataset.ids[0]}\"]'"
         )
-    for member in runs:
-        if member.exists and not member.about["finished"]:
-            log.warning("%s: is not finished; these are its best weights so far", member.folder)
     corpus = Corpus(config, dataset, split, training=False)
     with _listing_bad_videos(corpus, part, InputError):
         corpus.check_recordings([part])
-    split = _noting_seen(corpus, part, runs)
+    split, notices = _noting_seen(corpus, part, runs)
+    notices = [*map(notify, [*notices, *_notices_on_models(ensemble)]), *corpus.notices(part)]
 
     # Only now is torch imported, which takes seconds.
     from spirit.experiment.evaluation import Evaluation, predict_together
@@ -169,7 +167,7 @@ def _evaluate_models(
     if not machine.processes.is_writer:
         return {}
     selecting = selecting_videos(config, run.about["split"]["lists"]["val"] if run.exists else [])
-    evaluation = Evaluation.of(card, predicted, split, part, rules, selecting)
+    evaluation = Evaluation.of(card, predicted, split, part, rules, selecting, notices)
     evaluation.results["protocol"] |= ensemble.protocol
     evaluation.results.update(names_of(path, with_root(config.data)))
     if run.exists:
@@ -245,11 +243,19 @@ def _split(run: Run, config: Config, dataset: Dataset, part: str, given: Setting
     return Split({part: dataset.ids}, "all videos", False)
 
 
-def _noting_seen(corpus: Corpus, part: str, runs: Sequence[Run]) -> Split:
+def _noting_seen(corpus: Corpus, part: str, runs: Sequence[Run]) -> tuple[Split, list[str]]:
     """Say in the split's name if any of the models was trained or selected on these videos."""
-    split = corpus.split
+    split, notices = corpus.split, []
     for other, verb in (("train", "trained"), ("val", "selected")):
         if other != part and (seen := seen_by(runs, other, corpus, [part])):
-            log.warning("The model was %s on %s, so this is no held-out result", verb, some(seen))
+            notices.append(f"The model was {verb} on {some(seen)}, so this is no held-out result")
             split = Split(split.lists, f"{split.name}, but {verb} on {some(seen)}", False)
-    return split
+    return split, notices
+
+
+def _notices_on_models(ensemble: Ensemble) -> Iterator[str]:
+    for weights in ensemble.weights:
+        if not (run := Run(weights.parent)).exists:
+            yield f"{weights.name}: is not in its run, so it may have been trained on these videos"
+        elif not run.about["finished"]:
+            yield f"{run.folder.resolve().name}: is not finished; these are its best weights so far"

@@ -12,10 +12,10 @@ from spirit.config.schema import Data
 from spirit.config.settings import Overrides, for_dataset
 from spirit.datasets.rates import check_rate
 from spirit.datasets.readers.phase_values import Spelling
-from spirit.datasets.recordings import announce
+from spirit.datasets.recordings import announce, notices_on
 from spirit.datasets.records import Dataset, Video
 from spirit.datasets.splits import official_tests, spelt
-from spirit.errors import InputError, log, show_notices, some, suggestion
+from spirit.errors import InputError, notify, show_notices, some, suggestion
 from spirit.evaluation.pairs import Pair, join
 from spirit.evaluation.rules import Protocol, Rules
 from spirit.files.outputs import Outputs
@@ -141,8 +141,9 @@ def score_files(path: Path, data: Data, rules: Rules, reading: Reading = STRICT)
         raise InputError(f"{path}: no such file or folder")
     if Run(path).exists:
         raise InputError(f"{path}: is a run; `spirit eval` scores it, and leaves predictions in it")
+    notices = []
     if unused := [f"data.{key}" for key in sorted(data.model_fields_set - _KEYS_USED)]:
-        log.warning("%s: not used in scoring; data.test chooses the videos", some(unused))
+        notices.append(notify(f"{some(unused)}: not used in scoring; data.test chooses the videos"))
     predicted = open_predicted(path, data, reading.phases_as, reading.task)
     dataset, task, about = predicted.dataset, predicted.task, predicted.about
     announce(dataset)
@@ -150,6 +151,7 @@ def score_files(path: Path, data: Data, rules: Rules, reading: Reading = STRICT)
     task.check_rules(rules)
     chosen = _choose_videos(path, predicted.source.videos, dataset, data.test)
     videos = dataset.require_videos(sorted(chosen))
+    announce(dataset, videos=list(chosen))
     predictions = [(video, predicted.source.read(chosen[video.id])) for video in videos]
     is_chosen, fps = "label_fps" in data.model_fields_set, data.label_fps
     if not is_chosen:
@@ -167,7 +169,7 @@ def score_files(path: Path, data: Data, rules: Rules, reading: Reading = STRICT)
 
     rest = [id for id in dataset.labelled_for(task.track).ids if id not in chosen]
     if rest and data.test is None:
-        log.warning("Not predicted, so not scored: %s", some(rest, 50))
+        notices.append(notify(f"Not predicted, so not scored: {some(rest, 50)}"))
     official = next(
         (name for name, ids in official_tests(dataset).items() if set(ids) == set(chosen)), None
     )
@@ -180,6 +182,7 @@ def score_files(path: Path, data: Data, rules: Rules, reading: Reading = STRICT)
         overlap=reading.overlap,
         # Only relaxed scores depend on the rate.
         doubts=[*(doubts if rules.tolerance else ()), *predicted.doubts],
+        notices=[*notices, *notices_on(dataset, list(chosen), task.track)],
     )
     train = dataset.require_videos(spelt(dataset, data.train or []))
     counts = (

@@ -11,7 +11,7 @@ import numpy as np
 from spirit.config.schema import Data
 from spirit.datasets.copies import copies
 from spirit.datasets.rates import check_rate
-from spirit.datasets.recordings import attach_sources
+from spirit.datasets.recordings import attach_sources, recorder_notices
 from spirit.datasets.records import Dataset, Integers, Video, plural
 from spirit.datasets.sampling import Recording, Sampling, join, open_source, read_ends, source_of
 from spirit.datasets.splits import Split, copy_leaks, leaks
@@ -25,8 +25,6 @@ CHUNK = 64
 MAX_LISTED = 10
 # Borders are worth a notice if the picture takes less of the frame than this.
 PICTURE_SHARE = 0.85
-# Labels count in seconds, so a smaller offset matters little.
-AUDIO_LEAD_SECONDS = 0.5
 
 
 def agreeing(dataset: Dataset) -> list[Video]:
@@ -80,29 +78,11 @@ def check_frames(
                 recording, notices = join(video, source, sampling.fps)
                 recordings.append(recording)
                 notices = notices or _frames_past_labels(video)
-                for notice in [*notices, *_recorder_notices(source), *_border_notices(source)]:
+                notices += [f"{source.path}: {cause}" for cause in recorder_notices(source)]
+                for notice in [*notices, *_border_notices(source)]:
                     dataset.warn(notice, video.id)
             advance(1)
     return recordings
-
-
-def _recorder_notices(frames: Frames) -> Iterator[str]:
-    if not (video := frames.video):
-        return
-    if video.interlaced:
-        yield f"{frames.path}: is interlaced; each frame's earlier field is read"
-    if video.hdr:
-        yield f"{frames.path}: is HDR, and is converted to ordinary range"
-    if video.tracks > 1:
-        yield (
-            f"{frames.path}: has {video.tracks} video tracks, of which track {video.track} "
-            "(from 0) is read; check it with --contact-sheet"
-        )
-    if video.audio_lead >= AUDIO_LEAD_SECONDS:
-        yield (
-            f"{frames.path}: its video starts {video.audio_lead:.1f} s after its audio. Times "
-            "count from the first frame, so labels that were timed in a player may be that late"
-        )
 
 
 def _border_notices(frames: Frames) -> Iterator[str]:

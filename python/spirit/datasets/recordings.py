@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -31,12 +32,15 @@ from spirit.datasets.sampling import (
     read_ends,
     read_through,
     recording_key,
+    source_of,
 )
 from spirit.errors import InputError, log
 from spirit.loader import Frames, LoaderError, open_frames
 from spirit.runtime.progress import progress
 
 T = TypeVar("T")
+# Labels count in seconds, so a smaller offset matters little.
+AUDIO_LEAD_SECONDS = 0.5
 
 
 def sampling_of(data: Data) -> Sampling:
@@ -67,9 +71,12 @@ def seconds_in(video: Video) -> float | None:
     return None
 
 
-def announce(dataset: Dataset, most: int | None = 5) -> None:
-    """Log the first few warnings that concern no one video, or else all warnings."""
-    shown = distinct(p for p in dataset.problems if not (p.is_error or (most and p.video)))
+def announce(dataset: Dataset, most: int | None = 5, videos: Sequence[str] = ()) -> None:
+    """Log the first few warnings on `videos`, or on no one video; or, without `most`, all."""
+    about = set(videos) or {None}
+    shown = distinct(
+        p for p in dataset.problems if not p.is_error and (not most or p.video in about)
+    )
     for problem in shown[:most]:
         log.warning("%s", problem.message)
     if most and len(shown) > most:
@@ -130,12 +137,33 @@ def open_sources(
     return for_each_video(dataset, videos, "Opening", open_one)
 
 
+def recorder_notices(frames: Frames) -> Iterator[str]:
+    """Yield what is unusual about a video file, to follow its name."""
+    if not (video := frames.video):
+        return
+    if video.interlaced:
+        yield "is interlaced; each frame's earlier field is read"
+    if video.hdr:
+        yield "is HDR, and is converted to ordinary range"
+    if video.tracks > 1:
+        yield (
+            f"has {video.tracks} video tracks, of which track {video.track} "
+            "(from 0) is read; check it with --contact-sheet"
+        )
+    if video.audio_lead >= AUDIO_LEAD_SECONDS:
+        yield (
+            f"its video starts {video.audio_lead:.1f} s after its audio. Times "
+            "count from the first frame, so labels that were timed in a player may be that late"
+        )
+
+
 def check_recordings(
     dataset: Dataset, videos: Sequence[Video], sampling: Sampling, quality: int | None, decode: bool
 ) -> dict[str, Frames]:
     """Add an error to `dataset` for each video that is unreadable or lacks a labelled frame.
 
-    A recording that passes is noted in the cache, and is not opened for this again.
+    Its notices are added too. A recording that passes is noted in the cache, and is not opened
+    for this again.
 
     Args:
         decode: Read every sample, and not only the first and the last.
@@ -147,7 +175,12 @@ def check_recordings(
         return {}
 
     def key_of(video: Video) -> str:
-        return digest("checked", recording_key(video, sampling, None), video.label_fps)
+        return digest(
+            "checked",
+            recording_key(video, sampling, None),
+            video.seconds[-1:].tolist(),
+            video.label_fps,
+        )
 
     keys = for_each_video(dataset, videos, "Reading", key_of)
     unchecked = []
@@ -158,6 +191,7 @@ def check_recordings(
         if note and (note["decoded"] or not decode):
             with dataset.collecting(video.id):
                 fit_labels(video, np.array(note["seconds"]), sampling.fps)
+                _add_notices(dataset, video, sampling, note["causes"])
         else:
             unchecked.append(video)
     sources = open_sources(dataset, unchecked, sampling, quality)
@@ -166,13 +200,38 @@ def check_recordings(
             if video.id not in sources:
                 continue
             with dataset.collecting(video.id):
-                recording, _ = join(video, sources[video.id], sampling.fps)
+                recording, notices = join(video, sources[video.id], sampling.fps)
+                path = source_of(video, sampling.fps)
+                # The note serves this recording at any place.
+                causes = [notice.removeprefix(f"{path}: ") for notice in notices]
+                causes += recorder_notices(sources[video.id])
+                _add_notices(dataset, video, sampling, causes)
                 if decode:
                     read_through(recording.frames)
                 seconds = recording.seconds.tolist()
-                write_note(keys[video.id], {"seconds": seconds, "decoded": decode})
+                write_note(
+                    keys[video.id], {"seconds": seconds, "decoded": decode, "causes": causes}
+                )
             advance(1)
     return sources
+
+
+def _add_notices(dataset: Dataset, video: Video, sampling: Sampling, causes: list[str]) -> None:
+    for cause in causes:
+        dataset.warn(f"{source_of(video, sampling.fps)}: {cause}", video.id)
+
+
+def notices_on(dataset: Dataset, ids: Sequence[str], track: str) -> list[str]:
+    """Return the notices that bear on a score of these videos, without the dataset's place."""
+    found = (
+        problem
+        for problem in dataset.problems
+        if not problem.is_error and problem.video in (None, *ids) and problem.track in (None, track)
+    )
+    messages = [problem.message for problem in distinct(found)]
+    return [
+        re.sub(rf"(?<!\S){re.escape(str(dataset.root.parent))}/", "", text) for text in messages
+    ]
 
 
 def open_recordings(
@@ -193,16 +252,12 @@ def open_recordings(
     quality = config.cache.quality if training else None
     sources = {video.id: opened[video.id] for video in videos if opened and video.id in opened}
     sources |= open_sources(dataset, [v for v in videos if v.id not in sources], sampling, quality)
-    notices = [p.message for p in dataset.problems if not p.is_error and p.video in sources]
     for video in videos:
         with dataset.collecting(video.id):
             if video.id in sources:
-                notices += join(video, sources[video.id], sampling.fps)[1]
+                for notice in join(video, sources[video.id], sampling.fps)[1]:
+                    dataset.warn(notice, video.id)
     dataset.require_videos(video.id for video in videos)
-    if len(notices) > 5:
-        notices[5:] = [f"{len(notices) - 5} more notices; `spirit data check` lists them all"]
-    for notice in notices:
-        log.warning("%s", notice)
     if training:
         sources |= _pack_for_training(videos, sources, config)
     return [_keyed_recording(video, sources[video.id], sampling, quality) for video in videos]

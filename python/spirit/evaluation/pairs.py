@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -27,6 +27,7 @@ class Pair:
             `live` those from the past alone.
         labels_left_out: How many labelled frames had no prediction, and are not in `video`.
         predictions_left_out: How many predictions had no label.
+        notices: What was assumed or passed over in joining them.
     """
 
     video: Video
@@ -35,6 +36,7 @@ class Pair:
     heads: dict[str, Floats] = field(default_factory=dict)
     labels_left_out: int = 0
     predictions_left_out: int = 0
+    notices: Sequence[str] = ()
 
     @property
     def centre(self) -> str | None:
@@ -59,10 +61,11 @@ def join(
     # Until the predictions tell where the video ends, a track may have nothing but an open end.
     if not len(labelled_of(whole.ending_at(whole.seconds.max(initial=0))).numbers):
         raise InputError(f"{whole.label_file}: has no label to score {whole.id} against")
+    notices: list[str] = []
     if prediction.numbers is None:
         numbers = _numbers_of_rows(whole, labelled_of(whole), sampled, prediction, overlap)
     else:
-        numbers = _as_frame_numbers(sampled, prediction.numbers, prediction)
+        numbers = _as_frame_numbers(sampled, prediction.numbers, prediction, notices)
     if len(numbers):
         sampled = sampled.ending_at(sampled.clock.sample(numbers.max(keepdims=True), fps)[0] / fps)
     video = labelled_of(whole if whole.is_frame_by_frame else sampled)
@@ -85,7 +88,9 @@ def join(
     if len(extra := np.setdiff1d(numbers[numbers >= 0], video.numbers)):
         between = np.isin(extra, labelled).any()
         why = "lie between the samples of data.label_fps" if between else "have no label"
-        log.warning("%s: %d predicted frames %s: %s", video.id, len(extra), why, some(extra))
+        notices.append(f"{video.id}: {len(extra)} predicted frames {why}: {some(extra)}")
+    for notice in notices:
+        log.warning("%s", notice)
     rows = np.intersect1d(numbers, video.numbers, assume_unique=True, return_indices=True)[1]
     scores = None if prediction.scores is None else prediction.scores[rows]
     return Pair(
@@ -94,10 +99,13 @@ def join(
         best_classes(np.asarray(scores)) if prediction.phases is None else prediction.phases[rows],
         labels_left_out=len(missing),
         predictions_left_out=int(np.isin(extra, labelled, invert=True).sum()),
+        notices=notices,
     )
 
 
-def _as_frame_numbers(video: Video, numbers: Integers, prediction: Prediction) -> Integers:
+def _as_frame_numbers(
+    video: Video, numbers: Integers, prediction: Prediction, notices: list[str]
+) -> Integers:
     """Renumber predictions that count samples where the labels count frames, or the reverse.
 
     That is certain if the file has times, or if only then do both end together.
@@ -124,9 +132,9 @@ def _as_frame_numbers(video: Video, numbers: Integers, prediction: Prediction) -
         return numbers
     if abs(numbers[-1] - video.numbers[-1]) <= step:
         return numbers
-    log.warning(
-        "%s: its numbers are taken to count %s, one row for each sample at %d a second",
-        *(prediction.path, counted, fps),
+    notices.append(
+        f"{prediction.path.name}: its numbers are taken to count {counted}, one row for each "
+        f"sample at {fps} a second"
     )
     return clock.number(samples, fps)
 

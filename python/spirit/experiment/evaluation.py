@@ -147,6 +147,7 @@ class Evaluation:
         part: str,
         rules: Rules,
         selecting: Sequence[str] = (),
+        notices: Sequence[str] = (),
     ) -> Evaluation:
         tracks = Tracks.named(card.task, card.further)
         for video, _, _ in predicted:
@@ -157,6 +158,7 @@ class Evaluation:
             split.official,
             "online" if card.online else "offline",
             selected_on=selecting,
+            notices=notices,
         )
         further = [
             cls(card, task, pairs, evaluate(pairs, card.classes, task, Rules(), origin))
@@ -217,7 +219,10 @@ def evaluate_trained(run: Run, corpus: Corpus, machine: Machine, trust: Trust) -
         card, predicted = predict_together(ensemble, corpus, scored, machine, trust)
         if machine.processes.is_writer:
             selecting = selecting_videos(corpus.config, corpus.split.lists["val"])
-            evaluation = Evaluation.of(card, predicted, corpus.split, scored, Rules(), selecting)
+            notices = corpus.notices(scored)
+            evaluation = Evaluation.of(
+                card, predicted, corpus.split, scored, Rules(), selecting, notices
+            )
             evaluation.results["protocol"] |= run.repairs | ensemble.protocol
             evaluation.results.update(names_of(run.folder, with_root(corpus.config.data)))
             evaluation.write(run.evaluation(scored), f"{run.about['name']}: {scored}", run.log())

@@ -57,11 +57,13 @@ def folder_rate(path: Source, card: Card, given: float | None) -> float:
     rate = _likely_rate(path, numbers, card) if given is None else given
     clock = _folder_clock(path, numbers, card, rate)
     if (share := _share_of_seconds(numbers, clock)) < 0.9:
-        log.warning(
-            "%s: at %g fps, %.0f%% of the seconds that have files have none on the second, and "
-            "are not predicted; check %s",
-            *(path, rate, 100 * (1 - share), _OPTION),
+        message = (
+            f"{path}: at {rate:g} fps, {1 - share:.0%} of the seconds that have files have none on "
+            f"the second, and are not predicted; check {_OPTION}"
         )
+        if share < 0.5:
+            raise InputError(message)
+        log.warning("%s", message)
     without_frames = clock.sample(numbers[1:]) - clock.sample(numbers[:-1] + 1)
     if gaps := int((without_frames >= MAX_GAP_SECONDS).sum()):
         log.warning(
@@ -102,26 +104,14 @@ def _likely_rate(path: Path, numbers: Integers, card: Card) -> float:
         )
     if card.label_fps > 1:
         raise InputError(f"{path}: say how many of its file numbers make a second, with {_OPTION}")
-    if trained <= 2:
-        if step >= 2:
-            log.warning(
-                "%s: its files are taken to be %g s apart. If their numbers count frames, give "
-                "the rate with %s",
-                *(path, step, _OPTION),
-            )
-        return 1
-    if step < 2:
-        log.warning(
-            "%s: its files are taken as one a second, though the model was trained on frame "
-            "numbers at %g fps. If they are every frame, give %g for %s",
-            *(path, trained, trained, _OPTION),
-        )
+    if len(numbers) == 1 or (trained <= 2 and step < 2):
         return 1
     on_seconds = _share_of_seconds(numbers, _folder_clock(path, numbers, card, trained)) >= 0.9
-    if step < int(trained) or not on_seconds:
+    if trained <= 2 or step < int(trained) or not on_seconds:
+        numbered = "seconds" if trained <= 2 else f"frame numbers at {trained:g} fps"
         raise InputError(
             f"{path}: its files' numbers are {step:g} apart, and could count seconds or frames "
-            f"(the model was trained on frame numbers at {trained:g} fps); say how many make a "
+            f"(the model was trained on {numbered}); say how many make a "
             f"second with {_OPTION}: 1 for seconds, or the video's rate"
         )
     log.info("%s: its files are taken as frame numbers at %g fps, as in training", path, trained)

@@ -23,6 +23,8 @@ STANDARD_INPUT = "-"
 _WITHOUT_TIMES = ("rawvideo", "h264", "hevc", "mjpeg", "mpjpeg", "image2pipe")
 # In microseconds. FFmpeg would listen to a stream for five seconds before its first frame.
 _PROBING = "300000"
+# FFmpeg's numbers for the transfer functions PQ and HLG.
+_HDR = 16, 18
 
 
 class LiveSource:
@@ -68,6 +70,11 @@ class LiveSource:
             latest: float | None = None
             shift = 0.0
             for frame in self._decoded(container, stream):
+                if frame.color_trc in _HDR:
+                    raise InputError(
+                        f"{self.name}: is HDR, which would give wrong scores here. Have the source "
+                        "send ordinary range, or use `spirit predict`, which converts it"
+                    )
                 following = 0 if latest is None else latest + period
                 stamp = time.monotonic() if by_arrival else frame.time
                 if stamp is not None and latest is not None and stamp + shift < latest:

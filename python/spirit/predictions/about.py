@@ -6,7 +6,8 @@ it lies in a hidden file beside that.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from spirit.datasets.classes import from_lists, to_lists
@@ -20,9 +21,12 @@ ABOUT = "about.json"
 
 @dataclass(frozen=True)
 class About:
+    """`rates` says, for each video of a folder, how many of its frame numbers make a second."""
+
     classes: Classes
     label_fps: int = 1
     mode: str = "unknown"
+    rates: Mapping[str, float] = field(default_factory=dict)
 
 
 def _place(path: Path) -> Path:
@@ -33,7 +37,7 @@ def _place(path: Path) -> Path:
 
 def write_about(path: Path, about: About) -> None:
     content = {"format": FORMAT, "version": VERSION, **to_lists(about.classes)}
-    content |= {"label_fps": about.label_fps, "mode": about.mode}
+    content |= {"label_fps": about.label_fps, "mode": about.mode, "rates": about.rates}
     write_json(_place(path), content | ({"checksum": hash_file(path)} if path.is_file() else {}))
 
 
@@ -47,4 +51,7 @@ def read_about(path: Path) -> About | None:
         return None
     if type(fps := content.get("label_fps", 1)) is not int or not 1 <= fps <= 1000:
         raise InputError(f"{file}: its label_fps must be a whole number from 1")
-    return About(from_lists(content, file), fps, content.get("mode", "unknown"))
+    rates = content.get("rates", {})
+    if not isinstance(rates, dict) or not all(type(r) is float and r > 0 for r in rates.values()):
+        raise InputError(f"{file}: its rates must give each video a number above 0")
+    return About(from_lists(content, file), fps, content.get("mode", "unknown"), rates)

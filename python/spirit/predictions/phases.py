@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +50,13 @@ def write_phases(
     labels = [f"{n}\t{values[id]}\n" for n, id in zip(numbers, best, strict=True)]
     write_text(folder / f"{video}{ENDING}", f"Frame\t{title}\n" + "".join(labels))
     mode = "online" if online else "offline"
-    write_about(folder, About(Classes(phases=names), scores.label_fps, mode))
+    rates: dict[str, float] = {}
+    # What is there may be another program's, which the user has asked to overwrite.
+    with suppress(InputError):
+        rates |= earlier.rates if (earlier := read_about(folder)) else {}
+    span = np.ptp(scores.seconds) if numbers else 0
+    rates[video] = float(np.ptp(scores.numbers) / span if span else scores.label_fps)
+    write_about(folder, About(Classes(phases=names), scores.label_fps, mode, rates))
 
 
 def phase_files(path: Path) -> dict[str, Path]:

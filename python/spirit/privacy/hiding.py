@@ -21,6 +21,7 @@ MARGIN_SECONDS = 1.0
 # A frame that is hidden is all of this grey, so nothing of it can be recovered.
 GREY = 64
 HIDDEN = "Hidden: out of the body"
+NOT_ENDOSCOPIC = "Not hidden: this footage does not look endoscopic"
 # Frames that are shown smaller than this are judged at this size.
 LEAST_SIDE = 168
 SURVEYED_FRAMES = 48
@@ -110,7 +111,7 @@ class Hiding:
                 "--show-out-of-body shows it"
             )
         else:
-            self.warning = "Not hidden: this footage does not look endoscopic"
+            self.warning = NOT_ENDOSCOPIC
             log.warning(
                 "Footage that does not look endoscopic is not hidden, and is marked so. Look for "
                 "people in it before you pass it on"

@@ -31,8 +31,10 @@ def picture_in(frames: Pixels) -> Region:
 def has_round_edge(frames: Pixels, picture: Region) -> bool:
     """Whether the picture's corners are black and its centre is not, as through a scope."""
     small = np.stack([_resized(frame, picture, 16) for frame in frames]).max(axis=3)
-    corners = small[:, [0, 0, -1, -1], [0, -1, 0, -1]].max(axis=1)
-    return bool(np.quantile(corners, 0.9) < 24 and np.median(small[:, 4:12, 4:12]) > 2 * LIT)
+    corners = small[:, [0, 0, -1, -1], [0, -1, 0, -1]]
+    # The circle may be off centre, or a corner may have lettering.
+    black = (np.quantile(corners, 0.9, axis=0) < 24).sum()
+    return bool(black >= 3 and np.median(small[:, 4:12, 4:12]) > 2 * LIT)
 
 
 def centre_of(frame: Pixels, picture: Region) -> Pixels:

@@ -119,6 +119,7 @@ def write_report(
         protocol=protocol_text(results),
         names=_names(results),
         cautions=cautions([results]),
+        notices=results["protocol"].get("notices", ()),
         advice=advice([[results]]),
         versions=results.get("versions", {}),
         tables=main_tables(results),

@@ -32,6 +32,7 @@ class Origin:
         selected_on: The videos whose score chose the model's epoch, scored here or not.
         overlap: Labelled frames without a prediction were allowed.
         doubts: Sentences on what had to be assumed of the files.
+        notices: Those that the command gave and that bear on the score.
     """
 
     split: str
@@ -41,6 +42,7 @@ class Origin:
     selected_on: Sequence[str] = ()
     overlap: bool = False
     doubts: Sequence[str] = ()
+    notices: Sequence[str] = ()
 
 
 def selecting_videos(config: Config, validation: Sequence[str]) -> Sequence[str]:
@@ -57,6 +59,7 @@ def evaluate(
     train_counts: Sequence[int] = (),
 ) -> Results:
     results = task.results(pairs, classes, rules, train_counts)
+    notices = [*origin.notices, *(notice for pair in pairs for notice in pair.notices)]
     results["protocol"] |= {
         "split": origin.split,
         "official": origin.official,
@@ -68,6 +71,7 @@ def evaluate(
         "left_out": _left_out(pairs) if origin.overlap else None,
         "interval": intervals.METHOD,
         "doubts": list(origin.doubts),
+        "notices": [notice for notice in dict.fromkeys(notices) if notice not in origin.doubts],
     }
     return {"format": FORMAT, "version": VERSION} | results | {"versions": package_versions()}
 

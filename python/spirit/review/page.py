@@ -22,6 +22,7 @@ from spirit.errors import InputError, log
 from spirit.files import check_format, write_text
 from spirit.predictions.doubts import Doubt
 from spirit.predictions.spreadsheets import csv_text
+from spirit.privacy.hiding import NOT_ENDOSCOPIC
 from spirit.review import stretches
 from spirit.review.copies import Copy
 from spirit.tasks import Task
@@ -125,8 +126,9 @@ class Page:
         return next((Copy(path, video["hidden"], video["warning"]) for video in videos), None)
 
     def not_hidden(self) -> list[str]:
-        """Name the recordings whose out-of-body frames can be seen."""
-        return [video["id"] for video in self._read()["videos"] if video["warning"]]
+        """Name the recordings that were copied without a search for out-of-body frames."""
+        videos = self._read()["videos"]
+        return [video["id"] for video in videos if video["warning"] not in (None, NOT_ENDOSCOPIC)]
 
     def _read(self) -> dict[str, Any]:
         """Return what the page holds now, or refuse one that cannot be added to."""

@@ -13,7 +13,14 @@ from spirit.datasets.classes import difference
 from spirit.datasets.joined import parts_of
 from spirit.datasets.origins import dataset_need
 from spirit.datasets.problems import Problem, distinct
-from spirit.datasets.recordings import check_recordings, open_dataset, open_recordings, sampling_of
+from spirit.datasets.recordings import (
+    announce,
+    check_recordings,
+    notices_on,
+    open_dataset,
+    open_recordings,
+    sampling_of,
+)
 from spirit.datasets.records import Classes, Dataset, Video, plural
 from spirit.datasets.sampling import Recording
 from spirit.datasets.splits import (
@@ -88,6 +95,10 @@ class Corpus:
     def videos(self, part: str) -> list[Video]:
         return self.dataset.require_videos(self.split.lists[part])
 
+    def notices(self, part: str) -> list[str]:
+        """Return the notices on a part's labels, and on its recordings once they are checked."""
+        return notices_on(self.dataset, self.split.lists[part], task_named(self.config.task).track)
+
     def quality(self, part: str) -> int | None:
         return self.config.cache.quality if self._is_packed(part) else None
 
@@ -135,6 +146,7 @@ class Corpus:
             ids = sorted({str(problem.video) for problem in errors})
             cure = f"Mend {some(ids)}, or go on without: {drop_option(self.config.data.drop + ids)}"
             raise InputError("\n".join([*(problem.message for problem in distinct(errors)), cure]))
+        announce(self.dataset, videos=[id for part in parts for id in self.split.lists[part]])
 
     def _errors(self, parts: Sequence[str]) -> list[Problem]:
         listed = {id for part in parts for id in self.split.lists[part]}
