@@ -27,14 +27,17 @@ class Stills:
     def __call__(self, id: str, second: float) -> Still:
         recording = self._recordings[id]
         video, frames, fps = recording.video, recording.frames, recording.fps
+        sources = parts_of(source_of(video, fps))
         if id not in self._hidings:
             judged = frames
             if min(frames.size) < LEAST_SIDE and not self._show:
-                larger = Sampling(fps, (LEAST_SIDE, LEAST_SIDE), frames.crop)
+                # Joined parts may each have a crop of their own.
+                crop = frames.crop if len(sources) == 1 else None
+                larger = Sampling(fps, (LEAST_SIDE, LEAST_SIDE), crop)
                 judged = join(video, open_source(video, larger), fps)[0].frames
             self._hidings[id] = Hiding(judged, fps, self._show)
         hiding, place = self._hidings[id], recording.positions(np.array([second]))[0]
-        (pixels,), sources = frames.read([place]), parts_of(source_of(video, fps))
+        (pixels,) = frames.read([place])
         if hiding.hides(int(frames.numbers[place])):
             return Still(np.full_like(pixels, GREY), HIDDEN, sources)
         return Still(pixels, hiding.warning, sources)
