@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from command import sets, spirit
-from mishaps import HERE, PHASES, replace_text
+from mishaps import HERE, PHASES
 
 
 def assert_kept(notice, said, results, report):
@@ -17,7 +17,8 @@ def assert_kept(notice, said, results, report):
 
 
 def test_notices_on_labels_recordings_and_models_are_in_results_and_reports(five_videos):
-    replace_text("data/labels.csv", "d,5,10,cut", "d,5,7,cut")
+    rows = [f"{id},0,5,access\n{id},5,{7 if id == 'd' else 10},cut\n" for id in "abcde"]
+    Path("data/labels.csv").write_text("video,start,end,phase\n" + "".join(rows))
     short = "d.mp4: is longer than its labels"
     trained = spirit(*PHASES, *HERE, "--out", "run", "--json")
     assert_kept(short, trained.stderr, json.loads(trained.stdout), "run/eval/test/report.html")

@@ -150,6 +150,7 @@ def test_a_stage_whose_state_is_deleted_starts_again_and_earlier_ones_stay():
 
 @pytest.mark.parametrize("umask", [0o002, 0o077])
 def test_every_written_file_follows_the_umask(umask):
+    Path("data").chmod(0o755)  # What holds the pictures of private recordings is private.
     before = os.umask(umask)
     try:
         stop(*PHASES, *RUN, at=LATE["phases"])
