@@ -13,7 +13,16 @@ from spirit.files.outputs import writing_folder
 from spirit.reports import differences
 from spirit.reports.comparison import compare_rows
 from spirit.reports.summaries import caution_lines
+from spirit.runs.folder import Run
 from spirit.runs.trained import Location
+
+
+def _repeat_notices(members: list[dict[str, Any]], scoring: dict[str, Any]) -> None:
+    """Give the notices that stored results came with. Predictions have just given theirs."""
+    for results in members:
+        if not scoring.get("data") or Run(Path(results.get("run", ""))).exists:
+            for notice in results["protocol"].get("notices", ()):
+                log.warning("%s", notice)
 
 
 def compare(
@@ -32,6 +41,7 @@ def compare(
     show_notices()
     how = scoring_of(**scoring)
     first, second = (one_method(path, split, *how) for path in paths_in([a, b]))
+    _repeat_notices([*first, *second], scoring)
     return differences.compare(first, second, metric) | {
         "runs": [results.get("run") for results in (*first, *second)],
         "datasets": [results.get("dataset") for results in (*first, *second)],
@@ -64,6 +74,7 @@ def table(
     """
     show_notices()
     groups = dict(grouped(paths_in(runs), split, *scoring_of(**scoring)))
+    _repeat_notices([results for members in groups.values() for results in members], scoring)
     if mean:
         groups = {mean: [results for members in groups.values() for results in members]}
     tested = compare_rows(groups, against) if against else None

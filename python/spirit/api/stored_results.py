@@ -10,7 +10,7 @@ from pathlib import Path
 from spirit.api.score import STRICT, Reading, score_files
 from spirit.config.schema import Data
 from spirit.datasets.splits import SEEN
-from spirit.errors import InputError, log, some
+from spirit.errors import InputError, some
 from spirit.evaluation.rules import Rules
 from spirit.files import check_format, read_json
 from spirit.reports.results import FORMAT, VERSION, Results, names_of
@@ -22,8 +22,6 @@ REPEATS = ("train.seed", "data.fold", "data.held_out", "data.split_seed")
 def read_results(path: Path) -> Results:
     results = read_json(path)
     check_format(path, results, FORMAT, VERSION)
-    for notice in results.get("protocol", {}).get("notices", ()):
-        log.warning("%s", notice)
     return results
 
 
