@@ -73,7 +73,7 @@ def seconds_in(video: Video) -> float | None:
 
 def announce(dataset: Dataset, most: int | None = 5, videos: Sequence[str] = ()) -> None:
     """Log the first few warnings on `videos`, or on no one video; or, without `most`, all."""
-    about = set(videos) or {None}
+    about: Sequence[str | None] = videos or [None]
     shown = distinct(
         p for p in dataset.problems if not p.is_error and (not most or p.video in about)
     )
