@@ -118,6 +118,14 @@ def test_each_track_has_a_page_whose_file_reads_back_as_that_track(trained, visi
     assert printed("saved") == [row for row in printed("data") if row.startswith("test,step")]
 
 
+def test_the_config_that_init_writes_takes_further_tracks(trained):
+    spirit("init", "data", *sets("data.test=[test]"))
+    small = sets(*BACKBONE, "model.frozen_blocks=all", "model.head_options.prototypes=16", TRACKS)
+    more = sets("data.clip_len=1", "data.train=[a,b,phases-only]")
+    evaluated = results("train", "spirit.toml", *small, *more, "--out", "fitted")
+    assert (evaluated["ap"]["ivt"], evaluated["tracks"]["phase"]["accuracy"]) == (1, 1)
+
+
 def test_the_first_track_gives_the_task_and_the_phase_head_is_a_track(trained):
     evaluated = results(*train("data", "steps", 'tracks=["step","triplet"]', "sequence.model=hmm"))
     assert evaluated["protocol"]["task"] == "steps" and evaluated["tracks"]["triplet"]["ap"]

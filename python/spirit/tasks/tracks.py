@@ -71,7 +71,7 @@ class Tracks:
 
     def labelled(self, video: Video) -> Video:
         """Keep the frames for which a person has said what any of the tracks shows."""
-        return video.rows(reduce(np.logical_or, (_known(task, video) for task in self.tasks)))
+        return video.rows(reduce(np.logical_or, (is_labelled(task, video) for task in self.tasks)))
 
     def loader_labels(
         self, video: Video, classes: Classes, levels: Sequence[str]
@@ -88,12 +88,12 @@ class Tracks:
     def known(self, video: Video) -> dict[str, Flags]:
         """Mark the frames that have labels, for each track whose targets cannot say so."""
         overlapping = (task for task in self.tasks if self.further and not task.is_exclusive)
-        return {known_key(task): _known(task, video) for task in overlapping}
+        return {known_key(task): is_labelled(task, video) for task in overlapping}
 
 
 def known_key(task: Task) -> str:
     return f"{task.level}_known"
 
 
-def _known(task: Task, video: Video) -> Flags:
+def is_labelled(task: Task, video: Video) -> Flags:
     return np.isin(video.numbers, task.labelled(video).numbers)

@@ -98,7 +98,7 @@ class PrototypeHead(Head):
             {level: Regression(width, len(names)) for level, names in context.classes.items()}
         )
         self.register_buffer("frame_weights", torch.ones(context.clip_len) / context.clip_len)
-        self.parts = ("i", "v", "t", "iv", "it") if "ivt" in context.classes else ()
+        self.parts = ("i", "v", "t", "iv", "it") if context.main_level == "ivt" else ()
         for level in self.parts:
             assert context.ontology
             class_of = torch.tensor(context.ontology.class_of(level).tolist())

@@ -22,7 +22,7 @@ from spirit.models.create import head_of
 from spirit.models.heads.base import Outputs
 from spirit.models.heads.prototypes import PrototypeHead
 from spirit.runtime.progress import progress
-from spirit.tasks import Task
+from spirit.tasks.tracks import Tracks, is_labelled
 from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives.base import Objective, StageContext
 
@@ -84,7 +84,7 @@ class ClosedForm(Objective):
                 for tokens in self._tokens(recording, file, np.arange(len(recording.frames))):
                     codes.append(head.codebook(tokens))
                     advance(len(tokens))
-        fit_regressions(head, self._examples(recordings, torch.cat(codes)), self.model.task)
+        fit_regressions(head, self._examples(recordings, torch.cat(codes)), self.model.tracks)
 
     def _sample_patches(self, videos: Sequence[tuple[Recording, Path | None]]) -> Tensor:
         """Return patches [M, D] in random order, about as many from each video."""
@@ -111,8 +111,8 @@ class ClosedForm(Objective):
             yield tokens.float()
 
     def _examples(self, recordings: Sequence[Recording], codes: Tensor) -> Examples:
-        task, card, place = self.model.task, self.model.card, codes.device
-        videos = [task.labelled(recording.video) for recording in recordings]
+        tracks, card, place = self.model.tracks, self.model.card, codes.device
+        videos = [tracks.labelled(recording.video) for recording in recordings]
         counts = [len(recording.frames) for recording in recordings]
         starts = np.cumsum([0, *counts])
         loader = ClipLoader(
@@ -126,18 +126,19 @@ class ClosedForm(Objective):
         clips = [(starts[b.origin[:, 0]] + b.origin[:, 1])[b.index] for b in loader]
         flags = {}
         for level in self.model.head.outputs:
+            task = tracks.task_at(level)
             rows = np.concatenate([task.flags(video, card.classes, level) for video in videos])
-            is_known = rows.any(axis=1, keepdims=True) | (level not in task.exclusive)
-            flags[level] = torch.tensor(np.where(is_known, rows, np.nan), dtype=codes.dtype).to(
-                place
-            )
+            is_known = np.concatenate([is_labelled(task, video) for video in videos])[:, None]
+            marked = np.where(is_known, rows, np.nan)
+            flags[level] = torch.tensor(marked, dtype=codes.dtype).to(place)
         video = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts)).to(place)
         return Examples(codes, video, torch.tensor(np.concatenate(clips), device=place), flags)
 
 
-def fit_regressions(head: PrototypeHead, examples: Examples, task: Task) -> None:
+def fit_regressions(head: PrototypeHead, examples: Examples, tracks: Tracks) -> None:
     """Fit on all videos. Videos that are held out in turn choose the decay and the calibration."""
-    clips, flags = examples.clips, examples.flags
+    clips, flags, task = examples.clips, examples.flags, tracks.first
+    is_scored = ~flags[task.level][:, 0].isnan()
     if (count := int(examples.video.max()) + 1) > 1:
         fold = examples.video % min(count, MAX_FOLDS)
     else:
@@ -146,9 +147,10 @@ def fit_regressions(head: PrototypeHead, examples: Examples, task: Task) -> None
 
     def score(decay: float) -> float:
         _set_decay(head, decay)
-        truth, clip_fold = flags[task.level].cpu().numpy() > 0, fold[clips[:, -1]].cpu().numpy()
+        truth = flags[task.level][is_scored].cpu().numpy() > 0
+        clip_fold = fold[clips[is_scored, -1]].cpu().numpy()
         truth = truth.argmax(axis=1) if task.is_exclusive else truth
-        scores = head.over_clips(evidence[task.level], clips).cpu().numpy()
+        scores = head.over_clips(evidence[task.level], clips[is_scored]).cpu().numpy()
         held_out = [(truth[clip_fold == k], scores[clip_fold == k]) for k in np.unique(clip_fold)]
         return np.nan_to_num(task.validation_score(held_out))
 
@@ -156,7 +158,7 @@ def fit_regressions(head: PrototypeHead, examples: Examples, task: Task) -> None
     for level, rows in flags.items():
         if (known := ~rows[:, 0].isnan()).any():
             scores = head.over_clips(evidence[level], clips)[known]
-            calibration = _calibrate(scores, rows[known], level in task.exclusive)
+            calibration = _calibrate(scores, rows[known], level in tracks.exclusive)
             head.get_buffer(f"regressions.{level}.calibration").copy_(calibration)
 
 
