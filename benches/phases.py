@@ -25,7 +25,7 @@ from spirit.predictions.course import Course, stretches_of
 from spirit.predictions.scores import best_classes
 from spirit.runs.folder import Run
 
-SPEED_UP, CLIPPING, EXACT_SECONDS = 4, 2, 100
+SPEED_UP, CLIPPING, EXACT_SECONDS = 4, 2, 60
 
 
 def opened(run: Run) -> tuple[Any, ...]:

@@ -123,6 +123,7 @@ class Labeller:
                 told.append(f"{name!r:.120} ({count}, from {labelling.path.name} {place}{hint})")
             rest = f" and {len(uses) - len(told):,} more" if len(uses) > len(told) else ""
             message = f"{self.dataset.root}: not in the class list: {', '.join(told)}{rest}"
+            message += ". Mend the labels, or add the classes to classes.json"
             for id in {labelling.video for used in uses.values() for labelling, _ in used}:
                 self.dataset.error(message, id, track)
 

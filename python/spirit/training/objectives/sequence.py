@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -48,6 +49,27 @@ class Example:
     def labelled(self) -> Integers:
         """The rows that have a label."""
         return np.flatnonzero(self.targets.reshape(len(self.targets), -1)[:, 0] != UNLABELLED)
+
+
+class OneAtATime(Sequence[Rows]):
+    """Gives copies of mapped arrays, and lets go of their pages, which would fill the memory."""
+
+    def __init__(self, arrays: Sequence[Rows]) -> None:
+        self._arrays = arrays
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __getitem__(self, place: Any) -> Any:
+        if isinstance(place, slice):
+            return OneAtATime(self._arrays[place])
+        rows: Any = self._arrays[place]
+        copy = np.array(rows)
+        while isinstance(rows, np.ndarray):
+            rows = rows.base
+        if isinstance(rows, mmap.mmap):
+            rows.madvise(mmap.MADV_DONTNEED)
+        return copy
 
 
 def extract(cache: FeatureCache, corpus: Corpus, part: str) -> list[tuple[Video, Integers, Rows]]:
@@ -106,7 +128,7 @@ class WholeVideos(Objective):
             self.criterion.to(self.machine.device.place)
         self.training, self.val = _examples(model, train), _examples(model, val)
         self.steps = -(-len(self.training) // self.train.batch_size)
-        features = [example.features for example in self.training]
+        features = OneAtATime([example.features for example in self.training])
         model.sequence.prepare(features, [example.targets for example in self.training])
         if model.task.is_exclusive:
             classes = len(model.task.class_names(model.card.classes))
