@@ -115,9 +115,9 @@ def build_objective(name, config, machine):
     if kind.on_top:
         model = kind.create_model(corpus, model)
     teachers = [build_model(config).to(META.place) for _ in range(kind.teacher_counts[0])]
-    tokens, features = Path("tokens.npy"), Path("features.npy")
+    tokens = Path("tokens.npy")
     np.save(tokens, rng.random((len(recording.frames), *model.tokeniser.shape), np.float32))
-    np.save(features, rng.random((SECONDS, model.feature_width), np.float32))
+    features = rng.random((SECONDS, model.feature_width), np.float32)
     card = mock.Mock(train_counts=[1] * len(CLASSES.phases))
     with (
         mock.patch.multiple(

@@ -44,8 +44,7 @@ def check_parts(config: Config, trust_code: bool) -> None:
         if objective.on_top and not (has_start and stage is config.stages[-1]):
             raise InputError(f"stage {stage.name}: a sequence model comes last, and needs a start")
         if own.train.init:
-            card = open_card(weights_of(own.train.init), trust_of(config, trust_code))
-            card.require_input(own.train.init)
+            open_card(weights_of(own.train.init), trust_of(config, trust_code))
         _check_teachers(stage, config)
         try:
             objective.check(own)
