@@ -26,7 +26,7 @@ MIDPOINT, WIDTH = 0.2, 0.05
 
 
 class PrototypeOptions(Options):
-    prototypes: Annotated[int, Field(ge=1, le=4096)] = 1024
+    prototypes: Annotated[int, Field(ge=1, le=4096)] = 2048
     penalty: Positive = 1
 
 
@@ -107,13 +107,13 @@ class PrototypeHead(Head):
     def forward(self, tokens: Tensor, index: Tensor) -> Outputs:
         # The regression tells apart cosines that bf16 would round to the same value.
         with torch.autocast(tokens.device.type, enabled=False):
-            codes = self.codebook(tokens.float())
+            codes = self.over_clips(self.codebook(tokens.float()), index)
             answers = {level: regress(codes) for level, regress in self.regressions.items()}
             logits = {}
             for level, evidence in self.evidence(answers).items():
                 scale, shift = self.get_buffer(f"regressions.{level}.calibration")
-                logits[level] = scale * self.over_clips(evidence, index) + shift
-        return logits | {"feature": codes[index[:, -1]]}
+                logits[level] = scale * evidence + shift
+        return logits | {"feature": codes}
 
     def evidence(self, answers: Outputs) -> Outputs:
         """Multiply each triplet's chance by those of its five parts, which have more examples."""
@@ -125,9 +125,9 @@ class PrototypeHead(Head):
             triplets = triplets + logs[level][:, self.get_buffer(f"{level}_of_triplet")]
         return answers | {"ivt": triplets}
 
-    def over_clips(self, evidence: Tensor, index: Tensor) -> Tensor:
-        """[U, C] -> [B, C]."""
-        return (in_clips(evidence, index) * self.frame_weights[:, None]).sum(dim=1)
+    def over_clips(self, rows: Tensor, index: Tensor) -> Tensor:
+        """[U, K] -> [B, K]. The regressions are linear, so this may come before or after them."""
+        return (in_clips(rows, index) * self.frame_weights[:, None]).sum(dim=1)
 
     def per_class_parameters(self) -> Mapping[str, Sequence[str]]:
         classes = self.context.classes

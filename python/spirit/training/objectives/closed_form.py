@@ -143,28 +143,26 @@ def fit_regressions(head: PrototypeHead, examples: Examples, tracks: Tracks) -> 
         fold = examples.video % min(count, MAX_FOLDS)
     else:
         fold = 2 * torch.arange(len(examples.video), device=clips.device) // len(examples.video)
-    evidence = head.evidence(_ridge(head, examples, fold))
+    answers = _ridge(head, examples, fold)
+
+    def evidence_under(decay: float) -> Outputs:
+        weights = decay ** torch.arange(len(head.frame_weights)).flip(0)
+        head.frame_weights.copy_(weights / weights.sum())
+        return head.evidence({key: head.over_clips(rows, clips) for key, rows in answers.items()})
 
     def score(decay: float) -> float:
-        _set_decay(head, decay)
         truth = flags[task.level][is_scored].cpu().numpy() > 0
         clip_fold = fold[clips[is_scored, -1]].cpu().numpy()
         truth = truth.argmax(axis=1) if task.is_exclusive else truth
-        scores = head.over_clips(evidence[task.level], clips[is_scored]).cpu().numpy()
+        scores = evidence_under(decay)[task.level][is_scored].cpu().numpy()
         held_out = [(truth[clip_fold == k], scores[clip_fold == k]) for k in np.unique(clip_fold)]
         return np.nan_to_num(task.validation_score(held_out))
 
-    _set_decay(head, max(DECAYS, key=score))
+    evidence = evidence_under(max(DECAYS, key=score))
     for level, rows in flags.items():
         if (known := ~rows[:, 0].isnan()).any():
-            scores = head.over_clips(evidence[level], clips)[known]
-            calibration = _calibrate(scores, rows[known], level in tracks.exclusive)
+            calibration = _calibrate(evidence[level][known], rows[known], level in tracks.exclusive)
             head.get_buffer(f"regressions.{level}.calibration").copy_(calibration)
-
-
-def _set_decay(head: PrototypeHead, decay: float) -> None:
-    weights = decay ** torch.arange(len(head.frame_weights)).flip(0)
-    head.frame_weights.copy_(weights / weights.sum())
 
 
 def _ridge(head: PrototypeHead, examples: Examples, fold: Tensor) -> Outputs:
