@@ -93,7 +93,9 @@ class Task:
         """Raise unless a dataset has labels for this task, and one at a time if it is exclusive."""
         dataset.require_track(self.track)
         count = len(dataset.classes.names(self.track))
-        for video in dataset.videos.values() if self.is_exclusive else ():
+        faulty = {problem.video for problem in dataset.problems if problem.is_error}
+        sound = [video for video in dataset.videos.values() if video.id not in faulty]
+        for video in sound if self.is_exclusive else ():
             if len(several := video.seconds[video.flags(self.track, count).sum(axis=1) > 1]):
                 raise InputError(
                     f"{video.label_file}: {video.id} has several {self.name} at {several[0]:g} s, "
