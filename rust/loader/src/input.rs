@@ -3,11 +3,10 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use crate::threads::lock;
-use crate::{Error, Result};
+use crate::Error;
 
 /// Bytes that several threads can read at once. They must not change.
 pub trait Content: Send + Sync {
@@ -20,32 +19,6 @@ pub trait Content: Send + Sync {
     /// How many bytes to ask for at once, where each call is slow.
     fn least_read(&self) -> usize {
         0
-    }
-}
-
-/// One reader's view of slow content, with the offset and bytes of its last read.
-struct ReadAhead(Arc<dyn Content>, Mutex<(u64, Vec<u8>)>);
-
-impl Content for ReadAhead {
-    fn length(&self) -> io::Result<u64> {
-        self.0.length()
-    }
-
-    fn fill(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        let (start, held) = &mut *lock(&self.1);
-        let rest = offset.checked_sub(*start).and_then(|skipped| held.get(skipped as usize..));
-        let (buffer, offset) = {
-            let served = io::Read::read(&mut rest.unwrap_or_default(), buffer)?;
-            (&mut buffer[served..], offset + served as u64)
-        };
-        if buffer.is_empty() {
-            return Ok(());
-        }
-        let left = self.length()?.saturating_sub(offset);
-        let mut more = vec![0; left.min(buffer.len().max(self.0.least_read()) as u64) as usize];
-        self.0.fill(&mut more, offset)?;
-        (*start, *held) = (offset, more);
-        io::Read::read_exact(&mut &**held, buffer)
     }
 }
 
@@ -90,21 +63,6 @@ impl Input {
     /// A video that messages call `name`.
     pub fn content(name: impl Into<PathBuf>, content: impl Content + 'static) -> Self {
         Self { path: name.into(), content: Some(Arc::new(content)) }
-    }
-
-    pub(crate) fn open(&self) -> Result<Arc<dyn Content>> {
-        match &self.content {
-            Some(slow) if slow.least_read() > 0 => {
-                Ok(Arc::new(ReadAhead(slow.clone(), Mutex::default())))
-            }
-            Some(content) => Ok(content.clone()),
-            None => Ok(Arc::new(File::open(&self.path).map_err(|cause| self.fault(cause))?)),
-        }
-    }
-
-    /// The path, if it is one that exists outside this process.
-    pub(crate) fn on_disk(&self) -> Option<&Path> {
-        self.content.is_none().then_some(&self.path)
     }
 
     pub(crate) fn fault(&self, cause: impl std::fmt::Display) -> Error {

@@ -17,6 +17,7 @@ mod index;
 mod joins;
 mod lazy;
 mod log;
+mod opening;
 mod orientation;
 mod packets;
 mod part;
