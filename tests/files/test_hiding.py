@@ -178,3 +178,13 @@ def test_a_face_is_hidden_in_another_operation_without_a_border(real_data):
     pictures[22] = face(frames.size)
     found = hidden(write("a.mp4", frames=pictures, fps=5), 5)
     assert np.flatnonzero(found).tolist() == list(range(17, 28))
+
+
+def test_a_clip_hides_the_room_and_the_margin_of_a_room_that_it_leaves_out(operation):
+    Path("data/labels.csv").write_text("video,start,end,phase\nop,0,3.6,access\nop,5,10,cut\n")
+    for label, expected in (("access", range(15, 18)), ("cut", range(10))):
+        spirit("clips", "data", "--label", label, "--out", label)
+        (clip,) = Path(label).glob("*.mp4")
+        frames = played(clip).values()
+        assert [k for k, frame in enumerate(frames) if np.ptp(frame) < 12] == list(expected)
+        assert max(map(blue_share, frames)) == 0

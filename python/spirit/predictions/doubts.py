@@ -123,7 +123,9 @@ class _Case:
             elif before == len(shown):
                 text += " (the recording may end early)"
             where = max(due - reach, 0), min(due + reach, self.stretches[-1][2])
-            yield Reason(text, 1 - 0.6 ** min(len(ids), 3), *where)
+            # A step that was left out matters more than a recording that was cut.
+            weight = 0.5 if 0 < before < len(shown) else 0.25
+            yield Reason(text, 1 - (1 - weight) ** min(len(ids), 3), *where)
 
     def odd_order(self, course: Course) -> Iterator[Reason]:
         usual, ranks = {(before, after) for before, after, _ in course.changes}, course.ranks

@@ -305,7 +305,9 @@ class Page {
     if (this.isMarkingStarts) start = "Play the video, and press a phase's number where it starts";
     else if (!corrections.hasModel) start = "Click a label to add it at the moment on screen";
     if (corrections.video.labels) start = "Starting from this video's labels";
-    const count = `${done} ${done === 1 ? "edit" : "edits"}`;
+    const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+    const { comments } = corrections;
+    const count = counted(done, "edit") + (comments.length ? ` and ${counted(comments.length, "comment")}` : "");
     const place = corrections.isSaved ? "saved as CSV" : "kept in this browser, not yet saved as CSV";
     byId("state").textContent = corrections.hasWork ? `${count}, ${place}` : start;
     byId("videos").options[this.place].text = corrections.video.id + (corrections.hasUnsavedEdits ? " •" : "");
