@@ -210,14 +210,17 @@ def rehearse_inference(config):
 
 
 def rehearse_sequence(config):
-    """Run a sequence model over a whole video and, if it is causal, for two steps of a stream."""
+    """Run a sequence model over a whole video and, if it streams, for two steps of a stream."""
     model = build_model(config)
     sequence = attach_sequence(model, config).eval().to(META.place)
     features = torch.empty(1, SECONDS, model.feature_width, device=META.place)
     lengths = torch.empty(1, dtype=torch.int64, device=META.place)
     with torch.no_grad(), DeviceOnly():
-        logits, state = sequence(features, lengths)[:, -1], None
-        for second in range(2 if model.card.online else 0):
+        logits, state = (
+            None if sequence.decodes_on_host else sequence(features, lengths)[:, -1],
+            None,
+        )
+        for second in range(2 if model.card.can_stream else 0):
             logits, state = sequence.step(features[:, second], state)
     assert logits.shape == (1, len(CLASSES.phases))
 

@@ -126,10 +126,10 @@ def test_keys_and_selections_edit_phases_and_the_file_reads_back(page_of):
     ]
     dataset = read_labels(Path("downloads"), "table")
     (video,) = dataset.require_videos(["case1"])
-    assert video.numbers.tolist() == [*range(10), *range(20, 100)]
-    names = np.repeat(["access", "cut", "close", "access"], [20, 35, 25, 10])
-    assert [dataset.classes.phases[id] for id in video.phases] == names.tolist()
-    assert not dataset.problems
+    assert video.numbers.tolist() == [*range(30, 70), *range(90, 100)]
+    names = np.repeat(["cut", "close", "access"], [35, 5, 10])
+    assert [dataset.classes.phases[id] for id in video.ids("phase")] == names.tolist()
+    assert ["nobody has checked" in problem.message for problem in dataset.problems] == [True]
 
 
 def test_a_boundary_stops_at_its_neighbour(page_of):
@@ -170,8 +170,9 @@ def test_overlapping_classes_are_moved_added_renamed_and_removed(page_of):
         (85, 95, "hook", "burn", "liver", "corrected"),
     ]
     dataset = read_labels(Path("downloads"), "table", model_classes=from_lists(lists, "test"))
-    assert dataset.videos["case1"].flags("triplet", 4).sum(axis=0).tolist() == [55, 0, 10, 10]
-    assert not dataset.problems
+    # From 10 to 60 s a triplet is unchecked, so the set of them is unknown there.
+    assert dataset.videos["case1"].flags("triplet", 4).sum(axis=0).tolist() == [5, 0, 10, 0]
+    assert not any(problem.is_error for problem in dataset.problems)
 
 
 @pytest.mark.parametrize("task", ["phases", "events"])
@@ -188,9 +189,9 @@ def test_names_stay_text_on_the_page_and_in_the_file(page_of, task):
     text = page.save("saved", "#save-all").read_text()
     assert '"\'=1+1"' in text
     assert '"=' not in text
-    dataset = read_labels(Path("saved"), "table")
+    dataset = read_labels(Path("saved/all-reviewed.csv"), "table", with_predictions=True)
     assert dataset.ids == ids
-    assert task_named(task).class_names(dataset.classes) == sorted(names)
+    assert sorted(task_named(task).class_names(dataset.classes)) == sorted(names)
 
 
 def test_a_browser_that_keeps_nothing_says_so(page_of):

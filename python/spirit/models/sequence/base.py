@@ -41,6 +41,7 @@ class SequenceModel(nn.Module):
         Options: What the config may set in `sequence.options`.
         causal: Whether each second's output depends on that second and earlier ones alone.
         streams: Whether `step` works though it is not causal. It then gives other outputs.
+        decodes_on_host: Whether `forward` takes a whole video's evidence back to the CPU.
         skims: Whether a long video's features may be those of the nearest frame that was looked at.
         gives_log_chances: Whether its scores are its outputs' exponentials. All may then be 0.
         instrument_width: How many of the features' first entries describe instruments alone.
@@ -53,6 +54,7 @@ class SequenceModel(nn.Module):
     Options: ClassVar[type[declared.Options]] = declared.Options
     causal: ClassVar[bool] = True
     streams: ClassVar[bool] = False
+    decodes_on_host: ClassVar[bool] = False
     skims: ClassVar[bool] = False
     gives_log_chances: ClassVar[bool] = False
     needs_one_class: ClassVar[bool] = False

@@ -59,6 +59,7 @@ class HMMEnsemble(SequenceModel):
     needs_one_class = True
     takes_steps = False
     gives_log_chances = True
+    decodes_on_host = True
     skims = True
     weight: Tensor
     bias: Tensor
