@@ -7,7 +7,7 @@ import pytest
 from spirit.datasets.records import Video
 from spirit.evaluation.pairs import Pair
 from spirit.predictions.course import Course
-from spirit.predictions.doubts import doubt_of
+from spirit.predictions.doubts import Doubt, Reason, doubt_of, write_doubts
 from spirit.predictions.scores import Scores
 from spirit.tasks.phases.metrics import phase_results
 
@@ -62,3 +62,16 @@ def test_each_reason_is_told_and_ranks_a_case_above_a_usual_one(case, text):
     assert (usual.value, usual.text) == (0, "")
     assert 0.1 < found.value <= 1 and found.text.startswith(text)
     assert len(found.reasons) == text.count(";") + 1
+
+
+def test_cases_that_are_predicted_later_join_the_list_in_their_place():
+    odd = Doubt(0.5, [Reason('a; "b", c', 0.3), Reason("d", 0.2)])
+    write_doubts(Path(), {"=1": odd, "'t": Doubt(0.1, []), "again": Doubt(1, [])})
+    write_doubts(Path(), {"007": Doubt(0.9, []), "again": Doubt(0, [])})
+    assert Path("doubts.csv").read_text("utf-8-sig").splitlines() == [
+        "video,doubt,reasons",
+        "007,0.9,",
+        '\'=1,0.5,"a; ""b"", c; d"',
+        "'t,0.1,",
+        "again,0,",
+    ]

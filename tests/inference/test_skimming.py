@@ -46,7 +46,7 @@ def test_boundaries_are_to_the_second_from_a_fraction_of_the_frames(study, encod
     root, run, evaluated = study
     scores = Predictor(run).predict(root / "c.mp4")
     assert np.bincount(scores.values.argmax(axis=1)).tolist() == list(LENGTHS["c"])
-    assert 400 / 8 <= sum(encoded) < 400 / 4
+    assert 400 / 8 <= sum(encoded) < 400 / 5
     assert (evaluated["accuracy"], evaluated["boundary_error"]) == (1, 0)
     assert evaluated["protocol"]["mode"] == "offline" and "clip_classifier" not in evaluated
     assert 0.9 < evaluated["live"]["accuracy"] < 1

@@ -29,7 +29,7 @@ from spirit.loader import LoaderError
 from spirit.predictions.about import About, read_about
 from spirit.predictions.origins import Origins
 from spirit.predictions.phases import phase_files, read_phases
-from spirit.predictions.spreadsheets import BOM, as_written, csv_text
+from spirit.predictions.spreadsheets import BOM, as_written, csv_text, unescaped
 from spirit.privacy.cutting import Cutter
 
 CONTENTS = "clips.csv"
@@ -112,7 +112,7 @@ def _rows(path: Path) -> list[Row]:
     except ValueError:
         raise InputError(f"{path}: has been changed, and cannot be added to; move it") from None
     return [
-        [cell.removeprefix("'") if isinstance(cell, str) else as_written(cell) for cell in row]
+        [unescaped(cell) if isinstance(cell, str) else as_written(cell) for cell in row]
         for row in rows[1:]
     ]
 

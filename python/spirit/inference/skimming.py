@@ -97,16 +97,19 @@ def looked_closely(
     features = np.zeros((samples, model.feature_width), np.float32)
     is_seen, is_exact = np.zeros((2, samples), bool)
     features[rows], is_seen[rows] = first_looks, True
-    reach = max(step // 2, 1)
-    for _ in range(ROUNDS):
-        phases = best_classes(sequence_scores(model, _filled(features, is_seen), device))
-        is_near = np.zeros(samples, bool)
-        for change in np.flatnonzero(np.diff(phases)) + 1:
-            if not is_exact[max(change - 2, 0) : change + 2].all():
-                is_near[max(change - reach, 0) : change + reach] = True
-        if not len(rows := np.flatnonzero(is_near & ~is_exact)):
-            break
-        features[rows], is_seen[rows], is_exact[rows] = look(rows), True, True
+    # How far apart the looks near a change are, and how far from it they reach.
+    levels = [(step // 4, step // 2)] * (step >= 8) + [(1, max(min(step // 2, 2), step // 8))]
+    for spacing, reach in levels:
+        is_wanted = np.arange(samples) % spacing == 0
+        for _ in range(ROUNDS):
+            phases = best_classes(sequence_scores(model, _filled(features, is_seen), device))
+            is_near, is_lacking = np.zeros(samples, bool), is_wanted & ~is_exact
+            for change in np.flatnonzero(np.diff(phases)) + 1:
+                if is_lacking[max(change - spacing, 0) : change + spacing].any():
+                    is_near[max(change - reach, 0) : change + reach] = True
+            if not len(rows := np.flatnonzero(is_near & is_lacking)):
+                break
+            features[rows], is_seen[rows], is_exact[rows] = look(rows), True, True
     return _filled(features, is_seen)
 
 

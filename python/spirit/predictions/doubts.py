@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -12,12 +15,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spirit.datasets.records import UNLABELLED
-from spirit.datasets.spreadsheet import read_sheet
 from spirit.errors import some
-from spirit.files import write_text
+from spirit.files import read_text, write_text
 from spirit.predictions.course import Course, stretches_of
 from spirit.predictions.scores import Scores, best_classes, durations
-from spirit.predictions.spreadsheets import BOM, csv_text
+from spirit.predictions.spreadsheets import BOM, csv_text, unescaped
 
 DOUBTS = "doubts.csv"
 # Multiples of the usual distance from the training videos' frames: nothing to remark on, and
@@ -153,9 +155,10 @@ def write_doubts(folder: Path, doubts: Mapping[str, Doubt]) -> None:
     """Write the worst case first. The rows of videos that were predicted earlier stay."""
     rows = {}
     if (path := folder / DOUBTS).exists():
-        sheet = read_sheet(path, {"video": ("video",)}, [])
-        if sheet.header == ["video", "doubt", "reasons"]:
-            rows = {video: (float(value), text) for video, value, text in sheet.cells.values()}
+        # A file that is not ours is only here if the user has asked to overwrite it.
+        with suppress(ValueError):
+            _, *earlier = csv.reader(io.StringIO(read_text(path)))
+            rows = {unescaped(id): (float(value), text) for id, value, text in earlier}
     rows |= {video: (round(doubt.value, 3), doubt.text) for video, doubt in doubts.items()}
     ranked = sorted(rows.items(), key=lambda row: (-row[1][0], row[0]))
     table = [("video", "doubt", "reasons"), *((video, *row) for video, row in ranked)]

@@ -35,6 +35,11 @@ def csv_text(rows: Iterable[Iterable[object]], quote_all_text: bool = True) -> s
     return text.getvalue()
 
 
+def unescaped(cell: str) -> str:
+    """Undo what `csv_text` does to text that looks like a formula."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
 def as_written(seconds: float) -> float:
     """Round a time to the microsecond, and give a whole one without decimals."""
     rounded = round(float(seconds), 6)

@@ -105,6 +105,13 @@ class OnlineHMM(SequenceModel):
         seen = torch.arange(1, features.shape[1] + 1, device=features.device)
         return self._beside_change(features, features.cumsum(dim=1) / seen[:, None])
 
+    def _inputs_at(self, video: NDArray[Any], seconds: Integers) -> Tensor:
+        """Some rows of `_inputs`. In torch, each whole video would leave holes in the heap."""
+        features = (video - self.mean.numpy()) / self.scale.numpy()
+        sums = np.cumsum(features, axis=0, dtype=np.float64)[seconds].astype(np.float32)
+        means = torch.from_numpy(sums) / torch.from_numpy(seconds + 1)[:, None]
+        return self._beside_change(torch.from_numpy(features[seconds]), means)
+
     def _beside_change(self, features: Tensor, means: Tensor) -> Tensor:
         if not self.options.running_mean:
             return features
@@ -126,7 +133,7 @@ class OnlineHMM(SequenceModel):
         most = min(max(MOST_SECONDS // shown, 3), SECONDS_PER_PHASE)
         for video, phases in zip(features, targets, strict=True):
             seconds = _evenly_spaced(phases, most)
-            samples.append((self._inputs(torch.tensor(video)[None])[0, seconds], phases[seconds]))
+            samples.append((self._inputs_at(video, seconds), phases[seconds]))
         # A video's seconds are much alike, so it is videos that outweigh the penalty.
         penalty = self.options.penalty * len(self.mean) / len(features)
 

@@ -45,7 +45,7 @@ class Familiarity(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """[N, D] -> each frame's distance to the nearest view."""
-        return 1 - (self._direction(features) @ self.views.T).amax(dim=1)
+        return 1 - (normalize(features * self.scene, dim=1) @ self.views.T).amax(dim=1)
 
     def votes(self, distances: Tensor) -> Tensor:
         """From -1 for a frame that is clearly of an operation, to 1 for one that is foreign."""
@@ -64,13 +64,12 @@ class Familiarity(nn.Module):
         last = np.flatnonzero(np.maximum.accumulate(sums[::-1])[::-1] - sums >= enough)[-1]
         return slice(first, int(last + sums[last:].argmax()))
 
-    def _direction(self, features: Tensor) -> Tensor:
-        return normalize(features * self.scene, dim=1)
-
     def fit(self, features: Sequence[NDArray[np.floating]], targets: Sequence[Integers]) -> None:
         found, samples = [], []
         for k, (video, phases) in enumerate(zip(features, targets, strict=True)):
-            directions = self._direction(torch.tensor(video, dtype=torch.float32))
+            # In NumPy: torch's aligned blocks would leave a hole in the heap for every video.
+            directions = video * self.scene.numpy()
+            directions /= np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-12)
             labelled = np.flatnonzero(phases != UNLABELLED)
             # Fifty videos are enough to measure the usual distance on.
             if k < 50:
@@ -79,15 +78,19 @@ class Familiarity(nn.Module):
             for phase in np.unique(phases[labelled]).tolist():
                 rows = np.flatnonzero(phases == phase)
                 for part in np.array_split(rows, np.clip(len(rows) // FRAMES_PER_VIEW, 1, most)):
-                    found.append((phase, k, directions[part].mean(dim=0).numpy()))
+                    found.append((phase, k, directions[part].mean(axis=0)))
         # By phase, so that thinning them keeps each. If they are too few, they repeat.
         found.sort(key=lambda view: view[:2])
         kept = [found[k] for k in np.linspace(0, len(found) - 1, VIEWS).round().astype(int)]
-        self.views = normalize(torch.from_numpy(np.stack([view for *_, view in kept])), dim=1)
+        self.views = normalize(
+            torch.from_numpy(np.stack([view for *_, view in kept])).float(), dim=1
+        )
         owners = torch.tensor([k for _, k, _ in kept])
         if len(owners.unique()) > 1:
             distances = [
-                (1 - (frames @ self.views[owners != k].T).amax(dim=1)).median().item()
+                (1 - (torch.from_numpy(frames).float() @ self.views[owners != k].T).amax(dim=1))
+                .median()
+                .item()
                 for k, frames in enumerate(samples)
             ]
             self.usual.fill_(max(float(np.median(distances)), LEAST_USUAL))
