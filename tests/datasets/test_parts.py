@@ -71,6 +71,11 @@ def test_parts_are_joined_without_snapshots_or_our_own_videos(find, names):
         ("part1.mp4|part01.mp4|part2.mp4", "does not go on"),
         ("part1.mp4|part2.mp4|summary.mp4", "not named as the parts"),
         ("ch1_001.mp4|ch1_002.mp4|ch2_001.mp4", "not named as the parts"),
+        ("CH1_0001.mp4|CH2_0001.mp4", "not named as the parts"),
+        ("room1_part1.mp4|room2_part1.mp4", "not named as the parts"),
+        ("case1.mp4|case2.mp4", "not named as the parts"),
+        ("2024-03-01_0800.mp4|2024-06-17_1400.mp4", "starts long after"),
+        ("20240301_080000.mp4|20240301_140000.mp4", "starts long after"),
     ],
 )
 def test_what_may_not_be_one_whole_recording_is_refused(find, names, cause):
@@ -86,6 +91,14 @@ def test_a_copy_that_is_named_as_the_next_part_is_refused_unless_it_is_listed():
         by_command()
     (OP / "Videos.CSV").write_text("video,files,start,end\nop,op.mp4,9:00,9:40\nop,op (1).mp4,,\n")
     assert len(by_command()) == 2
+
+
+def test_parts_that_are_named_one_by_one_are_joined_unless_one_is_still_being_copied():
+    videos(["part1.mp4", "part2.mp4"])
+    assert find_inputs(sorted(OP.iterdir()), join=True) == {"op": by_command()}
+    (OP / "part3.mp4.part").touch()
+    with pytest.raises(InputError, match="has not been copied in full"):
+        by_command()
 
 
 def test_extracted_frames_beside_their_video_are_still_a_recording():

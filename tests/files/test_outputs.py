@@ -14,6 +14,7 @@ import pytest
 from command import invoke, refused, spirit
 from footage import write
 from spirit.cli import main
+from spirit.datasets.unlabelled import find_inputs
 from spirit.files import replacing, scratch_folder, write_text
 from spirit.files.outputs import written_by
 from spirit.inference import Predictor
@@ -54,6 +55,30 @@ def test_a_command_replaces_its_own_file_and_a_persons_only_when_told(words, lin
     spirit(*words(line), "--overwrite")
     assert path.read_bytes() != MINE.encode()
     spirit(*words(line))
+
+
+@pytest.mark.parametrize("command", ["predict", "features"])
+def test_another_patients_recording_of_the_same_name_replaces_nothing(words, command):
+    for folder in ("moved", "other"):
+        Path(folder).mkdir()
+    shutil.copy("a.mp4", "moved"), write("other/a.mp4", 50, first=7)
+    spirit(*words(f"{command} RUN a.mp4 --out o"))
+    spirit(*words(f"{command} RUN moved --out o"))
+    assert "another recording" in refused(*words(f"{command} RUN other --out o"))
+
+
+def test_what_is_read_is_kept_even_when_told_to_overwrite(phase_run):
+    shutil.copytree(phase_run, "run"), write("a.mp4", 50)
+    write_text(Path("videos.csv"), "video,case\na,1\n")
+    for out in ("run/run.json", "videos.csv"):
+        assert "is an input" in refused("predict", "run", "a.mp4", "--out", out, "--overwrite")
+
+
+def test_clips_among_the_recordings_are_no_further_operations(words):
+    write_text(Path("labels.csv"), MINE)
+    spirit("clips", ".", "--out", "audit", "--key", "keys/key.txt", "--show-out-of-body")
+    assert list(find_inputs([Path()])) == ["a"]
+    assert len(list(Path("audit").glob("*-not-hidden.mp4"))) == 1
 
 
 def test_every_command_that_writes_where_it_is_told_can_be_told_to_overwrite():

@@ -15,7 +15,7 @@ import numpy as np
 from spirit.config.schema import Data
 from spirit.datasets.classes import name_key
 from spirit.datasets.joined import Source, parts_of
-from spirit.datasets.layout import attach_recordings
+from spirit.datasets.layout import CLIPS, attach_recordings
 from spirit.datasets.readers import read_labels, reader_options
 from spirit.datasets.recordings import announce
 from spirit.datasets.records import Dataset, Video
@@ -32,7 +32,7 @@ from spirit.predictions.phases import phase_files, read_phases
 from spirit.predictions.spreadsheets import BOM, as_written, csv_text, unescaped
 from spirit.privacy.cutting import Cutter
 
-CONTENTS = "clips.csv"
+NOT_HIDDEN = "-not-hidden"
 CONTENTS_COLUMNS = ("video", "track", "start", "end", "label", "source")
 KEY_COLUMNS = ("clip", "video", "start", "end", "first_frame", "frames", "recording")
 Row = list[object]
@@ -76,23 +76,28 @@ def clips(request: Request) -> tuple[int, list[Source]]:
     read = [root, *(part for source in sources.values() for part in parts_of(source))]
     outputs = Outputs("clips", request.overwrite, read)
     outputs.file(key)
-    outputs.folder(out, [CONTENTS])
+    outputs.folder(out, [CLIPS])
     if strangers := [p.name for p in out.glob("[!.]*") if not outputs.holds(p)]:
         raise InputError(f"{out}: holds {some(strangers, 3)}, which would be passed on too")
-    keys, contents = _rows(key), _rows(out / CONTENTS)
+    keys, contents = _rows(key), _rows(out / CLIPS)
     count, failed = 0, []
     with outputs.guarding():
         for id, source in sources.items():
             try:
                 for name, in_key, shown in _cut(request, dataset, id, source, wanted[id], keys):
-                    keys = [row for row in keys if row[0] != name] + [in_key]
-                    contents = [row for row in contents if row[0] != name] + shown
+                    # The same stretch may have been cut before, with the other kind of name.
+                    bare = name.removesuffix(NOT_HIDDEN)
+                    twins = bare, bare + NOT_HIDDEN
+                    for twin in {*twins} - {name}:
+                        (out / f"{twin}.mp4").unlink(missing_ok=True)
+                    keys = [row for row in keys if row[0] not in twins] + [in_key]
+                    contents = [row for row in contents if row[0] not in twins] + shown
                     # By name, so that their order does not tell which clips are of one patient.
                     contents.sort(key=lambda row: str(row[0]))
                     with replacing(key) as partial:
                         partial.write_text(BOM + csv_text([KEY_COLUMNS, *keys]), "utf-8")
                     key.chmod(0o600)
-                    write_text(out / CONTENTS, BOM + csv_text([CONTENTS_COLUMNS, *contents]))
+                    write_text(out / CLIPS, BOM + csv_text([CONTENTS_COLUMNS, *contents]))
                     count += 1
             except Lacking:
                 raise
@@ -210,13 +215,14 @@ def _cut(
     log.info("%s", source)
     cutter = Cutter(source, request.show_out_of_body)
     files = "; ".join(str(part.absolute()) for part in parts_of(source))
-    earlier = {tuple(row[4:]): str(row[0]) for row in keys}
+    earlier = {tuple(row[4:]): str(row[0]).removesuffix(NOT_HIDDEN) for row in keys}
     for stretch in stretches:
         if not (frames := cutter.frames_in(*stretch)):
             raise InputError(f"{source}: ends before its label at {stretch[0]:g} s")
         start, end = cutter.times[[frames.start, frames.stop]].tolist()
         which = frames.start, len(frames), files
         name = earlier.get(which) or f"clip-{secrets.token_hex(5)}"
+        name += NOT_HIDDEN if cutter.warning else ""
         hidden = cutter.write(frames, request.out / f"{name}.mp4")
         rows = [
             (track, max(first - start, 0), min(last, end) - start, label, maker)

@@ -17,7 +17,7 @@ from spirit.datasets.joined import Source, parts_of
 from spirit.datasets.unlabelled import one_recording
 from spirit.errors import InputError, log, show_notices
 from spirit.files import replacing, write_text
-from spirit.files.outputs import Outputs
+from spirit.files.outputs import Outputs, written_by
 from spirit.loader import LoaderError
 from spirit.models.card import open_card
 from spirit.plugins.trust import Trust
@@ -114,7 +114,14 @@ def write_features(
     weights = weights_of(run)
     model = model_identity(Ensemble([weights]), [open_card(weights, Trust(trust_code))])
     outputs = Outputs("features", overwrite)
+    for id, source in inputs.items():
+        outputs.about([f"{id}.npz"], parts_of(source))
     outputs.folder(out, [f"{id}.npz" for id in inputs], model)
+    if not overwrite and (others := [p.name for p in out.glob("[!.]*.npz") if not written_by(p)]):
+        raise InputError(
+            f"{out}: holds features from elsewhere, such as {min(others)}; choose another folder, "
+            "or add --overwrite"
+        )
     extractor, finished = Extractor(run, device, trust_code), Finished(out, model, folder_fps)
     failed = []
     for k, (id, source) in enumerate(inputs.items(), 1):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from spirit.api.finished import Finished, keep_finished, model_identity, read_finished
-from spirit.datasets.joined import Source, parts_of
+from spirit.datasets.joined import Source, parts_of, table_of_videos
 from spirit.datasets.layout import OVERLAY_ENDING
 from spirit.datasets.sampling import Sampling
 from spirit.datasets.unlabelled import Given, find_inputs, paths_in
@@ -117,7 +117,10 @@ def predict(
 def _outputs(request: Request, card: Card, inputs: dict[str, Source], model: str) -> Outputs:
     """Name all that will be written, and refuse what would be lost or mixed."""
     read = [part for source in inputs.values() for part in parts_of(source)]
+    read += filter(None, map(table_of_videos, {part.parent for part in read}))
     outputs = Outputs("predict", request.overwrite, [*read, *map(Path, request.runs)])
+    for id, source in inputs.items():
+        outputs.about([f"{id}-scores.csv", f"{id}{OVERLAY_ENDING}"], parts_of(source))
     tracks = Tracks.named(card.task, card.further)
     folders: dict[Path, list[str]] = defaultdict(list)
     for task, out in tracks.placed(request.out):
@@ -129,8 +132,8 @@ def _outputs(request: Request, card: Card, inputs: dict[str, Source], model: str
             foreign = [path.name for path in out.glob(pattern) if not written_by(path)]
             if foreign and not request.overwrite:
                 raise InputError(
-                    f"{out}: holds labels or others' predictions, such as {min(foreign)}; choose "
-                    "another folder, or add --overwrite"
+                    f"{out}: holds labels, or predictions that were edited or are another's, such "
+                    f"as {min(foreign)}; choose another folder, or add --overwrite"
                 )
         elif task is tracks.first:
             raise InputError(f"{out}: the name of predicted {task.name} must end in .json or .csv")

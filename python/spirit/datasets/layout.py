@@ -23,6 +23,7 @@ from spirit.datasets.joined import (
 from spirit.datasets.records import Dataset
 from spirit.datasets.series import check_series
 from spirit.errors import some
+from spirit.files.outputs import written_by
 from spirit.loader import LoaderError, open_frames
 
 VIDEO_SUFFIXES = frozenset(
@@ -39,6 +40,8 @@ MAX_DEPTH = 4
 # Pictures beside videos are frames only if there are this many, and one for every 2 s of video.
 MAX_SNAPSHOTS = 50
 OVERLAY_ENDING = "-overlay.mp4"
+# The list in a folder of our clips, which are no further operations.
+CLIPS = "clips.csv"
 _OUR_VIDEO = re.compile(rf".+{re.escape(OVERLAY_ENDING)}|review-copy-[0-9a-f]+\.mp4")
 _FRAME = re.compile(r"[^.].*\.(jpe?g|png|bmp|tiff?)", re.IGNORECASE)
 
@@ -103,7 +106,7 @@ def recordings(
             continue
         elif holds_frames(path):
             yield path
-        elif depth > 1:
+        elif depth > 1 and written_by(path / CLIPS) != "clips":
             yield from recordings(path, depth - 1, unread)
 
 

@@ -6,9 +6,12 @@ import filecmp
 import itertools
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from spirit.errors import InputError, some
+from spirit.loader import open_frames
 
 # A date or a time of day, which rises from part to part by any amount.
 _STAMP = (
@@ -18,13 +21,22 @@ _STAMP = (
 _PIECE = re.compile(rf"(?P<stamp>{_STAMP})(?!\d)|(?P<number>\d+)|(?P<word>[^\W\d_]+)")
 # After such a word, numbers start at 0 or 1. A recorder's running number starts anywhere.
 _PART_WORDS = ("part", "pt", "partie", "parte", "teil", "deel", "seg", "segment", "chapter")
+# After these, a number counts operations or cameras.
+_OTHER_WORDS = ("case", "fall", "patient", "pat", "ch", "channel", "cam", "camera")
+_UNFINISHED = (".part", ".partial", ".crdownload", ".tmp")
+_STARTED = re.compile(
+    r"((?:19|20)\d\d)[-_.]?([01]\d)[-_.]?([0-3]\d)(?:[-_ t]*([0-2]\d)[-_.:h]?([0-5]\d))?"
+)
+MAX_PAUSE = timedelta(hours=1)
 
 Piece = str | int | None
 
 
 def check_series(files: Sequence[Path]) -> None:
     """Refuse files, in the order of their names, that may not be one whole recording."""
-    if len(files) > 1 and (fault := _twins(files) or _break_in_names(files)):
+    if len(files) > 1 and (
+        fault := _twins(files) or _unfinished(files) or _break_in_names(files) or _pause(files)
+    ):
         raise InputError(
             f"{files[0].parent}: its videos are not joined, since {fault}. Mend the folder, or "
             "list the recording's files in a videos.csv with the columns video and files"
@@ -37,6 +49,31 @@ def _twins(files: Sequence[Path]) -> str | None:
             return f"{one.name} and {other.name} are the same part"
         if filecmp.cmp(one, other, shallow=False):
             return f"{other.name} is a copy of {one.name}"
+    return None
+
+
+def _unfinished(files: Sequence[Path]) -> str | None:
+    kinds = {file.suffix.lower() for file in files}
+    for path in files[0].parent.glob("[!.]*"):
+        if path.suffix.lower() in _UNFINISHED and Path(path.stem).suffix.lower() in kinds:
+            return f"{path.name} has not been copied in full"
+    return None
+
+
+def _pause(files: Sequence[Path]) -> str | None:
+    """By the dates in their names, each part must start soon after the last one ends."""
+    for one, other in itertools.pairwise(files):
+        stamps = [_STARTED.search(file.stem.lower()) for file in (one, other)]
+        with suppress(ValueError):
+            first, second = (
+                datetime.strptime("".join(stamp.groups("00")), "%Y%m%d%H%M")
+                for stamp in stamps
+                if stamp
+            )
+            has_times = all(stamp and stamp[4] for stamp in stamps)
+            pause = second - first - (MAX_PAUSE if has_times else timedelta(days=1))
+            if pause > timedelta() and pause.total_seconds() > len(open_frames(one)):
+                return f"{other.name} starts long after {one.name} ends"
     return None
 
 
@@ -63,6 +100,11 @@ def _break_in_names(files: Sequence[Path]) -> str | None:
         stamps = {tuple(re.findall(r"\d+", file.stem)) for file in files}
         return None if None in names[0] and len(stamps) == len(files) else unlike
     if len(changing) > 1 or not (counts := _counts(columns[place := changing[0]])):
+        return unlike
+    word = names[0][place - 1] if place else None
+    is_last = not any(isinstance(piece, int) for piece in names[0][place + 1 :])
+    is_a_number = isinstance(names[0][place], int)
+    if is_a_number and word not in _PART_WORDS and (word in _OTHER_WORDS or (word and not is_last)):
         return unlike
     for k in range(1, len(files)):
         if counts[k] != counts[k - 1] + 1:

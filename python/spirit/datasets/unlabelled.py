@@ -60,6 +60,11 @@ def find_inputs(paths: Sequence[Path], join: bool = False) -> dict[str, Source]:
     """
     found: dict[str, tuple[str, Source]] = {}
     listed = _listed_among(paths)
+    files = (path for path in paths if join and path.is_file() and path not in listed)
+    for parent, joined in by_folder(files).items():
+        if len(parts := parts_of(joined)) > 1:
+            check_series(parts)
+            listed |= dict.fromkeys(parts, (_name(parent), joined))
     for given in paths:
         is_collection = given.is_dir() and not holds_frames(given)
         inside = _recordings_in(given, join) if is_collection else []
@@ -68,8 +73,8 @@ def find_inputs(paths: Sequence[Path], join: bool = False) -> dict[str, Source]:
             _, other = found.get(name_key(id), (id, source))
             if [p.resolve() for p in parts_of(other)] != [p.resolve() for p in parts_of(source)]:
                 raise InputError(
-                    f"{other} and {source} would both be called {id}; predict them apart, or "
-                    "with --join if each folder's videos are one recording"
+                    f"{other} and {source} would both be called {id}; rename one, or add "
+                    "--join if each folder's videos are one recording"
                 )
             found[name_key(id)] = id, source
     return dict(found.values())

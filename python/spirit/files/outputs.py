@@ -24,13 +24,19 @@ FORMAT, VERSION = "spirit-output", 1
 
 
 class Record(NamedTuple):
-    """A line of a ledger. `model` is set in a folder that holds one model's results."""
+    """A line of a ledger.
+
+    Attributes:
+        model: Set in a folder that holds one model's results.
+        recording: Where the recording lay that the file is about, and its content, as hashes.
+    """
 
     name: str
     bytes: int
     checksum: str
     command: str
     model: str | None
+    recording: list[str] | None
 
 
 def written_by(path: Path) -> str | None:
@@ -51,8 +57,10 @@ def _record_of(path: Path) -> Record | None:
 
 def _checksum(path: Path) -> str:
     """A video is large, and is known by its end, which lists the size of every frame."""
-    if path.suffix != ".mp4":
-        return hash_file(path)
+    return _hash_of_end(path) if path.suffix == ".mp4" else hash_file(path)
+
+
+def _hash_of_end(path: Path) -> str:
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - (1 << 16), 0))
         return xxhash.xxh3_128_hexdigest(file.read())
@@ -105,6 +113,16 @@ class Outputs:
         self._files: set[Path] = set()
         self._models: dict[Path, str | None] = {}
         self._outdated: dict[Path, list[Path]] = {}
+        self._recordings: dict[str, list[str]] = {}
+
+    def about(self, names: Iterable[str], parts: Sequence[Path]) -> None:
+        """Say which recording the files of these names are about, before naming their folder."""
+        with suppress(OSError):
+            ends = [max(part.glob("[!.]*.*"), default=part) for part in parts]
+            content = [(end.stat().st_size, _hash_of_end(end)) for end in ends]
+            known = [part.resolve() for part in parts], content
+            hashes = [xxhash.xxh3_64_hexdigest(ascii(value)) for value in known]
+            self._recordings |= dict.fromkeys(names, hashes)
 
     def file(self, path: Path) -> None:
         """Name a file that will be written, and refuse it if something would be lost."""
@@ -162,14 +180,24 @@ class Outputs:
     def _check(self, path: Path) -> None:
         if path.is_dir():
             raise InputError(f"{path}: is a folder, where a file is wanted; choose another name")
-        if path.resolve() in self._reads:
+        is_ours = written_by(path) == self.command
+        is_in_input = path.exists() and not is_ours and path.resolve().parent in self._reads
+        if path.resolve() in self._reads or is_in_input:
             raise InputError(f"{path}: is an input, which would be lost; choose another name")
         if path.exists() and not path.is_file():
             raise InputError(f"{path}: is not a plain file; choose another name")
-        if os.path.lexists(path) and not self.overwrite and written_by(path) != self.command:
+        if os.path.lexists(path) and not self.overwrite and not is_ours:
             raise InputError(
                 f"{path}: would be lost. `spirit {self.command}` did not write it, or it has been "
                 "changed since; choose another name, or add --overwrite"
+            )
+        # A recording that has only moved, or been mended in its place, is still the same case.
+        record, now = _record_of(path), self._recordings.get(path.name)
+        before = record.recording if record and not self.overwrite else None
+        if before and now and not set(before) & set(now):
+            raise InputError(
+                f"{path}: is about another recording of that name, and would be lost; choose "
+                "another folder, or add --overwrite"
             )
 
     def _before_replacing(self, partial: Path, path: Path) -> None:
@@ -184,7 +212,9 @@ class Outputs:
                 outdated.unlink(missing_ok=True)
         # Noted first, so that whichever file a kill leaves in this place is known.
         size, checksum = partial.stat().st_size, _checksum(partial)
-        record = Record(path.name, size, checksum, self.command, model)
+        record = Record(
+            path.name, size, checksum, self.command, model, self._recordings.get(path.name)
+        )
         if _ledger(path.parent).get(path.name, [])[-1:] != [record]:
             _note(path.parent, record)
 

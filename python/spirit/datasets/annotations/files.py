@@ -83,7 +83,7 @@ class LabelFiles:
             return
         if "about.json" in names and b"spirit-phase-predictions" in _head(folder / "about.json"):
             self.dataset.warn(f"{folder}: holds a model's predictions, which are no labels")
-            ours = ("about.json", "-phase.txt", "-scores.csv")
+            ours = ("about.json", "-phase.txt", "-scores.csv", "doubts.csv")
             names = [name for name in names if not name.endswith(ours)]
         for path in (folder / name for name in names if not is_hidden(name)):
             written = path.relative_to(self.dataset.root).as_posix()
