@@ -113,3 +113,15 @@ def test_an_objective_keeps_the_backbone_near_its_start(triplets):
     assert "unknown key stages.train.options.strenght" in refused(
         *triplets, *sets(anchored, "stages.train.options.strenght=1")
     )
+
+
+def test_a_model_of_ones_own_task_is_shared_and_is_one_run_however_often_it_is_named(graded):
+    run = graded / "run"
+    spirit("share", run, "--out", "upload", "--licence", "mit", "--trust-code")
+    assert "within one" in Path("upload/README.md").read_text()
+    assert [len(row) for row in results("table", run, run)["rows"].values()] == [1]
+
+
+def test_an_objective_without_steps_is_refused(triplets):
+    Path("idle.py").write_text("from spirit import extend\nclass Idle(extend.Objective): pass")
+    assert "self.steps" in refused(*triplets, *sets("stages.train.objective=idle.py:Idle"))

@@ -9,8 +9,11 @@ import pytest
 from command import BACKBONE, REPOSITORY, TINY, refused, results, sets, spirit
 from spirit.config.schema import Data
 from spirit.datasets.recordings import open_dataset
+from spirit.datasets.records import Classes
 from spirit.datasets.splits import make_split
 from spirit.errors import InputError
+from spirit.experiment.sameness import refuse_same_runs
+from spirit.experiment.variants import load
 
 CENTRES = {"a01": "Bern", "a02": "Bern", "a03": "Oslo", "a04": "Oslo", "a05": "Lyon"}
 
@@ -86,3 +89,16 @@ def test_a_sweep_of_the_same_runs_is_refused(triplet_data, settings, cause):
     Path("plain.toml").write_text("")
     assert cause in refused("train", "plain.toml", *given, "--out", "run")
     assert not Path("run").exists()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ["sweep.model.head=[flat,spirit]"],
+        ["sweep.train.seed=[0,1]", "model.pretrained=true", "model.frozen_blocks=all"],
+    ],
+)
+def test_a_sweep_of_one_phase_model_under_two_names_is_refused(settings):
+    variants = load("cholec80", ["sequence.model=hmm", "model.backbone=test_vit", *settings])
+    with pytest.raises(InputError, match="would be the same"):
+        refuse_same_runs(variants, Classes(phases=("open", "close")))

@@ -19,10 +19,11 @@ from spirit.files import read_text, replacing, write_text
 from spirit.models.card import Card, open_card
 from spirit.plugins import file_of
 from spirit.plugins.trust import CODE_FOLDER, Trust, portable
-from spirit.reports.results import Results
+from spirit.reports.results import Results, presentation_of
 from spirit.runs.folder import Run, weights_of
 from spirit.runs.hub import WEIGHTS
-from spirit.tasks import Task, task_named
+from spirit.tasks import task_named
+from spirit.tasks.tracks import slug
 
 _PATH = re.compile(r"""["'](?:~|[A-Za-z]:)?[/\\]+[\w.-]+[/\\][^"'\n]*""")
 _CARD = """\
@@ -120,10 +121,15 @@ def _model_card(card: Card, backbone: str, run: Run, licence: str, data: str) ->
         sizes = [f"{len(ids)} {part}" for part, ids in run.about["split"]["lists"].items()]
         data = f"{data}\n\nVideos: {', '.join(sizes)}.".strip()
     if run.exists and (part := run.about.get("evaluated")):
-        scores = _scores(run_results(run, part, Rules()), part, task)
+        scores = _scores(results := run_results(run, part, Rules()), part)
+        for track, further in results.get("tracks", {}).items():
+            scores += f"\n\n### {slug(track)}\n\n{_scores(further, part)}" if further else ""
     reads = f"{card.size[0]} x {card.size[1]} frames through {portable(backbone)}"
     if card.features:
         reads = f"rows of {card.features.width} features, {card.features.fps} a second"
+    classes = [_table("Class", "Training frames", dict(zip_longest(names, card.train_counts)))]
+    for track in card.further:
+        classes.append(_table(slug(track), "", dict.fromkeys(card.classes.names(track))))
     tags = ["spirit", "surgical-video"]
     metadata = ModelCardData(license=licence, pipeline_tag="video-classification", tags=tags)
     return _CARD.format(
@@ -134,16 +140,16 @@ def _model_card(card: Card, backbone: str, run: Run, licence: str, data: str) ->
         reads=reads,
         rate=card.label_fps,
         sees="the past alone" if card.online else "the whole recording",
-        classes=_table("Class", "Training frames", dict(zip_longest(names, card.train_counts))),
+        classes="\n\n".join(classes),
         data=data or "Not stated.",
         scores=scores,
         licence=licence,
     )
 
 
-def _scores(results: Results, part: str, task: Task) -> str:
+def _scores(results: Results, part: str) -> str:
     """Only the means go, and not the split's name, which may list videos."""
-    protocol, headline = results["protocol"], task.presentation.headline(results)
+    protocol, headline = results["protocol"], presentation_of(results).headline(results)
     videos = counted(len(protocol["videos"]), f"{part} video")
     split = "official" if protocol["official"] else "unofficial"
     text = f"In percent, on {videos} of an {split} split; {protocol['averaging']}."

@@ -77,6 +77,7 @@ def grouped(
 ) -> dict[str, list[Results]]:
     """Return the rows of a table. A sweep's seeds and folds share a row."""
     groups = defaultdict(list)
+    paths = list({path.resolve(): path for path in paths}.values())
     short = [path.absolute().name.removesuffix(".json") for path in paths]
     for path, name in zip(paths, short, strict=True):
         name = name if short.count(name) == 1 else str(path)

@@ -69,9 +69,9 @@ def print_groups(
 def score(predictions: Path, by: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Score anyone's predictions against labels.
 
-    PREDICTIONS is a JSON file of triplet or event scores, or a folder of <video>-phase.txt, .npy
-    or .npz files. --set data.test=[...] chooses the videos. To tell rare triplets from frequent
-    ones, list the training videos with --set data.train=[...].
+    PREDICTIONS is whatever `spirit predict` wrote, others' JSON, or a folder of <video>-phase.txt,
+    .npy or .npz files. --set data.test=[...] chooses the videos. To tell rare triplets from
+    frequent ones, list the training videos with --set data.train=[...].
 
     \b
     Examples:

@@ -1,6 +1,8 @@
 """One run, from top to bottom: its folder is started, each stage is trained, and it is evaluated.
 
 `launch.py` comes here once a config has passed its checks. Its short keys are stages by then.
+`once` runs a function in the first process, and gives all processes its result. A stage that is
+`on_top` trains a sequence model on the fixed model of the stage before it.
 """
 
 from __future__ import annotations
@@ -15,7 +17,7 @@ from spirit.config.schema import Config, Stage
 from spirit.config.settings import to_toml
 from spirit.config.stages import stage_config
 from spirit.datasets.splits import Split
-from spirit.errors import log
+from spirit.errors import InputError, log
 from spirit.experiment import needs, reuse
 from spirit.experiment.evaluation import evaluate_trained
 from spirit.files import remove_partial, write_json, write_text
@@ -112,6 +114,8 @@ def train_stage(run: Run, stage: Stage, corpus: Corpus, machine: Machine, trust:
     if kind.learns_from_clips:
         corpus.open_all()
     objective = kind(StageContext(stage, model, teachers, corpus, machine, trust))
+    if kind.learns_from_clips and not objective.steps:
+        raise InputError(f"{stage.objective}: must set self.steps, its updates in each epoch")
     if kind.learns_from_clips:
         trainable = sum(p.numel() for p in model.parameters() if p.requires_grad)
         where = f"{place.type} in {machine.device.precision}"

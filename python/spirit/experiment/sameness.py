@@ -29,11 +29,22 @@ def _refuse_unread(variants: Sequence[Variant], swept: set[str], classes: Classe
         runs = [variant for variant in variants if key in variant.choices]
         reasons = (_why_unread(key, run, classes) for run in runs)
         varies = len({str(run.choices[key]) for run in runs}) > 1
-        if varies and (reason := next(reasons)) and all(reasons):
+        reason = next(reasons) if varies else None
+        reason = reason if reason and all(reasons) else None
+        if varies and _give_one_config(key, runs):
+            reason = reason or "its values all mean the same here"
+        if reason:
             raise InputError(
                 f"the sweep's runs would be the same: {key} has no effect, as {reason}. "
                 "Take it out of the sweep"
             )
+
+
+def _give_one_config(key: str, runs: Sequence[Variant]) -> bool:
+    """Whether the runs that differ in this key alone are always equal, once it is resolved."""
+    others = [repr({k: v for k, v in run.choices.items() if k != key}) for run in runs]
+    configs = [run.config.model_dump_json() for run in runs]
+    return len(set(zip(others, configs, strict=True))) == len(set(others)) < len(runs)
 
 
 def _why_unread(key: str, run: Variant, classes: Classes) -> str | None:

@@ -121,7 +121,7 @@ class Outputs:
             ends = [max(part.glob("[!.]*.*"), default=part) for part in parts]
             content = [(end.stat().st_size, _hash_of_end(end)) for end in ends]
             known = [part.resolve() for part in parts], content
-            hashes = [xxhash.xxh3_64_hexdigest(ascii(value)) for value in known]
+            hashes = [xxhash.xxh3_64_hexdigest(ascii(value).encode()) for value in known]
             self._recordings |= dict.fromkeys(names, hashes)
 
     def file(self, path: Path) -> None:

@@ -45,6 +45,9 @@ def runs_table(groups: Groups, differences: Mapping[str, Results] | None = None)
     tasks = sorted({task_of(results) for members in groups.values() for results in members})
     if len(tasks) > 1:
         raise InputError(f"results for {' and '.join(tasks)} cannot share a table")
+    everyone = (results for members in groups.values() for results in members)
+    if len(kinds := {tuple(results.get("metrics", ())) for results in everyone}) > 1:
+        raise InputError(f"results with the metrics {some(sorted(kinds))} cannot share a table")
     rows: list[list[Cell]] = []
     for name, members in groups.items():
         numbers = [presentation_of(results).headline(results) for results in members]

@@ -134,13 +134,23 @@ def compare(
     first, second = _by_seed(a, metric, ids), _by_seed(b, metric, ids)
     means = zip(ids, first.mean(axis=0), second.mean(axis=0), strict=True)
     outcome = {
-        "protocol": {"a": a[0]["protocol"], "b": b[0]["protocol"]},
+        "protocol": {"a": _protocol(a), "b": _protocol(b)},
         "metric": metric,
         "title": presentation.metrics[metric],
         "by_video": {id: {"a": x, "b": y, "difference": x - y} for id, x, y in means},
         "undefined_in": [id for id in scores if id not in ids],
     }
     return plain(outcome | paired_test(first, second))
+
+
+def _protocol(side: Sequence[Results]) -> Results:
+    """Describe all of a method's folds."""
+    folds = {tuple(r["protocol"]["videos"]): r["protocol"] for r in side}.values()
+    return side[0]["protocol"] | {
+        "split": "; ".join(dict.fromkeys(fold["split"] for fold in folds)),
+        "videos": [id for fold in folds for id in fold["videos"]],
+        "frames": sum(fold["frames"] for fold in folds),
+    }
 
 
 def interval_text(outcome: Mapping[str, Any]) -> str:

@@ -205,7 +205,8 @@ def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
                 f"{video.label_file}: has no label to score {video.id} against. Label it, or go "
                 f"on without: {drop_option([*dropped, video.id])}"
             )
-    _notice_unused(dataset, tracks, split, dropped)
+    if not config.data.held_out:
+        _notice_unused(dataset, tracks, split, dropped)
     return Corpus(config, dataset, split)
 
 

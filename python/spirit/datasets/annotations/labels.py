@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ import numpy as np
 
 from spirit.datasets.annotations.spans import EXCLUSIVE, Labelling, Span, by_class
 from spirit.datasets.classes import from_lists, name_key
-from spirit.datasets.records import MAX_CLASSES, Classes, Dataset, plural
+from spirit.datasets.joined import natural_key
+from spirit.datasets.records import MAX_CLASSES, PLURALS, Classes, Dataset, plural
 from spirit.datasets.tracks import UNLABELLED, Interval, Track
 from spirit.errors import counted, some, suggestion
 
@@ -103,9 +104,11 @@ class Labeller:
                 doubts.append(
                     f"{other!r} and {alike[0]!r} are two classes; if they are one, spell them alike"
                 )
+        # Grades 1, 2 and 10 of a user's own track keep the order of their numbers.
+        order: Callable[[str], Any] = str if track in PLURALS else natural_key
         for doubt in doubts:
             self.dataset.warn(f"{path}: {doubt}", track=track)
-        return [spellings[key][0] for key in sorted(spellings)]
+        return [spellings[key][0] for key in sorted(spellings, key=order)]
 
     def report_unlisted(self) -> None:
         """Name the classes that a class list lacks, in one error for all the videos concerned."""

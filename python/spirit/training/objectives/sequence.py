@@ -24,7 +24,7 @@ from spirit.losses.base import Loss, own_losses, scalar
 from spirit.losses.create import create_loss, loss_of
 from spirit.models.create import create_for_training
 from spirit.models.recogniser import Recogniser
-from spirit.plugins.registries import SEQUENCE_MODELS
+from spirit.plugins.registries import HIDDEN_MARKOV_MODELS, SEQUENCE_MODELS
 from spirit.predictions.course import Course
 from spirit.runtime.devices import Arrays, Tensors
 from spirit.tasks import task_named
@@ -160,6 +160,8 @@ class WholeVideos(Objective):
         if not SEQUENCE_MODELS.find(name := config.sequence.model).takes_steps:
             for key in ("epochs", "batch_size", "lr", "loss", "loss_options", "select"):
                 yield f"sequence.{key}", f"{name} takes no gradient steps"
+            if name in HIDDEN_MARKOV_MODELS:
+                yield "train.seed", f"{name} draws no random numbers"
 
     @classmethod
     def create_model(cls, corpus: Corpus, start: Recogniser | None) -> Recogniser:

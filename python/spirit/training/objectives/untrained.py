@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from spirit.config.schema import Config
 from spirit.config.stages import require_clip_form
+from spirit.datasets.records import Classes
 from spirit.errors import InputError, some
 from spirit.models.card import read_card
 from spirit.models.recogniser import Recogniser
@@ -17,6 +20,12 @@ class Untrained(Objective):
 
     reads = ("model.", "train.init", "train.seed")
     learns_from_clips = False
+
+    @classmethod
+    def ignores(cls, config: Config, classes: Classes) -> Iterator[tuple[str, str]]:
+        yield from super().ignores(config, classes)
+        if config.model.pretrained or config.data.features:
+            yield "train.seed", "the features are fixed"
 
     @classmethod
     def create_model(cls, corpus: Corpus, start: Recogniser | None) -> Recogniser:
