@@ -88,6 +88,7 @@ def test_time_without_a_phase_goes_through_every_file(study, monkeypatch):
     scored = results("score", "out", "--data", root, "--format", "table")
     assert scored["accuracy"] == pytest.approx(380 / 400) and scored["no_phase"] == [40, 0, 0]
     assert scored["by_class"][0]["duration_bias"] == pytest.approx(-(20 / 100 + 20 / 123) / 2)
+    assert results("score", "c.csv", "--data", root, "--format", "table")["no_phase"] == [20, 0, 0]
     spirit("summary", "out", "--out", "summary")
     with Path("summary/cases.csv").open(encoding="utf-8-sig") as file:
         assert [row["p0"] for row in csv.DictReader(file)] == ["80", "103"]

@@ -22,7 +22,7 @@ from spirit.datasets.splits import spelt
 from spirit.errors import InputError, some
 from spirit.predictions.about import About, read_about
 from spirit.predictions.score_tables import read_score_table
-from spirit.predictions.scores import Prediction
+from spirit.predictions.scores import Prediction, best_classes
 from spirit.predictions.sources import Source
 from spirit.tasks import Task, task_named, task_of_predictions, tasks_of
 
@@ -151,15 +151,16 @@ def _from_segments(path: Path, data: Data, name: str | None) -> Predicted:
         track = segments.videos[id].tracks[task.track].renumbered(ids)
         track = replace(track, by_model=np.zeros(len(track), bool))
         (truth,) = dataset.require_videos(spelt(dataset, [id]))
-        last = max(
-            track.last_second, 0 if task.is_exclusive else truth.seconds.max(initial=0) + 1 / fps
-        )
+        last = max(track.last_second, truth.seconds.max(initial=0) + 1 / fps)
         samples = np.arange(round(last * fps))
         flags = track.flags_at(seconds_of(samples, fps), len(places))
-        kept = flags.any(axis=1) | (not task.is_exclusive)
+        # Before its first row and after its last, a model has found no phase.
+        times = seconds_of(samples, fps)
+        is_outside = (times < track.starts.min(initial=np.inf)) | (times >= track.last_second)
+        kept = flags.any(axis=1) | is_outside | (not task.is_exclusive)
         numbers = truth.clock.number(samples, fps)[kept]
         if task.is_exclusive:
-            return Prediction(path, numbers, None, flags[kept].argmax(axis=1))
+            return Prediction(path, numbers, None, best_classes(flags[kept].astype(float)))
         return Prediction(path, numbers, flags.astype(float))
 
     doubt = f"{path.name} has segments and no scores, so a class counts as 1 or 0, which lowers AP."
