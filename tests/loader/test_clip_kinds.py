@@ -1,7 +1,9 @@
 """Anchors, clips per source and weights."""
 
+import itertools
 import pickle
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -169,3 +171,34 @@ def test_one_label_stands_for_a_whole_source(sources):
 def test_slips_are_refused(sources, slip, message):
     with pytest.raises((ValueError, TypeError), match=message):
         ClipLoader(sources, **{"shuffle": True, **slip})
+
+
+def twenty_frames(**options):
+    frames = open_frames(write_folder(Path("twenty"), range(20)), size=(16, 16))
+    return ClipLoader([frames], 4, **{"batch_size": 2, "shuffle": True, "per_source": 6, **options})
+
+
+def anchored(batches):
+    return [number for batch in batches for number in batch.frame.tolist()]
+
+
+def test_taking_exactly_an_epochs_batches_moves_on_to_the_next():
+    counted, whole = twenty_frames(), twenty_frames()
+    for _ in range(3):
+        assert anchored(itertools.islice(counted, 3)) == anchored(whole)
+
+
+def test_a_position_outlasts_setting_its_epoch_and_fits_no_other_order():
+    first, second = twenty_frames(), twenty_frames()
+    next(batches := iter(first))
+    second.load_state_dict(state := first.state_dict())
+    second.set_epoch(0)
+    assert anchored(second) == anchored(batches)
+    for other in ({"batch_size": 3}, {"seed": 1}, {"world_size": 2}):
+        with pytest.raises(ValueError, match="another order"):
+            twenty_frames(**other).load_state_dict(state)
+
+
+def test_sparse_labels_near_the_start_are_among_a_sources_clips():
+    labels = [{"numbers": [0, 1, 15], "kind": [0, 1, 2]}]
+    assert anchored(twenty_frames(shuffle=False, per_source=3, labels=labels)) == [0, 1, 15]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
@@ -79,6 +80,10 @@ class Augment:
     resized_crop: tuple[float, float] | None = None
     resized_crop_ratio: tuple[float, float] = (3 / 4, 4 / 3)
 
+    def __post_init__(self) -> None:
+        if self.resized_crop is not None and np.shape(self.resized_crop) != (2,):
+            raise ValueError("resized_crop takes two shares of the area, such as (0.3, 1.0)")
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -138,8 +143,8 @@ class ClipLoader:
         anchor: Where in its clip the anchor lies: at the "end", so that clips are causal; in the
             "centre", at `clip_len // 2`; or at the "start".
         per_source: Take this many clips of each source in an epoch: at random if shuffled, and
-            otherwise evenly spread. Unless `ends` names them, they lie wholly inside the source,
-            if any does.
+            otherwise evenly spread. Unless `ends` or sparse labels name them, they lie wholly
+            inside the source, if any does.
         weights: Per source, a number, or one for each clip in the order of `ends`, the labels or
             the frames. An epoch keeps its length, and draws clips in proportion. With
             `per_source`, numbers weigh the sources, and arrays the clips within each.
@@ -196,8 +201,8 @@ class ClipLoader:
             "world_size": world_size,
         }
         for name, value in counts.items():
-            if value is not None and value < 0:
-                raise ValueError(f"{name} must not be negative")
+            if value is not None and (np.ndim(value) or value < 0):
+                raise ValueError(f"{name} must be one number, and must not be negative")
         self._sources = list(sources)
         self._labels = [] if labels is None else list(map(_as_labels, labels, sources))
         self._ends = [None] * len(sources) if ends is None else list(ends)
@@ -222,21 +227,31 @@ class ClipLoader:
         return self._native.steps()
 
     def __iter__(self) -> Iterator[Batch]:
+        # A caller that takes exactly len(self) batches never sees the pass end.
+        if not self._skip and 0 < self._step == len(self):
+            self._epoch += 1
         self._step, self._skip = self._skip, 0
         return self._pass(self._native.batches(self._epoch, self._step))
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next pass this epoch, from its start."""
-        self.load_state_dict({"epoch": epoch, "step": 0})
+        """Make the next pass this epoch, from its start or from a position just loaded in it."""
+        if not (self._skip and epoch == self._epoch):
+            self.load_state_dict({"epoch": epoch, "step": 0})
 
     def state_dict(self) -> dict[str, int]:
         """Return the epoch, and how many of its batches have been handed out."""
-        return {"epoch": self._epoch, "step": self._step}
+        order = {"order": self._order()} if self._step else {}
+        return {"epoch": self._epoch, "step": self._step} | order
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
         """Make the next pass continue from where `state_dict` was called."""
         if state["epoch"] < 0 or not 0 <= state["step"] <= len(self):
             raise ValueError(f"{dict(state)} is no position in epochs of {len(self)} batches")
+        if state.get("order", self._order()) != self._order():
+            raise ValueError(
+                "this position is in another order of clips: the sources, the seed or batch_size x "
+                "world_size have changed. To start its epoch again, call set_epoch"
+            )
         self._epoch = state["epoch"]
         self._step = self._skip = state["step"]
 
@@ -246,6 +261,13 @@ class ClipLoader:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._native = self._build()
+
+    def _order(self) -> int:
+        """Hash what decides the clips of each step, over all ranks."""
+        settings = self._settings
+        shared = [settings[name] for name in ("seed", "shuffle", "per_source", "run_len")]
+        shared += [len(self._sources), settings["batch_size"] * settings["world_size"]]
+        return zlib.crc32(repr([int(value or 0) for value in shared]).encode())
 
     def _weight(self, given: ArrayLike, source: int) -> float | list[float]:
         """Return a source's weight, or its clips' in the order that the extension has them."""
@@ -262,11 +284,18 @@ class ClipLoader:
         for k, (source, ends) in enumerate(zip(self._sources, self._ends, strict=True)):
             if self._labels and self._labels[k]._layout() != self._layout:
                 first = self._sources[0].path
-                raise ValueError(f"the targets of {source.path} and {first} differ in name or type")
+                raise ValueError(
+                    f"the targets of {source.path} and {first} differ in name or type: "
+                    f"{self._labels[k]._layout()} against {self._layout}"
+                )
             try:
                 labels = self._labels[k]._build() if self._labels else None
             except ValueError as error:
                 raise failure(source.path, str(error)) from None
+            # Frames that were picked for labelling are all wanted, even close to the start.
+            labelled = self._labels[k]._numbers if self._labels else None
+            if ends is None and labelled is not None and (np.diff(labelled) > 1).any():
+                ends = labelled
             numbers = None if ends is None else integers(ends, "ends").tolist()
             inputs.append((source._source, labels, numbers))
         return native.Loader(inputs, self._settings)

@@ -117,7 +117,8 @@ class Labels:
             arrays[name] = rows = rows if rows.ndim else rows.repeat(len(given))
             if rows.dtype.kind not in "biuf" or rows.shape[:1] != given.shape:
                 raise ValueError(
-                    f"{name} must be numeric, with a row for each of {len(given)} frames"
+                    f"{name} must be numeric, with a row for each of {len(given)} frames. For one "
+                    f"row that stands for a whole source, give Labels({name}=ROW)"
                 )
         if triplets is not None and len(triplets) != len(given):
             raise ValueError(f"triplets must have a list for each of {len(given)} frames")
