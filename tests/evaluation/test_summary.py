@@ -73,6 +73,17 @@ def test_predictions_numbered_in_frames_are_grouped_by_month(labelled):
     assert medians == [("2024-03", "30.0"), ("2024-11", "80.0"), ("all cases", "55.0")]
 
 
+def test_a_persons_labels_replace_predictions_where_there_are_some(labelled):
+    seconds = np.arange(200)
+    for id in ("b", "new"):
+        write_phases(
+            Path("predicted"), id, Scores(seconds, seconds, np.eye(1)[0 * seconds]), ["cut"], True
+        )
+    spirit("summary", "predicted", "--corrections", "data", "--out", "out")
+    cases = {r["case"]: (r["cut"], r["'=sew"], r["(source)"]) for r in table("cases.csv")}
+    assert cases == {"18": ("180", "20", "partly model"), "new": ("200", "0", "model")}
+
+
 def test_mistakes_are_explained(labelled):
     assert "--videos" in refused("summary", "data", "--by", "centre", "--out", "out")
     assert "names a folder" in refused("summary", "data", "--out", "out.csv")

@@ -189,7 +189,9 @@ def test_names_stay_text_on_the_page_and_in_the_file(page_of, task):
     text = page.save("saved", "#save-all").read_text()
     assert '"\'=1+1"' in text
     assert '"=' not in text
-    dataset = read_labels(Path("saved/all-reviewed.csv"), "table", with_predictions=True)
+    dataset = read_labels(
+        next(Path("saved").glob("*-to-*-reviewed.csv")), "table", with_predictions=True
+    )
     assert dataset.ids == ids
     assert sorted(task_named(task).class_names(dataset.classes)) == sorted(names)
 

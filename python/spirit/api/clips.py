@@ -10,25 +10,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
+from spirit.api.stretches import read_stretches
 from spirit.config.schema import Data
 from spirit.datasets.classes import name_key
 from spirit.datasets.joined import Source, parts_of
 from spirit.datasets.layout import CLIPS, attach_recordings
-from spirit.datasets.readers import read_labels, reader_options
 from spirit.datasets.recordings import announce
-from spirit.datasets.records import Dataset, Video
+from spirit.datasets.records import Dataset
 from spirit.datasets.stretches import Stretch, united
-from spirit.datasets.tracks import UNLABELLED, Interval, Track
+from spirit.datasets.tracks import UNLABELLED
 from spirit.datasets.unlabelled import find_inputs
 from spirit.errors import InputError, Lacking, log, some, suggestion
 from spirit.files import read_text, replacing, write_text
-from spirit.files.outputs import Outputs
+from spirit.files.outputs import Outputs, written_by
 from spirit.loader import LoaderError
-from spirit.predictions.about import About, read_about
 from spirit.predictions.origins import Origins
-from spirit.predictions.phases import phase_files, read_phases
 from spirit.predictions.spreadsheets import BOM, as_written, csv_text, unescaped
 from spirit.privacy.cutting import Cutter
 
@@ -53,6 +49,7 @@ class Request:
     before: float = 0
     after: float = 0
     recordings: Sequence[Path] = ()
+    corrections: Path | None = None
     join: bool = False
     key: Path | None = None
     show_out_of_body: bool = False
@@ -68,9 +65,12 @@ def clips(request: Request) -> tuple[int, list[Source]]:
     """Add the clips to the folder, and return their number and the recordings that failed."""
     out, key, root = request.out, request.key_file, request.data.root
     assert root
-    if key.resolve().is_relative_to(out.resolve()):
-        raise InputError(f"{key}: would be passed on with the clips; name a --key outside {out}")
-    dataset = _read(request.data)
+    for folder in key.resolve().parents:
+        if folder == out.resolve() or written_by(folder / CLIPS) == "clips":
+            raise InputError(f"{key}: would be passed on too; name a --key outside {folder}")
+    dataset = read_stretches(request.data, request.corrections)
+    announce(dataset)
+    dataset.require_videos(dataset.ids)
     wanted = _wanted(dataset, request)
     sources = _sources(dataset, list(wanted), request)
     read = [root, *(part for source in sources.values() for part in parts_of(source))]
@@ -104,6 +104,7 @@ def clips(request: Request) -> tuple[int, list[Source]]:
             except (InputError, LoaderError) as error:
                 log.error("%s", error)
                 failed.append(source)
+    outputs.forget_order(out)
     return count, failed
 
 
@@ -120,33 +121,6 @@ def _rows(path: Path) -> list[Row]:
         [unescaped(cell) if isinstance(cell, str) else as_written(cell) for cell in row]
         for row in rows[1:]
     ]
-
-
-def _read(data: Data) -> Dataset:
-    assert data.root
-    if phase_files(data.root) and (about := read_about(data.root)):
-        files = phase_files(data.root).items()
-        videos = {id: Video(id, path, tracks=_predicted(path, about)) for id, path in files}
-        return Dataset(data.root, data.format, about.classes, videos)
-    dataset = read_labels(data.root, data.format, reader_options(data), with_predictions=True)
-    announce(dataset)
-    dataset.require_videos(dataset.ids)
-    return dataset
-
-
-def _predicted(path: Path, about: About) -> dict[str, Track]:
-    prediction = read_phases(path, about.classes.phases)
-    samples, phases = np.asarray(prediction.numbers), np.asarray(prediction.phases)
-    # A video has a row for every sample, whichever way the training set numbered its frames.
-    if len(steps := np.diff(samples)) and np.ptp(steps) <= 1 and samples[0] <= 1:
-        samples = np.arange(len(samples))
-    elif len(steps) and steps.min() > 1:
-        raise InputError(f"{path}: has no times; name the file of `spirit predict --segments`")
-    firsts = np.flatnonzero(np.append(True, (np.diff(phases) != 0) | (np.diff(samples) != 1)))
-    starts = samples[firsts] / about.label_fps
-    ends = (samples[np.append(firsts[1:], len(samples)) - 1] + 1) / about.label_fps
-    stretches = zip(starts.tolist(), ends.tolist(), phases[firsts].tolist(), strict=True)
-    return {"phase": Track.of([Interval(*s, True) for s in stretches if s[2] != UNLABELLED])}
 
 
 def _wanted(dataset: Dataset, request: Request) -> dict[str, list[Stretch]]:
@@ -238,8 +212,7 @@ def _cut(
 
 def _intervals(dataset: Dataset, id: str) -> Iterator[tuple[str, float, float, str, str]]:
     for name, track in dataset.videos[id].tracks.items():
-        columns = (track.starts, track.ends, track.ids, track.by_model)
-        for start, end, k, by_model in zip(*(column.tolist() for column in columns), strict=True):
+        for start, end, k, by_model in track.intervals():
             if k != UNLABELLED:
                 maker = "model" if by_model else "person"
                 yield name, start, end, dataset.classes.names(name)[k], maker

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from spirit.api.cases import labelled_cases, predicted_cases, with_facts
+from spirit.api.cases import cases_of, with_facts
+from spirit.api.stretches import read_stretches
 from spirit.config.schema import Data
 from spirit.errors import InputError
 from spirit.files import replacing, write_text
 from spirit.files.outputs import Outputs
-from spirit.predictions.about import read_about
-from spirit.predictions.phases import phase_files
 from spirit.reports.duration_figure import draw_durations
 from spirit.reports.durations import Summary, summarise
 from spirit.reports.group_differences import differences
@@ -27,6 +26,7 @@ def summary(
     videos: Path | None,
     out: Path,
     overwrite: bool = False,
+    corrections: Path | None = None,
 ) -> Summary:
     """Summarise what `data.root` holds, and write `FILES` into the folder `out`."""
     source = data.root
@@ -42,13 +42,12 @@ def summary(
             f"{source}: holds scores; name the file of `spirit predict --segments`, or a folder "
             "of predicted phases"
         )
-    outputs = Outputs("summary", overwrite, filter(None, (source, videos, data.classes)))
+    outputs = Outputs(
+        "summary", overwrite, filter(None, (source, videos, data.classes, corrections))
+    )
     outputs.folder(out, [*FILES, DIFFERENCES])
     outputs.renew(out)
-    if phase_files(source) and (about := read_about(source)):
-        names, cases = predicted_cases(source, about, data.format_options.get("fps"))
-    else:
-        names, cases = labelled_cases(data, task)
+    names, cases = cases_of(read_stretches(data, corrections), task)
     if videos:
         cases = with_facts(cases, videos)
     result = summarise(cases, names, by)

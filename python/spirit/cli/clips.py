@@ -33,6 +33,7 @@ SECONDS = options.Number(0)
 )
 @click.option("--key", type=options.PATH, help="Where the key goes; by default OUT-key.csv.")
 @click.option("--format", type=options.FORMAT, default="table", help="The layout of labels.")
+@options.corrections
 @options.join
 @options.show_out_of_body
 @options.overrides

@@ -87,6 +87,11 @@ threshold = click.option(
     default=0.5,
     help="The least score at which a triplet or an event counts as present.",
 )
+corrections = click.option(
+    "--corrections",
+    type=PATH,
+    help="A dataset or label file, whose labels replace the predictions wherever it has some.",
+)
 folder_fps = click.option(
     "--folder-fps",
     type=Number(0.001, 1000),

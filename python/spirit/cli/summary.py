@@ -26,6 +26,7 @@ from spirit.plugins.registries import TASKS
 @click.option(
     "--task", type=click.Choice(list(TASKS.built_in)), help="By default phases, if there are any."
 )
+@options.corrections
 @options.overrides
 @options.overwrite
 def summary(
@@ -35,6 +36,7 @@ def summary(
     videos: Path | None,
     format: str,
     task: str | None,
+    corrections: Path | None,
     overrides: tuple[str, ...],
     overwrite: bool,
 ) -> None:
@@ -54,7 +56,7 @@ def summary(
 
     options.notice_unused(overrides, ("data.",))
     data = for_dataset(source, format, overrides).data
-    result = api.summary(data, task, by, videos, out, overwrite)
+    result = api.summary(data, task, by, videos, out, overwrite, corrections)
     click.echo("\n\n".join(table.text() for table in result.tables()))
     if compared := differences(result):
         click.echo(f"\n{compared.table().text()}\n{METHOD}")

@@ -92,6 +92,10 @@ class Track:
         """The latest time that it states. An open end states none."""
         return float(max(self.starts.max(initial=0), self.ends[self.ends < np.inf].max(initial=0)))
 
+    def intervals(self) -> list[Interval]:
+        columns = (self.starts, self.ends, self.ids, self.by_model)
+        return list(map(Interval, *(column.tolist() for column in columns)))
+
     def where(self, keep: Flags) -> Track:
         columns = ("starts", "ends", "ids", "by_model")
         return replace(self, **{name: getattr(self, name)[keep] for name in columns})

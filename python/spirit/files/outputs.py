@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import os
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -17,7 +18,7 @@ from typing import NamedTuple
 import xxhash
 
 from spirit.errors import InputError, some
-from spirit.files import before_replacing, hash_file, remove_partial
+from spirit.files import before_replacing, hash_file, remove_partial, write_text
 
 LEDGER = ".spirit-outputs"
 FORMAT, VERSION = "spirit-output", 1
@@ -159,6 +160,14 @@ class Outputs:
     def renew(self, folder: Path) -> None:
         """Have the first file that goes into a folder remove all that this command left there."""
         self._outdated[folder.resolve()] = [folder / r.name for r in self._earlier(folder)]
+
+    def forget_order(self, folder: Path) -> None:
+        """Leave no sign of the order in which a folder's files were written."""
+        now = time.time()
+        for record in self._earlier(folder):
+            os.utime(folder / record.name, (now, now))
+        if (ledger := folder / LEDGER).exists():
+            write_text(ledger, "".join(sorted(ledger.read_text("utf-8").splitlines(keepends=True))))
 
     def holds(self, path: Path) -> bool:
         """Whether a file in a named folder is as this command wrote it, with this model."""

@@ -207,7 +207,7 @@ class ClipLoader:
         self._labels = [] if labels is None else list(map(_as_labels, labels, sources))
         self._ends = [None] * len(sources) if ends is None else list(ends)
         weighted = [] if weights is None else weights
-        self._settings = {
+        self._settings: dict[str, Any] = {
             **counts,
             "anchor": ANCHORS[anchor],
             "weights": [self._weight(given, k) for k, given in enumerate(weighted)],

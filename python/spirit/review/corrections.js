@@ -133,6 +133,7 @@ class Corrections {
   apply(paints) {
     const edit = paints.filter(([, start, end]) => start < end);
     if (!edit.length) return;
+    this.sign();
     this.edits.splice(this.done, Infinity, edit);
     this.goTo(this.done + 1);
   }
@@ -155,28 +156,35 @@ class Corrections {
 
   load() {
     // Version 1 had no comments, and did not know what was watched.
-    let stored = { edits: [], done: 0, isSaved: false, comments: [], watched: [] };
+    let stored = { edits: [], done: 0, isSaved: false, comments: [], watched: [], reviewers: [] };
     try {
       stored = { ...stored, ...JSON.parse(localStorage.getItem(this.storageKey)) };
     } catch {
       this.cannotStore = true;
     }
     ({ edits: this.edits, done: this.done, isSaved: this.isSaved, comments: this.comments } = stored);
+    this.reviewers = stored.reviewers;
     this.watched = new Uint8Array(this.video.samples);
     for (const [start, end] of stored.watched) this.watched.fill(1, start, end);
     this.replay();
   }
 
   store() {
-    const { edits, done, isSaved, comments } = this;
+    const { edits, done, isSaved, comments, reviewers } = this;
     const watched = this.watchedRuns.map(({ start, end }) => [start, end]);
     try {
-      const stored = { version: STORED_VERSION, edits, done, isSaved, comments, watched };
+      const stored = { version: STORED_VERSION, edits, done, isSaved, comments, watched, reviewers };
       localStorage.setItem(this.storageKey, JSON.stringify(stored));
       this.cannotStore = false;
     } catch {
       this.cannotStore = true;
     }
+  }
+
+  /** Note who works on this video, so that the next person at this browser does not get the credit. */
+  sign() {
+    const name = byId("reviewer").value.trim();
+    if (name && !this.reviewers.includes(name)) this.reviewers.push(name);
   }
 
   get hasModel() {
@@ -194,6 +202,7 @@ class Corrections {
   /** Take [sample, text] for each. */
   setComments(comments) {
     this.comments = comments.sort((a, b) => a[0] - b[0]);
+    this.sign();
     this.isSaved = false;
     this.store();
   }

@@ -76,7 +76,13 @@ class Notes {
       };
     };
     onEnter("new-class", (text) => this.addClass(text));
-    onEnter("comment", (text) => page.corrections.setComments([...page.corrections.comments, [page.sample, text]]));
+    const addComment = (text) => page.corrections.setComments([...page.corrections.comments, [page.sample, text]]);
+    onEnter("comment", addComment);
+    byId("comment").onblur = ({ target }) => {
+      if (target.value.trim()) addComment(target.value.trim());
+      target.value = "";
+      this.show();
+    };
     // The comment is about the moment at which the typing began.
     byId("comment").onfocus = () => page.player.pause();
     byId("reviewer").oninput = () => this.store();

@@ -253,9 +253,10 @@ class Page {
   save(places, name) {
     const all = places.map((place) => this.correctionsOf(place));
     const saved = all.filter((corrections) => all.length === 1 || corrections.hasModel || corrections.hasWork);
-    const hasNotes = this.notes.reviewer || saved.some((corrections) => corrections.comments.length);
+    for (const corrections of saved) if (corrections.hasWork && !corrections.reviewers.length) corrections.sign();
+    const hasNotes = saved.some((corrections) => corrections.reviewers.length || corrections.comments.length);
     const header = ["video", "start", "end", ...this.review.columns, "source", "score", ...(hasNotes ? ["reviewer", "comment"] : [])];
-    const lines = [header.join(","), ...saved.flatMap((corrections) => corrections.csvRows(hasNotes ? this.notes.reviewer : null))];
+    const lines = [header.join(","), ...saved.flatMap((corrections) => corrections.csvRows(hasNotes ? corrections.reviewers.join("; ") : null))];
     const link = document.createElement("a");
     // Without the byte-order mark, Excel takes UTF-8 for the local code page.
     link.href = URL.createObjectURL(new Blob(["\ufeff", lines.join("\n"), "\n"], { type: "text/csv" }));
@@ -371,9 +372,11 @@ class Page {
     const sources = new Set(runsOf(end - start, (sample) => lane.sourceAt(start + sample)).map((run) => run.value));
     const checked = ["corrected", "confirmed"].find((source) => sources.has(source));
     const [first] = sources;
-    const source = sources.size > 1 ? `Partly ${checked} by you` : SOURCE_TEXTS[first];
+    const { hasModel } = this.corrections;
+    const whole = first === "model" && !hasModel ? "Not labelled yet" : SOURCE_TEXTS[first];
+    const source = sources.size > 1 ? `Partly ${checked} by you` : whole;
     const id = exclusive ? ids[0] : key;
-    const score = ids.length === 1 && id !== NONE ? this.corrections.meanScore(id, start, end) : null;
+    const score = hasModel && ids.length === 1 && id !== NONE ? this.corrections.meanScore(id, start, end) : null;
     const scoreText = score === null ? "" : `; the model gives it ${Math.round(score)}%`;
     return [title, `${clockText(start, fps)} to ${clockText(end, fps)} (${Number(((end - start) / fps).toFixed(2))} s${isCut ? ", the part in view" : ""})\n${source}${scoreText}`];
   }
@@ -399,7 +402,11 @@ class Page {
       undo: () => this.retrace(-1),
       redo: () => this.retrace(1),
       save: () => this.save([this.place], `${this.corrections.video.id}-reviewed.csv`),
-      "save-all": () => this.save([...review.videos.keys()], "all-reviewed.csv"),
+      "save-all": () => {
+        // Another page's file must not take this one's place beside the recordings.
+        const [first, ...others] = review.videos.map((video) => video.id).sort();
+        this.save([...review.videos.keys()], `${[first, ...others.slice(-1)].join("-to-")}-reviewed.csv`);
+      },
       "zoom-in": () => timeline.zoom(0.5, this.time),
       "zoom-out": () => timeline.zoom(2, this.time),
       "zoom-all": () => timeline.show(0, Infinity),
