@@ -33,8 +33,8 @@ _OVERLAPPING = """
 # Small and frozen, so frames are encoded once and training works without a GPU.
 backbone = "facebook/dinov2-small"
 frozen_blocks = "all"
-# It learns from a few operations, in seconds. With a GPU and a few dozen, train the backbone too:
-# see docs/reference/model.md.
+# It learns from a few operations, with no epochs. With a GPU and a few dozen, train the backbone
+# too: see docs/reference/model.md.
 head = "prototypes"
 """
 _PHASES = """
