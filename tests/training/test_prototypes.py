@@ -17,6 +17,7 @@ from spirit.models.heads.prototypes import PrototypeHead, PrototypeOptions
 from spirit.models.recogniser import Recogniser
 from spirit.models.weights import load_model
 from spirit.tasks import task_named
+from spirit.tasks.tracks import Tracks
 from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives.closed_form import Examples, fit_regressions
 
@@ -31,7 +32,9 @@ def fitted(codes, flags, videos=3, clip_len=1, ontology=None):
     head = PrototypeHead(context, PrototypeOptions(prototypes=codes.shape[1], penalty=0.5))
     frames = torch.arange(len(codes))
     clips = (frames[:, None] - torch.arange(clip_len).flip(0)).clamp(min=0)
-    fit_regressions(head, Examples(codes, frames * videos // len(codes), clips, flags), task)
+    fit_regressions(
+        head, Examples(codes, frames * videos // len(codes), clips, flags), Tracks(task)
+    )
     return head
 
 
