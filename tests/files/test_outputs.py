@@ -148,7 +148,8 @@ main()
 
 
 def test_a_killed_predict_keeps_what_is_done_goes_on_and_clears_up(phase_run, monkeypatch):
-    videos = [write(f"{id}.mp4", 50) for id in "abcd"]
+    # Each is new to the cache, or no frames would be stored.
+    videos = [write(f"{id}.mp4", 50, first=1700 + k) for k, id in enumerate("abcd")]
     command = ["predict", str(phase_run), *map(str, videos), "--out", "p.json", "--overlay", "o"]
     (temporary := Path("tmp").absolute()).mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))

@@ -43,7 +43,7 @@ def test_the_page_has_the_predictions_and_the_labels_of_the_runs_own_videos(phas
     assert result.stdout == "review/index.html\n"
     assert "patient images" in result.stderr
     assert "is not the a05 that the run's dataset has" in result.stderr
-    labelled, other = videos_in()
+    labelled, other = sorted(videos_in(), key=lambda video: video["id"])
     best = Predictor(phase_run).predict(own).values.argmax(axis=1)
     assert (flags_of(labelled["predicted"], (len(best), 20)).argmax(axis=1) == best).all()
     (table,) = phase_data.glob("*.csv")
@@ -56,7 +56,7 @@ def test_the_page_has_the_predictions_and_the_labels_of_the_runs_own_videos(phas
     Path("mine.csv").write_text(f"video,start,end,phase\na05,1,2,{names[2]}\n")
     named = "--data", "mine.csv", "--format", "table"
     spirit("review", phase_run, namesake, "--out", "review", *named)
-    kept, video = videos_in()
+    kept, video = sorted(videos_in(), key=lambda video: video["id"])
     assert (kept, video["labels"]) == (labelled, [[1, 2, 2]])
     copies = {str(path.relative_to("review")) for path in Path("review").glob("*/*")}
     assert copies == {kept["copy"], video["copy"]}
