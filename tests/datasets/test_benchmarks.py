@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from command import sets, spirit
 from footage import index_of, write, write_folder
 from labelled import flags
 from spirit.config.settings import for_dataset
@@ -99,12 +100,7 @@ def test_multibypass_finds_an_uncut_videos_frame_by_raw_id(as_video, windows, fp
 
 @pytest.mark.parametrize("fps", [1, 8])
 @pytest.mark.parametrize("style", ["names", "ids"])
-def test_cholec80_meets_samples_by_time_and_a_longer_video_shifts_nothing(
-    style, fps, caplog, monkeypatch
-):
-    from spirit.errors import log
-
-    monkeypatch.setattr(log, "propagate", True)
+def test_cholec80_meets_samples_by_time_and_a_longer_video_shifts_nothing(style, fps):
     Path("videos").mkdir()
     write("videos/video01.mp4", 101)
     rows = [f"{n}\t{'Preparation' if n < 50 else 'ClippingCutting'}\n" for n in range(100)]
@@ -113,7 +109,8 @@ def test_cholec80_meets_samples_by_time_and_a_longer_video_shifts_nothing(
     video, shown = opened("cholec80", fps)
     assert shown == video.numbers.tolist() == [0, 25, 50, 75]
     assert video.ids("phase").tolist() == [0, 0, 2, 2]
-    assert "longer than its labels" in caplog.text
+    checked = spirit("data", "check", ".", "--format", "cholec80", *sets(f"data.fps={fps}"))
+    assert "longer than its labels" in checked.output
 
 
 def test_a_phase_file_may_be_quoted_and_its_first_row_is_never_taken_for_a_header():

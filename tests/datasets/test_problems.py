@@ -32,7 +32,7 @@ def test_2000_unknown_names(videos):
     (error,), _ = check(
         *(f"a,0,1,unknown {k}" for k in range(2000)), header="video,start,end,event"
     )
-    assert "'unknown 0'" in error and error.endswith("and 1,992 more")
+    assert "'unknown 0'" in error and "and 1,992 more. Mend" in error
 
 
 def test_101_missing_videos():

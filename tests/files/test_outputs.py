@@ -88,11 +88,12 @@ def test_every_command_that_writes_where_it_is_told_can_be_told_to_overwrite():
 
     flags = {c.name: {name for p in c.params for name in p.opts} for c in commands(main)}
     writing = {name for name in flags if flags[name] & {"--out", "--contact-sheet", "--report"}}
-    # These never replace a file that is not a run's or a store.
+    # These never replace a file that is not a run's or a store, or write only into a new folder.
     assert {name for name in writing if "--overwrite" not in flags[name]} == {
         "init",
         "train",
         "pack",
+        "share",
     }
 
 

@@ -26,9 +26,9 @@ def test_the_file_that_is_asked_about_is_the_one_that_runs(files):
 
 
 def test_the_runs_other_code_and_a_packages_real_place_are_named(monkeypatch):
-    for file in ("run/code/head.py", "run/code/reader.py", "run/code/lab.py", "site/lab.py"):
+    for file in ("run/code/head.py", "run/code/reader.py", "run/code/ward.py", "site/ward.py"):
         write_text(Path(file), "raise SystemExit")
     monkeypatch.syspath_prepend(Path("site").absolute())
-    write_text(Path("run/config.toml"), 'data.format = "reader.py:R"\ntrain.loss = "lab:Loss"')
+    write_text(Path("run/config.toml"), 'data.format = "reader.py:R"\ntrain.loss = "ward:Loss"')
     named = [Path(place.split()[-1]).relative_to(Path.cwd()) for place in question("head.py:H")]
-    assert list(map(str, named)) == ["run/code/head.py", "run/code/reader.py", "site/lab.py"]
+    assert list(map(str, named)) == ["run/code/head.py", "run/code/reader.py", "site/ward.py"]

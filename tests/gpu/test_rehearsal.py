@@ -77,8 +77,16 @@ MODELS = {
 }
 SEQUENCES = {name: phases(*DINOV3, f"sequence.model={name}") for name in SEQUENCE_MODELS.built_in}
 STEPS = {
-    **{name: ("supervised", config) for name, config in MODELS.items()},
-    **{f"{head} head, distilled": ("distillation", with_head(head)) for head in HEADS.built_in},
+    **{
+        name: ("supervised", config)
+        for name, config in MODELS.items()
+        if HEADS.find(config.model.head).takes_steps
+    },
+    **{
+        f"{head} head, distilled": ("distillation", with_head(head))
+        for head in HEADS.built_in
+        if HEADS.find(head).takes_steps
+    },
     **{
         f"{loss} loss": ("supervised", triplets(*DINOV3, "model.head=flat", f"train.loss={loss}"))
         for loss in LOSSES.built_in

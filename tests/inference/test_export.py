@@ -123,5 +123,5 @@ def test_what_cannot_be_exported_is_refused_at_once(monkeypatch):
     offline = shutil.move(untrained("phases", sequence="bigru"), "offline.safetensors")
     assert "whole video" in refused("export", offline, "--out", "model.onnx")
     assert "ends in .onnx" in refused("export", offline, "--out", offline)
-    monkeypatch.setattr("spirit.api.export.find_spec", lambda name: None)
-    assert "[onnx]" in refused("export", untrained("phases"), "--out", "model.onnx")
+    monkeypatch.setattr("spirit.runtime.versions.find_spec", lambda name: None)
+    assert "onnxruntime>=" in refused("export", untrained("phases"), "--out", "model.onnx")

@@ -34,7 +34,6 @@ class Echo(torch.nn.Module):
     """A model whose scores are the first pixels of its clip's frames."""
 
     sequence = None
-    task = SimpleNamespace(level="clip", activate=lambda output, level: output)
 
     def __init__(self, offsets, fps):
         super().__init__()
@@ -43,8 +42,11 @@ class Echo(torch.nn.Module):
     def encode(self, pixels):
         return pixels[:, 0, 0, :1].float()
 
-    def decide(self, tokens, index, with_feature):
-        return {"clip": tokens[index][..., 0]}
+    def decide_live(self, tokens, index):
+        return [tokens[index][..., 0]]
+
+    def scores(self, logits):
+        return logits
 
 
 def exported_clips(count, offsets, fps):

@@ -20,7 +20,7 @@ FRAMES, PATCHES, TOKEN_WIDTH, WIDTH, HEADS = 3, 4, 5, 8, 2
 
 def build(*settings):
     small = ["model.grid=2", f"model.width={WIDTH}", "model.pair_width=6", f"model.heads={HEADS}"]
-    _, _, options = head_of(load_single("allcenters", [*small, *settings]))
+    _, options = head_of(load_single("allcenters", [*small, *settings]))
     classes = {level: ONTOLOGY.names(level) for level in ("i", "v", "t", "iv", "it", "ivt")}
     context = HeadContext(classes, "ivt", ONTOLOGY, [(TOKEN_WIDTH, 2, 2)], FRAMES, text_width=7)
     torch.manual_seed(0)
@@ -221,5 +221,5 @@ def test_the_papers_head_has_the_parameters_that_its_layers_add_up_to():
     classes = published("multibypass")
     levels = task_named("triplets").levels(classes)
     context = HeadContext(levels, "ivt", classes.ontology, [(1024, 8, 8)], 8, text_width=2048)
-    head = SpiritHead(context, head_of(load_single("allcenters"))[2])
+    head = SpiritHead(context, head_of(load_single("allcenters"))[1])
     assert sum(parameter.numel() for parameter in head.parameters()) == expected

@@ -35,7 +35,7 @@ def test_examples_run(page, triplet_run, phase_run, triplet_data, monkeypatch):
     Path("demo-data").symlink_to(triplet_data)
     Path("recordings").mkdir()
     for k in (1, 2, 3):
-        shutil.copy(write(f"case{k}.mp4", 5, fps=1), "recordings")
+        shutil.copy(write(f"case{k}.mp4", 5, fps=1, first=100 * k), "recordings")
     for table in blocks(page, "csv"):
         Path("recordings/labels.csv").write_text(table)
     for line in "".join(blocks(page, "sh")).splitlines():

@@ -190,7 +190,7 @@ def test_the_curriculum_draws_hard_pairs_by_each_epochs_level(triplet_data, epoc
     label_sets = [
         {tuple(ontology.triplets[k][place] for place in places) for k in np.flatnonzero(flags)}
         for video in open_corpus(config).videos("train")
-        for flags in video.triplets
+        for flags in video.flags("triplet", len(ontology.triplets))
     ]
     # Demo frames are too alike to rank without ties.
     bank.normal_()

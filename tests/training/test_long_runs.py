@@ -190,7 +190,7 @@ def test_two_processes_make_the_updates_and_results_of_one(task, request):
     torch.testing.assert_close(one, two, atol=1e-5, rtol=0)
     assert together["protocol"] == alone["protocol"]
     key = "ap" if task == "triplets" else "clip_classifier"
-    assert together[key] == pytest.approx(alone[key], abs=1e-3)
+    torch.testing.assert_close(together[key], alone[key], atol=1e-3, rtol=0)
 
 
 def test_tensorboard_gets_the_logged_values(triplets):

@@ -153,7 +153,7 @@ def test_soft_labels_are_the_mean_of_teachers_with_other_clips(triplets, triplet
         stream = Stream(f"run/{name}.safetensors")
         frames = open_frames(triplet_data / "videos" / f"{video.id}.mp4", size=stream.size)
         scores.append([stream.push(frames.read([s])[0], s) for s in video.seconds])
-    expected = 0.75 * np.mean(scores, axis=0) + 0.25 * video.triplets
+    expected = 0.75 * np.mean(scores, axis=0) + 0.25 * video.flags("triplet", len(scores[0][0]))
     np.testing.assert_allclose(given["targets"][0]["ivt"], expected, atol=1e-5)
 
 

@@ -95,8 +95,8 @@ def test_stage_2_from_a_given_teacher_equals_both_stages_in_one(triplets, triple
 
 
 def test_a_run_starts_another_on_new_classes(triplet_run, tmp_path):
-    for name in "abc":
-        write_folder(tmp_path / "own" / name, range(10))
+    for k, name in enumerate("abc"):
+        write_folder(tmp_path / "own" / name, range(10), first=100 * k)
     rows = [f"{name},0,5,hook,burn,liver\n{name},4,10,stapler,fire,bowel\n" for name in "abc"]
     Path("own/labels.csv").write_text("video,start,end,instrument,verb,target\n" + "".join(rows))
     Path("own.toml").write_text(
@@ -174,6 +174,5 @@ def test_the_real_sample_runs_from_end_to_end(real_data, config):
     small += sets("sequence.epochs=1" if "phases" in config else "model.phase_head=true")
     trained = results("train", config, *sets(f"data.root={real_data / 'cholect50-sample'}"), *small)
     assert trained["protocol"]["frames"] == 160
-    assert results("eval")["by_video"]["VID73"] == pytest.approx(
-        trained["by_video"]["VID73"], abs=1e-6
-    )
+    again = results("eval")["by_video"]["VID73"]
+    torch.testing.assert_close(again, trained["by_video"]["VID73"], atol=1e-6, rtol=0)

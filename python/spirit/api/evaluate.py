@@ -15,7 +15,6 @@ from spirit.config.schema import CLIP_KEYS, Config, Data
 from spirit.config.settings import (
     Overrides,
     Settings,
-    flatten,
     overlay,
     parse_overrides,
     settings_of,
@@ -210,7 +209,8 @@ def _listing_bad_videos(corpus: Corpus, part: str, kind: type[Exception]) -> Ite
 
 def _config(card: Card, run: Run, given: Settings, trust: Trust) -> Config:
     clip = {f"data.{key}": getattr(card, key) for key in CLIP_KEYS}
-    stored = settings_of(run.config) if run.exists else flatten({"task": card.task})
+    # Only the card says where the code of a user's task lies now.
+    stored = (settings_of(run.config) if run.exists else {}) | {"task": card.task}
     # The machine may be another, the stored split lacks its dropped videos already, and other
     # data is not the demo's.
     stale: tuple[str, ...] = ("runtime.", "data.drop")
