@@ -8,10 +8,9 @@ from spirit.reports.differences import compare, paired_test, standard_error
 
 
 def scored(values, first=0):
-    return {
-        "protocol": {"task": "triplets", "frames": 10 * len(values)},
-        "by_video": {str(k): {"ivt": value} for k, value in enumerate(values, first)},
-    }
+    by_video = {str(k): {"ivt": value} for k, value in enumerate(values, first)}
+    protocol = {"task": "triplets", "split": "listed", "frames": 10 * len(values)}
+    return {"protocol": protocol | {"videos": list(by_video)}, "by_video": by_video}
 
 
 def test_one_seed_gets_an_exact_permutation_test_and_students_interval():
