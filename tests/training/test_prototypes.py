@@ -19,6 +19,7 @@ from spirit.models.weights import load_model
 from spirit.tasks import task_named
 from spirit.tasks.tracks import Tracks
 from spirit.training.feature_cache import FeatureCache
+from spirit.training.objectives import closed_form
 from spirit.training.objectives.closed_form import Examples, fit_regressions
 
 SMALL = sets(*BACKBONE[:3], "data.size=[32,32]", "model.head_options.prototypes=64")
@@ -127,3 +128,21 @@ def test_it_is_fitted_without_room_for_tokens_and_on_a_trained_backbone(tools, m
     for key, value in backbone.backbone.state_dict().items():
         assert torch.equal(value, head.backbone.state_dict()[key])
     assert "closed form" in refused("train", "spirit.toml", *SMALL, *sets("distill.enabled=true"))
+
+
+def test_a_small_tool_that_is_seldom_in_view_gets_a_prototype(monkeypatch):
+    monkeypatch.setattr(closed_form, "SAMPLED_FRAMES", 12)
+    rng = np.random.default_rng(0)
+    Path("data").mkdir()
+    for video in "abc":
+        frames = rng.normal((150, 50, 50), 20, (300, 32, 32, 3)).astype(np.uint8)
+        frames[100:103, 8:16, 8:16] = COLOURS["bipolar"]
+        write(f"data/{video}.mp4", frames=list(frames), fps=1)
+    rows = [f"{video},100,103,scissors" for video in "abc"]
+    Path("data/tools.csv").write_text("\n".join(["video,start,end,event", *rows]))
+    spirit("init", "data")
+    spirit("train", "spirit.toml", *SMALL, *sets("model.head_options.prototypes=8"), "--out", "run")
+    model = load_model(Path("run/weights.safetensors")).eval()
+    with torch.no_grad():
+        cosines = model.head.codebook(model.encode(torch.from_numpy(frames[[50, 101]])))
+    assert (cosines[1] - cosines[0]).max() > 0.5

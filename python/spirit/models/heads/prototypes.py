@@ -5,6 +5,7 @@ It has no gradient steps. training/objectives/closed_form.py fits it.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Annotated
 
@@ -20,6 +21,8 @@ from spirit.models.layers import in_clips
 
 # Whitening stops at directions whose variance is this share of the mean, which are mostly noise.
 NOISE_FLOOR = 0.1
+# Most patches are tissue. Instruments, and what they touch, are among this share of a frame's.
+UNUSUAL_SHARE = 1 / 8
 KMEANS_ROUNDS = 4
 # A regression's answer counts as a half at MIDPOINT, and turns from no to yes over about WIDTH.
 MIDPOINT, WIDTH = 0.2, 0.05
@@ -47,14 +50,26 @@ class Codebook(nn.Module):
         """[U, N, D] -> [U, K] cosines."""
         return (self._directions(patches) @ self.prototypes.T).amax(dim=1)
 
-    def _directions(self, patches: Tensor) -> Tensor:
-        return normalize((patches - self.mean) @ self.whitening, dim=-1)
+    def _whitened(self, patches: Tensor) -> Tensor:
+        return (patches - self.mean) @ self.whitening
 
-    def fit(self, patches: Tensor) -> None:
-        """Whiten patches [M, D], which come in random order, and cluster them by k-means."""
+    def _directions(self, patches: Tensor) -> Tensor:
+        return normalize(self._whitened(patches), dim=-1)
+
+    def fit_whitening(self, patches: Tensor) -> None:
+        """Learn what is usual from patches [M, D]."""
         self.mean.copy_(patches.mean(dim=0))
         variances, axes = torch.linalg.eigh(torch.cov(patches.T, correction=0).double())
         self.whitening.copy_(axes / (variances + NOISE_FLOOR * variances.mean() + 1e-12).sqrt())
+
+    def unusual(self, patches: Tensor) -> Tensor:
+        """[U, N, D] -> [M, D]: each frame's patches that are furthest from the mean."""
+        count = math.ceil(UNUSUAL_SHARE * patches.shape[1])
+        furthest = self._whitened(patches).norm(dim=-1).topk(count).indices
+        return patches.take_along_dim(furthest[..., None], dim=1).flatten(0, 1)
+
+    def fit_prototypes(self, patches: Tensor) -> None:
+        """Cluster patches [M, D], which come in random order, by k-means."""
         directions, count = self._directions(patches), len(self.prototypes)
         centres = directions[torch.arange(count) % len(directions)]
         for _ in range(KMEANS_ROUNDS):

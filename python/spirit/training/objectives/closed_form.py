@@ -16,18 +16,23 @@ from spirit.datasets.clock import Integers, samples_at
 from spirit.datasets.records import Classes
 from spirit.datasets.sampling import Recording
 from spirit.errors import InputError
+from spirit.evaluation.metrics import Floats
 from spirit.loader import ClipLoader
 from spirit.losses.cross_entropy import positive_weights
 from spirit.models.create import head_of
 from spirit.models.heads.base import Outputs
-from spirit.models.heads.prototypes import PrototypeHead
+from spirit.models.heads.prototypes import Codebook, PrototypeHead
 from spirit.runtime.progress import progress
 from spirit.tasks.tracks import Tracks, is_labelled
 from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives.base import Objective, StageContext
 
-# The prototypes are found among a sample of the patches.
+# Each recording, and the file of its tokens if the cache had room.
+Videos = Sequence[tuple[Recording, Path | None]]
+
 SAMPLED_FRAMES, PATCHES_PER_FRAME = 480, 64
+# Beside the frames that are drawn for their classes, how many are drawn from anywhere.
+EVEN_WEIGHT = 0.25
 MAX_FOLDS = 5
 # What a frame may count, as a share of the one after it.
 DECAYS = (0, 0.2, 0.4, 0.6, 0.8)
@@ -77,7 +82,7 @@ class ClosedForm(Objective):
         assert isinstance(head, PrototypeHead)
         files = FeatureCache(self.model, self.machine).tokens_if_affordable(recordings)
         videos = list(zip(recordings, files, strict=True))
-        head.codebook.fit(self._sample_patches(videos))
+        self._fit_codebook(head.codebook, videos)
         codes = []
         with progress("Matching", sum(len(r.frames) for r in recordings)) as advance:
             for recording, file in videos:
@@ -86,17 +91,34 @@ class ClosedForm(Objective):
                     advance(len(tokens))
         fit_regressions(head, self._examples(recordings, torch.cat(codes)), self.model.tracks)
 
-    def _sample_patches(self, videos: Sequence[tuple[Recording, Path | None]]) -> Tensor:
-        """Return patches [M, D] in random order, about as many from each video."""
-        generator, sample = torch.Generator().manual_seed(self.train.seed), []
-        for recording, file in videos:
-            spread = np.linspace(0, len(recording.frames) - 1, -(-SAMPLED_FRAMES // len(videos)))
-            for tokens in self._tokens(recording, file, np.unique(spread.astype(np.int64))):
-                patches = tokens.flatten(0, 1)
-                order = torch.randperm(len(patches), generator=generator)
-                sample.append(patches[order[: PATCHES_PER_FRAME * len(tokens)]])
-        patches = torch.cat(sample)
-        return patches[torch.randperm(len(patches), generator=generator)]
+    def _fit_codebook(self, codebook: Codebook, videos: Videos) -> None:
+        """Whiten by all videos alike. Find prototypes where classes show, above all rare ones."""
+        rng, recordings = np.random.default_rng(self.train.seed), [r for r, _ in videos]
+        even = np.concatenate([np.full(len(r.frames), 1 / len(r.frames)) for r in recordings])
+        even /= even.sum()
+        usual = []
+        for tokens in self._sample_frames(videos, even, rng):
+            patches = tokens.flatten(0, 1)
+            usual.append(patches[rng.permutation(len(patches))[: PATCHES_PER_FRAME * len(tokens)]])
+        codebook.fit_whitening(torch.cat(usual))
+
+        by_class = rarity(recordings, self.model.tracks, self.model.card.classes)
+        chances = by_class + EVEN_WEIGHT * max(by_class.sum(), 1) * even
+        sample = self._sample_frames(videos, chances / chances.sum(), rng)
+        unusual = torch.cat([codebook.unusual(tokens) for tokens in sample])
+        codebook.fit_prototypes(unusual[rng.permutation(len(unusual))])
+
+    def _sample_frames(
+        self, videos: Videos, chances: Floats, rng: np.random.Generator
+    ) -> Iterator[Tensor]:
+        """Yield the tokens of some frames. `chances` covers all frames, video after video."""
+        drawn = np.zeros(len(chances), bool)
+        count = min(SAMPLED_FRAMES, len(chances))
+        drawn[rng.choice(len(chances), count, replace=False, p=chances)] = True
+        ends = np.cumsum([len(recording.frames) for recording, _ in videos])
+        for (recording, file), own in zip(videos, np.split(drawn, ends[:-1]), strict=True):
+            if own.any():
+                yield from self._tokens(recording, file, np.flatnonzero(own))
 
     def _tokens(
         self, recording: Recording, file: Path | None, positions: Integers
@@ -133,6 +155,18 @@ class ClosedForm(Objective):
             flags[level] = torch.tensor(marked, dtype=codes.dtype).to(place)
         video = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts)).to(place)
         return Examples(codes, video, torch.tensor(np.concatenate(clips), device=place), flags)
+
+
+def rarity(recordings: Sequence[Recording], tracks: Tracks, classes: Classes) -> Floats:
+    """Weigh all frames, video after video: each class shares a weight of 1 among its own."""
+    weights = [np.zeros(len(recording.frames)) for recording in recordings]
+    for task in tracks.tasks:
+        videos = [task.labelled(recording.video) for recording in recordings]
+        shares = 1 / task.counts(videos, classes).clip(min=1)
+        for own, recording, video in zip(weights, recordings, videos, strict=True):
+            flags = task.flags(video, classes, task.level)
+            own[recording.positions(video.seconds)] += flags @ shares
+    return np.concatenate(weights)
 
 
 def fit_regressions(head: PrototypeHead, examples: Examples, tracks: Tracks) -> None:
