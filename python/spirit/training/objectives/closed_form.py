@@ -171,28 +171,33 @@ def rarity(recordings: Sequence[Recording], tracks: Tracks, classes: Classes) ->
 
 def fit_regressions(head: PrototypeHead, examples: Examples, tracks: Tracks) -> None:
     """Fit on all videos. Videos that are held out in turn choose the decay and the calibration."""
-    clips, flags, task = examples.clips, examples.flags, tracks.first
-    is_scored = ~flags[task.level][:, 0].isnan()
+    clips, flags = examples.clips, examples.flags
     if (count := int(examples.video.max()) + 1) > 1:
         fold = examples.video % min(count, MAX_FOLDS)
     else:
         fold = 2 * torch.arange(len(examples.video), device=clips.device) // len(examples.video)
     answers = _ridge(head, examples, fold)
 
-    def evidence_under(decay: float) -> Outputs:
+    def answers_under(decay: float) -> Outputs:
         weights = decay ** torch.arange(len(head.frame_weights)).flip(0)
         head.frame_weights.copy_(weights / weights.sum())
-        return head.evidence({key: head.over_clips(rows, clips) for key, rows in answers.items()})
+        return {level: head.over_clips(rows, clips) for level, rows in answers.items()}
+
+    def score_of(level: str, scores: Tensor) -> float:
+        known = ~flags[level][:, 0].isnan()
+        truth, values = flags[level][known].cpu().numpy() > 0, scores[known].cpu().numpy()
+        truth = truth.argmax(axis=1) if level in tracks.exclusive else truth
+        clip_fold = fold[clips[known, -1]].cpu().numpy()
+        held_out = [(truth[clip_fold == k], values[clip_fold == k]) for k in np.unique(clip_fold)]
+        return np.nan_to_num(tracks.first.validation_score(held_out))
 
     def score(decay: float) -> float:
-        truth = flags[task.level][is_scored].cpu().numpy() > 0
-        clip_fold = fold[clips[is_scored, -1]].cpu().numpy()
-        truth = truth.argmax(axis=1) if task.is_exclusive else truth
-        scores = evidence_under(decay)[task.level][is_scored].cpu().numpy()
-        held_out = [(truth[clip_fold == k], scores[clip_fold == k]) for k in np.unique(clip_fold)]
-        return np.nan_to_num(task.validation_score(held_out))
+        """Triplets' parts count too: the rare triplets alone would choose by chance."""
+        smoothed = answers_under(decay)
+        own = [level for level in smoothed if tracks.task_at(level) is tracks.first]
+        return sum(score_of(level, smoothed[level]) for level in own)
 
-    evidence = evidence_under(max(DECAYS, key=score))
+    evidence = head.evidence(answers_under(max(DECAYS, key=score)))
     for level, rows in flags.items():
         if (known := ~rows[:, 0].isnan()).any():
             calibration = _calibrate(evidence[level][known], rows[known], level in tracks.exclusive)
