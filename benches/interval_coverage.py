@@ -16,12 +16,12 @@ from unittest import mock
 
 import numpy as np
 from scipy.signal import lfilter
-from spirit.datasets.records import Video
+from spirit.data.records import Video
 from spirit.evaluation import intervals
 from spirit.evaluation.metrics import average_precision, mean, overall
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.tables import Table
-from spirit.tasks.phases.metrics import video_scores
+from spirit.evaluation.tasks.phases.metrics import video_scores
 
 SIZES = (3, 5, 9, 20, 40)
 # Each gives another population and another model.

@@ -244,7 +244,7 @@ def short_ours(path: Path, threads: int) -> float:
 def training_ours(path: Path, threads: int) -> float:
     """What `spirit train` does with a folder: hash it, pack it, and run its epochs."""
     from spirit.config.settings import for_dataset
-    from spirit.datasets.recordings import open_dataset, open_recordings
+    from spirit.data.recordings import open_dataset, open_recordings
     from spirit.loader import ClipLoader
 
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:

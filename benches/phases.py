@@ -16,14 +16,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from spirit.datasets.recordings import open_dataset
+from spirit.data.course import Course, stretches_of
+from spirit.data.recordings import open_dataset
+from spirit.evaluation.predictions.scores import best_classes
 from spirit.inference import Predictor
 from spirit.inference.offline import clip_outputs, live_scores, sequence_scores
 from spirit.inference.skimming import looked_closely, step_for
 from spirit.loader import open_frames
-from spirit.predictions.course import Course, stretches_of
-from spirit.predictions.scores import best_classes
-from spirit.runs.folder import Run
+from spirit.storage.runs.folder import Run
 
 SPEED_UP, CLIPPING, EXACT_SECONDS = 4, 2, 60
 

@@ -12,9 +12,9 @@ from collections.abc import Callable
 import torch
 from spirit.config.schema import Config
 from spirit.config.stages import stage_config
-from spirit.datasets.classes import published
-from spirit.experiment.variants import load_single
+from spirit.data.classes import published
 from spirit.models.create import random_model
+from spirit.training.experiment.variants import load_single
 from torch.utils.flop_counter import FlopCounterMode
 
 

@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 from pathlib import Path
@@ -5,7 +6,8 @@ from pathlib import Path
 import pytest
 from command import TINY, TINY_PHASES, sets, spirit
 from hypothesis import settings
-from spirit.runtime import nvidia
+from spirit.errors import log
+from spirit.training.runtime import nvidia
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -51,10 +53,19 @@ def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def notices(monkeypatch):
+    """The notices that are logged during a test."""
+    handler, said = logging.Handler(logging.WARNING), []
+    handler.emit = lambda record: said.append(record.getMessage())
+    monkeypatch.setattr(log, "handlers", [handler])
+    return said
+
+
 @pytest.fixture(scope="session")
 def triplet_data(tmp_path_factory):
     """Six videos of about 20 s in the MultiBypass layout: C1V1 to C2V3."""
-    from spirit.demo.datasets import write_triplets
+    from spirit.tools.demo.datasets import write_triplets
 
     write_triplets(root := tmp_path_factory.mktemp("triplets"), videos=6, episodes=2)
     return root
@@ -63,7 +74,7 @@ def triplet_data(tmp_path_factory):
 @pytest.fixture(scope="session")
 def phase_data(tmp_path_factory):
     """Five videos of about 110 s in the table format: a01 to a05."""
-    from spirit.demo.datasets import write_phases
+    from spirit.tools.demo.datasets import write_phases
 
     write_phases(root := tmp_path_factory.mktemp("phases"), shifted=False, videos=5)
     return root

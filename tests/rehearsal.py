@@ -12,23 +12,23 @@ from unittest import mock
 import numpy as np
 import torch
 from footage import write_folder
-from spirit.bench.trials import OneVideo
+from spirit.config.plugins.trust import NO_CODE
 from spirit.config.schema import Stage
-from spirit.datasets.classes import published
-from spirit.datasets.records import Video
-from spirit.datasets.sampling import Recording
-from spirit.experiment.variants import load_single
+from spirit.data.classes import published
+from spirit.data.records import Video
+from spirit.data.sampling import Recording
 from spirit.loader import open_frames
 from spirit.models.create import random_model
-from spirit.plugins.trust import NO_CODE
-from spirit.runtime.devices import Device
-from spirit.runtime.machine import Machine
-from spirit.runtime.processes import ALONE, Processes
+from spirit.tools.bench.trials import OneVideo
 from spirit.training import replicas
+from spirit.training.experiment.variants import load_single
 from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives import self_training, sequence, soft_labels
 from spirit.training.objectives.base import StageContext, objective_of
 from spirit.training.optimiser import Updater
+from spirit.training.runtime.devices import Device
+from spirit.training.runtime.machine import Machine
+from spirit.training.runtime.processes import ALONE, Processes
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves

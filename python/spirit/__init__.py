@@ -13,14 +13,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from spirit.api.compare import compare, table
-    from spirit.api.evaluate import evaluate
-    from spirit.api.features import Features, features
-    from spirit.api.predict import predict
-    from spirit.api.score import score
-    from spirit.api.train import train
     from spirit.errors import InputError
-    from spirit.runs.trained import TrainedRun
+    from spirit.evaluation.compare import compare, table
+    from spirit.evaluation.score import score
+    from spirit.inference.features import Features, features
+    from spirit.inference.predict import predict
+    from spirit.storage.runs.trained import TrainedRun
+    from spirit.training.evaluate import evaluate
+    from spirit.training.train import train
 
 __all__ = [
     "Features",
@@ -37,15 +37,15 @@ __all__ = [
 
 # Imported on first use, so that `import spirit` is quick.
 _MODULES = {
-    "train": "spirit.api.train",
-    "evaluate": "spirit.api.evaluate",
-    "score": "spirit.api.score",
-    "predict": "spirit.api.predict",
-    "compare": "spirit.api.compare",
-    "table": "spirit.api.compare",
-    "features": "spirit.api.features",
-    "Features": "spirit.api.features",
-    "TrainedRun": "spirit.runs.trained",
+    "train": "spirit.training.train",
+    "evaluate": "spirit.training.evaluate",
+    "score": "spirit.evaluation.score",
+    "predict": "spirit.inference.predict",
+    "compare": "spirit.evaluation.compare",
+    "table": "spirit.evaluation.compare",
+    "features": "spirit.inference.features",
+    "Features": "spirit.inference.features",
+    "TrainedRun": "spirit.storage.runs.trained",
     "InputError": "spirit.errors",
 }
 

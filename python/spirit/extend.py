@@ -11,22 +11,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from spirit.config.options import Options as Options
-    from spirit.datasets.readers.base import Reader as Reader
-    from spirit.datasets.records import Classes as Classes
-    from spirit.datasets.records import Clock as Clock
-    from spirit.datasets.records import Dataset as Dataset
-    from spirit.datasets.records import Fold as Fold
-    from spirit.datasets.records import Video as Video
-    from spirit.datasets.tracks import Track as Track
+    from spirit.data.readers.base import Reader as Reader
+    from spirit.data.records import Classes as Classes
+    from spirit.data.records import Clock as Clock
+    from spirit.data.records import Dataset as Dataset
+    from spirit.data.records import Fold as Fold
+    from spirit.data.records import Video as Video
+    from spirit.data.tracks import Track as Track
     from spirit.errors import InputError as InputError
-    from spirit.losses.base import Loss as Loss
-    from spirit.losses.base import LossContext as LossContext
+    from spirit.evaluation.tasks.base import Task as Task
     from spirit.models.backbones.custom import ImageEncoder as ImageEncoder
     from spirit.models.heads.base import Head as Head
     from spirit.models.heads.base import HeadContext as HeadContext
     from spirit.models.layers import in_clips as in_clips
+    from spirit.models.losses.base import Loss as Loss
+    from spirit.models.losses.base import LossContext as LossContext
     from spirit.models.sequence.base import SequenceModel as SequenceModel
-    from spirit.tasks.base import Task as Task
     from spirit.training.objectives.base import Objective as Objective
     from spirit.training.objectives.base import StageContext as StageContext
     from spirit.training.objectives.supervised import Supervised as Supervised
@@ -35,20 +35,20 @@ if TYPE_CHECKING:
 _MODULES = {
     "Options": "spirit.config.options",
     "InputError": "spirit.errors",
-    "Reader": "spirit.datasets.readers.base",
-    "Classes": "spirit.datasets.records",
-    "Clock": "spirit.datasets.records",
-    "Dataset": "spirit.datasets.records",
-    "Fold": "spirit.datasets.records",
-    "Video": "spirit.datasets.records",
-    "Loss": "spirit.losses.base",
-    "LossContext": "spirit.losses.base",
+    "Reader": "spirit.data.readers.base",
+    "Classes": "spirit.data.records",
+    "Clock": "spirit.data.records",
+    "Dataset": "spirit.data.records",
+    "Fold": "spirit.data.records",
+    "Video": "spirit.data.records",
+    "Loss": "spirit.models.losses.base",
+    "LossContext": "spirit.models.losses.base",
     "ImageEncoder": "spirit.models.backbones.custom",
     "Head": "spirit.models.heads.base",
     "HeadContext": "spirit.models.heads.base",
     "in_clips": "spirit.models.layers",
     "SequenceModel": "spirit.models.sequence.base",
-    "Task": "spirit.tasks.base",
+    "Task": "spirit.evaluation.tasks.base",
     "Objective": "spirit.training.objectives.base",
     "StageContext": "spirit.training.objectives.base",
     "Supervised": "spirit.training.objectives.supervised",

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from command import sets, spirit
 from spirit.config.settings import for_dataset
-from spirit.datasets.classes import published
-from spirit.datasets.records import Classes, Video
+from spirit.data.classes import published
+from spirit.data.records import Classes, Video
 from spirit.evaluation.pairs import Pair
+from spirit.evaluation.reports.cautions import cautions
+from spirit.evaluation.reports.report import write_report
+from spirit.evaluation.reports.results import Origin, evaluate, selecting_videos
+from spirit.evaluation.reports.summaries import as_text
 from spirit.evaluation.rules import Rules
-from spirit.reports.cautions import cautions
-from spirit.reports.report import write_report
-from spirit.reports.results import Origin, evaluate, selecting_videos
-from spirit.reports.summaries import as_text
-from spirit.tasks import task_named
+from spirit.evaluation.tasks import task_named
 
 TRUTH = np.repeat([0, 1, 2], [2, 6, 2])
 ORIGIN = Origin("test", False, "online")

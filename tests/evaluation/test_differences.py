@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 from spirit.errors import InputError
-from spirit.reports.differences import compare, paired_test, standard_error
+from spirit.evaluation.reports.differences import compare, paired_test, standard_error
 
 
 def scored(values, first=0):

@@ -9,8 +9,8 @@ from matplotlib import font_manager
 from PIL import Image
 from spirit.evaluation import figures, fonts
 from spirit.evaluation.tables import Table
-from spirit.inference.overlay import Lettering
-from spirit.tasks.phases.figures import phase_legend
+from spirit.evaluation.tasks.phases.figures import phase_legend
+from spirit.study.overlay import Lettering
 
 NAMES = ["胆囊切除", "はくりカット", "Préparation"]
 

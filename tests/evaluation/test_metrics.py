@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from labelled import flags
 from sklearn import metrics as sklearn
-from spirit.datasets.classes import published
-from spirit.datasets.records import Clock, Video
+from spirit.data.classes import published
+from spirit.data.records import Clock, Video
 from spirit.evaluation.pairs import Pair
-from spirit.tasks.phases.metrics import edit_score, phase_results, segment_f1
-from spirit.tasks.triplets.metrics import triplet_results
+from spirit.evaluation.tasks.phases.metrics import edit_score, phase_results, segment_f1
+from spirit.evaluation.tasks.triplets.metrics import triplet_results
 
 ONTOLOGY = published("cholect50").ontology
 seeds = st.integers(0, 2**32)

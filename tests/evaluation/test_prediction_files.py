@@ -8,11 +8,11 @@ import pytest
 from command import refused, results, sets, spirit
 from hypothesis import given
 from hypothesis import strategies as st
-from spirit.datasets.classes import name_key, tidy
-from spirit.datasets.readers.phase_file import read_phase_file
+from spirit.data.classes import name_key, tidy
+from spirit.data.readers.phase_file import read_phase_file
 from spirit.errors import InputError
-from spirit.predictions.phases import read_phases, write_phases
-from spirit.predictions.scores import Scores
+from spirit.evaluation.predictions.phases import read_phases, write_phases
+from spirit.evaluation.predictions.scores import Scores
 
 NAMES = ("port placement", "cut, then seal", "close")
 ROWS = [(0, 0), (25, 0), (50, 1), (75, 2)]

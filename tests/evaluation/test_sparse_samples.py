@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 from command import refused, spirit
 from footage import write, write_folder
-from spirit.datasets.readers import read_labels
-from spirit.datasets.records import Video
-from spirit.datasets.tracks import Track
+from spirit.data.readers import read_labels
+from spirit.data.records import Video
+from spirit.data.tracks import Track
 from spirit.evaluation.pairs import Pair
+from spirit.evaluation.predictions.spreadsheets import segments, write_segments
+from spirit.evaluation.reports.summaries import timeline
+from spirit.evaluation.tasks.phases.figures import phase_ribbons
 from spirit.inference import InputError, Predictor, Scores
 from spirit.models.weights import load_model, save_model
-from spirit.predictions.spreadsheets import segments, write_segments
-from spirit.reports.summaries import timeline
-from spirit.tasks.phases.figures import phase_ribbons
 
 
 def scores(seconds, phases):

@@ -10,9 +10,9 @@ from command import REPOSITORY, python, refused, spirit
 from footage import picture, write
 from onnx import TensorProto, helper
 from spirit import _native
-from spirit.export.frames import take_whole_frames
+from spirit.config.plugins.registries import SEQUENCE_MODELS
 from spirit.inference import Stream
-from spirit.plugins.registries import SEQUENCE_MODELS
+from spirit.inference.export.frames import take_whole_frames
 from untrained import untrained
 
 CAUSAL = [name for name in SEQUENCE_MODELS.built_in if SEQUENCE_MODELS.find(name).causal]
@@ -123,5 +123,5 @@ def test_what_cannot_be_exported_is_refused_at_once(monkeypatch):
     offline = shutil.move(untrained("phases", sequence="bigru"), "offline.safetensors")
     assert "whole video" in refused("export", offline, "--out", "model.onnx")
     assert "ends in .onnx" in refused("export", offline, "--out", offline)
-    monkeypatch.setattr("spirit.runtime.versions.find_spec", lambda name: None)
+    monkeypatch.setattr("spirit.storage.versions.find_spec", lambda name: None)
     assert "onnxruntime>=" in refused("export", untrained("phases"), "--out", "model.onnx")

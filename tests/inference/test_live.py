@@ -16,9 +16,9 @@ from footage import picture, write
 from hypothesis import given
 from hypothesis import strategies as st
 from spirit.inference import InputError, Stream
-from spirit.live.feed import Feed
-from spirit.live.source import LiveSource
-from spirit.live.timing import SampleClock
+from spirit.inference.live.feed import Feed
+from spirit.inference.live.source import LiveSource
+from spirit.inference.live.timing import SampleClock
 from spirit.loader import open_frames
 from untrained import untrained
 

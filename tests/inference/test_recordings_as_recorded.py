@@ -10,12 +10,12 @@ import pytest
 from command import refused, sets, spirit
 from footage import picture, write
 from PIL import Image
-from spirit.cache.notes import fingerprint
 from spirit.errors import InputError
 from spirit.inference import Predictor, Stream
 from spirit.inference.cropping import Cropper
 from spirit.loader import open_frames
 from spirit.models.card import read_card
+from spirit.storage.cache.notes import fingerprint
 
 LOSSLESS = ("libx264", {"qp": "0", "g": "4"})
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import torch
 from command import BACKBONE, HEAD
-from spirit.datasets.classes import from_lists
-from spirit.experiment.variants import load_single
+from spirit.data.classes import from_lists
 from spirit.models.create import random_model
 from spirit.models.weights import save_model
+from spirit.training.experiment.variants import load_single
 
 LISTS = {
     "phases": ["access", "cut", "胆囊"],

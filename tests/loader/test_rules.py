@@ -10,11 +10,11 @@ from footage import picture, steady_samples, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import TensorProto, helper
-from spirit.datasets.records import Clock
-from spirit.export.frames import take_whole_frames
-from spirit.export.step import Step
+from spirit.data.records import Clock
 from spirit.inference.cropping import Cropper
-from spirit.live.timing import SampleClock
+from spirit.inference.export.frames import take_whole_frames
+from spirit.inference.export.step import Step
+from spirit.inference.live.timing import SampleClock
 from spirit.loader import ClipLoader, open_frames
 from spirit.loader._clips import clip_positions
 

@@ -9,16 +9,16 @@ import numpy as np
 import pytest
 import torch
 from command import SMALL_RDV, refused, results, sets
-from spirit.bench.counts import model_without_values
 from spirit.config.schema import Model
-from spirit.datasets.classes import published
+from spirit.data.classes import published
 from spirit.errors import InputError
-from spirit.experiment.variants import load_single
 from spirit.models.backbones import create_backbone, surgical
 from spirit.models.create import random_model
 from spirit.models.heads.rendezvous.components import GuidedAttention, TemporalAttention
 from spirit.models.heads.rendezvous.decoder import mix_heads
 from spirit.models.weights import load_model, save_model
+from spirit.tools.bench.counts import model_without_values
+from spirit.training.experiment.variants import load_single
 from torch import nn
 from torchvision.models.convnext import CNBlockConfig, ConvNeXt
 

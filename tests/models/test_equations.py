@@ -5,13 +5,13 @@ import math
 import numpy as np
 import pytest
 import torch
-from spirit.datasets.classes import published
-from spirit.experiment.variants import load_single
+from spirit.data.classes import published
+from spirit.evaluation.tasks import task_named
 from spirit.loader import Ontology
 from spirit.models.create import head_of
 from spirit.models.heads.base import HeadContext
 from spirit.models.heads.spirit.head import SpiritHead
-from spirit.tasks import task_named
+from spirit.training.experiment.variants import load_single
 
 TRIPLETS = [(0, 0, 0), (0, 0, 2), (0, 1, 2), (1, 1, 1), (1, 2, 1), (1, 2, 3)]
 ONTOLOGY = Ontology("ab", "xyz", "pqrs", TRIPLETS)

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from spirit.data.course import Course
+from spirit.evaluation.predictions.scores import best_classes
 from spirit.models.sequence.hmm_ensemble import chain
 from spirit.models.sequence.hmm_ensemble.discriminant import Discriminant, Fold
 from spirit.models.sequence.hmm_ensemble.model import HMMEnsemble
 from spirit.models.tokens import greyness
-from spirit.predictions.course import Course
-from spirit.predictions.scores import best_classes
 
 WIDTH = 32
 # All of one kind of operation have this in common.

@@ -5,13 +5,13 @@ import timm
 import torch
 from command import HEAD
 from spirit.config.schema import Model
-from spirit.datasets.classes import published
+from spirit.data.classes import published
 from spirit.errors import InputError
-from spirit.experiment.variants import load_single
 from spirit.models import text
 from spirit.models.backbones import create_backbone
 from spirit.models.create import create_model, random_model
 from spirit.models.weights import load_model, save_model
+from spirit.training.experiment.variants import load_single
 from torch.nn import functional
 
 PIXELS = torch.randint(

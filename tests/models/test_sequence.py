@@ -2,9 +2,9 @@ import math
 
 import pytest
 import torch
+from spirit.config.plugins.registries import SEQUENCE_MODELS
 from spirit.config.schema import Sequence
 from spirit.models.sequence import base
-from spirit.plugins.registries import SEQUENCE_MODELS
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 

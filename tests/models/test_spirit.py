@@ -4,13 +4,13 @@ import torch
 from command import TINY
 from footage import write_folder
 from spirit.config.schema import Runtime
-from spirit.datasets.classes import published
-from spirit.experiment.variants import load_single
+from spirit.data.classes import published
 from spirit.inference.offline import clip_outputs
 from spirit.loader import ClipLoader, open_frames
 from spirit.models.backbones.compiling import compile_blocks
 from spirit.models.create import random_model
-from spirit.runtime.devices import Device
+from spirit.training.experiment.variants import load_single
+from spirit.training.runtime.devices import Device
 
 CLASSES = published("multibypass")
 VARIANTS = [

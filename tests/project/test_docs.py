@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 from command import BACKBONE, HEAD, REPOSITORY, sets, spirit
 from footage import COLOURS, write, write_folder
-from spirit.api.train import train
 from spirit.cli import main
 from spirit.config.settings import parse_overrides
-from spirit.experiment.variants import load
+from spirit.training.experiment.variants import load
+from spirit.training.train import train
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*/*.md"))]
 

@@ -10,18 +10,18 @@ import torch
 from command import BACKBONE, SMALL_RDV, refused, sets, spirit, torchrun
 from mishaps import assert_same_weights, stop
 from safetensors.torch import load_file
-from spirit.experiment.variants import load_single
+from spirit.config.plugins.trust import NO_CODE
+from spirit.data.corpus import open_corpus
 from spirit.inference import Predictor, Stream
 from spirit.loader import open_frames
-from spirit.losses.contrast import EMPTY, KeyQueue, candidate_contrast, queue_contrast
 from spirit.models.create import create_model
-from spirit.plugins.trust import NO_CODE
-from spirit.runtime.devices import Device
-from spirit.runtime.machine import Machine
-from spirit.runtime.processes import ALONE
-from spirit.tasks.corpus import open_corpus
+from spirit.models.losses.contrast import EMPTY, KeyQueue, candidate_contrast, queue_contrast
+from spirit.training.experiment.variants import load_single
 from spirit.training.objectives.base import StageContext, objective_of
 from spirit.training.optimiser import Updater
+from spirit.training.runtime.devices import Device
+from spirit.training.runtime.machine import Machine
+from spirit.training.runtime.processes import ALONE
 from torch.nn.functional import cosine_similarity, normalize
 
 SHRUNK = {

@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 from command import BACKBONE, REPOSITORY, TINY, refused, results, sets, spirit
 from spirit.config.schema import Data
-from spirit.datasets.recordings import open_dataset
-from spirit.datasets.records import Classes
-from spirit.datasets.splits import make_split
+from spirit.data.recordings import open_dataset
+from spirit.data.records import Classes
+from spirit.data.splits import make_split
 from spirit.errors import InputError
-from spirit.experiment.sameness import refuse_same_runs
-from spirit.experiment.variants import load
+from spirit.training.experiment.sameness import refuse_same_runs
+from spirit.training.experiment.variants import load
 
 CENTRES = {"a01": "Bern", "a02": "Bern", "a03": "Oslo", "a04": "Oslo", "a05": "Lyon"}
 

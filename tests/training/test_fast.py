@@ -11,14 +11,14 @@ from footage import write_folder
 from mishaps import LISTS, assert_same_weights, stop
 from safetensors.torch import load_file
 from spirit.config.stages import stage_config
-from spirit.demo.hard import write_hard_triplets
-from spirit.experiment.variants import load_single
 from spirit.inference import Predictor, Stream
 from spirit.loader import open_frames
 from spirit.models.heads.base import HeadContext
 from spirit.models.heads.peak import PeakHead
 from spirit.models.recogniser import Recogniser
-from spirit.runs.folder import Run
+from spirit.storage.runs.folder import Run
+from spirit.tools.demo.hard import write_hard_triplets
+from spirit.training.experiment.variants import load_single
 from spirit.training.optimiser import Updater
 
 DATA = (*LISTS, "data.root=data", "data.format=table")

@@ -10,15 +10,15 @@ import torch
 from command import BACKBONE, refused, results, sets, spirit
 from spirit.config.schema import Data
 from spirit.config.settings import settings_of
-from spirit.datasets.recordings import open_dataset
-from spirit.datasets.splits import make_split
-from spirit.experiment.folds import with_folds
-from spirit.experiment.variants import load, load_experiment, load_single
+from spirit.data.recordings import open_dataset
+from spirit.data.splits import make_split
 from spirit.inference import Predictor, Stream
 from spirit.loader import open_frames
 from spirit.models.create import random_model
 from spirit.models.recogniser import Recogniser
-from spirit.runs.folder import Run
+from spirit.storage.runs.folder import Run
+from spirit.training.experiment.folds import with_folds
+from spirit.training.experiment.variants import load, load_experiment, load_single
 
 FROZEN = sets(*BACKBONE, "model.frozen_blocks=all", "train.batch_size=64")
 IN_TURN = "data.split=leave-one-out"

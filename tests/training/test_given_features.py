@@ -10,7 +10,7 @@ from command import invoke, refused, results, sets, spirit
 from footage import write
 from spirit import InputError
 from spirit.config.schema import Data
-from spirit.datasets.recordings import open_dataset
+from spirit.data.recordings import open_dataset
 from spirit.inference import Predictor, Stream
 
 # One video is as long as a row is wide.

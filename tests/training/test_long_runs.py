@@ -9,7 +9,7 @@ import torch
 from command import invoke, refused, results, sets, spirit, torchrun
 from filelock import FileLock
 from safetensors.torch import load_file
-from spirit.losses.cross_entropy import CrossEntropy
+from spirit.models.losses.cross_entropy import CrossEntropy
 from spirit.training.optimiser import Updater
 
 TWO_STAGES = sets("distill.enabled=true", "train.epochs=2", "runtime.save_minutes=0")

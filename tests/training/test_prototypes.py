@@ -9,6 +9,8 @@ import torch
 from command import BACKBONE, refused, results, sets, spirit
 from footage import write
 from sklearn.linear_model import Ridge
+from spirit.evaluation.tasks import task_named
+from spirit.evaluation.tasks.tracks import Tracks
 from spirit.inference import Predictor, Stream
 from spirit.loader import Ontology, open_frames
 from spirit.loader._labels import LEVELS
@@ -16,8 +18,6 @@ from spirit.models.heads.base import HeadContext
 from spirit.models.heads.prototypes import PrototypeHead, PrototypeOptions
 from spirit.models.recogniser import Recogniser
 from spirit.models.weights import load_model
-from spirit.tasks import task_named
-from spirit.tasks.tracks import Tracks
 from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives import closed_form
 from spirit.training.objectives.closed_form import Examples, fit_regressions

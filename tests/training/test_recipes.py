@@ -12,9 +12,9 @@ from footage import write_folder
 from safetensors.torch import load_file
 from spirit.config.stages import stage_config
 from spirit.errors import InputError
-from spirit.experiment.variants import load_single
 from spirit.models.card import read_card
-from spirit.runs.folder import Run
+from spirit.storage.runs.folder import Run
+from spirit.training.experiment.variants import load_single
 
 STAGES = """
 extends = "allcenters"

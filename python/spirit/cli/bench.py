@@ -33,7 +33,7 @@ def loader(path: Path | None, threads: int | None, seconds: float, as_json: bool
     Example:
       spirit bench loader /data/cholec80/videos/video01.mp4
     """
-    from spirit.bench import loader as measuring
+    from spirit.tools.bench import loader as measuring
 
     results = measuring.measure(path, threads, seconds)
     if as_json:
@@ -64,8 +64,8 @@ def model(
       spirit bench model allcenters --set train.run_len=4
       spirit bench model table-6 --counts
     """
-    from spirit.bench import counts as counting
-    from spirit.bench import model as measuring
+    from spirit.tools.bench import counts as counting
+    from spirit.tools.bench import model as measuring
 
     if counts:
         results = counting.count(config or "allcenters", overrides)

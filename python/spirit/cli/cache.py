@@ -41,8 +41,8 @@ def list_cache(videos: bool, as_json: bool) -> None:
     Example:
       spirit cache list --videos
     """
-    from spirit.cache.pruning import describe_cache
     from spirit.evaluation.tables import Cell, Table
+    from spirit.storage.cache.pruning import describe_cache
 
     content = describe_cache()
     if as_json:
@@ -102,7 +102,7 @@ def prune(to_gb: float | None, days: float | None, everything: bool, dry_run: bo
       spirit cache prune
       spirit cache prune --older-than 30 --dry-run
     """
-    from spirit.cache.pruning import plan_pruning
+    from spirit.storage.cache.pruning import plan_pruning
 
     pruning = plan_pruning(to_gb, days, everything)
     paths = [entry.path for entry in pruning.entries] + pruning.leftovers

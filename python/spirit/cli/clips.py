@@ -50,8 +50,8 @@ def clips(source: Path, format: str, overrides: tuple[str, ...], **wanted: Any) 
       spirit clips recordings --label clipping --before 10 --after 10 --out audit
       spirit clips phases --out partner
     """
-    from spirit.api import clips as api
     from spirit.config.settings import for_dataset
+    from spirit.study import clips as api
 
     options.notice_unused(overrides, ("data.",))
     request = api.Request(for_dataset(source, format, overrides).data, **wanted)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from spirit.cli import options
+from spirit.config.plugins.registries import TASKS
 from spirit.errors import InputError, log
-from spirit.plugins.registries import TASKS
 
 if TYPE_CHECKING:
     from spirit.config.schema import Config
@@ -21,8 +21,8 @@ _format = click.option("--format", type=options.FORMAT, help="The layout of ROOT
 def _config(source: Path, format: str | None, overrides: tuple[str, ...]) -> Config:
     """Take a dataset with its format, or else a config."""
     from spirit.config.settings import for_dataset
-    from spirit.experiment.variants import load_single
-    from spirit.tasks.corpus import with_root
+    from spirit.data.corpus import with_root
+    from spirit.training.experiment.variants import load_single
 
     if format:
         return for_dataset(source, format, overrides)
@@ -50,8 +50,8 @@ def init(root: Path, format: str, task: str | None, out: Path, overrides: tuple[
       spirit init ~/recordings
       spirit init ~/recordings --task phases --set data.split=surgeon --out phases.toml
     """
-    from spirit.api.init import starter_config
-    from spirit.files import write_text
+    from spirit.importers.init import starter_config
+    from spirit.storage.files import write_text
 
     if out.exists():
         raise InputError(f"{out}: exists already; choose another --out")
@@ -102,13 +102,13 @@ def check(
       spirit data check ~/recordings --format table --contact-sheet sheet.png
       spirit data check /data/CholecT50 --format cholect50 --set data.split_file=split.json
     """
-    from spirit.api.data_check import check_config, check_dataset
-    from spirit.files.outputs import Outputs
+    from spirit.storage.outputs import Outputs
+    from spirit.tools.data_check import check_config, check_dataset
 
     outputs = Outputs("data check", overwrite)
     if contact_sheet:
-        from spirit.datasets.contact_sheet import check_name, draw_contact_sheet
-        from spirit.privacy.stills import Stills
+        from spirit.study.contact_sheet import check_name, draw_contact_sheet
+        from spirit.study.hiding.stills import Stills
 
         check_name(contact_sheet)
         outputs.file(contact_sheet)
@@ -145,7 +145,7 @@ def labels(source: Path, format: str | None, overrides: tuple[str, ...]) -> None
       spirit data labels ~/recordings > labels-as-read.csv
       spirit data labels export.json --set data.format_options.fps=25
     """
-    from spirit.api.labels import labels_text
+    from spirit.importers.listing import labels_text
 
     if source.exists() and source.suffix != ".toml":
         format = format or "table"
@@ -184,9 +184,9 @@ def pack(
       spirit data pack /data/cholec80 --format cholec80 --fps 8 --quality 90
       spirit data pack case1.mp4 --out case1.frames
     """
-    from spirit.datasets import stores
-    from spirit.datasets.recordings import pack_dataset
-    from spirit.datasets.sampling import Sampling
+    from spirit.data import stores
+    from spirit.data.recordings import pack_dataset
+    from spirit.data.sampling import Sampling
     from spirit.loader import open_frames
 
     if out and (format or not all(pair.startswith("data.crop=") for pair in overrides)):

@@ -25,7 +25,7 @@ def export(run: Path, out: Path, trust_code: bool, overwrite: bool) -> None:
     Example:
       spirit export runs/phases --out model.onnx
     """
-    from spirit.api import export as api
+    from spirit.inference.export import onnx_file as api
 
     difference = api.export(run, out, trust_code, overwrite)
     megabytes = out.stat().st_size / 1e6
@@ -49,7 +49,7 @@ def share(run: Path, out: Path, licence: str, data: str, trust_code: bool) -> No
     Example:
       spirit share runs/phases --out upload --licence cc-by-nc-4.0
     """
-    from spirit.api import share as api
+    from spirit.tools import share as api
 
     api.share(run, out, licence, data, trust_code)
     click.echo(f"Read {out / 'README.md'}, and then: hf upload OWNER/NAME {shlex.quote(str(out))}")

@@ -29,8 +29,8 @@ def features(run: Path, inputs: tuple[Path, ...], out: Path, join: bool, **given
     Example:
       spirit features runs/phases case1.mp4 case2.mp4 --out features/
     """
-    from spirit.api.features import write_features
-    from spirit.datasets.unlabelled import find_inputs
+    from spirit.data.unlabelled import find_inputs
+    from spirit.inference.features import write_features
 
     named = find_inputs(inputs, join)
     failed = write_features(run, named, out, **given)

@@ -57,13 +57,13 @@ def doctor(run: bool, as_json: bool) -> None:
 
     build = _build()
     show(build)
-    from spirit.doctor.facts import as_lines, gather_facts
+    from spirit.tools.doctor.facts import as_lines, gather_facts
 
     facts = gather_facts()
     show(as_lines(facts))
     outcomes = []
     if run:
-        from spirit.doctor.checks import run_checks
+        from spirit.tools.doctor.checks import run_checks
 
         show([""])
         for outcome in run_checks():

@@ -39,8 +39,8 @@ def live(
       spirit live runs/phases /dev/video0
       ffmpeg -re -i case1.mp4 -c:v copy -f nut - | spirit live runs/phases -
     """
-    from spirit.api import live as api
-    from spirit.live.source import LiveSource
+    from spirit.inference.live import session as api
+    from spirit.inference.live.source import LiveSource
 
     if not all("=" in option for option in input_options):
         raise click.UsageError("--input-option takes KEY=VALUE")

@@ -11,8 +11,8 @@ from typing import Any
 
 import click
 
+from spirit.config.plugins.registries import READERS
 from spirit.errors import InputError, log
-from spirit.plugins.registries import READERS
 
 Command = Callable[..., Any]
 

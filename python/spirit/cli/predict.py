@@ -12,7 +12,7 @@ from spirit.cli import options
 from spirit.errors import InputError, log, some
 
 if TYPE_CHECKING:
-    from spirit.api.predict import Outcome
+    from spirit.inference.predict import Outcome
 
 
 @click.command()
@@ -62,11 +62,11 @@ def predict(
       spirit predict runs/s case1.mp4 case2.mp4 --out scores.json --segments segments.csv
       spirit predict runs/phases case1.mp4 --out phases/ --overlay shown/
     """
-    from spirit.api import predict as api
-    from spirit.datasets.unlabelled import find_inputs
+    from spirit.data.unlabelled import find_inputs
+    from spirit.evaluation.reports.summaries import timeline
     from spirit.evaluation.tables import one_line
-    from spirit.reports.summaries import timeline
-    from spirit.tasks import task_named
+    from spirit.evaluation.tasks import task_named
+    from spirit.inference import predict as api
 
     outcome = api.predict_all(api.Request([run, *ensemble], **wanted), find_inputs(inputs, join))
     if task_named(outcome.card.task).is_exclusive:
@@ -114,13 +114,13 @@ def challenge(
       spirit challenge /weights/weights.safetensors
     """
     os.environ["HF_HUB_OFFLINE"] = "1"
-    from spirit.api import predict as api
-    from spirit.datasets.classes import published
-    from spirit.datasets.unlabelled import find_inputs
+    from spirit.config.plugins.trust import Trust
+    from spirit.data.classes import published
+    from spirit.data.unlabelled import find_inputs
+    from spirit.evaluation.tasks import task_named
+    from spirit.inference import predict as api
     from spirit.models.card import open_card
-    from spirit.plugins.trust import Trust
-    from spirit.runs.ensembles import Ensemble
-    from spirit.tasks import task_named
+    from spirit.storage.runs.ensembles import Ensemble
 
     card = open_card(Ensemble.of([run]).weights[0], Trust(wanted["trust_code"]))
     task, theirs = task_named(card.task), published("multibypass").only("triplet")
@@ -131,7 +131,7 @@ def challenge(
         raise InputError(f"{run}: does not predict the challenge's triplets: {cause}")
     if not (root / "videos").is_dir():
         raise InputError(f"{root / 'videos'}: no such folder; name the dataset with --data")
-    from spirit.runtime.devices import gpu_fault
+    from spirit.training.runtime.devices import gpu_fault
 
     # Nobody watches the organisers' server, where slow results are better than none.
     if device == "auto" and (fault := gpu_fault()):

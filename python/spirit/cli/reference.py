@@ -7,9 +7,9 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
+from spirit.config.plugins import Registry
+from spirit.config.recipes.heads import PAPER_HEADS, short_keys
 from spirit.config.schema import Config, Section, Stage
-from spirit.plugins import Registry
-from spirit.recipes.heads import PAPER_HEADS, short_keys
 
 INTRODUCTION = """\
 # Config reference

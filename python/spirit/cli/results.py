@@ -11,8 +11,8 @@ import spirit
 from spirit.cli import options
 
 if TYPE_CHECKING:
-    from spirit.reports.comparison import Groups
-    from spirit.reports.results import Results
+    from spirit.evaluation.reports.comparison import Groups
+    from spirit.evaluation.reports.results import Results
 
 _split = click.option(
     "--split", type=options.PART, help="Which evaluation of a run; by default test."
@@ -33,7 +33,7 @@ _reading = options.together(
 
 
 def print_results(results: Results, as_json: bool, by: tuple[str, ...] = ()) -> None:
-    from spirit.reports.summaries import as_text
+    from spirit.evaluation.reports.summaries import as_text
 
     if as_json:
         options.print_json(results)
@@ -44,9 +44,9 @@ def print_results(results: Results, as_json: bool, by: tuple[str, ...] = ()) -> 
 def print_groups(
     groups: Groups, as_json: bool, differences: dict[str, Results] | None = None
 ) -> None:
-    from spirit.reports.comparison import gap_table, runs_table
-    from spirit.reports.results import names_text
-    from spirit.reports.summaries import caution_lines
+    from spirit.evaluation.reports.comparison import gap_table, runs_table
+    from spirit.evaluation.reports.results import names_text
+    from spirit.evaluation.reports.summaries import caution_lines
 
     if as_json:
         options.print_json({"rows": groups} | ({"differences": differences} if differences else {}))
@@ -103,8 +103,8 @@ def compare(a: Path, b: Path, as_json: bool, **given: Any) -> None:
       spirit compare runs/heads:spirit runs/heads:flat
       spirit compare runs/s theirs.json --data /data/multibypass --format multibypass
     """
-    from spirit.reports.differences import comparison_text
-    from spirit.reports.results import names_text
+    from spirit.evaluation.reports.differences import comparison_text
+    from spirit.evaluation.reports.results import names_text
 
     outcome = spirit.compare(a, b, **given)
     if as_json:

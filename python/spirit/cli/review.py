@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from spirit.cli import options
+from spirit.config.plugins.registries import TASKS
 from spirit.errors import InputError, log, some
-from spirit.plugins.registries import TASKS
 
 
 @click.command()
@@ -41,8 +41,8 @@ def review(run: Path, inputs: tuple[Path, ...], join: bool, **wanted: Any) -> No
       spirit review runs/phases case7.mp4 case8.mp4 --out review/
       spirit review runs/phases case7.mp4 --out review/ --data labels.xlsx --format table
     """
-    from spirit.api import review as api
-    from spirit.api.score import scoring_of
+    from spirit.evaluation.score import scoring_of
+    from spirit.study.review import folder as api
 
     labels = scoring_of(*map(wanted.pop, ("data", "format", "overrides")))[0]
     request = api.Request(run, data=labels, **wanted)
@@ -77,7 +77,7 @@ def label(inputs: tuple[Path, ...], join: bool, **wanted: Any) -> None:
     Example:
       spirit label case1.mp4 case2.mp4 --classes classes.json --out labelling/
     """
-    from spirit.api import label as api
+    from spirit.study import label as api
 
     _write_page(partial(api.label, api.Request(**wanted)), inputs, join, wanted["out"])
 
@@ -85,8 +85,8 @@ def label(inputs: tuple[Path, ...], join: bool, **wanted: Any) -> None:
 def _write_page(
     write: Callable[[Any], list[Any]], inputs: tuple[Path, ...], join: bool, out: Path
 ) -> None:
-    from spirit.api.review import PAGE
-    from spirit.datasets.unlabelled import find_inputs
+    from spirit.data.unlabelled import find_inputs
+    from spirit.study.review.folder import PAGE
 
     named = find_inputs(inputs, join)
     if len(named) > len(inputs) and not join:

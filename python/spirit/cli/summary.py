@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from spirit.cli import options
+from spirit.config.plugins.registries import TASKS
 from spirit.errors import log
-from spirit.plugins.registries import TASKS
 
 
 @click.command()
@@ -50,9 +50,9 @@ def summary(
       spirit summary ~/recordings --by surgeon --out summary/
       spirit summary phases/ --videos videos.csv --by date --out summary/
     """
-    from spirit.api import summary as api
     from spirit.config.settings import for_dataset
-    from spirit.reports.group_differences import METHOD, differences
+    from spirit.study.summary import summarise as api
+    from spirit.study.summary.group_differences import METHOD, differences
 
     options.notice_unused(overrides, ("data.",))
     data = for_dataset(source, format, overrides).data

@@ -19,7 +19,7 @@ class Training(click.Command):
         try:
             return super().parse_args(ctx, args)
         except click.UsageError:
-            from spirit.runs.latest import note_attempt
+            from spirit.storage.runs.latest import note_attempt
 
             note_attempt()
             raise
@@ -43,10 +43,10 @@ def train(config: str, as_json: bool, **given: Any) -> None:
       spirit train allcenters --set data.root=/data/multibypass --out runs/s --resume
       torchrun --nproc-per-node 4 -m spirit train my.toml
     """
-    from spirit.api.stored_results import grouped, run_results
     from spirit.config.schema import Data
     from spirit.evaluation.rules import Rules
-    from spirit.runs.folder import Run
+    from spirit.evaluation.stored_results import grouped, run_results
+    from spirit.storage.runs.folder import Run
 
     run = Run(spirit.train(config, **given).folder)
     if not is_first_process():
@@ -89,7 +89,7 @@ def evaluate(path: Path | None, by: tuple[str, ...], as_json: bool, **given: Any
       spirit eval runs/s --by class --no-nulls
       spirit eval runs/s --set data.root=/data/other-hospital
     """
-    from spirit.runs.latest import last_trained
+    from spirit.storage.runs.latest import last_trained
 
     if not path:
         path = last_trained().folder

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from spirit.config.plugins import is_code
+from spirit.config.plugins.trust import Trust
 from spirit.config.schema import Config
-from spirit.plugins import is_code
-from spirit.plugins.trust import Trust
 
 _CODE_KEYS = (
     ("data", "format"),

@@ -7,8 +7,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from spirit.files import hub_name
-from spirit.plugins.registries import HEADS, LOSSES, OBJECTIVES, READERS, SEQUENCE_MODELS, TASKS
+from spirit.config.plugins.registries import (
+    HEADS,
+    LOSSES,
+    OBJECTIVES,
+    READERS,
+    SEQUENCE_MODELS,
+    TASKS,
+)
+from spirit.storage.files import hub_name
 
 Count = Annotated[int, Field(ge=1, le=1 << 20)]
 Whole = Annotated[int, Field(ge=0, lt=1 << 63)]

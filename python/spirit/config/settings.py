@@ -13,12 +13,12 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from spirit.config.code import with_code
+from spirit.config.plugins import file_of, with_file
+from spirit.config.plugins.scripts import name_of
+from spirit.config.plugins.trust import portable
 from spirit.config.schema import HEAD_KEYS, IN_TURN, Config, Section
 from spirit.errors import InputError, some, suggestion
-from spirit.files import read_nested
-from spirit.plugins import file_of, with_file
-from spirit.plugins.scripts import name_of
-from spirit.plugins.trust import portable
+from spirit.storage.files import read_nested
 
 if sys.version_info >= (3, 11):
     import tomllib

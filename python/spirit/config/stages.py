@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from spirit.config.plugins.registries import HIDDEN_MARKOV_MODELS
 from spirit.config.schema import CLIP_KEYS, Config, Stage
 from spirit.config.settings import Settings, flatten, overlay, validate
 from spirit.errors import InputError
-from spirit.plugins.registries import HIDDEN_MARKOV_MODELS
 
 _SECTIONS = {"data", "model", "train", "distill", "sequence"}
 _OWN_CLIP = [key for key in CLIP_KEYS if key != "label_fps"]

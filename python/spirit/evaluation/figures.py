@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from spirit.evaluation.fonts import families_for
 from spirit.evaluation.pairs import Pair
-from spirit.predictions.scores import label_lengths
+from spirit.evaluation.predictions.scores import label_lengths
 
 BLUE, ORANGE = "#1f6fb2", "#e07b1a"
 TIMELINE_CLASSES = 20

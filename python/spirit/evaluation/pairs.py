@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from spirit.datasets.clock import samples_at
-from spirit.datasets.records import Integers, Video
+from spirit.data.clock import samples_at
+from spirit.data.records import Integers, Video
 from spirit.errors import InputError, log, some
 from spirit.evaluation.metrics import Floats
-from spirit.predictions.scores import Prediction, best_classes
+from spirit.evaluation.predictions.scores import Prediction, best_classes
 
 _OFFER = "to score the frames that have both, and say so, give --overlap"
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len
 
-from spirit.predictions.spreadsheets import BOM, csv_text
+from spirit.evaluation.predictions.spreadsheets import BOM, csv_text
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from spirit.datasets.features import is_features
-from spirit.datasets.joined import Source
-from spirit.datasets.sampling import Sampling
-from spirit.datasets.stores import Job
+from spirit.data.features import is_features
+from spirit.data.joined import Source
+from spirit.data.sampling import Sampling
+from spirit.data.stores import Job
 from spirit.errors import log
-from spirit.files import scratch_folder
 from spirit.loader._frames import pack_together
+from spirit.storage.files import scratch_folder
 
 Stores = dict[Sampling, Path]
 # Frames that are only shown are kept as JPEG.

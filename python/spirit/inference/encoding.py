@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from spirit.config.schema import Runtime
 from spirit.loader import Batch, ClipLoader, Frames
 from spirit.models.recogniser import Recogniser
-from spirit.runtime.devices import Arrays, Device, Tensors
+from spirit.training.runtime.devices import Arrays, Device, Tensors
 
 # Gives the stored tokens, or else the pixels, of frames [U, 2], each a source and a position in it.
 Lookup = Callable[[NDArray[np.int64]], NDArray[Any]]

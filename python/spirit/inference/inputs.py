@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from spirit.datasets.clock import Clock, Integers, Seconds, samples_at
-from spirit.datasets.features import is_features
-from spirit.datasets.joined import Source
-from spirit.datasets.records import MAX_NUMBER
-from spirit.datasets.sampling import Sampling, label_times, resample
+from spirit.data.clock import Clock, Integers, Seconds, samples_at
+from spirit.data.features import is_features
+from spirit.data.joined import Source
+from spirit.data.records import MAX_NUMBER
+from spirit.data.sampling import Sampling, label_times, resample
 from spirit.errors import InputError, log
+from spirit.evaluation.predictions.scores import MAX_GAP_SECONDS
 from spirit.loader import Frames, open_frames
 from spirit.loader._arguments import as_rate
 from spirit.models.card import Card
-from spirit.predictions.scores import MAX_GAP_SECONDS
 
 # More files than this, numbered one by one, are more likely every frame than every second.
 LONGEST_OPERATION = 12 * 3600

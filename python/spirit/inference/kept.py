@@ -12,18 +12,18 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from spirit.cache import FEATURES, cache_folder, digest, entries
-from spirit.cache.notes import fingerprint
-from spirit.datasets import stores
-from spirit.datasets.clock import Integers, Seconds
-from spirit.datasets.joined import Source, parts_of
-from spirit.datasets.records import Video
-from spirit.datasets.sampling import Sampling, recording_key
+from spirit.config.plugins import code_identity
+from spirit.data import stores
+from spirit.data.clock import Integers, Seconds
+from spirit.data.joined import Source, parts_of
+from spirit.data.records import Video
+from spirit.data.sampling import Sampling, recording_key
 from spirit.inference.offline import Levels, outputs_from_features
 from spirit.loader import Frames
 from spirit.models.recogniser import Recogniser
-from spirit.plugins import code_identity
-from spirit.runtime.devices import Device
+from spirit.storage.cache import FEATURES, cache_folder, digest, entries
+from spirit.storage.cache.notes import fingerprint
+from spirit.training.runtime.devices import Device
 
 
 def _checksum(module: torch.nn.Module) -> str:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from spirit.datasets.records import Integers
+from spirit.data.records import Integers
 from spirit.loader import Batch
 from spirit.loader._clips import clip_positions
 

@@ -10,15 +10,15 @@ import torch
 from numpy.typing import NDArray
 
 from spirit.config.schema import Runtime
-from spirit.datasets.clock import Integers, Seconds, samples_at
+from spirit.data.clock import Integers, Seconds, samples_at
 from spirit.errors import InputError
 from spirit.inference.encoding import collect
 from spirit.inference.lookback import sliding_at_offsets
 from spirit.loader import Batch, ClipLoader, Frames
 from spirit.models.recogniser import Recogniser
-from spirit.runtime.devices import Device
-from spirit.runtime.processes import ALONE, Processes
-from spirit.runtime.progress import progress
+from spirit.progress import progress
+from spirit.training.runtime.devices import Device
+from spirit.training.runtime.processes import ALONE, Processes
 
 Levels = dict[str, NDArray[np.float32]]
 # A head with very many classes gets smaller batches, which keep it within this much memory.

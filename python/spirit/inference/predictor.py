@@ -7,13 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from spirit.cache.usage import session
-from spirit.datasets.clock import Seconds, samples_at
-from spirit.datasets.features import is_features
-from spirit.datasets.joined import Source, parts_of
-from spirit.datasets.sampling import Sampling
-from spirit.datasets.unlabelled import Given, one_recording
+from spirit.data.clock import Seconds, samples_at
+from spirit.data.features import is_features
+from spirit.data.joined import Source, parts_of
+from spirit.data.sampling import Sampling
+from spirit.data.unlabelled import Given, one_recording
 from spirit.errors import InputError, log
+from spirit.evaluation.predictions.scores import Scores
 from spirit.inference.decoding import Stores, decoded_once
 from spirit.inference.inputs import folder_rate, open_input
 from spirit.inference.kept import Kept
@@ -27,10 +27,10 @@ from spirit.inference.offline import (
 from spirit.inference.skimming import coarse_step, skimmed_features
 from spirit.loader import Frames
 from spirit.models.weights import load_model
-from spirit.predictions.scores import Scores
-from spirit.runs.ensembles import Ensemble
-from spirit.runs.trained import trust_for
-from spirit.runtime.devices import Device, runtime_of
+from spirit.storage.cache.usage import session
+from spirit.storage.runs.ensembles import Ensemble
+from spirit.storage.runs.trained import trust_for
+from spirit.training.runtime.devices import Device, runtime_of
 
 
 class Predictor:

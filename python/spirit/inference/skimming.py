@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spirit.config.schema import Runtime
-from spirit.datasets.clock import Integers, seconds_of
-from spirit.datasets.joined import Source
+from spirit.data.clock import Integers, seconds_of
+from spirit.data.joined import Source
+from spirit.evaluation.predictions.scores import best_classes
 from spirit.inference.kept import Kept
 from spirit.inference.offline import clip_outputs, sequence_scores
 from spirit.loader import Frames, open_frames
 from spirit.models.card import Card
 from spirit.models.recogniser import Recogniser
-from spirit.predictions.scores import best_classes
-from spirit.runtime.devices import Device
+from spirit.training.runtime.devices import Device
 
 LONGEST_STEP_SECONDS = 16
 # The coarse pass looks this often in the briefest phase, and in the whole video.

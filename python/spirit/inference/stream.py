@@ -15,15 +15,15 @@ from torch import Tensor
 
 from spirit import _native
 from spirit.errors import InputError
+from spirit.evaluation.predictions.scores import MAX_GAP_SECONDS
 from spirit.inference.cropping import Cropper
-from spirit.live.timing import SampleClock
+from spirit.inference.live.timing import SampleClock
 from spirit.loader._clips import clip_positions
 from spirit.models.weights import load_model
-from spirit.predictions.scores import MAX_GAP_SECONDS
-from spirit.runs.folder import weights_of
-from spirit.runs.trained import trust_for
-from spirit.runtime.cuda_graphs import Replayed
-from spirit.runtime.devices import Device, runtime_of
+from spirit.storage.runs.folder import weights_of
+from spirit.storage.runs.trained import trust_for
+from spirit.training.runtime.cuda_graphs import Replayed
+from spirit.training.runtime.devices import Device, runtime_of
 
 
 class Stream:

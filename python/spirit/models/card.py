@@ -12,16 +12,16 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 
+from spirit.config.plugins import is_code
+from spirit.config.plugins.trust import Trust
 from spirit.config.schema import Count, Crop, Lookback, Side, TaskName, Whole
-from spirit.datasets.classes import from_lists
-from spirit.datasets.features import FeatureForm
-from spirit.datasets.records import Classes, Clock
+from spirit.data.classes import from_lists
+from spirit.data.course import Course
+from spirit.data.features import FeatureForm
+from spirit.data.records import Classes, Clock
 from spirit.errors import InputError, first_line
-from spirit.files import check_format
 from spirit.models.migrations import migrate_card
-from spirit.plugins import is_code
-from spirit.plugins.trust import Trust
-from spirit.predictions.course import Course
+from spirit.storage.files import check_format
 
 FORMAT, VERSION = "spirit-weights", 3
 

@@ -8,20 +8,20 @@ import torch
 from torch import Tensor
 
 from spirit.config.options import parse_options
+from spirit.config.plugins.registries import HEADS
 from spirit.config.schema import CLIP_KEYS, Config, Model
-from spirit.datasets.classes import component_names, name_key, to_lists
-from spirit.datasets.features import FeatureForm
-from spirit.datasets.records import Classes
+from spirit.data.classes import component_names, name_key, to_lists
+from spirit.data.corpus import Corpus
+from spirit.data.features import FeatureForm
+from spirit.data.records import Classes
 from spirit.errors import InputError, log
+from spirit.evaluation.tasks.tracks import Tracks
 from spirit.models.backbones import Backbone, create_backbone, rebuild_backbone
 from spirit.models.card import Architecture, Card, Parts
 from spirit.models.heads.base import Head
 from spirit.models.recogniser import Recogniser
 from spirit.models.text import DINOTXT, encode_classes
 from spirit.models.transfer import transfer_weights
-from spirit.plugins.registries import HEADS
-from spirit.tasks.corpus import Corpus
-from spirit.tasks.tracks import Tracks
 
 
 def head_of(config: Config) -> tuple[type[Head], Any]:

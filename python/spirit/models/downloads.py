@@ -21,8 +21,8 @@ from huggingface_hub import (
     try_to_load_from_cache,
 )
 
-from spirit.cache.notes import fingerprint
 from spirit.errors import InputError, Lacking, Need, first_line
+from spirit.storage.cache.notes import fingerprint
 
 TIMEOUT_SECONDS = 10
 # The names under which timm and transformers look for weights, in their order.

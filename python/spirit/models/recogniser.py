@@ -9,15 +9,15 @@ import torch
 from torch import Tensor, nn
 
 from spirit.config.options import parse_options
+from spirit.config.plugins.registries import HEADS, SEQUENCE_MODELS
 from spirit.errors import InputError
+from spirit.evaluation.tasks.tracks import Tracks
 from spirit.models.backbones import Backbone
 from spirit.models.card import Card
 from spirit.models.heads.base import Head, HeadContext, Outputs
 from spirit.models.layers import in_clips, mean_token
 from spirit.models.sequence.base import SequenceModel
 from spirit.models.tokens import OUTPUT, InstrumentTokeniser, Tokeniser, TwoDepthTokeniser
-from spirit.plugins.registries import HEADS, SEQUENCE_MODELS
-from spirit.tasks.tracks import Tracks
 
 
 class Recogniser(nn.Module):

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from spirit.datasets.classes import name_key
+from spirit.config.plugins.trust import portable
+from spirit.data.classes import name_key
 from spirit.errors import log, some
 from spirit.models.foreign import load_strictly
 from spirit.models.recogniser import Recogniser
-from spirit.plugins.trust import portable
 
 
 def transfer_weights(start: Recogniser, model: Recogniser) -> None:

@@ -9,13 +9,13 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from spirit.files import replacing
+from spirit.config.plugins.trust import NO_CODE, Trust, portable
 from spirit.models.backbones import rebuild_backbone
 from spirit.models.card import VERSION, Card, open_card
 from spirit.models.foreign import load_strictly
 from spirit.models.migrations import migrate_tensors
 from spirit.models.recogniser import Recogniser
-from spirit.plugins.trust import NO_CODE, Trust, portable
+from spirit.storage.files import replacing
 
 
 def save_tensors(module: nn.Module, card: Card, path: Path) -> None:

@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spirit.config.schema import Config
-from spirit.datasets.clock import samples_at
-from spirit.datasets.records import Video
-from spirit.datasets.sampling import Recording
+from spirit.data.clock import samples_at
+from spirit.data.records import Video
+from spirit.data.sampling import Recording
 from spirit.errors import InputError, log
 from spirit.inference.lookback import at_offsets
 from spirit.loader import Augment, ClipLoader, Labels
 from spirit.models.recogniser import Recogniser
-from spirit.runtime.devices import Arrays
-from spirit.runtime.machine import Machine
+from spirit.training.runtime.devices import Arrays
+from spirit.training.runtime.machine import Machine
 
 # What one pass takes, and the ids of its videos.
 MicroBatch = tuple[Arrays, list[str]]

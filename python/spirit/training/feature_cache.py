@@ -13,19 +13,19 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from spirit.cache import digest, entries
-from spirit.cache.usage import make_room, session
-from spirit.datasets import stores
-from spirit.datasets.joined import parts_of
-from spirit.datasets.records import Integers, Video
-from spirit.datasets.sampling import Recording, Sampling, recording_key, source_of
+from spirit.data import stores
+from spirit.data.joined import parts_of
+from spirit.data.records import Integers, Video
+from spirit.data.sampling import Recording, Sampling, recording_key, source_of
 from spirit.errors import InputError, counted, log
 from spirit.inference.encoding import encode_frames
 from spirit.inference.kept import Kept
 from spirit.inference.offline import clip_outputs
 from spirit.models.recogniser import Recogniser
-from spirit.runtime.machine import Machine
-from spirit.runtime.progress import progress
+from spirit.progress import progress
+from spirit.storage.cache import digest, entries
+from spirit.storage.cache.usage import make_room, session
+from spirit.training.runtime.machine import Machine
 
 
 class TokensNotFinite(InputError):

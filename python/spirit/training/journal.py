@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from spirit.errors import InputError, some
-from spirit.runs.folder import Run
-from spirit.runtime.machine import Machine
+from spirit.storage.runs.folder import Run
 from spirit.training.checkpoint import Position
+from spirit.training.runtime.machine import Machine
 
 
 def _means(rows: list[dict[str, float]]) -> dict[str, float]:

@@ -12,16 +12,16 @@ from statistics import fmean
 
 import torch
 
-from spirit.cache import digest
 from spirit.errors import Stopped, Unreadable, log
 from spirit.loader import LoaderError
-from spirit.runs.folder import Run
-from spirit.runtime.devices import Tensors
-from spirit.runtime.progress import progress
+from spirit.progress import progress
+from spirit.storage.cache import digest
+from spirit.storage.runs.folder import Run
 from spirit.training.checkpoint import Position, load_state, save_state
 from spirit.training.journal import Journal
 from spirit.training.objectives.base import Objective
 from spirit.training.optimiser import Updater
+from spirit.training.runtime.devices import Tensors
 
 # The micro-batches of one update, and the ids of their videos.
 Update = tuple[list[Tensors], list[str]]

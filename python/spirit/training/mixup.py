@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Beta
 
-from spirit.runtime.devices import Tensors
+from spirit.training.runtime.devices import Tensors
 
 
 def as_probabilities(labels: Tensor, classes: int) -> Tensor:

@@ -7,7 +7,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
 from spirit.errors import log, some
-from spirit.runtime.machine import Machine
+from spirit.training.runtime.machine import Machine
 
 
 def replicate(module: nn.Module, machine: Machine) -> nn.Module:

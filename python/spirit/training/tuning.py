@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from spirit.models.backbones.compiling import compile_blocks
 from spirit.models.recogniser import Recogniser
-from spirit.runtime.machine import Machine
+from spirit.training.runtime.machine import Machine
 
 
 def tune(model: Recogniser, machine: Machine) -> None:

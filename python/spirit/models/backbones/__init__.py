@@ -6,14 +6,14 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+from spirit.config.plugins import is_code
+from spirit.config.plugins.registries import VIDEO_BACKBONES
 from spirit.config.schema import Model
 from spirit.models.backbones.base import Backbone
 from spirit.models.backbones.given import GivenFeatures
 from spirit.models.backbones.stand_ins import ROLE
 from spirit.models.card import Architecture
 from spirit.models.downloads import LocalFile, Source
-from spirit.plugins import is_code
-from spirit.plugins.registries import VIDEO_BACKBONES
 
 SURGICAL_BACKBONES = ("surgenetxl", "lemonfm")
 Size = tuple[int, int]

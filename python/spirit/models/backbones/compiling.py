@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from spirit.errors import log
 from spirit.models.backbones.base import Backbone
 from spirit.models.backbones.wrapping import Function, wrap_method
-from spirit.runtime import fallbacks
-from spirit.runtime.devices import compile_fault
+from spirit.training.runtime import fallbacks
+from spirit.training.runtime.devices import compile_fault
 
 # One version per padded count, for frozen and trained blocks, with and without gradients.
 RECOMPILE_LIMIT = 128

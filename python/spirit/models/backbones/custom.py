@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from spirit.config import options as declared
+from spirit.config.plugins.registries import BACKBONES
 from spirit.config.schema import Model
 from spirit.models.backbones.base import Backbone, WholeImageBackbone
 from spirit.models.card import Architecture
 from spirit.models.downloads import Source
 from spirit.models.foreign import load_strictly, read_tensors
-from spirit.plugins.registries import BACKBONES
 
 
 class ImageEncoder(nn.Module):

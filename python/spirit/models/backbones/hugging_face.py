@@ -11,6 +11,7 @@ import transformers
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel
 
+from spirit.config.plugins.registries import VIDEO_BACKBONES
 from spirit.config.schema import Model
 from spirit.errors import InputError, first_line, some
 from spirit.models.backbones.base import Backbone, WholeImageBackbone
@@ -18,7 +19,6 @@ from spirit.models.backbones.stand_ins import ROLE, stand_in
 from spirit.models.card import Architecture
 from spirit.models.downloads import WEIGHTS, Source, pinned, transformers_source
 from spirit.models.foreign import load_strictly, read_tensors
-from spirit.plugins.registries import VIDEO_BACKBONES
 
 
 class HuggingFace(WholeImageBackbone):

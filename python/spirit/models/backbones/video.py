@@ -15,7 +15,7 @@ from spirit.models.backbones.stand_ins import ROLE, cures
 from spirit.models.card import Architecture
 from spirit.models.downloads import Address, Repository, Source
 from spirit.models.foreign import load_strictly, read_tensors
-from spirit.runtime.versions import require_extra
+from spirit.storage.versions import require_extra
 
 _KINETICS = {"mean": (0.45, 0.45, 0.45), "std": (0.225, 0.225, 0.225)}
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}

@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from spirit.config import options as declared
-from spirit.datasets.records import UNLABELLED, Integers
+from spirit.data.records import UNLABELLED, Integers
 from spirit.errors import log
 from spirit.models.sequence import markov_chain
 from spirit.models.sequence.base import SequenceModel

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spirit.datasets.records import UNLABELLED, Integers
+from spirit.data.records import UNLABELLED, Integers
 
 # What each phase gains in changes that no training video shows, so that no order is forbidden.
 UNSEEN_CHANGES = 0.01

@@ -10,20 +10,20 @@ from typing import ClassVar
 from torch import Tensor, nn
 
 from spirit.config import options as declared
+from spirit.config.plugins.registries import OBJECTIVES
+from spirit.config.plugins.trust import Trust
 from spirit.config.schema import Config, Stage
-from spirit.datasets.records import Classes
+from spirit.data.corpus import Corpus
+from spirit.data.records import Classes
 from spirit.errors import InputError
-from spirit.losses.create import loss_of
+from spirit.evaluation.tasks import task_named
+from spirit.evaluation.tasks.tracks import Tracks
 from spirit.models.create import create_for_training, head_of
+from spirit.models.losses.create import loss_of
 from spirit.models.recogniser import Recogniser
-from spirit.plugins.registries import OBJECTIVES
-from spirit.plugins.trust import Trust
-from spirit.runtime.devices import Tensors
-from spirit.runtime.machine import Machine
-from spirit.tasks import task_named
-from spirit.tasks.corpus import Corpus
-from spirit.tasks.tracks import Tracks
 from spirit.training.clips import MicroBatch
+from spirit.training.runtime.devices import Tensors
+from spirit.training.runtime.machine import Machine
 
 # Runs forward and returns a loss, which the loop then takes backward.
 Pass = Callable[[], Tensor]

@@ -12,18 +12,18 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from spirit.config.schema import Config
-from spirit.datasets.clock import Integers, samples_at
-from spirit.datasets.records import Classes
-from spirit.datasets.sampling import Recording
+from spirit.data.clock import Integers, samples_at
+from spirit.data.records import Classes
+from spirit.data.sampling import Recording
 from spirit.errors import InputError
 from spirit.evaluation.metrics import Floats
+from spirit.evaluation.tasks.tracks import Tracks, is_labelled
 from spirit.loader import ClipLoader
-from spirit.losses.cross_entropy import positive_weights
 from spirit.models.create import head_of
 from spirit.models.heads.base import Outputs
 from spirit.models.heads.prototypes import Codebook, PrototypeHead
-from spirit.runtime.progress import progress
-from spirit.tasks.tracks import Tracks, is_labelled
+from spirit.models.losses.cross_entropy import positive_weights
+from spirit.progress import progress
 from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives.base import Objective, StageContext
 

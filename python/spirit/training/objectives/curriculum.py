@@ -16,16 +16,16 @@ from torch.nn.functional import normalize
 
 from spirit.config.options import Options
 from spirit.config.schema import Count, Positive
-from spirit.datasets.sampling import Recording
+from spirit.data.sampling import Recording
 from spirit.errors import InputError
-from spirit.losses.contrast import candidate_contrast, draw_hardest, masked_mean
+from spirit.models.losses.contrast import candidate_contrast, draw_hardest, masked_mean
 from spirit.models.recogniser import Recogniser
-from spirit.runtime.devices import Arrays, Tensors
-from spirit.runtime.machine import Machine
 from spirit.training.clips import AUGMENTATIONS, Clips, MicroBatch
 from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives.base import Objective, Pass, StageContext
 from spirit.training.objectives.projected import Projected
+from spirit.training.runtime.devices import Arrays, Tensors
+from spirit.training.runtime.machine import Machine
 
 PROJECTION_WIDTH = 128
 TripletLevel = Literal["i", "v", "t", "iv", "it", "ivt"]

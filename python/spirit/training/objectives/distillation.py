@@ -10,12 +10,12 @@ from torch import Tensor, nn
 
 from spirit.config.schema import Config
 from spirit.errors import InputError
-from spirit.losses.distillation import disagreement, sample_weights, teacher_error
+from spirit.evaluation.tasks import task_named
+from spirit.models.losses.distillation import disagreement, sample_weights, teacher_error
 from spirit.models.recogniser import Recogniser
-from spirit.runtime.devices import Tensors
-from spirit.tasks import task_named
 from spirit.training.objectives.base import Pass, StageContext
 from spirit.training.objectives.supervised import Supervised
+from spirit.training.runtime.devices import Tensors
 from spirit.training.tuning import tune
 
 LEVEL_WEIGHTS = {"i": 0.2, "v": 0.2, "t": 0.2, "iv": 0.4, "it": 0.4, "ivt": 1.6}

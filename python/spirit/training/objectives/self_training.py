@@ -15,16 +15,16 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
 from spirit.config.schema import CLIP_KEYS, Config
-from spirit.datasets.sampling import Recording
+from spirit.data.corpus import open_corpus
+from spirit.data.sampling import Recording
 from spirit.errors import InputError
+from spirit.evaluation.tasks import task_named
 from spirit.loader import Augment
 from spirit.models.card import read_card
-from spirit.runs.folder import Run, weights_of
-from spirit.runtime.devices import Tensors
-from spirit.tasks import task_named
-from spirit.tasks.corpus import open_corpus
+from spirit.storage.runs.folder import Run, weights_of
 from spirit.training.clips import AUGMENTATIONS, Clips, MicroBatch
 from spirit.training.objectives.base import Objective, Pass, StageContext
+from spirit.training.runtime.devices import Tensors
 
 STRONG = Augment(flip=0.5)
 MOMENTUM = 0.9

@@ -14,24 +14,24 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from spirit.config.options import parse_options
+from spirit.config.plugins.registries import HIDDEN_MARKOV_MODELS, SEQUENCE_MODELS
 from spirit.config.schema import Config, Train
-from spirit.datasets.features import Rows
-from spirit.datasets.records import UNLABELLED, Classes, Integers, Video
-from spirit.datasets.sampling import fit_labels
+from spirit.data.corpus import Corpus
+from spirit.data.course import Course
+from spirit.data.features import Rows
+from spirit.data.records import UNLABELLED, Classes, Integers, Video
+from spirit.data.sampling import fit_labels
 from spirit.errors import InputError
+from spirit.evaluation.tasks import task_named
 from spirit.inference.offline import sequence_logits
-from spirit.losses.base import Loss, own_losses, scalar
-from spirit.losses.create import create_loss, loss_of
 from spirit.models.create import create_for_training
+from spirit.models.losses.base import Loss, own_losses, scalar
+from spirit.models.losses.create import create_loss, loss_of
 from spirit.models.recogniser import Recogniser
-from spirit.plugins.registries import HIDDEN_MARKOV_MODELS, SEQUENCE_MODELS
-from spirit.predictions.course import Course
-from spirit.runtime.devices import Arrays, Tensors
-from spirit.tasks import task_named
-from spirit.tasks.corpus import Corpus
 from spirit.training.clips import MicroBatch
 from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives.base import Objective, Pass, StageContext
+from spirit.training.runtime.devices import Arrays, Tensors
 
 WEIGHT_DECAY = 0.01
 CLIPS_ONLY = ("init", "backbone_lr", "schedules", "augment", "mixup", "label_smoothing", "run_len")

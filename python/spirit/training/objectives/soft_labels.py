@@ -10,16 +10,16 @@ import numpy as np
 
 from spirit.config.options import Options
 from spirit.config.schema import CLIP_KEYS, Share
-from spirit.datasets.records import Video
+from spirit.data.corpus import Corpus
+from spirit.data.records import Video
 from spirit.errors import counted, log
+from spirit.evaluation.tasks.tracks import Tracks
 from spirit.inference.offline import Levels, clip_outputs, scores_of
 from spirit.models.recogniser import Recogniser
-from spirit.runtime.machine import Machine
-from spirit.tasks.corpus import Corpus
-from spirit.tasks.tracks import Tracks
 from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives.base import StageContext
 from spirit.training.objectives.supervised import Supervised
+from spirit.training.runtime.machine import Machine
 
 MAX_TEACHERS = 64
 

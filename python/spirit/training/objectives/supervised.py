@@ -8,15 +8,15 @@ from functools import partial
 import numpy as np
 from torch import Tensor, nn
 
+from spirit.evaluation.tasks.tracks import known_key
 from spirit.inference.offline import clip_outputs
-from spirit.losses.base import own_losses, scalar
-from spirit.losses.create import create_loss
-from spirit.runtime.devices import Arrays, Tensors
-from spirit.tasks.tracks import known_key
+from spirit.models.losses.base import own_losses, scalar
+from spirit.models.losses.create import create_loss
 from spirit.training.clips import AUGMENTATIONS, Clips, MicroBatch
 from spirit.training.feature_cache import FeatureCache
 from spirit.training.mixup import as_probabilities, draw_share, mix, smooth
 from spirit.training.objectives.base import Objective, Pass, StageContext
+from spirit.training.runtime.devices import Arrays, Tensors
 
 SURELY_NOT = -30.0
 

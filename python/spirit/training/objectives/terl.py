@@ -19,19 +19,19 @@ from pydantic import Field
 from timm.utils import ModelEmaV3
 from torch import Tensor, nn
 
-from spirit.cache import digest
 from spirit.config.options import Options
 from spirit.config.schema import Config, Count, Positive, Share, Stage, Whole
-from spirit.datasets.clock import samples_at
+from spirit.data.clock import samples_at
 from spirit.errors import InputError
 from spirit.loader import ClipLoader
-from spirit.losses.contrast import EMPTY, KeyQueue, queue_contrast
-from spirit.runtime.devices import Arrays, Tensors
+from spirit.models.losses.contrast import EMPTY, KeyQueue, queue_contrast
+from spirit.storage.cache import digest
 from spirit.training.clips import AUGMENTATIONS, MicroBatch
 from spirit.training.mixup import as_probabilities
 from spirit.training.objectives.base import Objective, Pass, StageContext
 from spirit.training.objectives.projected import Projected
 from spirit.training.objectives.supervised import Supervised
+from spirit.training.runtime.devices import Arrays, Tensors
 from spirit.training.tuning import tune
 
 COMPONENTS = ("i", "v", "t")

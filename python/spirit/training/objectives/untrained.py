@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from spirit.config.schema import Config
 from spirit.config.stages import require_clip_form
-from spirit.datasets.records import Classes
+from spirit.data.corpus import Corpus
+from spirit.data.records import Classes
 from spirit.errors import InputError, some
 from spirit.models.card import read_card
 from spirit.models.recogniser import Recogniser
-from spirit.runs.folder import weights_of
-from spirit.tasks.corpus import Corpus
+from spirit.storage.runs.folder import weights_of
 from spirit.training.objectives.base import Objective
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from spirit.datasets.classes import component_names
+from spirit.data.classes import component_names
 from spirit.errors import InputError
 from spirit.models.heads.base import Head, HeadContext, Outputs
 from spirit.models.heads.readout import make_readouts, readout_rows

@@ -10,8 +10,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from spirit.data.course import Course
 from spirit.models.sequence.markov_chain import FASTEST, LEAST_CHANCE, UNSEEN_CHANGES
-from spirit.predictions.course import Course
 
 Floats = NDArray[np.floating]
 

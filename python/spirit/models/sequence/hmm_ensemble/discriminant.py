@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from spirit.datasets.records import UNLABELLED, Integers
+from spirit.data.records import UNLABELLED, Integers
 from spirit.evaluation.metrics import mean
 from spirit.models.sequence.hmm_ensemble.chain import Floats
 

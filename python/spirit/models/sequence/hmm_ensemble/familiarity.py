@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from spirit.datasets.records import UNLABELLED, Integers
+from spirit.data.records import UNLABELLED, Integers
 
 VIEWS = 1024
 # Each phase of a video gives up to this many views, each the mean of at least so many frames. A

@@ -16,6 +16,7 @@ from pydantic import Field
 from torch import Tensor
 
 from spirit.config import options as declared
+from spirit.data.course import Course
 from spirit.models.sequence import markov_chain
 from spirit.models.sequence.base import SequenceModel
 from spirit.models.sequence.hmm_ensemble import chain
@@ -26,8 +27,7 @@ from spirit.models.sequence.hmm_ensemble.discriminant import (
     running_mean,
 )
 from spirit.models.sequence.hmm_ensemble.familiarity import Familiarity
-from spirit.predictions.course import Course
-from spirit.predictions.doubts import strangeness
+from spirit.study.doubts import strangeness
 
 FOLDS = 5
 # Each fold has two members, which take these shares of the running mean from their evidence. That

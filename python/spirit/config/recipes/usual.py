@@ -1,0 +1,164 @@
+"""The usual recipes, which a config without `[[stages]]` chooses among by its short keys."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from spirit.config.plugins.registries import HIDDEN_MARKOV_MODELS, VIDEO_BACKBONES
+from spirit.config.schema import Config
+from spirit.errors import InputError
+from spirit.evaluation.tasks import task_named
+from spirit.evaluation.tasks.tracks import Tracks
+
+# A stage, as it would be written under `[[stages]]`.
+Table = dict[str, Any]
+
+
+def usual_stages(config: Config) -> list[Table]:
+    if config.data.features:
+        return [{"name": "sequence", "objective": "sequence"}]
+    if config.distill.enabled or config.distill.teacher:
+        return distilled(config)
+    if task_named(config.task).two_stage:
+        return two_stage(config)
+    if config.model.head == "prototypes":
+        return closed_form(config)
+    if config.fast.enabled and not _obstacle_to_fast(config):
+        return fast(config)
+    return [{"name": "train"}]
+
+
+def closed_form(config: Config) -> list[Table]:
+    """The head `prototypes`. Any blocks that are not frozen learn first, from single frames."""
+    head = {"name": "head", "objective": "closed-form", "train": {"select": "last"}}
+    if config.model.frozen_blocks == "all":
+        return [head]
+    backbone = {"name": "backbone", "data": {"clip_len": 1}, "model": {"head": "peak"}}
+    return [backbone, head | {"start": "backbone", "model": {"frozen_blocks": "all"}}]
+
+
+def distilled(config: Config) -> list[Table]:
+    """SPIRIT-TS: a teacher, unless one is given, and then its student."""
+    given, from_teacher = config.distill.teacher, config.distill.from_teacher
+    student: Table = {"name": "student", "objective": "distillation"}
+    if given:
+        start = {"train": {"init": str(given)}} if from_teacher else {}
+        return [student | {"teachers": [str(given)]} | start]
+    student |= {"teachers": ["teacher"], "start": "teacher" if from_teacher else None}
+    return [{"name": "teacher"}, student]
+
+
+def two_stage(config: Config) -> list[Table]:
+    """The phase paper: a clip classifier, and then a sequence model on its features.
+
+    `adapt.method` gives the rows of its Table 4, for the run in `train.init` at another hospital.
+    """
+    last = {"select": "last"}
+    classifiers: dict[str, Table] = {
+        "finetune": {"reuse": True},
+        "unsupervised": {"objective": "self-training", "reuse": True},
+        "frozen": {"objective": "none"},
+    }
+    if config.adapt.method == "none":
+        return [{"name": "assembly", "objective": "unchanged", "train": last, "sequence": last}]
+    method = "frozen" if _features_are_fixed(config) else config.adapt.method
+    stages = [{"name": "classifier"} | classifiers[method]]
+    if config.sequence.model != "none":
+        stages.append({"name": "sequence", "objective": "sequence", "start": "classifier"})
+    return stages
+
+
+def _features_are_fixed(config: Config) -> bool:
+    """Whether training the classifier would change nothing that is predicted."""
+    head, sequence = task_named(config.task).head_for(config.model.head), config.sequence.model
+    if config.model.frozen_blocks != "all" or sequence in ("none", "blend"):
+        return False
+    if Tracks.of(config).further:
+        return False
+    # The paper's models are set beside their clip classifier, so that is still trained.
+    return head == "instruments" or (head == "clip" and sequence in HIDDEN_MARKOV_MODELS)
+
+
+def fast(config: Config) -> list[Table]:
+    """The backbone learns from single frames, and then the head from cached tokens.
+
+    The plain recipe takes T frames through the backbone, forward and backward, for each label. Here
+    that is one frame, and the head's epochs do not run the backbone at all.
+    """
+
+    def train(share: float, **more: Any) -> Table:
+        epochs = max(1, round(share * config.train.epochs))
+        warmup = config.train.warmup_epochs * epochs / config.train.epochs
+        return {"epochs": epochs, "warmup_epochs": warmup, **more}
+
+    settings, is_frozen = config.fast, config.model.frozen_blocks == "all"
+    loss = task_named(config.task).loss
+    backbone = {
+        "name": "backbone",
+        "reuse": True,
+        "data": {"clip_len": 1, "lookback": []},
+        # Classifiers of single tokens cost little, and suit any later head.
+        "model": {"head": "peak"},
+        "train": train(settings.backbone_share, loss=loss, ema_epochs=0, schedules={}),
+    }
+    share = 1 if is_frozen else settings.head_share
+    head: Table = {
+        "name": "head",
+        "start": None if is_frozen else "backbone",
+        "model": {"frozen_blocks": "all"},
+        "train": train(share, augment="none", mixup=0, reorder_attention=True),
+    }
+    if teachers := [str(teacher) for teacher in settings.teachers]:
+        options = {"weight": settings.teacher_weight}
+        head |= {"objective": "soft-labels", "teachers": teachers, "options": options}
+    stages = [head] if is_frozen else [backbone, head]
+    if settings.sequence:
+        # Blend has few weights, which start at zero, and it takes one step for every few videos.
+        blend = {"model": "blend", "loss": "cross-entropy", "lr": 0.01}
+        stages.append(
+            {"name": "sequence", "objective": "sequence", "start": "head", "sequence": blend}
+        )
+    return stages
+
+
+def _obstacle_to_fast(config: Config) -> str | None:
+    if config.data.features:
+        return "the features are given"
+    if config.distill.enabled or config.distill.teacher:
+        return "distill trains its teacher and its student end to end"
+    if task_named(config.task).two_stage:
+        return f"{config.task} have a two-stage recipe already"
+    if config.model.head == "prototypes":
+        return "the head prototypes has a faster recipe of its own"
+    if config.model.backbone in VIDEO_BACKBONES:
+        return f"{config.model.backbone} encodes whole clips, and not single frames"
+    if config.train.init and config.model.frozen_blocks != "all":
+        return "the model in train.init is fine-tuned whole"
+    return None
+
+
+def check_adaptation(config: Config, has_stages: bool) -> None:
+    if config.adapt.method == "finetune":
+        return
+    if has_stages or not (config.train.init and task_named(config.task).two_stage):
+        raise InputError("adapt needs task = 'phases', and the run to adapt in train.init")
+
+
+def ignored(config: Config, has_stages: bool) -> Iterator[tuple[str, str]]:
+    """Yield the keys and tables that the choice of recipe leaves without effect, with reasons."""
+    if has_stages:
+        for key in ("fast", "distill.enabled", "distill.teacher", "distill.from_teacher"):
+            yield key, "[[stages]] takes the place of the usual stages"
+    elif config.fast.enabled and (reason := _obstacle_to_fast(config)):
+        yield "fast", reason
+    elif not config.fast.enabled:
+        for key in ("fast.teachers", "fast.sequence"):
+            yield key, "fast.enabled is false"
+    elif config.model.frozen_blocks == "all":
+        for key in ("fast.backbone_share", "fast.head_share", "train.mixup"):
+            yield key, "the whole backbone is frozen"
+        if config.train.augment != "none":
+            yield "train.augment", "the fast recipe trains the head on cached tokens"
+    if not config.fast.teachers:
+        yield "fast.teacher_weight", "there are no fast.teachers"

@@ -1,0 +1,46 @@
+"""Where the benchmarks come from. None may be shipped, and most ask for a form to be filled in."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from spirit.config.plugins.registries import READERS
+from spirit.errors import Need
+
+_CAMMA = "https://github.com/CAMMA-public"
+_TRIPLETS = "`spirit train demo` draws a small dataset of triplets"
+_PHASES = "`spirit train demo-phases` draws a small dataset of phases"
+_OPEN_PHASES = f"Cataract-101 (`spirit train cataract101`) is a plain download, and {_PHASES}"
+
+# For each format: how to get its dataset, and what needs no permission.
+ORIGINS = {
+    "multibypass": (
+        f"see {_CAMMA}/multibypass-4c-t40. Until it is public, entrants of the "
+        "MultiBypassTriplets2026 challenge get it from the organisers",
+        _TRIPLETS,
+    ),
+    "cholect50": (f"request CholecT50 at {_CAMMA}/cholect50", _TRIPLETS),
+    "cholect45": (f"request CholecT45 at {_CAMMA}/cholect45", _TRIPLETS),
+    "cholec80": (f"Cholec80 is at {_CAMMA}/TF-Cholec80", _OPEN_PHASES),
+    "multibypass140": (f"MultiBypass140 is at {_CAMMA}/MultiBypass140", _OPEN_PHASES),
+    "cataract101": ("Cataract-101 is at https://ftp.itec.aau.at/datasets/ovid/cat-101/", _PHASES),
+}
+
+
+def dataset_need(root: Path | None, format: str, cause: str = "no such folder") -> Need:
+    """Say what the folder should hold, where that comes from, and what to try meanwhile."""
+    layout = READERS.find(format).layout
+    fault = f"{root}: {cause}. It should hold {layout}."
+    if root is None:
+        fault = f"data.root is not set. It must name a folder that holds {layout}."
+    origin, stand_in = ORIGINS.get(format, ("", "`spirit train demo` draws a small dataset"))
+    cures = [
+        *([f"To get it: {origin}"] if origin else []),
+        "Put the dataset there, or name its folder (in a config: --set data.root=FOLDER)",
+        f"Without it: {stand_in}",
+    ]
+    if root and root.exists() and format != "table":
+        cures.insert(
+            -1, "For your own videos and labels: --set data.format=table, or `spirit init`"
+        )
+    return Need(str(root), fault, tuple(cures))

@@ -1,0 +1,100 @@
+"""One reader per format, each with its options and its published splits."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from spirit.config.options import parse_options
+from spirit.config.plugins.registries import READERS
+from spirit.config.schema import Data
+from spirit.data.catalogue import with_distinct_cases
+from spirit.data.origins import dataset_need
+from spirit.data.records import MAX_CELLS, UNLABELLED, Classes, Dataset, Video, plural
+from spirit.errors import InputError, Lacking, log, some
+
+# Options that may be written as `data.KEY`, and not only as `data.format_options.KEY`.
+SHORT_KEYS = ("classes", "columns", "steps")
+
+
+def reader_options(data: Data) -> dict[str, Any]:
+    """Gather the options for a config's reader.
+
+    A short key that it has no use for is not refused, since a config may inherit one.
+    """
+    declared = READERS.find(data.format).Options.model_fields
+    options = {}
+    for key in SHORT_KEYS:
+        if value := getattr(data, key):
+            if key in declared:
+                options[key] = value
+            else:
+                log.warning("data.%s: not used by the %s format", key, data.format)
+    return options | data.format_options
+
+
+def read_labels(
+    root: Path | None,
+    format: str,
+    options: Mapping[str, Any] | None = None,
+    model_classes: Classes | None = None,
+    with_predictions: bool = False,
+) -> Dataset:
+    """Read every label file under `root`. Faults in them are kept in the dataset's problems."""
+    kind = READERS.find(format)
+    reader = kind(parse_options(kind.Options, options or {}, "data.format_options"), model_classes)
+    if root is None or not root.exists():
+        raise Lacking(dataset_need(root, format))
+    dataset = Dataset(root, format, default_split=reader.default_split)
+    reader.with_predictions = with_predictions
+    with dataset.collecting():
+        reader.read(dataset)
+    _set_predictions_aside(dataset)
+    if not dataset.ids and not any(problem.is_error for problem in dataset.problems):
+        need = dataset_need(root, format, f"has no {format} labels")
+        left_out = [problem.message for problem in dataset.distinct_problems()[:5]]
+        raise Lacking(need._replace(cures=(*left_out, *need.cures)))
+    broken = {problem.video for problem in dataset.problems if problem.is_error}
+    facts = with_distinct_cases({id: video.facts for id, video in dataset.videos.items()})
+    for id, video in sorted(dataset.videos.items()):
+        dataset.videos[id] = replace(video, facts=facts[id])
+        if id not in broken:
+            with dataset.collecting(id):
+                _require_known_classes(id, video, dataset.classes)
+    dataset.splits = reader.splits(dataset)
+    return dataset
+
+
+def _set_predictions_aside(dataset: Dataset) -> None:
+    """Drop the tracks that no person has looked at, unless their predictions were asked for."""
+    unchecked = []
+    for id, video in list(dataset.videos.items()):
+        predicted = [id for track in video.tracks.values() for id in track.ids[track.by_model]]
+        if set(predicted) == {UNLABELLED}:
+            unchecked.append(id)
+        tracks = {n: t for n, t in video.tracks.items() if len(t.labels) or (t.ids >= 0).any()}
+        dataset.videos[id] = replace(video, tracks=tracks)
+        if not tracks:
+            del dataset.videos[id]
+    if unchecked:
+        dataset.warn(
+            f"{dataset.root}: stretches of {some(unchecked)} are a model's predictions that "
+            "nobody has checked. Those are no labels, and are neither learnt nor scored"
+        )
+
+
+def _require_known_classes(id: str, video: Video, classes: Classes) -> None:
+    if video.id != id:
+        raise video.fault(f"its id is {video.id}, but it is kept under {id}")
+    for name, track in video.tracks.items():
+        count = len(classes.names(name))
+        if not count and (track.ids != UNLABELLED).any():
+            raise video.fault(f"it has {plural(name)}, and dataset.classes lists none")
+        if track.width not in (None, count):
+            raise video.fault(f"{plural(name)} must have a column for each of {count} classes")
+        if ((track.ids < UNLABELLED) | (track.ids >= count)).any():
+            raise video.fault(f"{plural(name)} must be ids from 0 to {count - 1}, or -1")
+        if track.last_second * count > MAX_CELLS and track.frames is None:
+            raise InputError(f"{video.label_file}: {id} has over {MAX_CELLS:,} seconds x classes")

@@ -1,0 +1,215 @@
+"""A video's frames as samples at the model's rate, joined to its labels by time."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal, Protocol
+
+import numpy as np
+
+from spirit.config.schema import Crop
+from spirit.data.clock import Seconds, samples_at, seconds_of
+from spirit.data.joined import Source, parts_of
+from spirit.data.records import Clock, Integers, Video
+from spirit.errors import InputError, some
+from spirit.loader import Frames, open_frames
+from spirit.loader._arguments import Box
+from spirit.storage.cache import digest
+from spirit.storage.cache.notes import fingerprint
+
+
+class Form(Protocol):
+    """A config's `[data]`, or a model's card."""
+
+    fps: int
+    size: tuple[int, int]
+    crop: Crop
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """What a model wants of a recording."""
+
+    fps: int
+    size: tuple[int, int]
+    crop: Box | Literal["auto"] | None = None
+
+    @classmethod
+    def of(cls, form: Form) -> Sampling:
+        return cls(form.fps, form.size, None if form.crop == "none" else form.crop)
+
+    def open(self, source: Source, fps: Fraction | None = None) -> Frames:
+        """Open a folder under its files' numbers, and anything else at this rate or at `fps`."""
+        rate = None if source.is_dir() else fps or self.fps
+        return open_frames(source, rate, self.size, crop=self.crop)
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Frames numbered by sample, so that second s is number s * fps, and their labels.
+
+    Attributes:
+        key: Its `recording_key` when it was opened, under which its features are cached.
+        quality: The JPEG quality of the store that the frames come from, if it is lossy.
+    """
+
+    video: Video
+    frames: Frames
+    fps: int
+    key: str | None = None
+    quality: int | None = None
+
+    @property
+    def seconds(self) -> Seconds:
+        """Every time at the rate of labels that has a frame, labelled or not."""
+        return label_times(self.frames, self.fps, self.video.label_fps or 1)
+
+    def positions(self, seconds: Seconds) -> Integers:
+        """Return where the frames at these times are in `frames`."""
+        return np.searchsorted(self.frames.numbers, samples_at(seconds, self.fps))
+
+
+def label_times(frames: Frames, fps: int, label_fps: int) -> Seconds:
+    """Return the times at `label_fps` for which samples at `fps` have a frame."""
+    step = fps // label_fps
+    return seconds_of(frames.numbers[frames.numbers % step == 0] // step, label_fps)
+
+
+def source_of(video: Video, fps: int) -> Source:
+    """Prefer extracted frames, unless the model wants more than the usual one a second."""
+    path = (video.folder or video.file) if fps == 1 else (video.file or video.folder)
+    assert path, "attach_recordings comes first"
+    return path
+
+
+def recording_fingerprint(video: Video, fps: int) -> str:
+    """Hash the content of the recording that is read at `fps`."""
+    parts = [fingerprint(part) for part in parts_of(source_of(video, fps))]
+    return parts[0] if len(parts) == 1 else digest(parts)
+
+
+def source_key(video: Video, sampling: Sampling) -> str:
+    """Name what `open_source` gives, by the recording's content and not by its place."""
+    path, content = source_of(video, sampling.fps), recording_fingerprint(video, sampling.fps)
+    if sampling.crop:
+        # Each file of a joined recording has its own automatic crop.
+        each = ["each"] if sampling.crop == "auto" and len(parts_of(path)) > 1 else []
+        content = digest(content, sampling.crop, *each)
+    if path.is_dir():
+        return digest(content, sampling.size)
+    chosen = video.raw and (video.raw[0], video.raw[1].tolist(), video.seconds.tolist())
+    return digest(content, sampling.size, sampling.fps, chosen)
+
+
+def recording_key(video: Video, sampling: Sampling, quality: int | None) -> str:
+    """Name the samples of a video, read from a store of `quality`, without opening it."""
+    return digest(source_key(video, sampling), _numbering(video, sampling), quality)
+
+
+def _numbering(video: Video, sampling: Sampling) -> tuple[Clock, list[int], int] | None:
+    """Return what decides how a folder's numbers meet time, which includes where labels end."""
+    if not source_of(video, sampling.fps).is_dir():
+        return None
+    return video.numbering or Clock(), video.numbers[-1:].tolist(), sampling.fps
+
+
+def open_source(video: Video, sampling: Sampling) -> Frames:
+    """Open a folder under its files' numbers, or a video file under its samples'."""
+    path = source_of(video, sampling.fps)
+    if path.is_dir() or video.raw is None:
+        return sampling.open(path)
+    rate, raw = video.raw
+    if not 0 < rate <= 1000 or raw.min() < 0 or (np.diff(raw) < 0).any():
+        raise InputError(
+            f"{video.label_file}: to read {path.name}, images need fps and rising raw_id"
+        )
+    frames = sampling.open(path, rate)
+    if raw[-1] >= len(frames):
+        raise InputError(
+            f"{video.label_file}: labels run past the end of {path.name}: raw_id {raw[-1]}, but "
+            f"it has {len(frames)} frames. The video must be the uncut one"
+        )
+    # The samples of the second that leads up to each label.
+    back = np.arange(sampling.fps)[::-1]
+    samples = (video.seconds[:, None] * sampling.fps - back).ravel()
+    positions = (raw[:, None] + Clock(rate).number(-back, sampling.fps)).ravel()
+    keep = (samples >= 0) & (positions >= 0)
+    return frames.select(np.maximum.accumulate(positions[keep]), samples[keep])
+
+
+def resample(frames: Frames, clock: Clock, fps: int) -> Frames:
+    """Renumber a folder's frames by sample. Each shows until the next number's time."""
+    if clock == Clock(Fraction(fps)):
+        return frames
+    first = np.maximum(clock.sample(frames.numbers, fps), 0)
+    counts = np.maximum(clock.sample(frames.numbers + 1, fps) - first, 0)
+    positions = np.repeat(np.arange(len(frames)), counts)
+    within = np.arange(len(positions)) - (np.cumsum(counts) - counts)[positions]
+    return frames.select(positions, first[positions] + within)
+
+
+def folder_clock(video: Video, frames: Frames) -> Clock:
+    """Files carry the labels' numbers, unless they are too few for that and count seconds."""
+    clock, last = video.numbering or Clock(), video.seconds.max(initial=0)
+    if clock.rate > 2 and frames.numbers[-1] <= 2 * last < video.numbers.max(initial=0):
+        return Clock(origin=min(int(frames.numbers[0]), 1))
+    return clock
+
+
+def join(video: Video, source: Frames, fps: int) -> tuple[Recording, list[str]]:
+    """Meet labels and frames, and say what is worth a notice. A missing labelled frame raises."""
+    path = source_of(video, fps)
+    frames = source
+    notices = []
+    if path.is_dir():
+        clock = folder_clock(video, source)
+        frames = resample(source, clock, fps)
+        if math.ceil(clock.rate) < (video.label_fps or 1):
+            raise InputError(
+                f"{path}: has {clock.rate} frames a second, too few for data.label_fps = "
+                f"{video.label_fps}. If it has more, give their rate in data.format_options.fps"
+            )
+        if clock != (video.numbering or Clock()):
+            notices.append(f"{path}: its files are taken as one per second, from {clock.origin}")
+        if clock.rate < fps:
+            notices.append(f"{path}: has {clock.rate} frames a second, so clips repeat them")
+        if source.ignored:
+            notices.append(f"{path}: files that are not frames were ignored ({source.ignored})")
+    seconds = label_times(frames, fps, video.label_fps or 1)
+    video = fit_labels(video, seconds, fps)
+    if path.is_file() and len(video.numbers) and (after := seconds[-1] - video.seconds[-1]) >= 1:
+        notices.append(f"{path}: is longer than its labels; its last {after:.10g} s are unlabelled")
+    return Recording(video, frames, fps), notices
+
+
+def fit_labels(video: Video, seconds: Seconds, fps: int) -> Video:
+    """Return the labels of a recording with frames at `seconds`, or raise for those it lacks."""
+    path = source_of(video, fps)
+    if len(seconds):
+        video = video.ending_at(float(seconds[-1]))
+    missing = video.numbers[~np.isin(video.seconds, seconds)]
+    if len(missing) and path.is_dir():
+        if len(missing) == 1:
+            raise InputError(f"{path}: frame {missing[0]} is labelled but is missing")
+        raise InputError(f"{path}: frames {some(missing)} are labelled but are missing")
+    if len(missing):
+        raise InputError(
+            f"{video.label_file}: labels run past the end of {path.name}, whose last sample is "
+            f"at {seconds[-1]:.10g} s: frame {missing[0]} and {len(missing) - 1:,} more"
+        )
+    return video
+
+
+def read_through(frames: Frames) -> None:
+    """Read every frame, to raise the error of the first that is damaged."""
+    # About 256 MB at a time: enough to keep all decoding threads busy.
+    step = max(2**28 // (3 * frames.size[0] * frames.size[1]), 1)
+    for start in range(0, len(frames), step):
+        frames.read(np.arange(start, min(start + step, len(frames))))
+
+
+def read_ends(frames: Frames) -> None:
+    """Read the first and last frames. A cut-off file can open, and still list its lost ones."""
+    frames.read([0, len(frames) - 1])

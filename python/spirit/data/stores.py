@@ -1,0 +1,133 @@
+"""Frame stores in the cache: planned, packed once, and found again."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from spirit.data.joined import parts_of
+from spirit.data.records import Video
+from spirit.data.sampling import Sampling, open_source, source_key, source_of
+from spirit.errors import InputError, Unreadable, log
+from spirit.loader import Frames, LoaderError, open_frames
+from spirit.loader._access import keep_private
+from spirit.progress import progress
+from spirit.storage.cache import FRAMES, cache_folder, entries, is_there, record_path
+from spirit.storage.cache.usage import session
+
+
+@dataclass(frozen=True)
+class Job:
+    """Frames to pack, and where. A store in the cache has `about`, for its record."""
+
+    frames: Frames
+    path: Path
+    quality: int | None
+    about: dict[str, Any] | None = None
+
+    @property
+    def bytes(self) -> int:
+        """Exact for raw frames, and a generous guess for JPEG."""
+        height, width = self.frames.size
+        share = 1 if self.quality is None else 0.25 if self.quality <= 95 else 0.6
+        return int(len(self.frames) * (height * width * 3 * share + 64))
+
+    @property
+    def bytes_left(self) -> int:
+        partial = Path(f"{self.path}.partial")
+        return max(self.bytes - (partial.stat().st_size if partial.exists() else 0), 0)
+
+
+def store_path(video: Video, sampling: Sampling, quality: int | None) -> Path:
+    return cache_folder() / FRAMES / f"{source_key(video, sampling)}-{quality or 'raw'}.frames"
+
+
+def describe(video: Video, sampling: Sampling, quality: int | None) -> dict[str, Any]:
+    """Say, for the record of a cached file, which frames it was made from."""
+    return {
+        "video": video.id,
+        "source": str(source_of(video, sampling.fps)),
+        "fps": sampling.fps,
+        "size": list(sampling.size),
+        "quality": quality,
+    }
+
+
+def cache_job(video: Video, frames: Frames, sampling: Sampling, quality: int | None) -> Job:
+    path = store_path(video, sampling, quality)
+    return Job(frames, path, quality, describe(video, sampling, quality))
+
+
+def open_packed(video: Video, sampling: Sampling, quality: int | None = None) -> Frames:
+    """Open a video's store if it has an intact one, and else its source."""
+    path = store_path(video, sampling, quality)
+    if found := entries.find(path):
+        # The recording may have been closed since. A store that is another user's stays as it is.
+        with suppress(OSError):
+            keep_private(found, parts_of(source_of(video, sampling.fps)))
+        # The name stands for the recording's content, wherever that is now.
+        return open_frames(found, check_source=False)
+    entries.report_damage(path)
+    return open_source(video, sampling)
+
+
+def _existing_parent(path: Path) -> Path:
+    return next(parent for parent in path.absolute().parents if is_there(parent))
+
+
+def free_bytes(path: Path) -> int:
+    return shutil.disk_usage(_existing_parent(path)).free
+
+
+def is_writable(path: Path) -> bool:
+    return os.access(_existing_parent(path), os.W_OK | os.X_OK)
+
+
+def pack(jobs: Sequence[Job], threads: int | None = None) -> list[Frames]:
+    """Say how much disk is needed, then pack, continuing whatever was interrupted.
+
+    Raises:
+        InputError: With the error of every recording that could not be packed.
+    """
+    if not jobs:
+        return []
+    needed = sum(job.bytes_left for job in jobs)
+    free = free_bytes(jobs[0].path)
+    frames = sum(len(job.frames) for job in jobs)
+    folder = jobs[0].path.parent
+    plan = f"Packing {frames:,} frames needs {needed / 1e9:.3g} GB in {folder}"
+    if needed > free:
+        raise InputError(f"{plan}, but only {free / 1e9:.3g} GB is free; a JPEG quality needs less")
+    log.info("%s (%.3g GB is free)", plan, free / 1e9)
+    folder.mkdir(parents=True, exist_ok=True)
+    stores, errors = [], []
+    with progress("Packing", frames) as advance:
+        for job in jobs:
+            try:
+                stores.append(_pack_one(job, threads))
+            except LoaderError as error:
+                errors.append(error)
+            advance(len(job.frames))
+    if errors:
+        raise Unreadable(*errors)
+    return stores
+
+
+def _pack_one(job: Job, threads: int | None) -> Frames:
+    with entries.locked(job.path):
+        if job.about is None:
+            return job.frames.pack(job.path, quality=job.quality, threads=threads)
+        # Another run may have packed the same video meanwhile; its store then serves both.
+        if entries.find(job.path):
+            return open_frames(job.path, check_source=False)
+        session.claim(job.path)
+        job.path.unlink(missing_ok=True)
+        record_path(job.path).unlink(missing_ok=True)
+        store = job.frames.pack(job.path, quality=job.quality, threads=threads)
+        entries.seal(job.path, job.about)
+        return store

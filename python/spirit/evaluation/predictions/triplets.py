@@ -1,0 +1,76 @@
+"""Triplet predictions in the MultiBypassTriplets2026 format: {video: {frame: [scores]}}."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spirit.errors import InputError, some
+from spirit.evaluation.predictions.arrays import as_scores, read_array
+from spirit.evaluation.predictions.scores import Prediction, Scores, format_rows
+from spirit.evaluation.predictions.sources import Source
+from spirit.storage.files import read_json, replacing
+
+
+def write_triplets(path: Path, videos: Mapping[str, Scores]) -> None:
+    with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
+        file.write("{")
+        for k, (video, scores) in enumerate(videos.items()):
+            rows = zip(scores.numbers.tolist(), format_rows(scores.values), strict=True)
+            file.write(f"{',' if k else ''}\n{json.dumps(video)}: {{\n")
+            file.writelines(
+                f'{"," if n else ""}"{frame}": [{row}]\n' for n, (frame, row) in enumerate(rows)
+            )
+            file.write("}")
+        file.write("}\n")
+
+
+def read_triplet_array(path: Path, classes: int, noun: str) -> Prediction:
+    numbers, values = read_array(path)
+    return Prediction(path, numbers, as_scores(path, values, classes, noun))
+
+
+def json_source(path: Path, classes: int, noun: str) -> Source:
+    entries = read_json(path, limit_mb=2048)
+    return Source(list(entries), lambda id: read_triplets(path, id, entries[id], classes, noun))
+
+
+def json_width(path: Path) -> int | None:
+    """Return how many scores the first frame of a JSON file has."""
+    frames = next(iter(read_json(path, limit_mb=2048).values()), None)
+    row = next(iter(frames.values()), None) if isinstance(frames, dict) else None
+    return len(row) if isinstance(row, list) else None
+
+
+def read_triplets(path: Path, video: str, frames: Any, classes: int, noun: str) -> Prediction:
+    where = f"{path}: {video}"
+    if not isinstance(frames, dict):
+        raise InputError(f"{where} must map frame numbers to lists of scores")
+    if odd := [key for key in frames if not (key.strip().isdecimal() and len(key) <= 15)]:
+        raise InputError(f"{where} has {odd[0]!r:.40} for a frame number")
+    numbers = np.array([int(key) for key in frames], np.int64)
+    values = _matrix(frames, classes, noun, where)
+    if len(wrong := numbers[~np.isfinite(values).all(axis=1)]):
+        raise InputError(f"{where} has NaN or infinite scores at frame {some(wrong)}")
+    order = np.argsort(numbers)
+    if len(twice := numbers[order][1:][np.diff(numbers[order]) == 0]):
+        raise InputError(f"{where} has frame {twice[0]} twice")
+    return Prediction(path, numbers[order], values[order])
+
+
+def _matrix(frames: dict[str, Any], classes: int, noun: str, where: str) -> NDArray[np.float64]:
+    for frame, row in frames.items():
+        if not isinstance(row, list) or len(row) != classes:
+            count = len(row) if isinstance(row, list) else "no list of"
+            raise InputError(f"{where}, frame {frame} has {count} scores, for {classes} {noun}")
+        if not set(map(type, row)) <= {float, int}:
+            raise InputError(f"{where}, frame {frame} has a score that is not a number")
+    try:
+        return np.array(list(frames.values()), np.float64).reshape(len(frames), classes)
+    except OverflowError:
+        raise InputError(f"{where} has a score that is too large") from None

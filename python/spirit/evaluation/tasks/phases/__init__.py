@@ -1,0 +1,77 @@
+"""Phases: one class for each moment of an operation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spirit.data.readers.phase_file import ENDING
+from spirit.data.readers.phase_values import Spelling
+from spirit.data.records import Classes
+from spirit.errors import InputError
+from spirit.evaluation.pairs import Pair
+from spirit.evaluation.predictions.arrays import array_files, read_array
+from spirit.evaluation.predictions.phases import phase_files, read_phases, write_phases
+from spirit.evaluation.predictions.scores import Scores
+from spirit.evaluation.predictions.sources import Source
+from spirit.evaluation.predictions.triplets import json_source, json_width
+from spirit.evaluation.presentation import Results
+from spirit.evaluation.rules import Rules
+from spirit.evaluation.tasks.base import Task
+from spirit.evaluation.tasks.phases.metrics import other_output_results, phase_results
+from spirit.evaluation.tasks.phases.presentation import PhasePresentation
+
+
+class Phases(Task):
+    track = "phase"
+    is_exclusive = True
+    two_stage = True
+    presentation = PhasePresentation()
+    folder_files = f"*{ENDING}"
+
+    def validation_score(self, videos: Sequence[tuple[NDArray[Any], NDArray[Any]]]) -> float:
+        """The mean accuracy over videos."""
+        return float(np.mean([np.mean(logits.argmax(axis=1) == ids) for ids, logits in videos]))
+
+    def check_rules(self, rules: Rules) -> None:
+        if rules.starter_kit or not rules.nulls:
+            raise InputError("--protocol and --no-nulls are for triplets, and these are phases")
+
+    def results(
+        self, pairs: Sequence[Pair], classes: Classes, rules: Rules, train_counts: Sequence[int]
+    ) -> Results:
+        names, tolerance = classes.phases, rules.tolerance
+        results = phase_results(pairs, names, tolerance=tolerance, train_counts=train_counts)
+        for key, level in (("clip_classifier", "clip"), ("live", "live")):
+            if level in pairs[0].heads:
+                results[key] = other_output_results(pairs, level, names, tolerance)
+        return results
+
+    def reads(self, path: Path) -> bool:
+        return bool(phase_files(path) or array_files(path)) or path.is_file()
+
+    def fits(self, path: Path, classes: Classes) -> bool:
+        """An array holds scores, or one id for each frame."""
+        if not (files := array_files(path)):
+            count = len(classes.phases)
+            return json_width(path) == count and len(classes.names("event")) != count
+        return read_array(next(iter(files.values())))[1].shape[1:] in (
+            (),
+            (1,),
+            (len(classes.phases),),
+        )
+
+    def open_predictions(self, path: Path, classes: Classes, spelling: Spelling | None) -> Source:
+        if files := phase_files(path) or array_files(path):
+            return Source(list(files), lambda id: read_phases(files[id], classes.phases, spelling))
+        return json_source(path, len(classes.phases), self.name)
+
+    def write_predictions(
+        self, path: Path, videos: Mapping[str, Scores], classes: Classes, online: bool
+    ) -> None:
+        for id, scores in videos.items():
+            write_phases(path, id, scores, classes.phases, online)

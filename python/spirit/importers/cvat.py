@@ -1,0 +1,137 @@
+"""CVAT's XML, for images or for video, of a job, a task or a project.
+
+Labels are in the columns `tags` and `shapes`, and each attribute in `label.attribute`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
+
+from spirit.data.classes import tidy
+from spirit.errors import InputError, some
+from spirit.importers.rows import LabelTable, Maker, Row
+from spirit.importers.videos import IMAGE, Videos
+
+_VIDEO_FRAME = re.compile(r"frame_(\d+)(\.\w+)?")
+
+
+class Task(NamedTuple):
+    """One video. In a project, frame numbers run on through the tasks of a subset.
+
+    Attributes:
+        shown: Its first frame, and the one after its last, if the file has them.
+    """
+
+    video: str
+    step: int
+    offset: int
+    shown: tuple[int, int] | None
+
+
+def read(path: Path, root: Element, videos: Videos) -> LabelTable:
+    tasks = _tasks(path, root, videos)
+    names_images = False
+    rows, empty = [], []
+    for image in root.iterfind("image"):
+        task, name = tasks[image.get("task_id", "")], image.get("name", "")
+        video, frame, step = task.video, int(image.attrib["id"]) - task.offset, task.step
+        is_extracted = not (videos.file(video) and _VIDEO_FRAME.fullmatch(name))
+        if is_extracted and IMAGE.fullmatch(name):
+            in_name, frame = videos.of_image(name)
+            video = in_name or video
+            step = 1
+            names_images = True
+            empty.append(Row(f"frame {frame}", video, frame, frame + 1, {}))
+        for item in image:
+            # A tag may be on every frame, on every n-th, or only where a phase starts.
+            kind, end = ("tags", None) if item.tag == "tag" else ("shapes", frame + step)
+            labels = _labels(item, item, kind)
+            rows.append(Row(f"frame {frame}", video, frame, end, labels, maker=_maker(item)))
+    for track in root.iterfind("track"):
+        task = tasks[track.get("task_id", "")]
+        shapes = [shape for shape in track if "frame" in shape.attrib]
+        frames = [int(shape.attrib["frame"]) - task.offset for shape in shapes]
+        ends = frames[1:] + [frame + task.step for frame in frames[-1:]]
+        for shape, frame, end in zip(shapes, frames, ends, strict=True):
+            if shape.get("outside") != "1":
+                labels, maker = _labels(track, shape, "shapes"), _maker(track)
+                rows.append(Row(f"frame {frame}", task.video, frame, end, labels, maker=maker))
+    kinds = [kind for kind in ("tags", "shapes") if any(kind in row.labels for row in rows)]
+    if "tags" not in kinds:
+        _require_no_tags(path, root, videos)
+    table = LabelTable(path, rows, noun="label", default=next(iter(kinds), None))
+    if names_images:
+        table.unit, table.marks = "images", "samples"
+        # An image without a label was shown too.
+        labelled = {row.video for row in rows}
+        blank = dict.fromkeys(table.columns, "")
+        table.rows += [row._replace(labels=blank) for row in empty if row.video in labelled]
+    else:
+        table.unit, table.first_frame = "frames", 0
+        table.step = min(task.step for task in tasks.values())
+        table.shown = {task.video: task.shown for task in tasks.values() if task.shown}
+    return table
+
+
+def _maker(labelled: Element) -> Maker:
+    """A shape that a person has adjusted is `semi-auto`."""
+    return "model" if labelled.get("source") == "auto" else "person"
+
+
+def _require_no_tags(path: Path, root: Element, videos: Videos) -> None:
+    """Refuse a file that has lost its tags, unless the user has said which labels count."""
+    labels = root.iterfind("meta//labels/label")
+    tags = [label.findtext("name", "") for label in labels if label.findtext("type") == "tag"]
+    if tags and root.find("image") is None and not videos.answers.columns:
+        raise InputError(
+            f'{path}: has none of its tags ({some(tags)}), since "CVAT for video" leaves them out. '
+            'Export it as "CVAT for images" or, to read its shapes alone, give '
+            "--set data.columns.event=shapes"
+        )
+
+
+def _labels(labelled: Element, item: Element, kind: str) -> dict[str, str]:
+    label = tidy(labelled.attrib["label"])
+    attributes = {
+        f"{label}.{attribute.attrib['name']}": tidy(attribute.text or "")
+        for attribute in item.iterfind("attribute")
+        if attribute.text != "__undefined__"
+    }
+    return {kind: label, **attributes}
+
+
+def _tasks(path: Path, root: Element, videos: Videos) -> dict[str, Task]:
+    """Return a project's tasks by their ids, or else the only one under ""."""
+    tasks = {}
+    used: Counter[str] = Counter()
+    for task in root.iterfind("meta/project/tasks/task"):
+        subset, step = task.findtext("subset", ""), _step(task)
+        video = videos.named(task.findtext("source", ""), task.findtext("name", ""))
+        tasks[task.findtext("id", "")] = Task(video, step, used[subset], _shown(task))
+        used[subset] += int(task.findtext("start_frame") or 0)
+        used[subset] += step * int(task.findtext("size") or 0)
+    if tasks:
+        return tasks
+    sources = [source.text or "" for source in root.iterfind("meta//source")]
+    name = root.findtext("meta/task/name", "")
+    # A task's name is free text, so it counts only if it is a recording's.
+    if name.strip() and videos.path(videos.named(name)):
+        sources.append(name)
+    return {"": Task(videos.of_file(path, *sources), _step(root), 0, _shown(root))}
+
+
+def _step(task: Element) -> int:
+    match = re.search(r"step *= *([1-9]\d{0,8})", task.findtext(".//frame_filter", ""))
+    return int(match[1]) if match else 1
+
+
+def _shown(task: Element) -> tuple[int, int] | None:
+    first, last = task.findtext(".//start_frame"), task.findtext(".//stop_frame")
+    if not (first and last):
+        return None
+    start, step = int(first), _step(task)
+    return start, start + (int(last) - start) // step * step + step

@@ -1,0 +1,45 @@
+"""`spirit data labels`: what was read, in one form that reads back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from spirit.config.schema import Data
+from spirit.data.joined import natural_key
+from spirit.data.layout import attach_recordings, how_to_convert, recordings
+from spirit.data.recordings import announce, open_labels, seconds_in
+from spirit.data.records import Classes, Video
+from spirit.data.tracks import UNLABELLED
+from spirit.evaluation.predictions.spreadsheets import as_written, csv_text
+from spirit.importers.sheets import TRACK_COLUMNS
+
+
+def labels_text(data: Data) -> Iterator[str]:
+    """Yield CSV: the header, and then each video's rows. A model's predictions are left out."""
+    dataset = open_labels(data)
+    unread: list[Path] = []
+    list(recordings(dataset.root, unread=unread))
+    for path in unread:
+        dataset.warn(how_to_convert(path))
+    announce(dataset, most=None)
+    dataset.require_videos(dataset.ids)
+    # Recordings only say where open ends lie, so it is no fault here if some are missing.
+    attach_recordings(found := replace(dataset, problems=[]))
+    yield csv_text([TRACK_COLUMNS], quote_all_text=False)
+    for id in sorted(found.videos, key=natural_key):
+        yield csv_text(_rows(found.videos[id], dataset.classes), quote_all_text=False)
+
+
+def _rows(video: Video, classes: Classes) -> Iterator[list[object]]:
+    last = max(track.labels.last_second for track in video.tracks.values())
+    is_open = any(np.isinf(track.ends).any() for track in video.tracks.values())
+    end = max(last, (is_open and seconds_in(video)) or 0)
+    for name, track in video.tracks.items():
+        names = classes.names(name)
+        for start, stop, id, _ in track.until(end).merged():
+            label = "" if id == UNLABELLED else names[id]
+            yield [video.id, name, as_written(start), as_written(stop), label]

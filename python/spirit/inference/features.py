@@ -1,0 +1,146 @@
+"""`spirit features`: what a run's backbone makes of a recording."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spirit.config.plugins.trust import Trust
+from spirit.data.clock import Seconds, samples_at
+from spirit.data.features import FORMAT, VERSION
+from spirit.data.joined import Source, parts_of
+from spirit.data.unlabelled import one_recording
+from spirit.errors import InputError, log, show_notices
+from spirit.inference.finished import Finished, model_identity
+from spirit.loader import LoaderError
+from spirit.models.card import open_card
+from spirit.storage.files import replacing, write_text
+from spirit.storage.outputs import Outputs, written_by
+from spirit.storage.runs.ensembles import Ensemble
+from spirit.storage.runs.folder import weights_of
+from spirit.storage.runs.trained import Location, trust_for
+
+
+@dataclass(frozen=True)
+class Features:
+    """One row for each time that the model predicts: by default, each whole second.
+
+    Attributes:
+        features: float32. For a two-stage model, [N, D]: what its sequence model reads of the clip
+            that ends at each time. For any other, [N, tokens, D]: what its head reads of the
+            frame at each time.
+        seconds: [N]: int64 at one row a second, and otherwise float64.
+        numbers: int64 [N]: the frame numbers that predictions give these times.
+    """
+
+    features: NDArray[np.float32]
+    seconds: Seconds
+    numbers: NDArray[np.int64]
+
+
+def features(
+    run: Location,
+    recording: Location | Sequence[Location],
+    *,
+    join: bool = False,
+    folder_fps: float | None = None,
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+    trust_code: bool = False,
+) -> Features:
+    """Encode a video file, a frame store or a folder of frames with a run's backbone.
+
+    Args:
+        run: A run, its folder or its weights file.
+        recording: What to encode. A list of videos is the parts of one recording.
+        join: The videos of a folder are one recording, as with `spirit features --join`.
+        folder_fps: How many file numbers make a second in a folder, as for `Predictor.predict`.
+        device: "auto" takes CUDA if there is one.
+        trust_code: Run the user's code that the run names, such as a backbone.
+
+    Raises:
+        InputError: The run cannot be opened.
+        LoaderError: The recording cannot be decoded.
+    """
+    show_notices()
+    extractor = Extractor(run, device, trust_code)
+    return extractor.extract(one_recording(recording, join), folder_fps)
+
+
+class Extractor:
+    def __init__(self, run: Location, device: str, trust_code: bool) -> None:
+        weights = weights_of(Path(run))
+
+        # Only now is torch imported, which takes seconds.
+        from spirit.models.weights import load_model
+        from spirit.training.runtime.devices import Device, runtime_of
+
+        self.runtime = runtime_of(device, "auto")
+        self.device = Device.choose(self.runtime)
+        self.model = load_model(weights, trust_for(run, trust_code)).to(self.device.place)
+
+    def extract(self, path: Source, folder_fps: float | None) -> Features:
+        from spirit.inference.encoding import encode_frames
+        from spirit.inference.inputs import folder_rate, open_input
+        from spirit.inference.offline import clip_outputs
+
+        model, card = self.model, self.model.card
+        frames, seconds, numbers = open_input(path, card, folder_rate(path, card, folder_fps))
+        if model.gives_feature and not model.feature_is_logits:
+            outputs = clip_outputs(model, frames, seconds, self.device, self.runtime)
+            return Features(outputs["feature"], seconds, numbers)
+        positions = np.searchsorted(frames.numbers, samples_at(seconds, card.fps))
+        tokens, done = np.empty((len(seconds), *model.tokeniser.shape), np.float32), 0
+        for batch in encode_frames(model, frames.select(positions), self.device, self.runtime):
+            tokens[done : done + len(batch)] = batch.float().cpu().numpy()
+            done += len(batch)
+        return Features(tokens, seconds, numbers)
+
+
+def write_features(
+    run: Path,
+    inputs: Mapping[str, Source],
+    out: Path,
+    folder_fps: float | None,
+    device: str,
+    trust_code: bool,
+    overwrite: bool,
+) -> list[Source]:
+    """Write `<video>.npz` for each input, and return the inputs that failed."""
+    weights = weights_of(run)
+    model = model_identity(Ensemble([weights]), [open_card(weights, Trust(trust_code))])
+    outputs = Outputs("features", overwrite)
+    for id, source in inputs.items():
+        outputs.about([f"{id}.npz"], parts_of(source))
+    outputs.folder(out, [f"{id}.npz" for id in inputs], model)
+    if not overwrite and (others := [p.name for p in out.glob("[!.]*.npz") if not written_by(p)]):
+        raise InputError(
+            f"{out}: holds features from elsewhere, such as {min(others)}; choose another folder, "
+            "or add --overwrite"
+        )
+    extractor, finished = Extractor(run, device, trust_code), Finished(out, model, folder_fps)
+    failed = []
+    for k, (id, source) in enumerate(inputs.items(), 1):
+        path, mark = out / f"{id}.npz", finished.place(id, source)
+        if mark and mark.exists() and outputs.holds(path):
+            log.info("%s (%d of %d): was finished before", source, k, len(inputs))
+            continue
+        log.info("%s (%d of %d)", source, k, len(inputs))
+        try:
+            arrays: dict[str, Any] = vars(extractor.extract(source, folder_fps))
+        except (InputError, LoaderError) as error:
+            log.error("%s", error)
+            failed.append(source)
+            continue
+        # Pictures can be recovered from a grid of tokens.
+        with outputs.guarding(), replacing(path, parts_of(source)) as partial:
+            np.savez(partial, format=FORMAT, version=VERSION, **arrays)
+        if mark:
+            write_text(mark, "")
+    if not failed:
+        finished.clear()
+    return failed

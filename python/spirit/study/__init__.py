@@ -1,0 +1,1 @@
+"""A clinical study: labelling, review, hiding, clips, doubts, summaries and agreement."""

@@ -1,0 +1,110 @@
+"""A copy of a recording with its predictions written on it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from spirit.data.joined import Source, parts_of
+from spirit.data.sampling import Sampling
+from spirit.evaluation.fonts import drawable, fonts_for
+from spirit.evaluation.predictions.scores import Scores
+from spirit.inference.decoding import Stores
+from spirit.loader import Frames, open_frames
+from spirit.storage.files import replacing
+from spirit.study.hiding.frames import HIDDEN, Hiding
+
+HEIGHT = 480
+VIDEO_FPS = 10
+MAX_LINES = 6
+LAST_LINE = 17
+
+
+def overlay_sampling(source: Source) -> Sampling:
+    """Return how an overlay shows a recording: whole, whatever the model's crop."""
+    height, width = open_frames(source, size=None).size
+    return Sampling(VIDEO_FPS, (HEIGHT, max(2 * round(HEIGHT * width / height / 2), 2)))
+
+
+def _numbers_per_second(frames: Frames, scores: Scores) -> float:
+    if frames.kind != "folder":
+        return float(frames.fps)
+    return float(np.ptp(scores.numbers) / np.ptp(scores.seconds)) if len(scores.seconds) > 1 else 1
+
+
+def _row_at(frames: Frames, number: int, scores: Scores) -> int:
+    """Return the row of the latest prediction at a frame's time."""
+    marks, time = scores.samples, number * scores.label_fps // frames.fps
+    if frames.kind == "folder":
+        marks, time = scores.numbers, number
+    return max(int(np.searchsorted(marks, time, side="right")) - 1, 0)
+
+
+class Lettering:
+    """Draws lines of text, each character in a font that has it. Pillow has no fallback."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._faces: dict[str, ImageFont.FreeTypeFont] = {}
+        for font in fonts_for([*names, "0123456789. "]):
+            self._faces |= dict.fromkeys(font.characters, ImageFont.truetype(font.path, 18))
+
+    def draw(self, image: Image.Image, line: int, text: str) -> None:
+        draw = ImageDraw.Draw(image, "RGBA")
+        runs = [
+            (face, "".join(run)) for face, run in itertools.groupby(text, self._faces.__getitem__)
+        ]
+        left, top = 10.0, 8 + 26 * line
+        width = sum(face.getlength(run) for face, run in runs)
+        draw.rectangle((left - 4, top - 2, left + width + 4, top + 23), (0, 0, 0, 170))
+        for face, run in runs:
+            draw.text((left, top + 17), run, "white", face, anchor="ls")
+            left += face.getlength(run)
+
+
+def write_overlay(
+    source: Source,
+    stores: Stores,
+    scores: Scores,
+    names: Sequence[str],
+    threshold: float | None,
+    path: Path,
+    show_out_of_body: bool = False,
+    device: str = "cpu",
+) -> None:
+    """Show the classes that reach `threshold`, or else the best one.
+
+    A video plays in real time. A folder or a store plays at two frames a second.
+    """
+    names = drawable(names)
+    sampling = overlay_sampling(source)
+    frames = open_frames(source)
+    rate = VIDEO_FPS if frames.kind == "video" else 2
+    if frames.kind != "store":
+        frames = sampling.open(stores.get(sampling, source))
+    hiding = Hiding(frames, _numbers_per_second(frames, scores), show_out_of_body, device)
+    lettering = Lettering([*names, hiding.warning or HIDDEN])
+    with (
+        replacing(path, parts_of(source)) as partial,
+        av.open(f"file:{partial}", "w", format="mp4") as container,
+    ):
+        stream = container.add_stream("libx264", rate=rate, options={"preset": "veryfast"})
+        stream.height, stream.width = sampling.size
+        for k, (number, pixels, is_hidden) in enumerate(hiding):
+            image = Image.fromarray(pixels).resize(sampling.size[::-1])
+            if is_hidden or hiding.warning:
+                lettering.draw(image, LAST_LINE, hiding.warning or HIDDEN)
+            values = scores.values[_row_at(frames, number, scores)]
+            best = np.argsort(-values, kind="stable")[: 1 if threshold is None else MAX_LINES]
+            shown = best[values[best] >= threshold] if threshold else best[values[best] > 0]
+            for line, c in enumerate(shown):
+                lettering.draw(image, line, f"{values[c]:.2f}  {names[c]}")
+            frame = av.VideoFrame.from_image(image)
+            frame.pts, frame.time_base = k, Fraction(1, rate)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())

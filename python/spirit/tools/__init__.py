@@ -1,0 +1,1 @@
+"""Tools around the toolkit: benchmarks, checks of a machine, demo data and sharing."""

@@ -1,0 +1,102 @@
+"""`spirit data check`: a dataset's problems and counts, all at once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from spirit.config.schema import Data
+from spirit.config.settings import Overrides
+from spirit.data import checks
+from spirit.data.recordings import open_labels
+from spirit.data.records import Dataset, plural
+from spirit.data.sampling import Recording
+from spirit.data.splits import Split, make_split
+from spirit.errors import InputError, Lacking, log, some
+from spirit.evaluation.tables import Cell, Table
+from spirit.evaluation.tasks import task_named
+from spirit.training.experiment import needs
+from spirit.training.experiment.opening import open_experiment
+
+
+@dataclass(frozen=True)
+class Findings:
+    dataset: Dataset
+    split: Split | None
+    recordings: list[Recording]
+    lacking: Lacking | None = None
+
+    @property
+    def errors(self) -> int:
+        return sum(problem.is_error for problem in self.dataset.distinct_problems())
+
+    def _counts(self) -> list[Table]:
+        dataset, fitted = self.dataset, {r.video.id: r.video for r in self.recordings}
+        videos = [fitted.get(video.id, video) for video in checks.agreeing(dataset)]
+        groups = {"All": videos} | {
+            f"Centre {k}": group for k, group in checks.by_centre(videos).items()
+        }
+        for part, ids in self.split.lists.items() if self.split else ():
+            groups[part] = [video for video in videos if video.id in ids]
+        seconds = {video.id: len(video.numbers) for video in videos}
+        sizes: list[list[Cell]] = [
+            [name, len(group), sum(seconds[video.id] for video in group)]
+            for name, group in groups.items()
+        ]
+        tables = [Table("", ["", "Videos", "Labelled frames"], sizes)]
+        for track in dataset.classes.tracks:
+            columns = [checks.counts(dataset, group, track).tolist() for group in groups.values()]
+            rows = list(zip(dataset.classes.names(track), *columns, strict=True))
+            absent = sum(not row[1] for row in rows)
+            title = f"{absent} {plural(track)} never occur." if absent else ""
+            header = [plural(track).title(), *groups]
+            tables.append(Table(title, header, [row for row in rows if row[1]]))
+        return tables
+
+    def text(self) -> str:
+        problems = sorted(self.dataset.distinct_problems(), key=lambda problem: problem.is_error)
+        lines = [f"{'error' if p.is_error else 'warning'}: {p.message}" for p in problems]
+        lines.append(f"Errors: {self.errors}. Warnings: {len(problems) - self.errors}.")
+        return "\n\n".join([*(table.text() for table in self._counts()), "\n".join(lines)])
+
+
+def check_dataset(data: Data, decode: bool, track: str | None = None) -> Findings:
+    """Check every track, or else the one that a config learns."""
+    dataset, split = open_labels(data, tracks=[track] if track else []), None
+    recordings = checks.check_frames(dataset, data, decode, track)
+    asked = data.model_fields_set & {"train", "val", "test", "split", "split_file", "fold"}
+    try:
+        split = make_split(dataset.labelled_for(track) if track else dataset, data)
+    except InputError as error:
+        if asked:
+            dataset.error(str(error))
+    # Part of a benchmark is no fault, unless its split was asked for.
+    if (
+        split
+        and not asked
+        and not {i for ids in split.lists.values() for i in ids} <= set(dataset.ids)
+    ):
+        split = None
+    checks.check_coverage(dataset, split)
+    return Findings(dataset, split, recordings)
+
+
+def check_config(config: Path, overrides: Overrides, data: Data, decode: bool) -> Findings:
+    """Check a config's dataset, and find all else that `spirit train` would say it lacks."""
+    try:
+        variants = open_experiment(config, overrides, trust_code=False).variants
+    except InputError:
+        log.warning("%s: names code of its run, so only its dataset is checked", config)
+        variants = []
+    lacking = None
+    try:
+        needs.require(variants)
+    except Lacking as error:
+        lacking = error
+        if not (data.root and data.root.exists()):
+            raise
+        if decode:
+            log.info("Also missing, as listed below: %s", some(n.subject for n in error.needs))
+    with needs.listing_all(lambda: variants, None):
+        track = task_named(variants[0].config.task).track if variants else None
+        return replace(check_dataset(data, decode, track), lacking=lacking)

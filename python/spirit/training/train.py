@@ -1,0 +1,73 @@
+"""`spirit train`. To follow a run from here, read `experiment/run.py`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from spirit.config.code import code_names
+from spirit.config.settings import Overrides, locate
+from spirit.errors import InputError, is_first_process, show_notices
+from spirit.storage.runs.code import with_kept_code
+from spirit.storage.runs.folder import Run
+from spirit.storage.runs.latest import latest, note_attempt, remember
+from spirit.storage.runs.trained import Location, TrainedRun
+from spirit.training.experiment.folds import with_folds
+from spirit.training.experiment.launch import launch
+from spirit.training.experiment.needs import listing_all
+from spirit.training.experiment.opening import open_experiment
+
+
+def train(
+    config: Location,
+    overrides: Overrides | None = None,
+    *,
+    out: Location | None = None,
+    resume: bool = False,
+    trust_code: bool = False,
+    callback: Callable[[dict[str, Any]], object] | None = None,
+) -> TrainedRun:
+    """Train a config, and evaluate it on its held-out videos.
+
+    Args:
+        config: A TOML file, the name of a shipped config or, with `resume`, a run folder.
+        overrides: Settings on top of it, as in `{"train.epochs": 1}`. A head, a loss or another
+            part may be given as its class.
+        out: The run folder; by default a new one in `runs/`.
+        resume: Go on with the run in `out`, or else with this config's latest.
+        trust_code: Run the user's code that a stored run names: the one that is resumed by its
+            folder, the one in `train.init`, or a teacher.
+        callback: Gets each row of `metrics.jsonl` as it is written, in the first process. In a
+            sweep, the row also names its `run`.
+
+    Raises:
+        InputError: A setting or a file is wrong. The message gives the cause and the cure.
+    """
+    show_notices()
+    note_attempt()
+    folder = Path(out).expanduser() if out else None
+    if (given := Run(Path(config).expanduser())).exists:
+        if not resume or folder:
+            raise InputError(
+                f"{given.folder}: is a run; continue it with --resume alone, or name a config"
+            )
+        name, folder = given.about["name"], given.folder
+    else:
+        name = locate(os.fspath(config)).stem
+    if resume and not folder:
+        if not (last := latest(name)):
+            raise InputError(
+                f"there is no run of {name} to resume here; name its folder with --out"
+            )
+        folder = last.folder
+    opening = partial(open_experiment, config, overrides or {}, trust_code)
+    with listing_all(lambda: opening().variants, folder if resume else None):
+        experiment = opening(with_folds)
+        run = launch(name, experiment, folder, resume, trust_code, callback)
+    if is_first_process():
+        remember(run)
+    kept = [with_kept_code(v.config, run.folder / v.folder) for v in experiment.variants]
+    return TrainedRun(run.folder, tuple(name for config in kept for name in code_names(config)))

@@ -1,0 +1,129 @@
+import csv
+import statistics
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+from command import refused, spirit
+from PIL import Image
+from scipy import stats
+from spirit.evaluation.predictions.phases import write_phases
+from spirit.evaluation.predictions.scores import Scores
+
+LABELS = """video,start,end,phase
+a1,0,60,cut
+a2,0,30,cut
+a2,40,50,=sew
+b,0,1:40,cut
+b,1:40,2:00,=sew
+b,2:00,2:20,cut
+c,0,600,cut
+d,0,45,cut
+"""
+VIDEOS = """video,case,surgeon,date
+a1,17,Müller,4 Mar 2024
+a2,17,Müller,4 Mar 2024
+b,18,müller,2024-03-30
+c,19,Ng,2024-11-02
+"""
+
+
+def table(name):
+    with Path("out", name).open(encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture
+def labelled():
+    Path("data").mkdir()
+    Path("data/labels.csv").write_text(LABELS)
+    Path("data/videos.csv").write_text(VIDEOS)
+
+
+def test_durations_add_up_within_a_case_and_are_grouped(labelled):
+    result = spirit("summary", "data", "--by", "surgeon", "--out", "out")
+    cases = [(row["case"], row["cut"], row["'=sew"], row["(total)"]) for row in table("cases.csv")]
+    assert cases == [
+        ("17", "90", "10", "100"),
+        ("18", "120", "20", "140"),
+        ("19", "600", "0", "600"),
+        ("d", "45", "0", "45"),
+    ]
+    rows = {(row["surgeon"], row["class"]): row for row in table("summary.csv")}
+    assert rows["Müller", "cut"]["median_s"] == "105.0"
+    assert rows["unknown", "cut"]["sd_s"] == rows["Ng", "'=sew"]["median_s"] == ""
+    # A phase that a case lacks is not counted as one of no length.
+    sew = rows["all cases", "'=sew"]
+    assert (sew["cases"], sew["cases_with_it"], sew["median_s"]) == ("4", "2", "15.0")
+    cut = [float(rows["all cases", "cut"][key]) for key in ("q1_s", "median_s", "q3_s", "sd_s")]
+    quartiles = statistics.quantiles([90, 120, 600, 45], method="inclusive")
+    assert cut == pytest.approx([*quartiles, statistics.stdev([90, 120, 600, 45])], abs=0.01)
+    assert "No surgeon is known for d" in result.stderr
+    assert Image.open("out/durations.png").width > 800
+
+
+def test_predictions_numbered_in_frames_are_grouped_by_month(labelled):
+    seconds = np.arange(100)
+    for id, change in (("B", 30), ("c", 80)):
+        scores = Scores(25 * seconds, seconds, np.eye(2)[(seconds >= change).astype(int)])
+        write_phases(Path("predicted"), id, scores, ["cut", "sew"], online=True)
+    spirit("summary", "predicted", "--videos", "data/videos.csv", "--by", "date", "--out", "out")
+    medians = [(row["date"], row["median_s"]) for row in table("summary.csv")[::3]]
+    assert medians == [("2024-03", "30.0"), ("2024-11", "80.0"), ("all cases", "55.0")]
+
+
+def test_a_persons_labels_replace_predictions_where_there_are_some(labelled):
+    seconds = np.arange(200)
+    for id in ("b", "new"):
+        write_phases(
+            Path("predicted"), id, Scores(seconds, seconds, np.eye(1)[0 * seconds]), ["cut"], True
+        )
+    spirit("summary", "predicted", "--corrections", "data", "--out", "out")
+    cases = {r["case"]: (r["cut"], r["'=sew"], r["(source)"]) for r in table("cases.csv")}
+    assert cases == {"18": ("180", "20", "partly model"), "new": ("200", "0", "model")}
+
+
+def test_mistakes_are_explained(labelled):
+    assert "--videos" in refused("summary", "data", "--by", "centre", "--out", "out")
+    assert "names a folder" in refused("summary", "data", "--out", "out.csv")
+    assert "taken for labels" in refused("summary", "data/labels.csv", "--out", "data")
+    assert "no labels for events" in refused("summary", "data", "--task", "events", "--out", "out")
+    Path("scores.csv").write_text('"video","frame","second","cut"\n"a",0,0,1\n')
+    assert "--segments" in refused("summary", "scores.csv", "--out", "out")
+
+
+def test_real_phases_last_as_their_rows_say(real_data):
+    spirit("summary", real_data / "cholec80-timelapse", "--out", "out")
+    wanted = defaultdict(int)
+    with (real_data / "cholec80-timelapse/phases.csv").open() as file:
+        for row in csv.DictReader(file):
+            wanted[Path(row["video"]).stem, row["phase"]] += int(row["end"]) - int(row["start"])
+    cases = {row["case"]: row for row in table("cases.csv")}
+    assert {(id, phase): int(cases[id][phase]) for id, phase in wanted} == wanted
+
+
+def test_two_groups_of_any_column_are_compared():
+    seconds = {"attending": [300, 360, 420, 330], "resident": [500, 640, 560], "": [100]}
+    cases = [(group, length) for group, lengths in seconds.items() for length in lengths]
+    Path("data").mkdir()
+    rows = [f"v{k},0,{length},cut\nv{k},900,960,sew\n" for k, (_, length) in enumerate(cases)]
+    Path("data/labels.csv").write_text("video,start,end,phase\n" + "".join(rows))
+    rows = [f"v{k},{group},{k % 3}\n" for k, (group, _) in enumerate(cases)]
+    Path("data/videos.csv").write_text("video,Level,team\n" + "".join(rows))
+    result = spirit("summary", "data", "--by", "level", "--out", "out")
+    assert "resident less attending" in result.stdout
+    cut, sew, _ = table("differences.csv")
+    # By hand: the variances are 2625 and 4933.3.
+    error = (2625 / 4 + 14800 / 3 / 3) ** 0.5
+    freedom = error**4 / ((2625 / 4) ** 2 / 3 + (14800 / 9) ** 2 / 2)
+    difference, reach = 1700 / 3 - 352.5, error * stats.t.ppf(0.975, freedom)
+    p = 2 * stats.t.sf(difference / error, freedom)
+    found = [
+        float(cut[key]) for key in ("difference_s", "low_s", "high_s", "p", "p_holm", "p_rank")
+    ]
+    expected = [difference, difference - reach, difference + reach, p, 2 * p, 2 / 35]
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
+    assert (float(sew["difference_s"]), sew["p"]) == (0, "")
+    spirit("summary", "data", "--by", "team", "--out", "out")
+    assert not Path("out/differences.csv").exists()
