@@ -1,4 +1,4 @@
-"""A long video is looked at coarsely and then near its changes, and nothing is encoded twice."""
+"""Every second of a video is encoded, unless `look_every` asks for fewer."""
 
 import csv
 from pathlib import Path
@@ -43,21 +43,26 @@ def encoded(monkeypatch):
 
 
 def test_boundaries_are_to_the_second_from_a_fraction_of_the_frames(study, encoded):
-    root, run, evaluated = study
-    scores = Predictor(run).predict(root / "c.mp4")
+    root, run, _ = study
+    scores = Predictor(run, look_every=8).predict(root / "c.mp4")
     assert np.bincount(scores.values.argmax(axis=1)).tolist() == list(LENGTHS["c"])
     assert 400 / 8 <= sum(encoded) < 400 / 5
-    assert (evaluated["accuracy"], evaluated["boundary_error"]) == (1, 0)
-    assert evaluated["protocol"]["mode"] == "offline" and "clip_classifier" not in evaluated
-    assert 0.9 < evaluated["live"]["accuracy"] < 1
-    stored = np.loadtxt(run / "eval/test/predictions/c-scores.csv", delimiter=",", skiprows=1)
-    np.testing.assert_allclose(scores.values, stored[:, 1:], atol=1e-3)
 
     encoded.clear()
-    np.testing.assert_array_equal(Predictor(run).predict(root / "c.mp4").values, scores.values)
+    again = Predictor(run, look_every=8).predict(root / "c.mp4")
+    np.testing.assert_array_equal(again.values, scores.values)
     assert not encoded
-    Predictor(run, look_every=1).predict(root / "c.mp4")
+
+
+def test_by_default_predict_encodes_every_second_and_gives_the_scores_of_eval(study, encoded):
+    root, run, evaluated = study
+    scores = Predictor(run).predict(root / "c.mp4")
     assert sum(encoded) == 400
+    assert (evaluated["accuracy"], evaluated["boundary_error"]) == (1, 0)
+    assert evaluated["protocol"]["mode"] == "offline" and "clip_classifier" not in evaluated
+    assert 0.9 < evaluated["live"]["accuracy"] <= 1
+    stored = np.loadtxt(run / "eval/test/predictions/c-scores.csv", delimiter=",", skiprows=1)
+    np.testing.assert_allclose(scores.values, stored[:, 1:], atol=1e-3)
 
 
 @pytest.mark.parametrize("task", ["phase_run", "triplet_run"])

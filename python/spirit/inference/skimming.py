@@ -15,38 +15,18 @@ from spirit.evaluation.predictions.scores import best_classes
 from spirit.inference.kept import Kept
 from spirit.inference.offline import clip_outputs, sequence_scores
 from spirit.loader import Frames, open_frames
-from spirit.models.card import Card
 from spirit.models.recogniser import Recogniser
 from spirit.training.runtime.devices import Device
 
-LONGEST_STEP_SECONDS = 16
-# The coarse pass looks this often in the briefest phase, and in the whole video.
-LOOKS_PER_PHASE, LEAST_LOOKS = 3, 48
-# In samples. A shorter video is near a change almost everywhere.
-SHORTEST = 256
 # A change that moves is followed this often.
 ROUNDS = 8
 
 
 def coarse_step(model: Recogniser, frames: Frames, look_every: float | None = None) -> int:
-    """Return how many samples apart the coarse looks are. At 1, every sample is looked at.
-
-    That is so unless the model `skims`, and for footage that has been thinned already.
-    """
-    if not (model.skims and frames.video):
+    """Return how many samples apart the first pass's frames are. By default, none is skipped."""
+    if not (look_every and model.skims and frames.video):
         return 1
-    if look_every:
-        return max(round(look_every * model.card.fps), 1)
-    return step_for(model.card, len(frames)) if frames.video.rate >= 2 * model.card.fps else 1
-
-
-def step_for(card: Card, samples: int) -> int:
-    if not card.course or samples < SHORTEST:
-        return 1
-    briefest = min(length for length in card.course.lengths if length)
-    most = min(briefest / LOOKS_PER_PHASE, samples / LEAST_LOOKS, LONGEST_STEP_SECONDS * card.fps)
-    # A power of two, so that a model that is trained again looks at the frames that are kept.
-    return 1 << max(int(most), 1).bit_length() - 1
+    return max(round(look_every * model.card.fps), 1)
 
 
 def skimmed_features(
