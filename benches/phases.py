@@ -21,7 +21,6 @@ from spirit.data.recordings import open_dataset
 from spirit.evaluation.predictions.scores import best_classes
 from spirit.inference import Predictor
 from spirit.inference.offline import clip_outputs, live_scores, sequence_scores
-from spirit.inference.skimming import looked_closely, step_for
 from spirit.loader import open_frames
 from spirit.storage.runs.folder import Run
 
@@ -67,19 +66,6 @@ def scores(sweep: Path) -> None:
         slow_down(model, train)
         features, truth = features.repeat(SPEED_UP, 0), truth.repeat(SPEED_UP)
         cases["real speed"] = sequence_scores(model, features, device), truth
-        looks: list[int] = []
-        step = step_for(model.card, len(truth))
-        coarse = np.arange(0, len(truth), step)
-
-        def look(samples: Any, features: Any = features, looks: Any = looks) -> Any:
-            looks.extend(samples)
-            return features[samples]
-
-        seen = looked_closely(model, device, len(truth), step, coarse, look(coarse), look)
-        cases["real speed, skimmed"] = sequence_scores(model, seen, device), truth
-        print(
-            f"{run.folder.name}: every {step} s; {len(looks) / len(truth):.1%} of seconds encoded"
-        )
         for name, case in cases.items():
             rows.setdefault(name, []).append(figures(*case))
     print(f"{'':20} accuracy, wrong at 0.9, all at 0.9, duration error, clipping's, stretches")
@@ -102,8 +88,7 @@ def speed(folder: Path, video: Path) -> None:
         with tempfile.TemporaryDirectory() as cache:
             os.environ["SPIRIT_CACHE"] = cache
             predictor._kept[0].folder = Path(cache, "features")
-            step = step_for(model.card, len(frames))
-            report(f"{name}, every {step} s", lambda: predictor.predict(video), len(frames))
+            report(name, lambda: predictor.predict(video), len(frames))
             report("  again", lambda: predictor.predict(video), len(frames))
         slow_down(model, train)
 
