@@ -12,7 +12,6 @@ from unittest import mock
 import numpy as np
 import torch
 from footage import write_folder
-from spirit.config.plugins.trust import NO_CODE
 from spirit.config.schema import Stage
 from spirit.data.classes import published
 from spirit.data.records import Video
@@ -137,7 +136,7 @@ def build_objective(name, config, machine):
         mock.patch("torch.equal", return_value=True),
         mock.patch("torch.nn.Module.cpu"),
     ):
-        return kind(StageContext(stage, model.to(META.place), teachers, corpus, machine, NO_CODE))
+        return kind(StageContext(stage, model.to(META.place), teachers, corpus, machine))
 
 
 def rehearse_step(name, config):

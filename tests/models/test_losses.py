@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import torch
 from command import TINY
-from spirit.config.plugins.trust import NO_CODE
 from spirit.config.schema import Distill
 from spirit.data.corpus import open_corpus
 from spirit.loader._labels import LEVELS
@@ -48,9 +47,7 @@ def prepared(triplet_data, *settings):
     student, teacher = (create_model(config, corpus.dataset.classes) for _ in range(2))
     for parameter in teacher.parameters():
         parameter.data += 0.3 * torch.randn_like(parameter) * parameter.requires_grad
-    task = Distillation(
-        StageContext(config.stages[1], student, [teacher], corpus, machine, NO_CODE)
-    )
+    task = Distillation(StageContext(config.stages[1], student, [teacher], corpus, machine))
     return task, next(updates(task, 0, 0))[0]
 
 

@@ -10,7 +10,6 @@ import torch
 from command import BACKBONE, SMALL_RDV, refused, sets, spirit, torchrun
 from mishaps import assert_same_weights, stop
 from safetensors.torch import load_file
-from spirit.config.plugins.trust import NO_CODE
 from spirit.data.corpus import open_corpus
 from spirit.inference import Predictor, Stream
 from spirit.loader import open_frames
@@ -46,7 +45,7 @@ def first_objective(name, root, *more):
     corpus, stage = open_corpus(config), config.stages[0]
     machine = Machine(config.runtime, Device.choose(config.runtime), ALONE)
     model = create_model(config, corpus.dataset.classes)
-    return objective_of(stage)(StageContext(stage, model, [], corpus, machine, NO_CODE)), config
+    return objective_of(stage)(StageContext(stage, model, [], corpus, machine)), config
 
 
 def first_part(objective, epoch=0):

@@ -63,11 +63,6 @@ device = click.option(
 ensemble = click.option(
     "--ensemble", type=PATH, multiple=True, metavar="RUN", help="Average with this run too."
 )
-trust_code = click.option(
-    "--trust-code",
-    is_flag=True,
-    help="Run the Python code that a stored run names, such as its own head.",
-)
 overwrite = click.option(
     "--overwrite",
     is_flag=True,
@@ -159,3 +154,21 @@ def notice_unused(overrides: Iterable[str], used: tuple[str, ...]) -> None:
 
 def print_json(content: object) -> None:
     click.echo(json.dumps(content, indent=1, allow_nan=False))
+
+
+def trust_code(command: Command) -> Command:
+    """Add `--trust-code`. It holds for all that the command does, which need not pass it on."""
+
+    @click.option(
+        "--trust-code",
+        is_flag=True,
+        help="Run the Python code that a stored run names, such as its own head.",
+    )
+    @functools.wraps(command)
+    def with_trust(*arguments: Any, trust_code: bool, **given: Any) -> Any:
+        from spirit.config.plugins.trust import trusting
+
+        with trusting(trust_code):
+            return command(*arguments, **given)
+
+    return with_trust

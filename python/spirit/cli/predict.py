@@ -114,7 +114,6 @@ def challenge(
       spirit challenge /weights/weights.safetensors
     """
     os.environ["HF_HUB_OFFLINE"] = "1"
-    from spirit.config.plugins.trust import Trust
     from spirit.data.classes import published
     from spirit.data.unlabelled import find_inputs
     from spirit.evaluation.tasks import task_named
@@ -122,7 +121,7 @@ def challenge(
     from spirit.models.card import open_card
     from spirit.storage.runs.ensembles import Ensemble
 
-    card = open_card(Ensemble.of([run]).weights[0], Trust(wanted["trust_code"]))
+    card = open_card(Ensemble.of([run]).weights[0])
     task, theirs = task_named(card.task), published("multibypass").only("triplet")
     cause: str | None = f"it recognises {task.name}"
     if task.class_names(theirs):

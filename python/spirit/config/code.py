@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from spirit.config.plugins import is_code
-from spirit.config.plugins.trust import Trust
+from spirit.config.plugins.trust import locate
 from spirit.config.schema import Config
 
 _CODE_KEYS = (
@@ -53,16 +53,11 @@ def code_names(config: Config) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def trust_of(config: Config, trust_code: bool) -> Trust:
-    """The code that a user's own config names may always be run."""
-    return Trust(trust_code, code_names(config))
-
-
-def locate_code(settings: dict[str, Any], stored_in: Path, trust: Trust) -> dict[str, Any]:
+def locate_code(settings: dict[str, Any], stored_in: Path) -> dict[str, Any]:
     """Make the names of code in a run's settings importable, or refuse them if not trusted."""
     keys = ("task", ".objective", *(".".join(key) for key in _CODE_KEYS))
     return settings | {
-        key: trust.locate(name, stored_in)
+        key: locate(name, stored_in)
         for key, name in settings.items()
         if key.endswith(keys) and isinstance(name, str)
     }

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.config.plugins.trust import Trust
+from spirit.config.plugins.trust import trusting
 from spirit.data.clock import Seconds, samples_at
 from spirit.data.features import FORMAT, VERSION
 from spirit.data.joined import Source, parts_of
@@ -23,7 +23,7 @@ from spirit.storage.files import replacing, write_text
 from spirit.storage.outputs import Outputs, written_by
 from spirit.storage.runs.ensembles import Ensemble
 from spirit.storage.runs.folder import weights_of
-from spirit.storage.runs.trained import Location, trust_for
+from spirit.storage.runs.trained import Location
 
 
 @dataclass(frozen=True)
@@ -67,12 +67,13 @@ def features(
         LoaderError: The recording cannot be decoded.
     """
     show_notices()
-    extractor = Extractor(run, device, trust_code)
+    with trusting(trust_code, run):
+        extractor = Extractor(run, device)
     return extractor.extract(one_recording(recording, join), folder_fps)
 
 
 class Extractor:
-    def __init__(self, run: Location, device: str, trust_code: bool) -> None:
+    def __init__(self, run: Location, device: str) -> None:
         weights = weights_of(Path(run))
 
         # Only now is torch imported, which takes seconds.
@@ -81,7 +82,7 @@ class Extractor:
 
         self.runtime = runtime_of(device, "auto")
         self.device = Device.choose(self.runtime)
-        self.model = load_model(weights, trust_for(run, trust_code)).to(self.device.place)
+        self.model = load_model(weights).to(self.device.place)
 
     def extract(self, path: Source, folder_fps: float | None) -> Features:
         from spirit.inference.encoding import encode_frames
@@ -107,12 +108,11 @@ def write_features(
     out: Path,
     folder_fps: float | None,
     device: str,
-    trust_code: bool,
     overwrite: bool,
 ) -> list[Source]:
     """Write `<video>.npz` for each input, and return the inputs that failed."""
     weights = weights_of(run)
-    model = model_identity(Ensemble([weights]), [open_card(weights, Trust(trust_code))])
+    model = model_identity(Ensemble([weights]), [open_card(weights)])
     outputs = Outputs("features", overwrite)
     for id, source in inputs.items():
         outputs.about([f"{id}.npz"], parts_of(source))
@@ -122,7 +122,7 @@ def write_features(
             f"{out}: holds features from elsewhere, such as {min(others)}; choose another folder, "
             "or add --overwrite"
         )
-    extractor, finished = Extractor(run, device, trust_code), Finished(out, model, folder_fps)
+    extractor, finished = Extractor(run, device), Finished(out, model, folder_fps)
     failed = []
     for k, (id, source) in enumerate(inputs.items(), 1):
         path, mark = out / f"{id}.npz", finished.place(id, source)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from spirit.config.plugins.trust import Trust
+from spirit.config.plugins.trust import trusting
 from spirit.data.joined import Source, parts_of, table_of_videos
 from spirit.data.layout import OVERLAY_ENDING
 from spirit.data.sampling import Sampling
@@ -28,7 +28,7 @@ from spirit.models.card import Card, open_cards
 from spirit.storage.files import scratch_folder
 from spirit.storage.outputs import Outputs, written_by
 from spirit.storage.runs.ensembles import Ensemble
-from spirit.storage.runs.trained import Location, trust_for
+from spirit.storage.runs.trained import Location
 from spirit.study.doubts import DOUBTS, Doubt, doubt_of, write_doubts
 
 
@@ -45,7 +45,6 @@ class Request:
     threshold: float = 0.5
     folder_fps: float | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    trust_code: bool = False
     overwrite: bool = False
     show_out_of_body: bool = False
     look_every: float | None = None
@@ -53,10 +52,6 @@ class Request:
     @property
     def ensemble(self) -> Ensemble:
         return Ensemble.of([Path(run) for run in self.runs])
-
-    @property
-    def trust(self) -> Trust:
-        return trust_for(self.runs, self.trust_code)
 
     @property
     def out_is_folder(self) -> bool:
@@ -87,6 +82,7 @@ def predict(
     ensemble: Sequence[Location] = (),
     join: bool = False,
     at: Sequence[int] = (),
+    trust_code: bool = False,
     **options: Any,
 ) -> dict[str, Scores]:
     """Predict recordings without labels, and return each one's scores by its name.
@@ -98,7 +94,8 @@ def predict(
         ensemble: Further runs, whose scores are averaged with those of `run`.
         join: The videos of each folder are one recording.
         at: The frames that `attention` maps.
-        **options: Any other option of `spirit predict`, such as `segments` or `trust_code`.
+        trust_code: Run the user's code that the runs name, such as a head.
+        **options: Any other option of `spirit predict`, such as `segments`.
 
     Raises:
         InputError: A run or a recording cannot be used. The other recordings are written first.
@@ -106,7 +103,7 @@ def predict(
     show_notices()
     for key in ("segments", "overlay", "attention"):
         options[key] = options.get(key) and Path(options[key]).expanduser()
-    with scratch_folder() as scratch:
+    with trusting(trust_code, run, *ensemble), scratch_folder() as scratch:
         path = Path(out).expanduser() if out else scratch / "scores.json"
         request = Request([run, *ensemble], path, attention_frames=at, **options)
         outcome = predict_all(request, find_inputs(paths_in(inputs), join))
@@ -158,7 +155,7 @@ def _outputs(request: Request, card: Card, inputs: dict[str, Source], model: str
 
 def predict_all(request: Request, inputs: dict[str, Source]) -> Outcome:
     ensemble = request.ensemble
-    cards = open_cards(ensemble.weights, request.trust)
+    cards = open_cards(ensemble.weights)
     card, model = cards[0], model_identity(ensemble, cards)
     outputs = _outputs(request, card, inputs, model)
 
@@ -169,7 +166,6 @@ def predict_all(request: Request, inputs: dict[str, Source]) -> Outcome:
     predictor = Predictor(
         *request.runs,
         device=request.device,
-        trust_code=request.trust_code,
         look_every=request.look_every,
     )
     if request.attention and not predictor._models[0].head.has_class_queries:
@@ -241,7 +237,7 @@ def _draw(
         from spirit.models.weights import load_model
         from spirit.study.attention import draw_attention
 
-        model = load_model(request.ensemble.weights[0], request.trust)
+        model = load_model(request.ensemble.weights[0])
         surest = int(scores.numbers[scores.values.max(axis=1).argmax()])
         rate = folder_rate(path, outcome.card, request.folder_fps)
         for number in request.attention_frames or [surest]:

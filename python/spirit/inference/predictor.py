@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from spirit.config.plugins.trust import trusting
 from spirit.data.clock import Seconds, samples_at
 from spirit.data.features import is_features
 from spirit.data.joined import Source, parts_of
@@ -29,7 +30,6 @@ from spirit.loader import Frames
 from spirit.models.weights import load_model
 from spirit.storage.cache.usage import session
 from spirit.storage.runs.ensembles import Ensemble
-from spirit.storage.runs.trained import trust_for
 from spirit.training.runtime.devices import Device, runtime_of
 
 
@@ -68,11 +68,10 @@ class Predictor:
         self._runtime = runtime_of(device, precision)
         self._device = Device.choose(self._runtime)
         self._ensemble = Ensemble.of([Path(run) for run in runs])
-        self._models = [
-            load_model(weights, trust_for(run, trust_code)).to(self._device.place)
-            for run in runs
-            for weights in Ensemble.of([Path(run)]).weights
-        ]
+        with trusting(trust_code, *runs):
+            self._models = [
+                load_model(weights).to(self._device.place) for weights in self._ensemble.weights
+            ]
         self._ensemble.check([model.card for model in self._models])
         self._kept = [Kept(model, self._device) for model in self._models]
         self._look_every = look_every

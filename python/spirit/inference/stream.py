@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from spirit import _native
+from spirit.config.plugins.trust import trusting
 from spirit.errors import InputError
 from spirit.evaluation.predictions.scores import MAX_GAP_SECONDS
 from spirit.inference.cropping import Cropper
@@ -21,7 +22,6 @@ from spirit.inference.live.timing import SampleClock
 from spirit.loader._clips import clip_positions
 from spirit.models.weights import load_model
 from spirit.storage.runs.folder import weights_of
-from spirit.storage.runs.trained import trust_for
 from spirit.training.runtime.cuda_graphs import Replayed
 from spirit.training.runtime.devices import Device, runtime_of
 
@@ -58,7 +58,8 @@ class Stream:
         trust_code: bool = False,
     ) -> None:
         self._device = Device.choose(runtime_of(device, precision))
-        model = load_model(weights_of(Path(run)), trust_for(run, trust_code))
+        with trusting(trust_code, run):
+            model = load_model(weights_of(Path(run)))
         self._model = model.to(self._device.place)
         card = model.card
         card.require_input(run)

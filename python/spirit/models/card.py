@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from spirit.config.plugins import is_code
-from spirit.config.plugins.trust import Trust
+from spirit.config.plugins.trust import locate, require_trust
 from spirit.config.schema import Count, Crop, Lookback, Side, TaskName, Whole
 from spirit.data.classes import from_lists
 from spirit.data.course import Course
@@ -144,18 +144,18 @@ def read_card(path: Path) -> Card:
         raise InputError(f"{path}: is damaged at {fault['loc']}: {fault['msg']}") from None
 
 
-def open_card(path: Path, trust: Trust) -> Card:
+def open_card(path: Path) -> Card:
     """Read a card whose code can then be imported, or refuse it if that code is not trusted."""
-    return open_cards([path], trust)[0]
+    return open_cards([path])[0]
 
 
-def open_cards(paths: Sequence[Path], trust: Trust) -> list[Card]:
+def open_cards(paths: Sequence[Path]) -> list[Card]:
     """Open several models' cards. One refusal names the code of them all."""
     cards = [read_card(path) for path in paths]
-    trust.require(
+    require_trust(
         (name, path) for card, path in zip(cards, paths, strict=True) for name in card.code_names
     )
     return [
-        card.with_code(partial(trust.locate, stored_in=path))
+        card.with_code(partial(locate, stored_in=path))
         for card, path in zip(cards, paths, strict=True)
     ]

@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from spirit.config.plugins.trust import NO_CODE, Trust, portable
+from spirit.config.plugins.trust import portable
 from spirit.models.backbones import rebuild_backbone
 from spirit.models.card import VERSION, Card, open_card
 from spirit.models.foreign import load_strictly
@@ -35,9 +35,9 @@ def save_model(model: Recogniser, path: Path) -> None:
     save_tensors(model, model.card, path)
 
 
-def load_model(path: Path, trust: Trust = NO_CODE) -> Recogniser:
+def load_model(path: Path) -> Recogniser:
     """Open a weights file, which needs no dataset, text model or network."""
-    card = open_card(path, trust)
+    card = open_card(path)
     with torch.random.fork_rng(devices=[]):
         model = Recogniser(card, rebuild_backbone(card.architecture, card.size))
     load_strictly(model, migrate_tensors(load_file(path), card.version), path)

@@ -84,7 +84,7 @@ def check_dataset(data: Data, decode: bool, track: str | None = None) -> Finding
 def check_config(config: Path, overrides: Overrides, data: Data, decode: bool) -> Findings:
     """Check a config's dataset, and find all else that `spirit train` would say it lacks."""
     try:
-        variants = open_experiment(config, overrides, trust_code=False).variants
+        variants = open_experiment(config, overrides).variants
     except InputError:
         log.warning("%s: names code of its run, so only its dataset is checked", config)
         variants = []

@@ -13,7 +13,7 @@ from huggingface_hub import ModelCardData
 from safetensors import safe_open
 
 from spirit.config.plugins import file_of
-from spirit.config.plugins.trust import CODE_FOLDER, Trust, portable
+from spirit.config.plugins.trust import CODE_FOLDER, portable
 from spirit.errors import InputError, counted
 from spirit.evaluation.reports.results import Results, presentation_of
 from spirit.evaluation.rules import Rules
@@ -57,10 +57,10 @@ It is for research, and is no medical device.
 """
 
 
-def share(path: Path, out: Path, licence: str, data: str, trust_code: bool) -> None:
+def share(path: Path, out: Path, licence: str, data: str) -> None:
     """Write the weights, the code that they name, and a model card. Nothing else of a run goes."""
     weights = weights_of(path)
-    card, run = open_card(weights, Trust(trust_code)), Run(weights.parent)
+    card, run = open_card(weights), Run(weights.parent)
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out}: is not empty, and all in it would be uploaded; name a new folder")
     with safe_open(weights, "numpy") as file:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from spirit.config.plugins.trust import Trust
+from spirit.config.plugins.trust import locate, trusting
 from spirit.config.schema import CLIP_KEYS, Config, Data
 from spirit.config.settings import (
     Overrides,
@@ -35,7 +35,7 @@ from spirit.storage.outputs import Outputs
 from spirit.storage.runs.ensembles import Ensemble
 from spirit.storage.runs.folder import Run
 from spirit.storage.runs.provenance import seen_by
-from spirit.storage.runs.trained import Location, trust_for
+from spirit.storage.runs.trained import Location
 
 _SPLIT_KEYS = ("data.split", "data.fold", "data.held_out", "data.val_share", "data.test_share")
 
@@ -87,7 +87,7 @@ def evaluate(
     if split not in (*PARTS, SEEN):
         raise InputError(f"split must be one of {', '.join(PARTS)} or {SEEN}, not {split!r}")
     path, given = Path(run).expanduser(), parse_overrides(overrides or {})
-    rules, trust = Rules.of(protocol, nulls, relaxed), trust_for(run, trust_code)
+    rules = Rules.of(protocol, nulls, relaxed)
     pictures = Mistakes(mistakes, show_out_of_body)
     if not Run(path).rows:
         paths = [path, *(Path(other).expanduser() for other in ensemble)]
@@ -98,8 +98,8 @@ def evaluate(
             outputs.folder(predicted, [file.name for file in predicted.glob("[!.]*")])
             outputs.renew(folder)
             outputs.renew(predicted)
-        with outputs.guarding():
-            return _evaluate_models(paths, split, given, rules, folder, pictures, trust)
+        with trusting(trust_code, run, *ensemble), outputs.guarding():
+            return _evaluate_models(paths, split, given, rules, folder, pictures)
     if out or ensemble or any(key.startswith("data.") for key in given) or "RANK" in os.environ:
         raise InputError(
             f"{path}: is a sweep; for --out, --ensemble, other data or torchrun, name one run of it"
@@ -107,7 +107,8 @@ def evaluate(
     if not Run(path).about["finished"]:
         raise InputError(f"{path}: is not finished; go on with `spirit train {path} --resume`")
     for member, _ in Run(path).rows:
-        _evaluate_models([member.folder], split, given, rules, None, pictures, trust)
+        with trusting(trust_code, run):
+            _evaluate_models([member.folder], split, given, rules, None, pictures)
     return {"rows": dict(grouped([path], split, Data(), rules))}
 
 
@@ -118,17 +119,16 @@ def _evaluate_models(
     rules: Rules,
     out: Path | None,
     mistakes: Mistakes,
-    trust: Trust,
 ) -> Results:
     """Evaluate one model, or several together. The first gives the dataset and the split."""
     path, ensemble = paths[0], Ensemble.of(paths)
-    cards = [open_card(weights, trust) for weights in ensemble.weights]
+    cards = [open_card(weights) for weights in ensemble.weights]
     ensemble.check(cards)
     card, weights, runs = cards[0], ensemble.weights[0], [Run(w.parent) for w in ensemble.weights]
     run = runs[0]
     task = task_named(card.task)
     task.check_rules(rules)
-    config = _config(card, run, given, trust)
+    config = _config(card, run, given)
     for other in cards:
         other.require_input(path, bool(config.data.features))
     dataset = open_dataset(with_root(config.data), card.classes, [task.track, *card.further])
@@ -162,7 +162,7 @@ def _evaluate_models(
         session.running(config.cache.budget_gb),
         _listing_bad_videos(corpus, part, LoaderError),
     ):
-        card, predicted = predict_together(ensemble, corpus, part, machine, trust)
+        card, predicted = predict_together(ensemble, corpus, part, machine)
     if not machine.processes.is_writer:
         return {}
     selecting = selecting_videos(config, run.about["split"]["lists"]["val"] if run.exists else [])
@@ -207,7 +207,7 @@ def _listing_bad_videos(corpus: Corpus, part: str, kind: type[Exception]) -> Ite
         raise
 
 
-def _config(card: Card, run: Run, given: Settings, trust: Trust) -> Config:
+def _config(card: Card, run: Run, given: Settings) -> Config:
     clip = {f"data.{key}": getattr(card, key) for key in CLIP_KEYS}
     # Only the card says where the code of a user's task lies now.
     stored = (settings_of(run.config) if run.exists else {}) | {"task": card.task}
@@ -218,7 +218,7 @@ def _config(card: Card, run: Run, given: Settings, trust: Trust) -> Config:
         stale += ("data.generate",)
     stored = {key: value for key, value in stored.items() if not key.startswith(stale)}
     if "data.format" in stored and "data.format" not in given:
-        stored["data.format"] = trust.locate(stored["data.format"], run.folder / "config.toml")
+        stored["data.format"] = locate(stored["data.format"], run.folder / "config.toml")
     config = validate(overlay(stored | clip, given), "--set")
     for key in given:
         if key in clip or not key.startswith(("data.", "runtime.", "cache.")):

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from contextvars import copy_context
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from spirit.config.code import code_names
+from spirit.config.plugins.trust import trusting
 from spirit.config.settings import Overrides, locate
 from spirit.errors import InputError, is_first_process, show_notices
 from spirit.storage.runs.code import with_kept_code
@@ -63,10 +65,12 @@ def train(
                 f"there is no run of {name} to resume here; name its folder with --out"
             )
         folder = last.folder
-    opening = partial(open_experiment, config, overrides or {}, trust_code)
-    with listing_all(lambda: opening().variants, folder if resume else None):
+    opening = partial(open_experiment, config, overrides or {})
+    # The callback is the caller's program, whose own calls decide what they trust.
+    callback = partial(copy_context().run, callback) if callback else None
+    with trusting(trust_code), listing_all(lambda: opening().variants, folder if resume else None):
         experiment = opening(with_folds)
-        run = launch(name, experiment, folder, resume, trust_code, callback)
+        run = launch(name, experiment, folder, resume, callback)
     if is_first_process():
         remember(run)
     kept = [with_kept_code(v.config, run.folder / v.folder) for v in experiment.variants]

@@ -14,7 +14,7 @@ from spirit.evaluation.tasks.base import Task as Task
 
 
 def task_named(name: str) -> Task:
-    """This runs a user's code. A name from a stored file must have passed `Trust`."""
+    """This runs a user's code. A name from a stored file must have passed `trust.locate`."""
     return _only_instance(TASKS.find(name))
 
 

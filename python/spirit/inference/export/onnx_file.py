@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from spirit.config.plugins.trust import Trust
 from spirit.errors import InputError, log
 from spirit.models.card import open_card
 from spirit.storage.files import replacing
@@ -15,10 +14,10 @@ from spirit.storage.versions import require_extra
 TOLERANCE = 1e-3
 
 
-def export(run: Path, out: Path, trust_code: bool = False, overwrite: bool = False) -> float:
+def export(run: Path, out: Path, overwrite: bool = False) -> float:
     """Write the file, and return by how much its scores differed from `Stream`'s at most."""
     weights = weights_of(run)
-    card = open_card(weights, Trust(trust_code))
+    card = open_card(weights)
     card.require_input(run)
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise InputError(f"{out}: --out names a file that ends in .onnx")
@@ -39,13 +38,13 @@ def export(run: Path, out: Path, trust_code: bool = False, overwrite: bool = Fal
 
     with outputs.guarding(), replacing(out) as partial:
         log.info("Tracing the model")
-        model = load_model(weights, Trust(trust_code))
+        model = load_model(weights)
         try:
             partial.write_bytes(build_graph(model).SerializeToString())
         except InputError as error:
             raise InputError(f"{run}: {error}") from None
         log.info("Checking it under ONNX Runtime")
-        stream = Stream(run, device="cpu", precision="fp32", trust_code=trust_code)
+        stream = Stream(run, device="cpu", precision="fp32")
         difference = largest_difference(partial, stream, card)
         if not difference <= TOLERANCE:
             raise InputError(

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Literal
 import av
 import numpy as np
 
-from spirit.config.plugins.trust import Trust
 from spirit.errors import InputError, counted, log
 from spirit.evaluation.tasks import Task
 from spirit.evaluation.tasks.tracks import Tracks
@@ -29,12 +28,11 @@ class Request:
     run: Path
     threshold: float = 0.5
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    trust_code: bool = False
 
 
 def live(request: Request, source: LiveSource) -> Generator[dict[str, Any], None, None]:
     """Yield each prediction as soon as it is made, and log the latency at the end."""
-    card = open_card(weights_of(request.run), Trust(request.trust_code))
+    card = open_card(weights_of(request.run))
     if not card.can_stream:
         raise InputError(
             f"{request.run}: a {card.sequence} needs the whole video; train with a causal "
@@ -46,7 +44,7 @@ def live(request: Request, source: LiveSource) -> Generator[dict[str, Any], None
 
     from spirit.inference import Stream
 
-    stream = Stream(request.run, device=request.device, trust_code=request.trust_code)
+    stream = Stream(request.run, device=request.device)
     tracks = Tracks.named(card.task, card.further)
     latencies: list[float] = []
     start: float | None = None

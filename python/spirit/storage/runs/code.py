@@ -53,6 +53,6 @@ def with_kept_code(config: Config, folder: Path) -> Config:
 
     def kept(name: str) -> str:
         file = file_of(name)
-        return with_file(name, folder.absolute() / CODE_FOLDER / file.name) if file else name
+        return with_file(name, folder.resolve() / CODE_FOLDER / file.name) if file else name
 
     return with_code(config, kept)

@@ -13,7 +13,7 @@ from typing import Any
 
 from spirit.config.code import with_code
 from spirit.config.plugins import is_code
-from spirit.config.plugins.trust import Trust
+from spirit.config.plugins.trust import locate
 from spirit.config.recipes import expand
 from spirit.config.schema import Config
 from spirit.config.settings import Settings, flatten, read_settings, tomllib, validate
@@ -84,9 +84,9 @@ class Run:
     def config(self) -> Config:
         return _as_stored(self.settings, self.folder / "config.toml")
 
-    def open_config(self, trust: Trust) -> Config:
+    def open_config(self) -> Config:
         """Return a config whose code can be imported, or refuse it if that is not trusted."""
-        return with_code(self.config, lambda name: trust.locate(name, self.folder / "config.toml"))
+        return with_code(self.config, lambda name: locate(name, self.folder / "config.toml"))
 
     @property
     def trained_config(self) -> Config:

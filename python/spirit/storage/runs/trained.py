@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-
-from spirit.config.plugins.trust import Trust
 
 Location = str | os.PathLike[str]
 
@@ -20,13 +17,7 @@ class TrainedRun:
     """
 
     folder: Path
-    _code: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    _trusted_code: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
     def __fspath__(self) -> str:
         return str(self.folder)
-
-
-def trust_for(runs: Location | Sequence[Location], trust_code: bool) -> Trust:
-    listed = [runs] if isinstance(runs, str | os.PathLike) else runs
-    own = (name for run in listed if isinstance(run, TrainedRun) for name in run._code)
-    return Trust(trust_code, tuple(own))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from spirit.config.plugins.trust import Trust
+from spirit.config.plugins.trust import locate
 from spirit.config.schema import Crop, Data
 from spirit.data.joined import Source, parts_of
 from spirit.errors import InputError, Lacking, first_line, log, some
@@ -51,7 +51,6 @@ class Request:
     threshold: float = 0.5
     folder_fps: float | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    trust_code: bool = False
     overwrite: bool = False
     show_out_of_body: bool = False
 
@@ -59,7 +58,7 @@ class Request:
 def review(request: Request, inputs: Mapping[str, Source]) -> list[Source]:
     """Add to the page and its videos, and return the inputs that failed."""
     ensemble = Ensemble.of([request.run])
-    cards = open_cards(ensemble.weights, Trust(request.trust_code))
+    cards = open_cards(ensemble.weights)
     card, run = cards[0], Run(ensemble.weights[0].parent)
     if request.out.exists() and not request.out.is_dir():
         raise InputError(f"{request.out}: is a file; --out names a folder")
@@ -78,7 +77,7 @@ def review(request: Request, inputs: Mapping[str, Source]) -> list[Source]:
     # Only now is torch imported, which takes seconds.
     from spirit.inference import Predictor
 
-    predictor = Predictor(request.run, device=request.device, trust_code=request.trust_code)
+    predictor = Predictor(request.run, device=request.device)
     finished = Finished(request.out, model_identity(ensemble, cards), request.folder_fps)
     failed = []
     for k, (id, source) in enumerate(inputs.items(), 1):
@@ -105,7 +104,7 @@ def _known_labels(request: Request, card: Card, task: Task, run: Run) -> KnownLa
         return None
     try:
         data = run.config.data
-        reader = Trust(request.trust_code).locate(data.format, run.folder / "config.toml")
+        reader = locate(data.format, run.folder / "config.toml")
         data = data.model_copy(update={"format": reader})
         return KnownLabels(data, task, card.classes, same_file_only=True)
     except InputError as error:

@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from spirit.config.plugins.trust import NO_CODE
 from spirit.config.schema import Config, Stage
 from spirit.data.clock import samples_at
 from spirit.data.corpus import Corpus
@@ -109,7 +108,7 @@ class Trial:
         if stage.teachers or objective_of(stage).keeps_classes:
             stage = Stage()
         corpus = OneVideo(self.config, self.recording)
-        context = StageContext(stage, self.model.train(), [], corpus, self.machine, NO_CODE)
+        context = StageContext(stage, self.model.train(), [], corpus, self.machine)
         return objective_of(stage)(context)
 
     def training(self, steps: int) -> dict[str, float]:

@@ -10,7 +10,6 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from spirit.config.code import trust_of
 from spirit.config.options import parse_options
 from spirit.config.plugins import is_code
 from spirit.config.plugins.registries import SEQUENCE_MODELS
@@ -33,7 +32,7 @@ from spirit.training.runtime.memory import available_bytes
 ROWS, WIDTH = 8, 64
 
 
-def check_parts(config: Config, trust_code: bool) -> None:
+def check_parts(config: Config) -> None:
     """Import every stage's objective, and let it check its settings and its other parts."""
     for stage in config.stages:
         objective, own = objective_of(stage), stage_config(config, stage)
@@ -44,7 +43,7 @@ def check_parts(config: Config, trust_code: bool) -> None:
         if objective.on_top and not (has_start and stage is config.stages[-1]):
             raise InputError(f"stage {stage.name}: a sequence model comes last, and needs a start")
         if own.train.init:
-            open_card(weights_of(own.train.init), trust_of(config, trust_code))
+            open_card(weights_of(own.train.init))
         _check_teachers(stage, config)
         try:
             objective.check(own)

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.config.plugins.trust import Trust
 from spirit.config.schema import CLIP_KEYS
 from spirit.data.clock import Seconds
 from spirit.data.corpus import Corpus, with_root
@@ -94,12 +93,12 @@ def _live(model: Recogniser, features: NDArray[np.float32] | None, machine: Mach
 
 
 def predict_together(
-    ensemble: Ensemble, corpus: Corpus, part: str, machine: Machine, trust: Trust
+    ensemble: Ensemble, corpus: Corpus, part: str, machine: Machine
 ) -> tuple[Card, list[Predicted]]:
     """Predict with one model after another, each on its own form of clip, and average them."""
     cards, members = [], []
     for weights in ensemble.weights:
-        model = load_model(weights, trust).to(machine.device.place)
+        model = load_model(weights).to(machine.device.place)
         clip = {key: getattr(model.card, key) for key in CLIP_KEYS}
         data = corpus.config.data.model_copy(update=clip)
         sampled = corpus.under(corpus.config.model_copy(update={"data": data}))
@@ -211,12 +210,12 @@ def _pairs(task: Task, predicted: Sequence[Predicted], is_first: bool) -> list[P
     return pairs
 
 
-def evaluate_trained(run: Run, corpus: Corpus, machine: Machine, trust: Trust) -> None:
+def evaluate_trained(run: Run, corpus: Corpus, machine: Machine) -> None:
     """End a run or an ensemble with its evaluation on the test videos, or else on validation."""
     part = next((part for part in ("test", "val") if corpus.split.lists[part]), None)
     for scored in (name for name in (SEEN, part) if name and corpus.split.lists.get(name)):
         ensemble = Ensemble.of([run.folder])
-        card, predicted = predict_together(ensemble, corpus, scored, machine, trust)
+        card, predicted = predict_together(ensemble, corpus, scored, machine)
         if machine.processes.is_writer:
             selecting = selecting_videos(corpus.config, corpus.split.lists["val"])
             notices = corpus.notices(scored)

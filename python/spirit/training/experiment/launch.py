@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spirit.config.code import code_names
-from spirit.config.plugins.trust import Trust
+from spirit.config.plugins.trust import using_own_code
 from spirit.config.settings import to_toml
 from spirit.data.corpus import Corpus
 from spirit.data.splits import Split
@@ -37,7 +37,6 @@ def launch(
     experiment: Experiment,
     out: Path | None,
     resume: bool,
-    trust_code: bool,
     callback: Callback | None,
 ) -> Run:
     """Train what is not done yet, in `out` or else in a new folder."""
@@ -47,10 +46,11 @@ def launch(
         if is_finished(Run(out)):
             log.info("%s: is finished already", out)
             return Run(out)
-    with session.running(variants[0].config.cache.budget_gb):
-        first = plan(variants[0].config, trust_code)
+    own_code = [name for variant in variants for name in code_names(variant.config)]
+    with using_own_code(own_code), session.running(variants[0].config.cache.budget_gb):
+        first = plan(variants[0].config)
         if out:
-            check_datasets(Run(out), variants, first, trust_code)
+            check_datasets(Run(out), variants, first)
         # A run that has begun may always be finished.
         if not (out and Run(out).holds_work):
             first.refuse_copies()
@@ -62,7 +62,7 @@ def launch(
 
         needs.require(variants, out)
         for variant in variants:
-            check_parts(variant.config, trust_code)
+            check_parts(variant.config)
             check_memory(variant.config, first.dataset.classes)
             check_losses(variant.config, first.dataset.classes)
         if not (out and Run(out).holds_work):
@@ -77,7 +77,7 @@ def launch(
                 once(lambda: check_resumable(run, variants, resume))
                 try:
                     if not once(lambda: is_finished(run)):
-                        _train_all(run, name, experiment, first, machine, trust_code)
+                        _train_all(run, name, experiment, first, machine)
                 except InputError:
                     # A folder that was made for this attempt would only hide the latest real run.
                     if not out and is_writer and not run.holds_work:
@@ -87,7 +87,7 @@ def launch(
 
 
 def _train_all(
-    whole: Run, name: str, experiment: Experiment, first: Corpus, machine: Machine, trust_code: bool
+    whole: Run, name: str, experiment: Experiment, first: Corpus, machine: Machine
 ) -> None:
     from spirit.training.experiment.all_folds import report_over_folds
     from spirit.training.experiment.notices import notice_unread
@@ -97,7 +97,7 @@ def _train_all(
     if not variants[0].choices:
         notice_unread(variants[0], first.dataset.classes)
         with noting_unreadable(whole, first, whole):
-            train_run(whole, name, first, machine, trust_code)
+            train_run(whole, name, first, machine)
         return
     if len({variant.folder for variant in variants}) < len(variants):
         raise InputError("the sweep lists a value twice, or two that differ in punctuation alone")
@@ -106,19 +106,19 @@ def _train_all(
         if is_finished(run := Run(whole.folder / variant.folder)):
             continue
         log.info("Run %d of %d: %s", k, len(variants), variant.folder)
-        corpus = plan(with_kept_code(variant.config, run.folder), trust_code)
+        corpus = plan(with_kept_code(variant.config, run.folder))
         if not run.holds_work:
             corpus.refuse_copies()
         corpus.check_recordings(decode=["test"])
         notice_unread(variant, corpus.dataset.classes)
         with noting_unreadable(run, corpus, whole):
             own_machine = machine.under(corpus.config.runtime, variant.folder)
-            train_run(run, f"{name}/{variant.folder}", corpus, own_machine, trust_code)
+            train_run(run, f"{name}/{variant.folder}", corpus, own_machine)
         # What only this run needed may make room for the next.
         session.release()
     for folder in experiment.ensembles:
         if not is_finished(Run(whole.folder / folder)):
-            _evaluate_ensemble(whole, folder, experiment, machine, trust_code)
+            _evaluate_ensemble(whole, folder, experiment, machine)
     machine.processes.once(lambda: report_over_folds(whole, variants))
     machine.processes.once(lambda: whole.update(finished=True))
 
@@ -142,9 +142,7 @@ def _start_sweep(sweep: Run, name: str, experiment: Experiment) -> None:
         sweep.start(name=name, members=choices, config_bytes=sizes, **about)
 
 
-def _evaluate_ensemble(
-    sweep: Run, folder: str, experiment: Experiment, machine: Machine, trust_code: bool
-) -> None:
+def _evaluate_ensemble(sweep: Run, folder: str, experiment: Experiment, machine: Machine) -> None:
     from spirit.training.experiment.evaluation import evaluate_trained
 
     run, listed = Run(sweep.folder / folder), experiment.ensembles[folder]
@@ -159,5 +157,5 @@ def _evaluate_ensemble(
     log.info("Ensemble: %s", some(members))
     configs = {variant.folder: variant.config for variant in experiment.variants}
     kept = [with_kept_code(configs[member], sweep.folder / member) for member in members]
-    trust = Trust(trust_code, tuple(name for config in kept for name in code_names(config)))
-    evaluate_trained(run, replace(plan(kept[0], trust_code), split=splits[0]), machine, trust)
+    with using_own_code(name for config in kept for name in code_names(config)):
+        evaluate_trained(run, replace(plan(kept[0]), split=splits[0]), machine)

@@ -6,9 +6,9 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from spirit.config.code import locate_code, trust_of
+from spirit.config.code import code_names, locate_code
 from spirit.config.plugins import is_code
-from spirit.config.plugins.trust import Trust, portable
+from spirit.config.plugins.trust import portable, using_own_code
 from spirit.config.recipes import expand
 from spirit.config.recipes.heads import LONG, short_keys
 from spirit.config.schema import CLIP_KEYS
@@ -22,27 +22,29 @@ from spirit.training.experiment.variants import Expansion, Experiment, Variant, 
 
 
 def open_experiment(
-    config: Location, overrides: Overrides, trust_code: bool, lengthen: Expansion = list
+    config: Location, overrides: Overrides, lengthen: Expansion = list
 ) -> Experiment:
     """Read a config, or those in a run's folder, and find the code and the model that they name."""
     given = parse_overrides(overrides)
     # The code that a run's `config.toml` names need not be this user's.
-    trust = Trust(trust_code, tuple(v for v in given.values() if isinstance(v, str) and is_code(v)))
+    own_code = [value for value in given.values() if isinstance(value, str) and is_code(value)]
     if (run := Run(Path(config).expanduser())).exists:
         members = run.members or [(run, {})]
-        variants = [replace(_stored(m, run, given, trust), choices=c) for m, c in members]
+        with using_own_code(own_code):
+            variants = [replace(_stored(m, run, given), choices=c) for m, c in members]
         return Experiment(variants, run.about.get("ensembles", {}), run.about.get("rows", []))
     path = locate(os.fspath(config))
 
     def complete(settings: Settings) -> Settings:
         if Run(path.parent).exists:
-            settings = locate_code(settings, path, trust)
-        return _inherited(settings, path, trust_code) | settings
+            with using_own_code(own_code):
+                settings = locate_code(settings, path)
+        return _inherited(settings, path) | settings
 
     return load_experiment(str(path), overrides, lengthen, complete)
 
 
-def _stored(member: Run, whole: Run, given: Settings, trust: Trust) -> Variant:
+def _stored(member: Run, whole: Run, given: Settings) -> Variant:
     """Return the config in a run's folder, with `--set` on top."""
     path = member.folder / "config.toml"
     # A cut-off config can still be valid, with defaults in place of what it has lost.
@@ -51,11 +53,11 @@ def _stored(member: Run, whole: Run, given: Settings, trust: Trust) -> Variant:
         raise InputError(
             f"{path}: is cut off. Resume by naming the sweep's config, with --out {whole.folder}"
         )
-    settings = locate_code(overlay(member.settings, given), path, trust)
+    settings = locate_code(overlay(member.settings, given), path)
     return Variant(expand(settings, path), {}, given | {"stages": settings.get("stages")})
 
 
-def _inherited(settings: Settings, source: Path, trust_code: bool) -> Settings:
+def _inherited(settings: Settings, source: Path) -> Settings:
     """Return the model and clip form of `train.init`, where the config does not set them."""
     config = validate({k: v for k, v in settings.items() if not k.startswith("stages")}, source)
     if not config.train.init:
@@ -65,7 +67,8 @@ def _inherited(settings: Settings, source: Path, trust_code: bool) -> Settings:
     except InputError:
         # It is reported with all else that the experiment lacks.
         return {}
-    card = open_card(weights, trust_of(config, trust_code))
+    with using_own_code(code_names(config)):
+        card = open_card(weights)
     card.require_input(config.train.init)
     model, given = card.model, config.model.model_fields_set
     if "backbone" in given and portable(config.model.backbone) != portable(model.backbone):

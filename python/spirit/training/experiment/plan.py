@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from spirit.config.code import trust_of
 from spirit.config.plugins.registries import OBJECTIVES
-from spirit.config.plugins.trust import Trust
 from spirit.config.schema import Config
 from spirit.config.stages import selects_by_validation, stage_config
 from spirit.data.classes import take_order
@@ -19,8 +17,8 @@ from spirit.storage.runs.folder import Run, weights_of
 from spirit.storage.runs.provenance import seen_by
 
 
-def plan(config: Config, trust_code: bool) -> Corpus:
-    trust, names = trust_of(config, trust_code), [stage.name for stage in config.stages]
+def plan(config: Config) -> Corpus:
+    names = [stage.name for stage in config.stages]
     teachers: list[Path] = []
     for k, stage in enumerate(config.stages):
         stage_config(config, stage)
@@ -33,24 +31,24 @@ def plan(config: Config, trust_code: bool) -> Corpus:
     for teacher in teachers:
         weights_of(teacher)
 
-    corpus = open_corpus(config, _kept_classes(config, trust))
+    corpus = open_corpus(config, _kept_classes(config))
     task_named(config.task).require(corpus.dataset)
     lists = corpus.split.lists
     if not lists["train"] and any(OBJECTIVES.find(s.objective).needs_videos for s in config.stages):
         root, split = corpus.dataset.root, corpus.split.name
         raise InputError(f"{root}: the split ({split}) leaves no video to train on")
     for teacher in teachers:
-        _check_teacher(teacher, corpus, trust)
+        _check_teacher(teacher, corpus)
     if not lists["val"] and selects_by_validation(config):
         log.warning("There are no validation videos, so the last epoch is kept")
     return corpus
 
 
-def _kept_classes(config: Config, trust: Trust) -> Classes | None:
+def _kept_classes(config: Config) -> Classes | None:
     """Return the classes of `train.init`, if a stage cannot learn others."""
     if not config.train.init:
         return None
-    card = open_card(weights_of(config.train.init), trust)
+    card = open_card(weights_of(config.train.init))
     if not any(OBJECTIVES.find(stage.objective).keeps_classes for stage in config.stages):
         return None
     if card.task != config.task:
@@ -60,8 +58,8 @@ def _kept_classes(config: Config, trust: Trust) -> Classes | None:
     return card.classes
 
 
-def _check_teacher(teacher: Path, corpus: Corpus, trust: Trust) -> None:
-    config, card = corpus.config, open_card(weights_of(teacher), trust)
+def _check_teacher(teacher: Path, corpus: Corpus) -> None:
+    config, card = corpus.config, open_card(weights_of(teacher))
     if card.task != config.task:
         raise InputError(f"{teacher}: cannot teach {config.task}: it recognises {card.task}")
     take_order(corpus.dataset, card.classes)

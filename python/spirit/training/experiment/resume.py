@@ -61,7 +61,7 @@ def check_resumable(run: Run, variants: Sequence[Variant], resume: bool) -> None
                 _check_weights(member)
 
 
-def check_datasets(run: Run, variants: Sequence[Variant], first: Corpus, trust_code: bool) -> None:
+def check_datasets(run: Run, variants: Sequence[Variant], first: Corpus) -> None:
     """Compare the dataset with what every started run saw, so that no sweep mixes two."""
     members = [(Run(run.folder / variant.folder), variant.config) for variant in variants]
     started = [(member, config) for member, config in members if member.holds_work]
@@ -71,7 +71,7 @@ def check_datasets(run: Run, variants: Sequence[Variant], first: Corpus, trust_c
     planned, corpus = variants[0].config, first
     for member, config in started:
         if (config.data, config.train.init) != (planned.data, planned.train.init):
-            planned, corpus = config, plan(config, trust_code)
+            planned, corpus = config, plan(config)
         check_same_dataset(member, corpus, mended if is_finished(member) else ())
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from safetensors.torch import load_file
 
-from spirit.config.code import trust_of
-from spirit.config.plugins.trust import Trust
+from spirit.config.code import code_names
+from spirit.config.plugins.trust import using_own_code
 from spirit.config.schema import Config, Stage
 from spirit.config.settings import to_toml
 from spirit.config.stages import stage_config
@@ -34,7 +34,7 @@ from spirit.training.runtime.machine import Machine
 from spirit.training.tuning import tune
 
 
-def train_run(run: Run, name: str, corpus: Corpus, machine: Machine, trust_code: bool) -> None:
+def train_run(run: Run, name: str, corpus: Corpus, machine: Machine) -> None:
     """Train the stages that are not done yet, and evaluate the last one's model."""
     split = corpus.split = machine.processes.once(lambda: start(run, name, corpus))
     sizes = ", ".join(f"{len(ids)} {part}" for part, ids in split.lists.items())
@@ -43,18 +43,24 @@ def train_run(run: Run, name: str, corpus: Corpus, machine: Machine, trust_code:
     log.info("Split: %s (%s); videos: %s", split.name, official, sizes)
 
     config = with_kept_code(corpus.config, run.folder)
-    corpus, trust = corpus.under(config), trust_of(config, trust_code)
+    corpus = corpus.under(config)
+    with using_own_code(code_names(config)):
+        _train_stages(run, corpus, machine)
+        evaluate_trained(run, corpus, machine)
+
+
+def _train_stages(run: Run, corpus: Corpus, machine: Machine) -> None:
+    config = corpus.config
     with needs.fetched(run, config, machine.processes):
         for stage in config.stages:
             if not machine.processes.once(lambda: is_done(run, config, stage)):  # noqa: B023
-                train_stage(run, stage, corpus, machine, trust)
+                train_stage(run, stage, corpus, machine)
                 machine.processes.once(lambda: run.finish_stage(stage.name))  # noqa: B023
                 machine.device.release()
     if machine.processes.is_writer and objective_of(last := config.stages[-1]).on_top:
         # The run's weights hold both of these.
         for stage_name in (last.start, last.name):
             (run.folder / f"{stage_name}.safetensors").unlink(missing_ok=True)
-    evaluate_trained(run, corpus, machine, trust)
 
 
 def start(run: Run, name: str, corpus: Corpus) -> Split:
@@ -93,7 +99,7 @@ def weights_file(run: Run, config: Config, name: str) -> Path:
     return run.weights if name == names[-1] else run.folder / f"{name}.safetensors"
 
 
-def train_stage(run: Run, stage: Stage, corpus: Corpus, machine: Machine, trust: Trust) -> None:
+def train_stage(run: Run, stage: Stage, corpus: Corpus, machine: Machine) -> None:
     """Build a stage's model, train it by its objective, and keep the selected epoch's weights."""
     whole, once, place = corpus.config, machine.processes.once, machine.device.place
     config, kind = stage_config(whole, stage), objective_of(stage)
@@ -109,11 +115,11 @@ def train_stage(run: Run, stage: Stage, corpus: Corpus, machine: Machine, trust:
         return
 
     # The models come first, so that missing weights are found before any video is read.
-    teachers = [load_model(teacher, trust).to(place) for teacher in taught_by]
-    model = kind.create_model(corpus, load_model(earlier, trust) if earlier else None).to(place)
+    teachers = [load_model(teacher).to(place) for teacher in taught_by]
+    model = kind.create_model(corpus, load_model(earlier) if earlier else None).to(place)
     if kind.learns_from_clips:
         corpus.open_all()
-    objective = kind(StageContext(stage, model, teachers, corpus, machine, trust))
+    objective = kind(StageContext(stage, model, teachers, corpus, machine))
     if kind.learns_from_clips and not objective.steps:
         raise InputError(f"{stage.objective}: must set self.steps, its updates in each epoch")
     if kind.learns_from_clips:

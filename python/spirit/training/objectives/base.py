@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from spirit.config import options as declared
 from spirit.config.plugins.registries import OBJECTIVES
-from spirit.config.plugins.trust import Trust
 from spirit.config.schema import Config, Stage
 from spirit.data.corpus import Corpus
 from spirit.data.records import Classes
@@ -38,7 +37,6 @@ class StageContext:
     teachers: Sequence[Recogniser]
     corpus: Corpus
     machine: Machine
-    trust: Trust
 
 
 class Objective:

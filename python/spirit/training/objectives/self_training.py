@@ -132,7 +132,7 @@ def _source_recordings(context: StageContext, init: Path) -> list[Recording]:
         run = Run.open(init)
         clip = {key: getattr(context.corpus.config.data, key) for key in CLIP_KEYS}
         lists = {"train": run.about["split"]["lists"]["train"], "val": [], "test": []}
-        data = run.open_config(context.trust).data.model_copy(update=clip | lists)
+        data = run.open_config().data.model_copy(update=clip | lists)
         config = context.corpus.config.model_copy(update={"data": data})
         return open_corpus(config, context.corpus.dataset.classes).recordings("train")
     except InputError as error:
