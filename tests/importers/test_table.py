@@ -90,10 +90,16 @@ def test_what_is_wrong_or_ambiguous_names_its_row(tmp_path, rows, cause):
         read(tmp_path, f"video,start,end,phase\n{rows}\n")
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
-def test_another_encoding_is_refused(tmp_path, encoding):
-    with pytest.raises(InputError, match=r"labels\.csv: .*UTF-8"):
-        read(tmp_path, "video,start,end,phase\na,0,5,préparation\n".encode(encoding))
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_unicode_is_read_with_or_without_a_byte_order_mark(tmp_path, encoding, mark):
+    text = f"{mark}video,start,end,phase\r\na,0,5,préparation\r\n"
+    assert read(tmp_path, text.encode(encoding))[0].phases == ("préparation",)
+
+
+def test_a_code_page_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"labels\.csv: line 2 is not UTF-8"):
+        read(tmp_path, "video,start,end,phase\na,0,5,préparation\n".encode("cp1252"))
 
 
 def test_names_that_differ_in_punctuation_alone_get_a_warning(tmp_path):

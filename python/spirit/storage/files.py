@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import fcntl
 import json
 import os
@@ -32,15 +31,18 @@ _PARTIAL = re.compile(r"\.(\d+)(-\d+)?\.partial\.")
 
 
 def read_text(path: Path, limit_mb: int = 256) -> str:
-    """Read UTF-8, or the UTF-16 with a byte-order mark that Excel calls Unicode text."""
+    """Read Unicode text: UTF-8, or the UTF-16 that Excel saves as "Unicode text"."""
+    if not path.exists():
+        raise InputError(f"{path}: no such file")
     if not path.is_file():
-        raise InputError(f"{path}: {'is not a plain file' if path.exists() else 'no such file'}")
+        raise InputError(f"{path}: is not a plain file")
     if path.stat().st_size > limit_mb << 20:
         raise InputError(f"{path}: is larger than the limit of {limit_mb} MiB")
     with path.open("rb") as file:
-        is_utf16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        # The standard library's reading of a byte-order mark, which is right for any text.
+        encoding = json.detect_encoding(file.read(4))
     try:
-        text = path.read_text("utf-16" if is_utf16 else "utf-8-sig")
+        text = path.read_text(encoding)
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise InputError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
