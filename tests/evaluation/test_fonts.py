@@ -1,15 +1,14 @@
 import warnings
-from unittest import mock
 
 import numpy as np
 import pytest
 from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import font_manager
+from matplotlib.figure import Figure
 from PIL import Image
-from spirit.evaluation import figures, fonts
+from spirit.evaluation import figures
 from spirit.evaluation.tables import Table
-from spirit.evaluation.tasks.phases.figures import phase_legend
 from spirit.study.overlay import Lettering
 
 NAMES = ["胆囊切除", "はくりカット", "Préparation"]
@@ -33,22 +32,33 @@ def one_system_font(monkeypatch, tmp_path):
     font.setupNameTable({"familyName": "Triangles", "styleName": "Regular"})
     font.setupOS2()
     font.setupPost()
-    font.save(path := str(tmp_path / "triangles.ttf"))
-    monkeypatch.setattr(font_manager, "findSystemFonts", lambda: [path])
-    fonts._find.cache_clear()
+    font.save(str(tmp_path / "triangles.ttf"))
+    find = font_manager.findSystemFonts
+    # It was installed after Matplotlib had made its list of fonts.
+    monkeypatch.setattr(
+        font_manager,
+        "findSystemFonts",
+        lambda paths=None, **kind: find(paths or [tmp_path], **kind),
+    )
+    monkeypatch.setattr(font_manager.fontManager, "ttflist", font_manager.fontManager.ttflist)
+    figures._installed_families.cache_clear()
     yield
-    fonts._find.cache_clear()
+    figures._installed_families.cache_clear()
 
 
 def test_plots_lack_no_glyph():
-    assert fonts.drawable(NAMES) == NAMES
+    def draw():
+        (figure := Figure()).suptitle(" ".join(NAMES))
+        figures.render(figure)
+
     with warnings.catch_warnings(), figures.style(NAMES):
         warnings.filterwarnings("error", "Glyph")
-        figures.render(phase_legend(NAMES))
+        draw()
     with pytest.warns(UserWarning, match="Glyph"), figures.style([]):
-        figures.render(phase_legend(NAMES))
+        draw()
 
 
+@pytest.mark.filterwarnings("error:Glyph")
 def test_overlays_draw_each_character_and_not_one_box_for_all():
     lettering, pictures = Lettering(NAMES), set()
     for character in "胆囊はカé":
@@ -56,13 +66,6 @@ def test_overlays_draw_each_character_and_not_one_box_for_all():
         assert np.asarray(image).any()
         pictures.add(image.tobytes())
     assert len(pictures) == 5
-
-
-def test_a_name_that_no_font_draws_becomes_its_id(monkeypatch):
-    monkeypatch.setattr(font_manager, "findSystemFonts", list)
-    monkeypatch.setattr(fonts, "log", mock.Mock())
-    assert fonts.drawable(NAMES) == ["class 0", "class 1", "Préparation"]
-    assert "apt install fonts-noto-cjk" in fonts.log.warning.call_args.args[0]
 
 
 def test_wide_characters_keep_a_terminals_columns():

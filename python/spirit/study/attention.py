@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from matplotlib.figure import Figure
 from spirit.data.clock import samples_at
 from spirit.data.joined import Source
 from spirit.errors import InputError
-from spirit.evaluation.fonts import drawable, families_for
+from spirit.evaluation.figures import font_families
 from spirit.inference.inputs import open_input
 from spirit.loader._clips import clip_positions
 from spirit.models.heads.spirit.head import SpiritHead
@@ -62,8 +61,8 @@ def draw_attention(
 
     figure = Figure(figsize=(1.6 * len(pixels) + 2, 1.6 * len(queries) + 2), layout="constrained")
     grid = figure.subplots(len(queries) + 1, len(pixels), squeeze=False)
-    names = {level: drawable(ontology.names(level)) for level in ("ivt", *COMPONENTS)}
-    lettering: Any = {"parse_math": False, "family": families_for(itertools.chain(*names.values()))}
+    names = {level: ontology.names(level) for level in ("ivt", *COMPONENTS)}
+    lettering: Any = {"parse_math": False, "family": font_families(names["ivt"])}
     title = "\n".join(f"{names['ivt'][k]}: {scores['ivt'][k]:.2f}" for k in best[:TRIPLETS_SHOWN])
     figure.suptitle(title, fontsize=10, **lettering)
     if hiding.warning or hidden.any():

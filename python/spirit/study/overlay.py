@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import lru_cache
 from pathlib import Path
 
 import av
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.font_manager import FontProperties
+from PIL import Image
 
 from spirit.data.joined import Source, parts_of
 from spirit.data.sampling import Sampling
-from spirit.evaluation.fonts import drawable, fonts_for
+from spirit.evaluation.figures import font_families
 from spirit.evaluation.predictions.scores import Scores
 from spirit.inference.decoding import Stores
 from spirit.loader import Frames, open_frames
@@ -47,24 +49,23 @@ def _row_at(frames: Frames, number: int, scores: Scores) -> int:
 
 
 class Lettering:
-    """Draws lines of text, each character in a font that has it. Pillow has no fallback."""
+    """Draws lines of white text on a dark band. Matplotlib finds a font for each character."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        self._faces: dict[str, ImageFont.FreeTypeFont] = {}
-        for font in fonts_for([*names, "0123456789. "]):
-            self._faces |= dict.fromkeys(font.characters, ImageFont.truetype(font.path, 18))
+        self._font = FontProperties(family=font_families(names), size=18)
+        # A line stays the same for many frames.
+        self._mask = lru_cache(64)(self._render)
+
+    def _render(self, text: str) -> Image.Image:
+        renderer = RendererAgg(4 * HEIGHT, 26, dpi=72)
+        width, _, _ = renderer.get_text_width_height_descent(text, self._font, ismath=False)
+        renderer.draw_text(renderer.new_gc(), 4, 19, text, self._font, angle=0)
+        return Image.fromarray(np.asarray(renderer.buffer_rgba())[:, : int(width) + 9, 3])
 
     def draw(self, image: Image.Image, line: int, text: str) -> None:
-        draw = ImageDraw.Draw(image, "RGBA")
-        runs = [
-            (face, "".join(run)) for face, run in itertools.groupby(text, self._faces.__getitem__)
-        ]
-        left, top = 10.0, 8 + 26 * line
-        width = sum(face.getlength(run) for face, run in runs)
-        draw.rectangle((left - 4, top - 2, left + width + 4, top + 23), (0, 0, 0, 170))
-        for face, run in runs:
-            draw.text((left, top + 17), run, "white", face, anchor="ls")
-            left += face.getlength(run)
+        letters, corner = self._mask(text), (6, 6 + 26 * line)
+        image.paste("black", corner, Image.new("L", letters.size, 170))
+        image.paste("white", corner, letters)
 
 
 def write_overlay(
@@ -81,7 +82,6 @@ def write_overlay(
 
     A video plays in real time. A folder or a store plays at two frames a second.
     """
-    names = drawable(names)
     sampling = overlay_sampling(source)
     frames = open_frames(source)
     rate = VIDEO_FPS if frames.kind == "video" else 2

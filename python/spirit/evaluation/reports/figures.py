@@ -10,7 +10,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from spirit.evaluation.figures import short
-from spirit.evaluation.fonts import drawable
 from spirit.evaluation.metrics import mean
 from spirit.evaluation.presentation import Results
 from spirit.evaluation.reports.comparison import Groups
@@ -83,7 +82,7 @@ def class_bars(groups: Groups) -> Figure:
         for k, group in enumerate(scores)
     ]
     presentation = presentation_of(next(iter(groups.values()))[0])
-    axes.set_xticks(range(len(names)), map(short, drawable(names)), rotation=30, ha="right")
+    axes.set_xticks(range(len(names)), map(short, names), rotation=30, ha="right")
     axes.set(ylabel=f"{presentation.bar_title}, %", ylim=(0, 100))
     labels = [f" {short(name)}" for name in groups]
     axes.legend(bars, labels, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

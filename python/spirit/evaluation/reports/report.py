@@ -16,7 +16,6 @@ from PIL import Image
 from spirit.data.records import Classes
 from spirit.data.stills import StillAt
 from spirit.evaluation.figures import render, style
-from spirit.evaluation.fonts import drawable
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.presentation import Captioned
 from spirit.evaluation.reports import figures
@@ -102,7 +101,7 @@ def write_report(
     log: Sequence[Mapping[str, Any]] = (),
     mistakes: Sequence[Mapping[str, Any]] = (),
 ) -> None:
-    presentation, names = presentation_of(results), drawable(names)
+    presentation = presentation_of(results)
     with style(names):
         timelines = {p.video.id: presentation.timeline(p, names) for p in pairs[:MAX_TIMELINES]}
         pictures = {
@@ -141,7 +140,6 @@ def write_tables(
         texts = {"md": table.markdown(), "csv": table.csv(), "tex": table.latex()} if table else {}
         for suffix, text in texts.items():
             write_text(folder / f"{name}.{suffix}", text)
-    groups = dict(zip(drawable(list(groups), "row"), groups.values(), strict=True))
     with style([*groups, *figures.bar_names(groups)]):
         for name, draw in (("boxes", figures.class_boxes), ("bars", figures.class_bars)):
             for suffix in ("pdf", "png"):

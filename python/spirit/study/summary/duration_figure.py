@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from spirit.errors import log
-from spirit.evaluation.figures import BLUE, ORANGE, render, style
-from spirit.evaluation.fonts import drawable
+from spirit.evaluation.figures import render, style
 from spirit.evaluation.metrics import Flags, Floats
+from spirit.evaluation.palette import BLUE, ORANGE
 from spirit.study.summary.durations import Case, Summary
 
 MAX_CLASSES = 23
@@ -25,8 +25,8 @@ def draw_durations(summary: Summary) -> bytes:
     if len(longest) < len(summary.names):
         log.info("The figure shows the %d longest classes; the tables have all", len(longest))
     shown = [*sorted(longest), -1]
-    names = drawable([name for name, _ in overall])
-    groups = drawable(list(summary.groups), "group")
+    names = [name for name, _ in overall]
+    groups = list(summary.groups)
     panels = [("", [(names[k], _points(summary.cases, k)) for k in shown])]
     if summary.by:
         by_group = list(zip(groups, summary.groups.values(), strict=True))

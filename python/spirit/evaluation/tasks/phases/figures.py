@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
@@ -13,18 +12,14 @@ from matplotlib.patches import Patch
 
 from spirit.evaluation.figures import short, time_columns
 from spirit.evaluation.pairs import Pair
+from spirit.evaluation.palette import class_colours
 from spirit.evaluation.presentation import Results
-
-
-def _phase_colours(count: int) -> list[Any]:
-    palette = matplotlib.colormaps["tab10" if count <= 10 else "tab20" if count <= 20 else "turbo"]
-    return [palette(k if count <= 20 else k / count) for k in range(count)]
 
 
 def phase_ribbons(pair: Pair, names: Sequence[str]) -> Figure:
     figure = Figure(figsize=(9, 0.8))
     axes = figure.subplots()
-    colours = _phase_colours(len(names))
+    colours = class_colours(len(names))
     ribbons = []
     for ids in (pair.video.ids("phase"), np.asarray(pair.phases)):
         shares, minutes = time_columns(pair, ids[:, None] == np.arange(len(names)))
@@ -41,7 +36,7 @@ def phase_ribbons(pair: Pair, names: Sequence[str]) -> Figure:
 
 def phase_legend(names: Sequence[str]) -> Figure:
     figure = Figure(figsize=(9, 0.2))
-    patches = [Patch(color=colour) for colour in _phase_colours(len(names))]
+    patches = [Patch(color=colour) for colour in class_colours(len(names))]
     figure.legend(patches, [f" {short(n)}" for n in names], loc="center", ncols=4, frameon=False)
     return figure
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from matplotlib.figure import Figure
 
-from spirit.evaluation.figures import BLUE
+from spirit.evaluation.palette import BLUE
 from spirit.evaluation.presentation import Results
 from spirit.evaluation.tasks.triplets.metrics import RARE_BELOW
 
