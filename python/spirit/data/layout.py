@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from spirit.data.classes import name_key
+from spirit.data.frame_links import attach_linked_frames
 from spirit.data.joined import (
     Joined,
     Source,
@@ -139,6 +140,9 @@ def attach_recordings(dataset: Dataset) -> list[Path]:
     Its files are those that videos.csv lists; or the file of its name; or those in the folder of
     its name.
     """
+    if dataset.frame_files:
+        attach_linked_frames(dataset)
+        return []
     unread: list[Path] = []
     found = list(recordings(dataset.root, unread=unread))
     in_table: dict[str, Source] = {}

@@ -9,6 +9,7 @@ from spirit.errors import Need
 
 _CAMMA = "https://github.com/CAMMA-public"
 _TRIPLETS = "`spirit train demo` draws a small dataset of triplets"
+_OPEN_TRIPLETS = f"LLS48 (`spirit train lls48`) is a plain download, and {_TRIPLETS}"
 _PHASES = "`spirit train demo-phases` draws a small dataset of phases"
 _OPEN_PHASES = f"Cataract-101 (`spirit train cataract101`) is a plain download, and {_PHASES}"
 
@@ -17,10 +18,15 @@ ORIGINS = {
     "multibypass": (
         f"see {_CAMMA}/multibypass-4c-t40. Until it is public, entrants of the "
         "MultiBypassTriplets2026 challenge get it from the organisers",
+        _OPEN_TRIPLETS,
+    ),
+    "cholect50": (f"request CholecT50 at {_CAMMA}/cholect50", _OPEN_TRIPLETS),
+    "cholect45": (f"request CholecT45 at {_CAMMA}/cholect45", _OPEN_TRIPLETS),
+    "lls48": (
+        "download the 26 ZIP files at https://github.com/yongyong98/CurConMix-TMI/releases/tag/"
+        "lls48-v1.0.0 (26 GB, for non-commercial use), and extract them all into one folder",
         _TRIPLETS,
     ),
-    "cholect50": (f"request CholecT50 at {_CAMMA}/cholect50", _TRIPLETS),
-    "cholect45": (f"request CholecT45 at {_CAMMA}/cholect45", _TRIPLETS),
     "cholec80": (f"Cholec80 is at {_CAMMA}/TF-Cholec80", _OPEN_PHASES),
     "multibypass140": (f"MultiBypass140 is at {_CAMMA}/MultiBypass140", _OPEN_PHASES),
     "cataract101": ("Cataract-101 is at https://ftp.itec.aau.at/datasets/ovid/cat-101/", _PHASES),

@@ -91,9 +91,20 @@ def attach_sources(dataset: Dataset, data: Data) -> list[Path]:
     return []
 
 
+def _check_clip_length(dataset: Dataset, data: Data) -> None:
+    seconds = max([(data.clip_len - 1) * data.stride / data.fps, *data.lookback])
+    if dataset.max_clip_seconds is not None and seconds > dataset.max_clip_seconds:
+        raise InputError(
+            f"{dataset.root}: its videos are separate short clips, and a model that looks "
+            f"{seconds:g} s back would mix them. Lower data.clip_len, data.stride or "
+            f"data.lookback, so that it looks at most {dataset.max_clip_seconds} s back"
+        )
+
+
 def open_dataset(data: Data, classes: Classes | None = None, tracks: Sequence[str] = ()) -> Dataset:
     """Read the labels, find their recordings, and check that the rate suits `tracks`."""
     dataset = open_labels(data, classes, tracks)
+    _check_clip_length(dataset, data)
     attach_sources(dataset, data)
     for track in tracks:
         check_rate(dataset, track, data.label_fps, "label_fps" in data.model_fields_set)

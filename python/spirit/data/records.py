@@ -259,6 +259,9 @@ class Dataset:
         settled: The values that the files gave for each key of `[data]` that was left open.
         has_class_lists: Its files or its config number the classes. If not, we did.
         features: Set if each video's `file` holds its features, and no recording.
+        frame_files: Each video's pictures by frame number, if they do not lie in one folder.
+        max_clip_seconds: Set if the videos are joined from short clips. A model's clip that
+            reached back any further would cross from one into another.
     """
 
     root: Path
@@ -272,6 +275,8 @@ class Dataset:
     settled: dict[str, set[Any]] = field(default_factory=lambda: defaultdict(set))
     has_class_lists: bool = True
     features: FeatureForm | None = None
+    frame_files: dict[str, dict[int, Path]] = field(default_factory=dict)
+    max_clip_seconds: int | None = None
 
     def error(self, message: str, video: str | None = None, track: str | None = None) -> None:
         self.problems.append(Problem(message, video, track=track))

@@ -72,6 +72,7 @@ READERS = Registry(
         "cholec80": "spirit.data.readers.cholec80:Reader",
         "cholect45": "spirit.data.readers.cholect45:Reader",
         "cholect50": "spirit.data.readers.cholect50:Reader",
+        "lls48": "spirit.data.readers.lls48:Reader",
         "multibypass": "spirit.data.readers.multibypass:Reader",
         "multibypass140": "spirit.data.readers.multibypass140:Reader",
         "table": "spirit.importers.table:Reader",
