@@ -64,7 +64,7 @@ SPLIT_FACTS = ("centre", "room", "surgeon", "procedure")
 LEAVE_ONE_GROUP_OUT = {f"leave-one-{fact}-out": fact for fact in SPLIT_FACTS}
 IN_TURN = (LEAVE_ONE_OUT, *LEAVE_ONE_GROUP_OUT)
 # Settings that a trained model fixes.
-CLIP_KEYS = ("size", "label_fps", "fps", "clip_len", "stride", "lookback", "crop")
+CLIP_KEYS = ("size", "label_fps", "fps", "clip_len", "stride", "lookback", "crop", "tolerance")
 # Keys of `[model]` that are short for `model.head_options.KEY`. The heads declare and check them.
 HEAD_KEYS = (
     *("text", "grid", "width", "pair_width", "heads", "dropout", "class_token"),
@@ -121,6 +121,8 @@ class Data(Section):
     """The share of videos that a derived split tests on."""
     crop: Crop = "none"
     """What to keep of each frame: [top, left, height, width], or the picture that "auto" finds."""
+    tolerance: Amount = 0
+    """Seconds by which a video's sample may be early, if a frame there is cheaper to decode."""
     size: tuple[Side, Side] = (224, 224)
     """Frames are then resized to this [height, width]."""
     label_fps: Rate = 1
@@ -340,7 +342,7 @@ class Runtime(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` takes CUDA if there is one."""
     precision: Annotated[Literal["auto", "fp32", "bf16"], BeforeValidator(_refuse_fp16)] = "auto"
-    """`auto` is bf16 on a GPU that has it. There is no fp16: DINOv3 overflows in it."""
+    """`auto` is bf16 on a GPU that has it, and for a frozen backbone on a CPU that has it."""
     compile: bool | None = None
     """Use `torch.compile` on the backbone in training; by default on CUDA only."""
     accumulate: Count = 1

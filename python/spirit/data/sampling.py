@@ -26,24 +26,37 @@ class Form(Protocol):
     fps: int
     size: tuple[int, int]
     crop: Crop
+    tolerance: float
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """What a model wants of a recording."""
+    """The frames that a model wants of a recording, in the terms of `open_frames`."""
 
     fps: int
     size: tuple[int, int]
     crop: Box | Literal["auto"] | None = None
+    tolerance: float = 0
 
     @classmethod
     def of(cls, form: Form) -> Sampling:
-        return cls(form.fps, form.size, None if form.crop == "none" else form.crop)
+        # A sample never reaches back to the time of the one before it, so no two share a frame.
+        tolerance = min(form.tolerance, 0.99 / form.fps)
+        return cls(form.fps, form.size, None if form.crop == "none" else form.crop, tolerance)
 
     def open(self, source: Source, fps: Fraction | None = None) -> Frames:
-        """Open a folder under its files' numbers, and anything else at this rate or at `fps`."""
-        rate = None if source.is_dir() else fps or self.fps
-        return open_frames(source, rate, self.size, crop=self.crop)
+        """Open a folder under its files' numbers, and anything else at this rate.
+
+        With `fps`, a video is opened at that rate, and exactly, for labels that name its frames.
+        """
+        if source.is_dir():
+            return open_frames(source, size=self.size, crop=self.crop)
+        # A store keeps the frames that it was packed with.
+        if self.tolerance and not fps and open_frames(source, lazy=True).kind == "video":
+            return open_frames(
+                source, self.fps, self.size, crop=self.crop, tolerance=self.tolerance
+            )
+        return open_frames(source, fps or self.fps, self.size, crop=self.crop)
 
 
 @dataclass(frozen=True)
@@ -84,10 +97,15 @@ def source_of(video: Video, fps: int) -> Source:
     return path
 
 
+def content_id(source: Source) -> str:
+    """Name a recording by its bytes, wherever it lies. Runs and output folders store this name."""
+    parts = [fingerprint(part) for part in parts_of(source)]
+    return parts[0] if len(parts) == 1 else digest(parts)
+
+
 def recording_fingerprint(video: Video, fps: int) -> str:
     """Hash the content of the recording that is read at `fps`."""
-    parts = [fingerprint(part) for part in parts_of(source_of(video, fps))]
-    return parts[0] if len(parts) == 1 else digest(parts)
+    return content_id(source_of(video, fps))
 
 
 def source_key(video: Video, sampling: Sampling) -> str:
@@ -100,6 +118,8 @@ def source_key(video: Video, sampling: Sampling) -> str:
     if path.is_dir():
         return digest(content, sampling.size)
     chosen = video.raw and (video.raw[0], video.raw[1].tolist(), video.seconds.tolist())
+    if sampling.tolerance:
+        content = digest(content, sampling.tolerance)
     return digest(content, sampling.size, sampling.fps, chosen)
 
 

@@ -82,7 +82,7 @@ class Extractor:
 
         self.runtime = runtime_of(device, "auto")
         self.device = Device.choose(self.runtime)
-        self.model = load_model(weights).to(self.device.place)
+        self.model = self.device.load(load_model(weights))
 
     def extract(self, path: Source, folder_fps: float | None) -> Features:
         from spirit.inference.encoding import encode_frames

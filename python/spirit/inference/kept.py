@@ -41,7 +41,7 @@ class Kept:
         self.device = device
         self.sampling = Sampling.of(model.card)
         self._card = model.card.with_code(code_identity)
-        about = self._card.architecture.model_dump(), device.precision
+        about = self._card.architecture.model_dump(), device.precision, model.backbone_in_bf16
         self.folder = cache_folder() / FEATURES / digest(_checksum(model.backbone), about)
 
     @cached_property

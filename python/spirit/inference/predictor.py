@@ -70,7 +70,7 @@ class Predictor:
         self._ensemble = Ensemble.of([Path(run) for run in runs])
         with trusting(trust_code, *runs):
             self._models = [
-                load_model(weights).to(self._device.place) for weights in self._ensemble.weights
+                self._device.load(load_model(weights)) for weights in self._ensemble.weights
             ]
         self._ensemble.check([model.card for model in self._models])
         self._kept = [Kept(model, self._device) for model in self._models]

@@ -60,7 +60,7 @@ class Stream:
         self._device = Device.choose(runtime_of(device, precision))
         with trusting(trust_code, run):
             model = load_model(weights_of(Path(run)))
-        self._model = model.to(self._device.place)
+        self._model = self._device.load(model)
         card = model.card
         card.require_input(run)
         if not card.can_stream:

@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 
 from spirit.config.plugins import is_code
 from spirit.config.plugins.trust import locate, require_trust
-from spirit.config.schema import Count, Crop, Lookback, Side, TaskName, Whole
+from spirit.config.schema import Amount, Count, Crop, Lookback, Side, TaskName, Whole
 from spirit.data.classes import from_lists
 from spirit.data.course import Course
 from spirit.data.features import FeatureForm
@@ -23,7 +23,7 @@ from spirit.errors import InputError, first_line
 from spirit.models.migrations import migrate_card
 from spirit.storage.files import check_format
 
-FORMAT, VERSION = "spirit-weights", 3
+FORMAT, VERSION = "spirit-weights", 4
 
 
 class Architecture(BaseModel):
@@ -61,6 +61,7 @@ class Card(BaseModel):
     text_width: Count | None = None
     size: tuple[Side, Side]
     crop: Crop = "none"
+    tolerance: Amount = 0
     label_fps: Count = 1
     fps: Count
     clip_len: Count
@@ -73,6 +74,9 @@ class Card(BaseModel):
     # Whether its sequence model can also go by those alone, though its predictions do not.
     streams: bool = False
     head_is_trained: bool = True
+    # Whether `precision = "auto"` may run its frozen backbone in bf16 on a CPU. A model that was
+    # trained with "fp32", or stored in version 3 or earlier, keeps its exact scores instead.
+    allows_bf16: bool = False
     # The training set's frame numbering: its rate as a fraction, and its first number.
     numbering: tuple[Count, Count, int] = (1, 1, 0)
     # Training frames per class.

@@ -55,6 +55,7 @@ def create_model(
         model=Parts.model_validate(model.model_dump() | head_options),
         architecture=backbone.architecture,
         text_width=None if prompts is None else prompts.shape[1],
+        allows_bf16=config.runtime.precision != "fp32",
         **{key: getattr(data, key) for key in CLIP_KEYS},
     )
     created = Recogniser(card, backbone)

@@ -19,13 +19,21 @@ from spirit.models.layers import in_clips, mean_token
 from spirit.models.sequence.base import SequenceModel
 from spirit.models.tokens import OUTPUT, InstrumentTokeniser, Tokeniser, TwoDepthTokeniser
 
+# On a CPU, bf16 is quickest on a few frames at a time, whose activations stay in its caches.
+BF16_FRAMES_PER_PASS = 8
+
 
 class Recogniser(nn.Module):
     """Frozen blocks, trainable blocks, and a head; then, in some models, a sequence model.
 
     `decide(tokens(frozen(pixels)), index)` gives the logits of B clips over U distinct frames.
     `sequence` reads the output `feature` of a whole video's clips.
+
+    Attributes:
+        backbone_in_bf16: Whether `frozen` computes in bf16 on a CPU. `Device.load` decides it.
     """
+
+    backbone_in_bf16 = False
 
     def __init__(self, card: Card, backbone: Backbone) -> None:
         super().__init__()
@@ -125,8 +133,13 @@ class Recogniser(nn.Module):
     @torch.no_grad()
     def frozen(self, pixels: Tensor) -> Tensor:
         """uint8 [U, H, W, 3] through the frozen blocks, which a teacher and a student share."""
-        hidden = self.backbone.lower(pixels)
-        return self.tokeniser(hidden, pixels) if self.fixed_tokens else hidden
+        if not self.fixed_tokens:
+            return self.backbone.lower(pixels)
+        if not self.backbone_in_bf16:
+            return self.tokeniser(self.backbone.lower(pixels), pixels)
+        with torch.autocast("cpu", torch.bfloat16):
+            passes = pixels.split(BF16_FRAMES_PER_PASS)
+            return torch.cat([self.tokeniser(self.backbone.lower(p), p).float() for p in passes])
 
     def tokens(self, hidden: Tensor) -> Tensor:
         """Through the trainable blocks and pooling (Eq. 1): [U, N, D]."""

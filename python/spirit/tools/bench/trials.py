@@ -73,7 +73,7 @@ class Trial:
         classes = benchmark_classes(config)
         assert classes.ontology
         self.classes = classes
-        self.model = random_model(config, classes).to(self.device.place)
+        self.model = self.device.load(random_model(config, classes))
         self.frames = open_frames(folder, size=config.data.size)
         rng = np.random.default_rng(0)
         seconds = np.arange(len(self.frames) // config.data.fps)
@@ -85,7 +85,7 @@ class Trial:
         """Drop what training left. Its model is compiled, and those of `spirit eval` are not."""
         del self.model
         gc.collect()
-        self.model = random_model(self.config, self.classes).to(self.device.place)
+        self.model = self.device.load(random_model(self.config, self.classes))
 
     def counts(self) -> dict[str, float]:
         return costs_of(self.model, shares_frames=not self.plain)

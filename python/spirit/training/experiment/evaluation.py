@@ -98,7 +98,7 @@ def predict_together(
     """Predict with one model after another, each on its own form of clip, and average them."""
     cards, members = [], []
     for weights in ensemble.weights:
-        model = load_model(weights).to(machine.device.place)
+        model = machine.device.load(load_model(weights))
         clip = {key: getattr(model.card, key) for key in CLIP_KEYS}
         data = corpus.config.data.model_copy(update=clip)
         sampled = corpus.under(corpus.config.model_copy(update={"data": data}))

@@ -47,7 +47,8 @@ def stage_key(stage: Stage, corpus: Corpus, models: Sequence[Path | None], machi
         _checksums(path for path in models if path),
         [stamp(path) for path in sources if path and path.exists()],
         pinned_revisions(),
-        (machine.device.precision, machine.processes.count, machine.runtime.accumulate),
+        (machine.runtime.precision, machine.device.bf16, machine.device.bf16_when_frozen),
+        (machine.processes.count, machine.runtime.accumulate),
         _our_code(),
     )
 

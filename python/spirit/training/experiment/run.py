@@ -115,8 +115,8 @@ def train_stage(run: Run, stage: Stage, corpus: Corpus, machine: Machine) -> Non
         return
 
     # The models come first, so that missing weights are found before any video is read.
-    teachers = [load_model(teacher).to(place) for teacher in taught_by]
-    model = kind.create_model(corpus, load_model(earlier) if earlier else None).to(place)
+    teachers = [machine.device.load(load_model(teacher)) for teacher in taught_by]
+    model = machine.device.load(kind.create_model(corpus, load_model(earlier) if earlier else None))
     if kind.learns_from_clips:
         corpus.open_all()
     objective = kind(StageContext(stage, model, teachers, corpus, machine))

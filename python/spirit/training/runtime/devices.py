@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 from numpy.typing import NDArray
@@ -19,12 +19,17 @@ from spirit.config.schema import Runtime
 from spirit.errors import InputError, first_line
 from spirit.training.runtime import nvidia
 
+if TYPE_CHECKING:
+    from spirit.models.recogniser import Recogniser
+
 Note = TypeVar("Note")
 Arrays = Mapping[str, NDArray[Any]]
 Tensors = dict[str, Tensor]
 
 # The oldest driver for each major version of CUDA.
 OLDEST_DRIVERS = {11: 450, 12: 525, 13: 580}
+# A smaller backbone is no quicker in bf16 on a CPU.
+FEWEST_PARAMETERS_FOR_BF16 = 1_000_000
 _REINSTALL = (
     "Run `./bootstrap install` on this machine, which picks a build of torch that suits it; "
     "docs/guides/gpu.md has the pip command"
@@ -113,15 +118,29 @@ def _kernel_fault() -> str | None:
     return None
 
 
+def cpu_has_bf16() -> bool:
+    """Whether this CPU multiplies bf16 natively. Where it is emulated, it is slower than fp32."""
+    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
 @dataclass(frozen=True)
 class Device:
+    """Where models run.
+
+    Attributes:
+        bf16: Whether whole models compute in bf16.
+        bf16_when_frozen: Whether wholly frozen backbones do so, on a CPU that otherwise uses fp32.
+    """
+
     place: torch.device
     bf16: bool
+    bf16_when_frozen: bool = False
 
     @classmethod
     def choose(cls, runtime: Runtime) -> Device:
         """Raise `InputError`, rather than take the CPU, where a card is present and unusable."""
-        cpu = cls(torch.device("cpu"), runtime.precision == "bf16")
+        when_frozen = runtime.precision == "auto" and cpu_has_bf16()
+        cpu = cls(torch.device("cpu"), runtime.precision == "bf16", when_frozen)
         if runtime.device == "cpu":
             return cpu
         if fault := gpu_fault():
@@ -146,6 +165,13 @@ class Device:
     @property
     def precision(self) -> str:
         return "bf16" if self.bf16 else "fp32"
+
+    def load(self, model: Recogniser) -> Recogniser:
+        """Move a model here, and choose the precision of its backbone if that is frozen."""
+        parameters = sum(parameter.numel() for parameter in model.backbone.parameters())
+        gains = model.fixed_tokens and parameters >= FEWEST_PARAMETERS_FOR_BF16
+        model.backbone_in_bf16 = self.bf16_when_frozen and model.card.allows_bf16 and gains
+        return model.to(self.place)
 
     def autocast(self, cache: bool = True) -> torch.autocast:
         return torch.autocast(self.place.type, torch.bfloat16, self.bf16, cache)
