@@ -68,7 +68,7 @@ FAST_HEAD = triplets(
 # Each model that sees frames. The lists are the product's, so a new entry is rehearsed by itself.
 MODELS = {
     **{f"{head} head": with_head(head) for head in HEADS.built_in},
-    "phases beside triplets": triplets(*DINOV3, "model.phase_head=true", "model.text=dinotxt"),
+    "phases beside triplets": triplets(*DINOV3, "tracks=[triplet,phase]", "model.text=dinotxt"),
     "rescaled coordinates": phases(*DINOV3, RESCALED),
     "phase head": phases(*DINOV3),
     "convolutions": phases(*EFFICIENTNET),
@@ -91,8 +91,11 @@ STEPS = {
         f"{loss} loss": ("supervised", triplets(*DINOV3, "model.head=flat", f"train.loss={loss}"))
         for loss in LOSSES.built_in
     },
-    "mixup": ("supervised", triplets(*DINOV3, "model.phase_head=true", "train.mixup=0.4")),
-    "soft labels": ("soft-labels", triplets(*DINOV3, "model.head=linear", "model.phase_head=true")),
+    "mixup": ("supervised", triplets(*DINOV3, "tracks=[triplet,phase]", "train.mixup=0.4")),
+    "soft labels": (
+        "soft-labels",
+        triplets(*DINOV3, "model.head=linear", "tracks=[triplet,phase]"),
+    ),
     # The rehearsal finds the parameters that had a gradient by their momentum.
     "terl": ("terl", configure("terl", *SMALL, *DINOV3, "train.momentum=0.9")),
     "curriculum": ("curriculum", configure("curconmix", *SMALL, *DINOV3)),

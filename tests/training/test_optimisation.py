@@ -157,7 +157,7 @@ def test_soft_labels_are_the_mean_of_teachers_with_other_clips(triplets, triplet
     np.testing.assert_allclose(given["targets"][0]["ivt"], expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("more", ["model.phase_head=false", "distill.enabled=true"])
+@pytest.mark.parametrize("more", ["distill.enabled=false", "distill.enabled=true"])
 def test_mixup_changes_a_run_of_spirit_and_repeats(triplets, more):
     weights = []
     for k, mixup in enumerate((0, 1, 1)):

@@ -74,7 +74,7 @@ def test_a_later_file_replaces_the_stages():
     ("setting", "cause"),
     [
         ("stages.clip.train.lr=1", "has no stage clip; its stages are frames, clips"),
-        ("stages.clips.train.epoch=1", "stage clips: unknown key train.epoch"),
+        ("stages.clips.train.epoch=1", "stages.clips: unknown key train.epoch"),
         ("stages.clips.start=frame", "did you mean frames?"),
         ("stages.clips.data.root=x", "all stages have the same videos"),
         ("stages.clips.objective=distillation", "has 0 teachers"),

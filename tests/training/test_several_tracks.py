@@ -10,7 +10,6 @@ import pytest
 from command import BACKBONE, HEAD, refused, results, sets, spirit
 from footage import write
 from labelled import printed, write_files
-from safetensors.numpy import load_file
 from spirit.inference import Predictor, Stream
 from spirit.loader import open_frames
 
@@ -126,12 +125,8 @@ def test_the_config_that_init_writes_takes_further_tracks(trained):
     assert (evaluated["ap"]["ivt"], evaluated["tracks"]["phase"]["accuracy"]) == (1, 1)
 
 
-def test_the_first_track_gives_the_task_and_the_phase_head_is_a_track(trained):
+def test_the_first_track_gives_the_task(trained):
     evaluated = results(*train("data", "steps", 'tracks=["step","triplet"]', "sequence.model=hmm"))
     assert evaluated["protocol"]["task"] == "steps" and evaluated["tracks"]["triplet"]["ap"]
-    spirit(*train("data", "short", "model.phase_head=true"))
-    spirit(*train("data", "long", 'tracks=["triplet","phase"]'))
-    short, long = (load_file(f"{name}/weights.safetensors") for name in ("short", "long"))
-    assert all(np.array_equal(short[key], long[key]) for key in long)
     assert "holds no labels for events" in refused(*train("data", "x", "tracks=[phase,event]"))
     assert "first of tracks must be" in refused(*train("data", "x", "tracks=[smoke]"))

@@ -171,7 +171,7 @@ def test_the_real_sample_runs_from_end_to_end(real_data, config):
         "model.width=16",
         "model.pair_width=16",
     )
-    small += sets("sequence.epochs=1" if "phases" in config else "model.phase_head=true")
+    small += sets("sequence.epochs=1" if "phases" in config else "tracks=[triplet,phase]")
     trained = results("train", config, *sets(f"data.root={real_data / 'cholect50-sample'}"), *small)
     assert trained["protocol"]["frames"] == 160
     again = results("eval")["by_video"]["VID73"]

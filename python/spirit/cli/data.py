@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import click
 
 from spirit.cli import options
-from spirit.config.plugins.registries import TASKS
 from spirit.errors import InputError, log
 
 if TYPE_CHECKING:
@@ -20,15 +19,15 @@ _format = click.option("--format", type=options.FORMAT, help="The layout of ROOT
 
 def _config(source: Path, format: str | None, overrides: tuple[str, ...]) -> Config:
     """Take a dataset with its format, or else a config."""
+    from spirit.config.experiments import load_config
     from spirit.config.settings import for_dataset
     from spirit.data.corpus import with_root
-    from spirit.training.experiment.variants import load_single
 
     if format:
         return for_dataset(source, format, overrides)
     if source.exists() and source.suffix != ".toml":
         raise click.UsageError(f"name the layout of {source} with --format")
-    config = load_single(str(source), overrides)
+    config = load_config(str(source), overrides)
     return config.model_copy(update={"data": with_root(config.data)})
 
 
@@ -37,7 +36,7 @@ def _config(source: Path, format: str | None, overrides: tuple[str, ...]) -> Con
 @click.option("--format", type=options.FORMAT, default="table", help="The layout of ROOT.")
 @click.option(
     "--task",
-    type=click.Choice(list(TASKS.built_in)),
+    type=options.TASK,
     help="By default the first of these that is labelled.",
 )
 @click.option("--out", type=options.PATH, default="spirit.toml", help="The config to write.")
@@ -55,7 +54,7 @@ def init(root: Path, format: str, task: str | None, out: Path, overrides: tuple[
 
     if out.exists():
         raise InputError(f"{out}: exists already; choose another --out")
-    options.notice_unused(overrides, ("data.",))
+    options.refuse_unused(overrides, ["data"])
     write_text(out, starter_config(_config(root, format, overrides).data, task))
     name = shlex.quote(str(out))
     click.echo(f"Wrote {out}. Next:\n  spirit data check {name}\n  spirit train {name}")
@@ -114,7 +113,7 @@ def check(
         outputs.file(contact_sheet)
     data = _config(source, format, overrides).data
     if format:
-        options.notice_unused(overrides, ("data.",))
+        options.refuse_unused(overrides, ["data"])
         findings = check_dataset(data, decode=not quick)
     else:
         findings = check_config(source, overrides, data, decode=not quick)
@@ -149,7 +148,7 @@ def labels(source: Path, format: str | None, overrides: tuple[str, ...]) -> None
 
     if source.exists() and source.suffix != ".toml":
         format = format or "table"
-    options.notice_unused(overrides, ("data.",))
+    options.refuse_unused(overrides, ["data"])
     for text in labels_text(_config(source, format, overrides).data):
         click.echo(text.encode(), nl=False)
 
@@ -198,7 +197,7 @@ def pack(
     elif not format and source.is_file() and source.suffix != ".toml":
         raise click.UsageError(f"name the store for {source} with --out")
     else:
-        options.notice_unused(overrides, ("data.", "cache.quality", "runtime.threads"))
+        options.refuse_unused(overrides, ["data", "cache", "runtime.threads"])
         given = {"data.fps": fps, "data.size": size and list(size), "cache.quality": quality}
         overrides += tuple(f"{key}={value}" for key, value in given.items() if value)
         packed = pack_dataset(_config(source, format, overrides))

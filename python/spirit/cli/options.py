@@ -5,14 +5,15 @@ from __future__ import annotations
 import functools
 import json
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from spirit.config.plugins.registries import READERS
-from spirit.errors import InputError, log
+from spirit.config.plugins import Registry
+from spirit.config.plugins.registries import READERS, TASKS
+from spirit.errors import InputError
 
 Command = Callable[..., Any]
 
@@ -31,23 +32,25 @@ class Number(click.FloatRange):
         return number
 
 
-class Format(click.ParamType):
-    """A built-in format in any case, or a user's reader."""
+class Part(click.ParamType):
+    """One of our names for a part, in any case and either number, or a user's class."""
 
-    name = "format"
+    def __init__(self, name: str, registry: Registry) -> None:
+        self.name, self.registry = name, registry
 
     def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
-        return f"[{'|'.join(READERS.built_in)}|FILE.py:CLASS]"
+        return f"[{'|'.join(self.registry.built_in)}|FILE.py:CLASS]"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
-            return READERS.check(value.lower() if value.lower() in READERS.built_in else value)
+            return self.registry.check(value)
         except InputError as error:
             self.fail(str(error), param, ctx)
 
 
 PATH = Location()
-FORMAT = Format()
+FORMAT = Part("format", READERS)
+TASK = Part("task", TASKS)
 PART = click.Choice(["train", "val", "test", "seen"])
 
 overrides = click.option(
@@ -126,8 +129,8 @@ rules = together(
 def labels(required: bool) -> Callable[[Command], Command]:
     """The options that name a dataset's labels: `data`, `format` and `overrides`."""
 
-    def noticed(context: click.Context, option: click.Parameter, given: Any) -> Any:
-        notice_unused(given, ("data.",))
+    def checked(context: click.Context, option: click.Parameter, given: Any) -> Any:
+        refuse_unused(given, ["data"])
         return given
 
     return together(
@@ -137,19 +140,18 @@ def labels(required: bool) -> Callable[[Command], Command]:
             "--set",
             "overrides",
             multiple=True,
-            callback=noticed,
+            callback=checked,
             metavar="KEY=VALUE",
             help="Set a key of [data].",
         ),
     )
 
 
-def notice_unused(overrides: Iterable[str], used: tuple[str, ...]) -> None:
-    """Name the `--set` keys that start with none of `used`."""
-    from spirit.config.settings import parse_overrides
+def refuse_unused(overrides: Iterable[str], used: Collection[str]) -> None:
+    """Refuse a `--set` key that is not among the keys and tables that this command uses."""
+    from spirit.config import settings
 
-    if unused := [key for key in parse_overrides(overrides) if not key.startswith(used)]:
-        log.warning("%s: not used by this command", ", ".join(unused))
+    settings.refuse_unused(overrides, used, f"`{click.get_current_context().command_path}`")
 
 
 def print_json(content: object) -> None:
@@ -172,3 +174,7 @@ def trust_code(command: Command) -> Command:
             return command(*arguments, **given)
 
     return with_trust
+
+
+def notice_unused(overrides: Iterable[str], used: tuple[str, ...]) -> None:
+    refuse_unused(overrides, [name.rstrip(".") for name in used])

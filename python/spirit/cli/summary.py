@@ -7,7 +7,6 @@ from pathlib import Path
 import click
 
 from spirit.cli import options
-from spirit.config.plugins.registries import TASKS
 from spirit.errors import log
 
 
@@ -23,9 +22,7 @@ from spirit.errors import log
     "--videos", type=options.PATH, help="A table of each video's surgeon, centre or date."
 )
 @click.option("--format", type=options.FORMAT, default="table", help="The layout of labels.")
-@click.option(
-    "--task", type=click.Choice(list(TASKS.built_in)), help="By default phases, if there are any."
-)
+@click.option("--task", type=options.TASK, help="By default phases, if there are any.")
 @options.corrections
 @options.overrides
 @options.overwrite
@@ -54,7 +51,7 @@ def summary(
     from spirit.study.summary import summarise as api
     from spirit.study.summary.group_differences import METHOD, differences
 
-    options.notice_unused(overrides, ("data.",))
+    options.refuse_unused(overrides, ["data"])
     data = for_dataset(source, format, overrides).data
     result = api.summary(data, task, by, videos, out, overwrite, corrections)
     click.echo("\n\n".join(table.text() for table in result.tables()))

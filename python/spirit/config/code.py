@@ -2,62 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from spirit.config.plugins import is_code
 from spirit.config.plugins.trust import locate
-from spirit.config.schema import Config
+from spirit.config.schema import Config, Stage
 
-_CODE_KEYS = (
-    ("data", "format"),
-    ("model", "backbone"),
-    ("model", "head"),
-    ("train", "loss"),
-    ("sequence", "model"),
-    ("sequence", "loss"),
-)
+# For each table, its keys that take a class.
+_CODE_KEYS = {
+    "data": ("format",),
+    "model": ("backbone", "head"),
+    "train": ("loss",),
+    "sequence": ("model", "loss"),
+}
 
 
 def with_code(config: Config, rename: Callable[[str], str]) -> Config:
     """Return a copy in which each name of a user's class is renamed."""
 
-    def names_code(value: object) -> bool:
-        return isinstance(value, str) and is_code(value)
+    def renamed(table: Mapping[str, Any], *keys: str) -> dict[str, str]:
+        return {key: rename(table[key]) for key in keys if is_code(str(table.get(key)))}
 
-    config = config.model_copy(deep=True)
-    if names_code(config.task):
-        config.task = rename(config.task)
-    for section, key in _CODE_KEYS:
-        if names_code(name := getattr(getattr(config, section), key)):
-            setattr(getattr(config, section), key, rename(name))
-        for stage in config.stages:
-            if names_code(name := getattr(stage, section).get(key)):
-                getattr(stage, section)[key] = rename(name)
-    for stage in config.stages:
-        if names_code(stage.objective):
-            stage.objective = rename(stage.objective)
-    return config
+    def renamed_stage(stage: Stage) -> Stage:
+        changes: dict[str, Any] = renamed(dict(stage), "objective")
+        for name, keys in _CODE_KEYS.items():
+            changes[name] = getattr(stage, name) | renamed(getattr(stage, name), *keys)
+        return stage.model_copy(update=changes)
+
+    changes: dict[str, Any] = renamed(dict(config), "task")
+    for name, keys in _CODE_KEYS.items():
+        section = getattr(config, name)
+        changes[name] = section.model_copy(update=renamed(dict(section), *keys))
+    return config.model_copy(update=changes | {"stages": list(map(renamed_stage, config.stages))})
 
 
 def code_names(config: Config) -> tuple[str, ...]:
     """List the user's classes that a config names."""
-    names: list[str] = []
-
-    def note(name: str) -> str:
-        names.append(name)
-        return name
-
-    with_code(config, note)
-    return tuple(dict.fromkeys(names))
+    names: dict[str, str] = {}
+    with_code(config, lambda name: names.setdefault(name, name))
+    return tuple(names)
 
 
 def locate_code(settings: dict[str, Any], stored_in: Path) -> dict[str, Any]:
     """Make the names of code in a run's settings importable, or refuse them if not trusted."""
-    keys = ("task", ".objective", *(".".join(key) for key in _CODE_KEYS))
+    in_tables = [f"{name}.{key}" for name, keys in _CODE_KEYS.items() for key in keys]
     return settings | {
         key: locate(name, stored_in)
         for key, name in settings.items()
-        if key.endswith(keys) and isinstance(name, str)
+        if key.endswith(("task", ".objective", *in_tables)) and isinstance(name, str)
     }

@@ -27,7 +27,8 @@ def parse_options(declared: type[Declared], given: Mapping[str, Any], key: str) 
         fault = error.errors()[0]
         where = ".".join([key, *map(str, fault["loc"][:1])])
         if fault["type"] == "extra_forbidden":
-            known = f"; the options are: {', '.join(declared.model_fields) or 'none'}"
+            names = ", ".join(declared.model_fields)
+            known = f"; the options are: {names}" if names else f"; {key} takes no options here"
             hint = suggestion(str(fault["loc"][0]), declared.model_fields) or known
             raise InputError(f"unknown key {where}{hint}") from None
         raise InputError(f"{where}: {fault['msg'].removeprefix('Value error, ')}") from None

@@ -5,8 +5,19 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
+from spirit.config.names import known_name
 from spirit.config.plugins.registries import (
     HEADS,
     LOSSES,
@@ -35,13 +46,33 @@ def _crop_form(value: Any) -> Any:
     raise ValueError('must be "none", "auto" or [top, left, height, width] in pixels')
 
 
+def _size_form(value: Any) -> Any:
+    sides = [value, value] if type(value) is int else value
+    if not isinstance(sides, list | tuple) or len(sides) != 2:
+        raise ValueError("must be one number, such as 224, or [height, width]")
+    return sides
+
+
+def _as_list(value: Any) -> Any:
+    """Take one name for a list of one."""
+    return [value] if type(value) in (str, int) else value
+
+
+def path_text(path: Path) -> str:
+    """Write a path as the user did. `Path` keeps only one slash of `hf://`."""
+    return f"hf://{name}" if (name := hub_name(path)) else str(path)
+
+
 Location = Annotated[
     Path,
     BeforeValidator(lambda value: str(value) if type(value) is int else value),
     AfterValidator(lambda path: path if hub_name(path) else path.expanduser().absolute()),
+    PlainSerializer(path_text, when_used="json"),
 ]
 Lookback = Annotated[list[Annotated[int, Field(ge=1, le=1200)]], Field(max_length=64)]
-VideoIds = list[Annotated[str, Field(coerce_numbers_to_str=True)]]
+Text = Annotated[str, Field(coerce_numbers_to_str=True)]
+VideoIds = Annotated[list[Text], BeforeValidator(_as_list)]
+TrackName = Annotated[str, AfterValidator(known_name)]
 Crop = Annotated[
     Literal["none", "auto"] | tuple[Whole, Whole, Count, Count], BeforeValidator(_crop_form)
 ]
@@ -63,6 +94,16 @@ LEAVE_ONE_OUT = "leave-one-out"
 SPLIT_FACTS = ("centre", "room", "surgeon", "procedure")
 LEAVE_ONE_GROUP_OUT = {f"leave-one-{fact}-out": fact for fact in SPLIT_FACTS}
 IN_TURN = (LEAVE_ONE_OUT, *LEAVE_ONE_GROUP_OUT)
+# The keys that choose how a split is made, where its lists are not given.
+SPLIT_KEYS = (
+    *("split", "split_file", "split_official", "fold"),
+    *("held_out", "split_seed", "val_share", "test_share"),
+)
+# The keys that say where labels are and how to read them, which every command on labels uses.
+LABEL_KEYS = (
+    *("data.root", "data.format", "data.format_options", "data.classes"),
+    *("data.columns", "data.steps", "data.label_fps"),
+)
 # Settings that a trained model fixes.
 CLIP_KEYS = ("size", "label_fps", "fps", "clip_len", "stride", "lookback", "crop", "tolerance")
 # Keys of `[model]` that are short for `model.head_options.KEY`. The heads declare and check them.
@@ -73,7 +114,9 @@ HEAD_KEYS = (
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
 
 
 class Data(Section):
@@ -82,76 +125,83 @@ class Data(Section):
     root: Location | None = None
     """The dataset's folder."""
     format: Annotated[str, AfterValidator(READERS.check)] = "multibypass"
-    """Its [layout](datasets.md#benchmark-layouts), or a reader such as `my_reader.py:Reader`."""
+    """The dataset's [layout](datasets.md#benchmark-layouts), or a reader of your own, such as
+    `my_reader.py:Reader`."""
     format_options: dict[str, Any] = {}
-    """The options that its reader declares."""
+    """The options of that format's reader."""
     features: Location | None = None
     """A folder of `<video>.npy` or `.npz`, with `fps` rows a second, in place of recordings."""
     generate: Literal["triplets", "triplets-hard", "phases", "phases-shifted"] | None = None
-    """Draw this demo dataset into `root`, or into the cache, if it is not there yet."""
+    """Generate this demo dataset in `root`, or in the cache, unless it is there already."""
     classes: Location | None = None
-    """A JSON file of class lists, in place of those that a table of labels implies."""
-    columns: dict[str, Annotated[str, Field(coerce_numbers_to_str=True)] | list[str]] = {}
+    """A JSON file that lists the classes and their order. By default they come from the labels."""
+    columns: dict[TrackName, Text | list[str]] = {}
     """[Names](label-files.md#naming-columns) of columns, tiers or tracks: `phase = "Step"`."""
     steps: bool = False
     """Recognise steps instead of phases, where both are labelled."""
     train: VideoIds | None = None
-    """Training videos. A list that is given replaces that part of the split."""
+    """The ids of the training videos. Each list that you give replaces that part of the split."""
     val: VideoIds | None = None
-    """Validation videos."""
+    """The ids of the validation videos, which choose the best epoch."""
     test: VideoIds | None = None
-    """Test videos."""
+    """The ids of the test videos."""
     drop: VideoIds = []
-    """Videos to leave out once the split is made. A run may be resumed with more of them."""
+    """Videos to exclude. They are taken out after the split is made, so the others keep their
+    places. A run may be resumed with more of them."""
     split: str = "official"
-    """The [scheme](../guides/own-data.md#splits) that makes the lists that are not given."""
+    """How the videos are [split](../guides/own-data.md#splits), where the lists are not given."""
     split_file: Location | None = None
     """A JSON file with `train`, `val` and `test` lists, or with `folds`, a list of those."""
     split_official: bool = False
-    """Declare that `split_file` holds a benchmark's own lists."""
+    """Declare that `split_file` holds a benchmark's official split."""
     fold: Count = 1
-    """The fold of `crossval`, a `leave-one-` split or the split file, from 1."""
-    held_out: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
-    """The one centre to test on; or room, surgeon or procedure, if `split` is by those."""
+    """Which fold of `crossval`, a `leave-one-` split or the split file to use, counted from 1."""
+    held_out: Text | None = None
+    """The one centre to test on, or the room, surgeon or procedure if `split` is by those."""
     split_seed: Whole = 0
-    """Seeds derived splits, apart from training."""
+    """The seed of a random split. It is independent of `train.seed`."""
     val_share: Share = 0.1
-    """The share of videos that a derived split validates on."""
+    """The fraction of the videos that a split made by SPIRIT uses for validation."""
     test_share: Share = 0.2
-    """The share of videos that a derived split tests on."""
+    """The fraction of the videos that a split made by SPIRIT uses for testing."""
     crop: Crop = "none"
-    """What to keep of each frame: [top, left, height, width], or the picture that "auto" finds."""
+    """Crop each frame to [top, left, height, width], or with "auto" to the image inside its
+    black border."""
     tolerance: Amount = 0
     """Seconds by which a video's sample may be early, if a frame there is cheaper to decode."""
-    size: tuple[Side, Side] = (224, 224)
-    """Frames are then resized to this [height, width]."""
+    size: Annotated[tuple[Side, Side], BeforeValidator(_size_form)] = (224, 224)
+    """The resolution to which frames are resized: [height, width], or one number for a square."""
     label_fps: Rate = 1
-    """Labels and predictions per second."""
-    fps: Rate = 1
-    """Samples per second, of which clips are made: a multiple of `label_fps`, and at least that."""
+    """The number of labels, and of predictions, per second."""
+    fps: Rate = Field(1, validate_default=True)
+    """The number of frames per second from which clips are made. It must be a multiple of
+    `label_fps`, and is raised to that if it is lower."""
     clip_len: Annotated[int, Field(ge=1, le=256)] = 8
-    """Samples per clip (T)."""
+    """The clip length: the number of frames in a clip (T)."""
     stride: Count = 1
-    """Step between the samples of a clip."""
+    """The step between a clip's frames, counted in frames at `fps`."""
     lookback: Lookback = []
-    """A clip also has the frames this many seconds back. It is trained on cached tokens."""
+    """Add the frames this many seconds back to each clip. It needs a frozen backbone and no
+    augmentation, as in the fast recipe."""
 
-    @model_validator(mode="after")
-    def _every_label_has_a_sample(self) -> Data:
-        if self.fps < self.label_fps:
-            self.fps = self.label_fps
-        if self.fps % self.label_fps:
-            raise ValueError(f"fps ({self.fps}) must be a multiple of label_fps ({self.label_fps})")
-        return self
+    @field_validator("fps")
+    @classmethod
+    def _every_label_has_a_sample(cls, fps: int, checked: ValidationInfo) -> int:
+        label_fps = checked.data.get("label_fps", 1)
+        if fps > label_fps and fps % label_fps:
+            raise ValueError(f"{fps} must be a multiple of label_fps, which is {label_fps}")
+        return max(fps, label_fps)
 
 
 class Cache(Section):
     """Frame stores and features, in `$SPIRIT_CACHE` (by default `~/.cache/spirit`)."""
 
     budget_gb: Amount = 50
-    """The longest unused entries go to stay within this. Videos that need more are not packed."""
+    """The cache's size limit. The entries that were used least recently are deleted first, and
+    videos that do not fit are decoded each time they are read."""
     quality: Annotated[int, Field(ge=1, le=100)] | None = None
-    """Pack training frames as JPEG of this quality, which is lossy. Tests never read those."""
+    """Cache training and validation frames as JPEG of this quality, which is smaller but lossy.
+    Test videos are always read without loss."""
 
 
 class Model(Section):
@@ -160,23 +210,23 @@ class Model(Section):
     backbone: str = "vit_large_patch16_dinov3_qkvb"
     """A timm or Hugging Face model, `i3d`, `slowfast`, `timesformer`, `swin3d`, or your own."""
     pretrained: bool = True
-    """Start the backbone from its published weights, or else at random."""
+    """Start the backbone from its published weights. If false, it starts from random ones."""
     backbone_weights: Location | None = None
-    """A file to take them from instead of the download, such as Meta's DINOv3 `.pth`."""
+    """A checkpoint to load into the backbone instead of the download, such as Meta's DINOv3."""
     backbone_options: dict[str, Any] = {}
-    """Arguments for its constructor. Setting another `backbone` drops these and its weights."""
+    """Arguments for the backbone's constructor. If you set another `backbone`, these and
+    `backbone_weights` are not inherited."""
     frozen_blocks: Whole | Literal["all"] = 16
-    """How many of the backbone's lower blocks stay fixed, with all that is beneath them."""
+    """How many of the backbone's lowest blocks to freeze, along with the layers before them."""
     frozen_blocks_of: str | None = Field(None, exclude=True)
     """Not for users: the backbone that `frozen_blocks` was inherited from, if that is another."""
     head: Annotated[str, HEADS, AfterValidator(HEADS.check)] = "spirit"
-    """One of ours, or your own. For other tasks than triplets, `spirit` and `flat` mean `clip`."""
+    """A built-in head, or your own. For tasks other than triplets, `spirit` and `flat` both
+    stand for `clip`."""
     head_options: dict[str, Any] = {}
     """The options that the head declares."""
     text_weights: Location | None = None
-    """Meta's gated dino.txt file."""
-    phase_head: bool = False
-    """Short for adding `phase` to `tracks`."""
+    """The path of Meta's dino.txt checkpoint, which `text = "dinotxt"` needs."""
 
 
 class LayerSchedule(Section):
@@ -187,64 +237,71 @@ class LayerSchedule(Section):
 
 
 class Train(Section):
-    """Training of the model that sees frames."""
+    """How the backbone and the head are trained. A sequence model has its own, in `[sequence]`."""
 
     epochs: Count = 30
-    """Passes over the training clips, per stage."""
+    """The number of passes over the training clips, in each stage."""
     batch_size: Count = 16
-    """Clips per update, over all processes."""
+    """The number of clips per update, over all GPUs together."""
     seed: Whole = 0
-    """Seeds weights, order, augmentation and dropout."""
+    """The random seed of the initial weights, the order of the clips, augmentation and dropout."""
     init: Location | None = None
-    """A run or weights file to start from. `model` and the clip form default to its."""
+    """A run, weights file or `hf://OWNER/NAME` to fine-tune. It gives the defaults of `[model]`,
+    and of the clips' size, rate and length."""
     optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
-    """AdamW decays the weights directly; the others add the decay to the gradient."""
+    """AdamW decays the weights directly, and the others add the decay to the gradient."""
     momentum: Dropout = 0.9
     """SGD's momentum."""
     lr: Positive = 1e-4
-    """Peak learning rate."""
+    """The peak learning rate."""
     backbone_lr: Amount | Annotated[list[Amount], Field(min_length=1)] | None = None
-    """The backbone's own rate, or one for each of several tiers of blocks, lowest first."""
+    """The backbone's learning rate, by default `lr`. A list divides its blocks into that many
+    groups, lowest first, with a rate for each."""
     warmup_epochs: Amount = 0
-    """Length of the linear warm-up."""
+    """The length of the linear warm-up."""
     warmup_from: Share = 0
-    """The share of the peak rate at which the warm-up starts."""
+    """The fraction of the peak rate at which the warm-up starts."""
     schedule: Literal["cosine", "step"] = "cosine"
     """How the rate falls after the warm-up."""
     cosine_to: Share = 0
-    """The share of the peak rate at which the cosine ends."""
+    """The fraction of the peak rate at which the cosine schedule ends."""
     decay_rate: Share = 0.99
-    """For `step`: the factor on the rate at each step down."""
+    """The factor by which the `step` schedule multiplies the rate each time."""
     decay_epochs: Positive = 1
-    """For `step`: the time between steps down."""
+    """The number of epochs between the `step` schedule's reductions."""
     schedules: dict[str, LayerSchedule] = {}
-    """`warmup_epochs` and `decay_rate` for `backbone`, or for a layer of the head by its name."""
+    """A separate `warmup_epochs` and `decay_rate` for `backbone`, or for a layer of the head."""
     weight_decay: Amount = 0.06
-    """Not applied to biases and norms."""
+    """The weight decay. It is not applied to biases or normalisation layers."""
     clip_norm: Amount = 1.2
-    """Largest gradient norm; 0 for no clipping."""
+    """Gradient clipping: the largest grad norm, or 0 for no clipping."""
     augment: Augmentation = "randaugment"
-    """Drawn once per clip. Those named after a baseline are its own."""
+    """The augmentation, which is the same for all frames of a clip. Those named after a baseline
+    follow its paper."""
     mixup: Amount = 0
-    """Blend pairs of clips, and their labels, by a share from Beta(mixup, mixup); 0 for none."""
+    """Mixup's alpha: pairs of clips and their labels are blended by a weight drawn from
+    Beta(alpha, alpha). 0 turns it off."""
     label_smoothing: Dropout = 0
-    """Move each label this far towards chance."""
+    """The fraction by which each label is moved towards the uniform distribution."""
     run_len: Count = 1
-    """Keep this many consecutive clips together, sharing frames and one augmentation."""
+    """Sample this many consecutive clips together. They share frames and one augmentation,
+    which is faster but costs accuracy."""
     loss: Annotated[str, LOSSES, AfterValidator(LOSSES.check)] | None = None
-    """One of ours, or your own; by default the task's, which is `cross-entropy`."""
+    """A built-in loss, or your own. The default is the task's, which is `cross-entropy`."""
     loss_options: dict[str, Any] = {}
     """The options that the loss declares."""
     max_positive_weight: Annotated[float, Field(ge=1)] = 10
-    """Cap on a class's ratio of negative to positive frames, which weights its positives."""
+    """A class's positives are weighted by its ratio of negative to positive frames, up to this."""
     head_weights: dict[Level, Amount] = {}
-    """Weights of the heads' losses (Eq. 31); 1 where not given."""
+    """The weight of each output's loss (Eq. 31). Those that are not given are 1."""
     ema_epochs: Amount = 0
-    """Validate and keep a moving average of the weights over about this many epochs; 0 for none."""
+    """Validate and save an exponential moving average of the weights, over about this many
+    epochs. 0 turns it off."""
     reorder_attention: bool = False
-    """Compute the head's attention in an order that is quicker on a CPU, and rounds otherwise."""
+    """Compute the head's attention in an order that is faster on a CPU. Only rounding differs."""
     select: Selection = "val"
-    """Keep the epoch with the best validation score, the lowest training loss, or the last."""
+    """Which epoch is saved: that with the best validation score, that with the lowest training
+    loss, or the last. Without validation videos, `val` saves the last."""
 
 
 class Fast(Section):
@@ -253,38 +310,39 @@ class Fast(Section):
     enabled: bool = False
     """Train by this recipe instead of end to end."""
     backbone_share: Annotated[float, Field(gt=0, le=100)] = 0.67
-    """The backbone's epochs, as a share of `train.epochs`."""
+    """The backbone's epochs, as a fraction of `train.epochs`."""
     head_share: Annotated[float, Field(gt=0, le=100)] = 1
-    """The head's epochs, as a share of `train.epochs`."""
-    teachers: list[Location] = []
-    """Runs whose mean scores the head also learns from. They are computed once."""
+    """The head's epochs, as a fraction of `train.epochs`."""
+    teachers: Annotated[list[Location], BeforeValidator(_as_list)] = []
+    """Runs whose mean probabilities the head learns from, besides the labels."""
     teacher_weight: Share = 0.5
-    """The teachers' share of each label."""
+    """The weight of the teachers' probabilities in each target. The label has the rest."""
     sequence: bool = False
     """End with `blend`, a causal model over the whole operation."""
 
 
 class Distill(Section):
-    """Stage 2 for triplets: adaptive teacher-student distillation."""
+    """Adaptive teacher-student distillation for triplets, as in SPIRIT-TS."""
 
     enabled: bool = Field(False, exclude=True)
     """Train a teacher, then a student."""
     teacher: Location | None = Field(None, exclude=True)
-    """A run or weights file to use as the teacher, which skips stage 1."""
+    """A run, weights file or `hf://OWNER/NAME` to use as the teacher, instead of training one."""
     from_teacher: bool = Field(False, exclude=True)
-    """Start the student from the teacher's weights instead of afresh."""
+    """Initialise the student with the teacher's weights."""
     weight: Amount = 1.1
-    """Weight of the whole distillation loss."""
+    """The weight of the whole distillation loss."""
     head_weights: dict[Level, Amount] = {}
-    """Weights per head (Eq. 32); where not given, 0.2 unary, 0.4 pair and 1.6 triplet."""
+    """The weight of each output (Eq. 32). The defaults are 0.2 for instruments, verbs and
+    targets, 0.4 for pairs and 1.6 for triplets."""
     temperature: Positive = 1
-    """Divides both models' logits in Eq. 28."""
+    """The temperature, which divides both models' logits in Eq. 28."""
     beta: Positive = 1
     """How slowly a teacher's error suppresses a sample (Eq. 30)."""
     quantiles: tuple[Share, Share] = (0.1, 0.9)
     """Samples whose teacher error lies outside these quantiles of the batch are down-weighted."""
     outlier_weight: Share = 0.5
-    """The factor on those samples."""
+    """The factor by which those samples are down-weighted."""
 
     @model_validator(mode="after")
     def _quantiles_ascend(self) -> Distill:
@@ -294,26 +352,26 @@ class Distill(Section):
 
 
 class Sequence(Section):
-    """Stage 2 for phases: a model over a whole video's features."""
+    """The temporal model for phases, which reads the features of a whole video."""
 
     model: Annotated[str, SEQUENCE_MODELS, AfterValidator(_known_sequence_model)] = "unigru"
-    """One of ours, your own, or `none`, which keeps the clip classifier."""
+    """A built-in model, your own, or `none` to predict with the clip classifier alone."""
     options: dict[str, Any] = {}
     """The options that the model declares."""
     loss: Annotated[str, LOSSES, AfterValidator(LOSSES.check)] | None = None
-    """One of ours, or your own; by default plain cross-entropy."""
+    """A built-in loss, or your own. The default is unweighted cross-entropy."""
     loss_options: dict[str, Any] = {}
     """The options that the loss declares."""
     epochs: Count = 20
-    """Passes over the training videos."""
+    """The number of passes over the training videos."""
     batch_size: Count = 2
-    """Videos per update."""
+    """The number of videos per update."""
     lr: Positive = 1e-3
     """AdamW's peak learning rate."""
     stride: Count | None = None
-    """Step between a clip's samples during extraction; by default `data.stride`."""
+    """The step between a clip's frames when features are extracted, by default `data.stride`."""
     select: Selection | None = None
-    """By default `train.select`."""
+    """Which epoch is saved, by default as `train.select` says."""
 
 
 class Adapt(Section):
@@ -322,9 +380,9 @@ class Adapt(Section):
     method: Literal["none", "frozen", "finetune", "unsupervised"] = Field("finetune", exclude=True)
     """What happens to the backbone. All but `none` train a new sequence model."""
     threshold: Share = 0.9
-    """For `unsupervised`: the least confidence of a pseudo-label."""
+    """The lowest confidence at which `unsupervised` takes a prediction as a pseudo-label."""
     source_data: bool = True
-    """For `unsupervised`: keep training on the first run's labelled videos too."""
+    """With `unsupervised`, also train on the labelled videos of the run in `train.init`."""
 
 
 def _refuse_fp16(precision: object) -> object:
@@ -340,40 +398,41 @@ class Runtime(Section):
     """How the work is done. A run may be resumed with other values."""
 
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """`auto` takes CUDA if there is one."""
+    """`auto` uses a CUDA GPU if there is one."""
     precision: Annotated[Literal["auto", "fp32", "bf16"], BeforeValidator(_refuse_fp16)] = "auto"
     """`auto` is bf16 on a GPU that has it, and for a frozen backbone on a CPU that has it."""
     compile: bool | None = None
-    """Use `torch.compile` on the backbone in training; by default on CUDA only."""
+    """Use `torch.compile` on the backbone in training. By default it is used on CUDA only."""
     accumulate: Count = 1
-    """Split each process's batch into this many passes, to save memory."""
+    """Gradient accumulation: split each GPU's batch into this many steps, to save memory."""
     checkpoint_activations: bool = False
-    """Recompute the trainable blocks' activations, to save memory."""
+    """Gradient checkpointing: recompute the trainable blocks' activations, to save memory."""
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
-    """Decoding threads per process; by default one per core, up to 16."""
+    """The number of workers that decode, in each process. The default is one per core, up to 16."""
     eval_batch_size: Count = 32
-    """Clips per batch outside training."""
+    """The number of clips per batch in validation and evaluation."""
     save_minutes: Amount = 15
-    """Time between saves within an epoch."""
+    """The time between checkpoints within an epoch."""
     tensorboard: bool = False
     """Also log to TensorBoard, which needs the `tensorboard` extra."""
 
 
 class Stage(Section):
-    """One step of a recipe. Without any, the sections above give the usual ones."""
+    """One step of a recipe. If a config lists none, the tables above choose the usual ones."""
 
     name: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,39}$")] = "train"
     """Names the stage in the log, its weights file, and `--set stages.NAME.KEY=VALUE`."""
     objective: Annotated[str, OBJECTIVES, AfterValidator(OBJECTIVES.check)] = "supervised"
-    """What it learns from: one of [ours](../guides/recipes.md), or your own."""
+    """What the stage minimises: a [built-in objective](../guides/recipes.md), or your own."""
     options: dict[str, Any] = {}
     """The options that the objective declares."""
     start: str | None = None
-    """The earlier stage whose weights it starts from; by default `train.init`, or afresh."""
+    """The earlier stage whose weights it starts from. Without one, it starts from `train.init`,
+    or else from a new model."""
     teachers: list[str] = []
     """Earlier stages, or the paths of runs, that teach it."""
     reuse: bool = False
-    """Keep its weights in the cache, and take them from there if nothing has changed."""
+    """Cache its weights, so that a run with the same settings and data need not train it again."""
     data: dict[str, Any] = {}
     """Its own `size`, `fps`, `clip_len`, `stride` or `lookback`."""
     model: dict[str, Any] = {}
@@ -387,11 +446,11 @@ class Stage(Section):
 
 
 class Config(Section):
-    """One run. The keys that only choose its stages are `exclude`d from what a run stores."""
+    """The settings of one run. A key that only chooses its stages is `exclude`d from dumps."""
 
     task: TaskName = "triplets"
-    """What is recognised: one of ours, or your own."""
-    tracks: Annotated[list[str], Field(max_length=16)] = []
+    """What is recognised: a built-in task, in the singular or the plural, or your own."""
+    tracks: Annotated[list[TrackName], Field(max_length=16), BeforeValidator(_as_list)] = []
     """[Several tracks](../guides/recipes.md#several-tracks) to learn. The first gives `task`."""
     data: Data = Data()
     cache: Cache = Cache()

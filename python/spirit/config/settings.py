@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,12 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from spirit.config.code import with_code
+from spirit.config.mistakes import explain, is_under
+from spirit.config.names import known_name
 from spirit.config.plugins import file_of, with_file
 from spirit.config.plugins.scripts import name_of
 from spirit.config.plugins.trust import portable
-from spirit.config.schema import HEAD_KEYS, IN_TURN, Config, Section
+from spirit.config.schema import HEAD_KEYS, IN_TURN, Config
 from spirit.errors import InputError, some, suggestion
 from spirit.storage.files import read_nested
 
@@ -28,11 +30,11 @@ else:
 SHIPPED = Path(__file__).parent.parent / "configs"
 # The keys that belong to the part which another key names.
 _OPTIONS_OF = {
-    "model.backbone": ("model.backbone_options.", "model.backbone_weights"),
-    "model.head": ("model.head_options.", "train.schedules."),
-    "train.loss": ("train.loss_options.",),
-    "sequence.model": ("sequence.options.",),
-    "sequence.loss": ("sequence.loss_options.",),
+    "model.backbone": ("model.backbone_options", "model.backbone_weights"),
+    "model.head": ("model.head_options", "train.schedules"),
+    "train.loss": ("train.loss_options",),
+    "sequence.model": ("sequence.options",),
+    "sequence.loss": ("sequence.loss_options",),
 }
 _HEAD_KEYS = [f"model.{key}" for key in HEAD_KEYS]
 
@@ -40,6 +42,8 @@ _HEAD_KEYS = [f"model.{key}" for key in HEAD_KEYS]
 Settings = dict[str, Any]
 # The arguments of `--set`, or a program's dotted keys or nested tables.
 Overrides = Iterable[str] | Mapping[str, Any]
+# The keys that the user wrote, each with the place: `--set`, or a file of their own.
+Origins = dict[str, str]
 
 
 def flatten(tables: Mapping[str, Any], prefix: str = "") -> Settings:
@@ -78,12 +82,15 @@ def locate(name: str, beside: Path = Path()) -> Path:
     for candidate in (path, Path(f"{path}.toml"), SHIPPED / f"{bare}.toml"):
         if candidate.is_file():
             return candidate
-    hint = suggestion(bare, shipped_names()) or f"; shipped are {', '.join(shipped_names())}"
+    listed = f". The shipped configs are {', '.join(shipped_names())}"
+    hint = suggestion(bare, shipped_names()) or listed
     raise InputError(f"{path}: is neither a file nor a shipped config{hint}")
 
 
-def read_settings(path: Path, children: tuple[Path, ...] = ()) -> Settings:
-    """Read a file on top of the one that it extends."""
+def read_settings(
+    path: Path, origins: Origins | None = None, children: tuple[Path, ...] = ()
+) -> Settings:
+    """Read a file on top of the one that it extends, and add the user's own keys to `origins`."""
     if path.resolve() in children or len(children) > 32:
         raise InputError(f"{path}: extends itself, or more than 32 other files")
     text = read_nested(path, limit_mb=4)
@@ -92,6 +99,13 @@ def read_settings(path: Path, children: tuple[Path, ...] = ()) -> Settings:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         hint = "; put paths with backslashes in 'single quotes'" if "\\" in text else ""
         raise InputError(f"{path}: is not valid TOML: {error}{hint}") from None
+    # A sweep writes its runs' configs before they start, so only its own folder is a run by then.
+    folders = path.absolute().parents[:2] if path.name == "config.toml" else ()
+    is_stored = any((folder / "run.json").is_file() for folder in folders)
+    settings = migrate(settings, is_stored)
+    if origins is not None and not is_stored and SHIPPED not in path.parents:
+        for key in settings:
+            origins.setdefault(plain_key(key), str(path))
     for key in ("sweep.with", "table.rows", "ensemble.members"):
         if isinstance(settings.get(key), list):
             settings[key] = [str(locate(str(name), path.parent)) for name in settings[key]]
@@ -102,38 +116,63 @@ def read_settings(path: Path, children: tuple[Path, ...] = ()) -> Settings:
     if "extends" not in settings:
         return settings
     base = locate(str(settings.pop("extends")), path.parent)
-    return overlay(read_settings(base, (*children, path.resolve())), settings)
+    return overlay(read_settings(base, origins, (*children, path.resolve())), settings)
+
+
+def migrate(settings: Settings, is_stored: bool = True) -> Settings:
+    """Bring the settings that an earlier release wrote into a run to today's keys.
+
+    Each such config has `model.phase_head`, and so have the copies that people make of one. Only a
+    stored run may still have it switched on.
+    """
+    old = [key for key in settings if key.endswith("model.phase_head")]
+    if any(settings[key] for key in old):
+        if not is_stored:
+            return settings
+        settings = settings | {"tracks": _with_phase(settings)}
+    return {key: value for key, value in settings.items() if key not in old}
+
+
+def _with_phase(settings: Settings) -> list[str]:
+    first = known_name(str(settings.get("task", "triplets")))
+    return list(dict.fromkeys([*(settings.get("tracks") or [first]), "phase"]))
 
 
 def overlay(base: Settings, top: Settings) -> Settings:
-    """Put `top` over `base`.
-
-    Setting a key ends any sweep over it, `{}` empties a table, `stages` replaces all stages, and
-    another backbone, head, loss or sequence model drops the options of the one before. Turning to
-    a `leave-one-` split, or naming `data.held_out`, drops the lists of the split before.
-    """
-    emptied = tuple(f"{key}." for key, value in top.items() if value == {} and "." in key)
-    if top.get("sweep") == {}:
-        emptied += ("sweep.",)
-    if "stages" in top:
-        emptied += ("stages.",)
-    old_split = ("data.train", "data.val", "data.test", "data.fold", "sweep.data.fold")
-    if top.get("data.split") in IN_TURN and top["data.split"] != base.get("data.split"):
-        emptied += (*old_split, "data.split", "sweep.data.split", "data.held_out")
-    elif {"data.held_out", "sweep.data.held_out"} & top.keys() and "data.held_out" not in base:
-        emptied += (*old_split, "data.split_file")
-    replaced = [key for key in _OPTIONS_OF if key in base and top.get(key, base[key]) != base[key]]
-    emptied += tuple(option for key in replaced for option in _OPTIONS_OF[key])
+    """Put `top` over `base`. Setting a key ends any sweep over it, and `{}` unsets a key."""
+    dropped = _made_obsolete(base, top)
     if "model.frozen_blocks" in top:
-        emptied += ("model.frozen_blocks_of",)
-    elif "model.backbone" in replaced and base.get("model.frozen_blocks"):
+        dropped.append("model.frozen_blocks_of")
+    elif _replaces(base, top, "model.backbone") and base.get("model.frozen_blocks"):
         top = top | {"model.frozen_blocks_of": base["model.backbone"]}
-    kept = {
+    inherited = {
         key: value
         for key, value in base.items()
-        if key.removeprefix("sweep.") not in top and not key.startswith(emptied)
+        if key.removeprefix("sweep.") not in top
+        and not any(is_under(key, name) for name in dropped)
     }
-    return kept | {key: value for key, value in top.items() if value != {}}
+    return inherited | {key: value for key, value in top.items() if value != {}}
+
+
+def _made_obsolete(base: Settings, top: Settings) -> list[str]:
+    """Return the keys and tables of `base` that mean nothing under `top`."""
+    obsolete = [key for key, value in top.items() if value == {} and ("." in key or key == "sweep")]
+    if "stages" in top:
+        obsolete.append("stages")
+    for part, options in _OPTIONS_OF.items():
+        if _replaces(base, top, part):
+            obsolete += options
+    # Holding out a case or a centre makes its own lists.
+    lists = ["data.train", "data.val", "data.test", "data.split_file", "data.fold"]
+    if top.get("data.split") in IN_TURN and top["data.split"] != base.get("data.split"):
+        obsolete += [*lists, "sweep.data.fold", "data.split_official", "data.held_out"]
+    elif {"data.held_out", "sweep.data.held_out"} & top.keys() and "data.held_out" not in base:
+        obsolete += [*lists, "sweep.data.fold"]
+    return obsolete
+
+
+def _replaces(base: Settings, top: Settings, key: str) -> bool:
+    return key in base and key in top and top[key] != base[key]
 
 
 def parse_overrides(overrides: Overrides) -> Settings:
@@ -148,6 +187,18 @@ def parse_overrides(overrides: Overrides) -> Settings:
             raise InputError(f"--set {override}: expected key=value, such as train.epochs=5")
         settings |= flatten({key: _named(_value(text))})
     return settings
+
+
+def origins_of(overrides: Overrides) -> Origins:
+    place = "overrides" if isinstance(overrides, Mapping) else "--set"
+    return dict.fromkeys(map(plain_key, parse_overrides(overrides)), place)
+
+
+def plain_key(key: str) -> str:
+    """Return the setting in a key such as `sweep.train.lr` or `table.demo.train.lr`."""
+    if key.startswith("table."):
+        key = key.split(".", 2)[-1]
+    return key.removeprefix("sweep.")
 
 
 def _named(value: Any) -> Any:
@@ -180,8 +231,12 @@ def _value(text: str) -> Any:
     return value if isinstance(value, str | int | float | list | dict) else text
 
 
-def validate(settings: Settings, source: object) -> Config:
-    """Check settings against the schema. `recipes.expand` also applies the short keys."""
+def validate(settings: Settings, source: object, origins: Origins | None = None) -> Config:
+    """Check settings against the schema. `recipes.expand` also applies the short keys.
+
+    A mistake is reported under its key's place in `origins`, or else under `source`.
+    """
+    origins = origins or {}
     tables: dict[str, Any] = {}
     for key, value in settings.items():
         if key == "stages" or key in _HEAD_KEYS:
@@ -191,45 +246,24 @@ def validate(settings: Settings, source: object) -> Config:
         for parent in parents:
             table = table.setdefault(parent, {})
             if not isinstance(table, dict):
-                raise InputError(f"{source}: {parent} is a value, so {key} cannot be set")
+                place = origins.get(key, source)
+                raise InputError(f"{place}: {parent} is a single value, so {key} cannot be set")
         table[last] = value
     if "stages" in settings or "stages" in tables:
-        tables["stages"] = _listed(settings.get("stages", []), tables.get("stages", {}), source)
+        tables["stages"] = _listed(settings.get("stages", []), tables.get("stages", {}))
     try:
         return Config.model_validate(tables)
     except ValidationError as error:
-        faults = dict(_explain(fault, settings) for fault in reversed(error.errors()))
-        raise InputError(f"{source}: " + "\n".join(reversed(faults.values()))) from None
+        raise explain(error, settings, source, origins) from None
 
 
-def _listed(names: object, stages: dict[str, Any], source: object) -> list[Any]:
-    if not isinstance(names, list):
-        raise InputError(f"{source}: stages must be a list of tables, each under [[stages]]")
+def _listed(names: object, stages: dict[str, Any]) -> list[Any]:
+    if not isinstance(names, list) or not all(name in stages for name in names):
+        raise InputError("stages must be a list of tables, each under [[stages]]")
     if unknown := [name for name in stages if name not in names]:
         known = f"its stages are {some(names)}" if names else "it has no [[stages]]"
-        raise InputError(f"{source}: has no stage {unknown[0]}; {known}")
+        raise InputError(f"stages.{unknown[0]}: the config has no stage {unknown[0]}; {known}")
     return [stages[name] for name in names]
-
-
-def _explain(fault: Mapping[str, Any], settings: Settings) -> tuple[str, str]:
-    place = list(fault["loc"][:2])
-    if place[:1] == ["stages"] and len(fault["loc"]) > 2:
-        place = ["stages", settings["stages"][place[1]], fault["loc"][2]]
-    key = ".".join(map(str, place))
-    if fault["type"] == "extra_forbidden":
-        key = next((given for given in settings if f"{given}.".startswith(f"{key}.")), key)
-        stage = "".join(f"{word}." for word in place[:2]) if len(place) > 2 else ""
-        return key, f"unknown key {key}{suggestion(key, [stage + k for k in known_keys()])}"
-    cause = fault["msg"].removeprefix("Value error, ")
-    if fault["type"] == "value_error":
-        return key, f"{key}: {cause}".removeprefix(": ")
-    return key, f"{key} = {fault['input']!r:.80}: {cause[0].lower()}{cause[1:]}"
-
-
-def known_keys() -> list[str]:
-    sections = {name: value for name, value in Config() if isinstance(value, Section)}
-    keys = [f"{name}.{key}" for name, section in sections.items() for key, _ in section]
-    return ["task", "extends", "stages", *keys, *_HEAD_KEYS]
 
 
 def settings_of(config: Config) -> Settings:
@@ -250,4 +284,24 @@ def to_toml(config: Config) -> str:
 def for_dataset(root: Path | None, format: str | None, overrides: Overrides = ()) -> Config:
     """Return the default config for a dataset that was named on the command line."""
     named = {"data.root": root, "data.format": format} if root else {}
-    return validate(named | parse_overrides(overrides), "--set")
+    return validate(named | parse_overrides(overrides), "--set", origins_of(overrides))
+
+
+def refuse_unused(overrides: Overrides, used: Collection[str], command: str) -> None:
+    """Refuse a setting that a command would not act on.
+
+    Args:
+        overrides: What the user gave with `--set`.
+        used: The keys and tables that the command reads, such as `[*LABEL_KEYS, "data.drop"]`.
+        command: Its name, such as `spirit summary`.
+    """
+    origins = origins_of(overrides)
+    for key, value in parse_overrides(overrides).items():
+        if not any(is_under(key, name) for name in used):
+            place = origins[plain_key(key)]
+            # A misspelt key gets its suggestion.
+            validate({key: value}, place)
+            takes = ", ".join(name if "." in name else f"the keys of [{name}]" for name in used)
+            raise InputError(
+                f"{place}: {command} does not use {key}, so leave it out. It takes {takes}"
+            )

@@ -5,44 +5,73 @@ from __future__ import annotations
 from spirit.config.plugins.registries import HIDDEN_MARKOV_MODELS
 from spirit.config.schema import CLIP_KEYS, Config, Stage
 from spirit.config.settings import Settings, flatten, overlay, validate
-from spirit.errors import InputError
+from spirit.errors import InputError, suggestion
 
-_SECTIONS = {"data", "model", "train", "distill", "sequence"}
-_OWN_CLIP = [key for key in CLIP_KEYS if key != "label_fps"]
+TABLES = ("data", "model", "train", "distill", "sequence")
+_OWN_CLIP_KEYS = [key for key in CLIP_KEYS if key != "label_fps"]
+_WITHOUT_EPOCHS = ("closed-form", "none", "unchanged")
 
 
-def stage_settings(stage: Stage) -> Settings:
+def own_settings(stage: Stage) -> Settings:
     """Return the dotted keys that a stage sets for itself."""
-    tables = stage.model_dump(include=_SECTIONS)
-    return flatten({section: table for section, table in tables.items() if table})
+    return flatten({name: table for name in TABLES if (table := getattr(stage, name))})
+
+
+def stage_settings(config: Config, stage: Stage) -> Settings:
+    """Return all the keys that are set for a stage, by the config or by the stage."""
+    tables = config.model_dump(
+        mode="json", exclude={"stages"}, exclude_unset=True, exclude_none=True
+    )
+    shared = {key: value for key, value in flatten(tables).items() if value != {}}
+    if config.model.frozen_blocks_of:
+        shared["model.frozen_blocks_of"] = config.model.frozen_blocks_of
+    return overlay(shared, own_settings(stage))
 
 
 def stage_config(config: Config, stage: Stage) -> Config:
-    if not (settings := stage_settings(stage)):
+    if not own_settings(stage):
         return config
-    if others := [key for key in stage.data if key not in _OWN_CLIP]:
-        raise InputError(
-            f"stages.{stage.name}.data.{others[0]}: all stages have the same videos; a stage may "
-            f"set {', '.join(_OWN_CLIP)}"
-        )
-    tables = config.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-    shared = flatten(tables | {"stages": []})
-    if config.model.frozen_blocks_of:
-        shared["model.frozen_blocks_of"] = config.model.frozen_blocks_of
-    return validate(overlay(shared, settings), f"stage {stage.name}")
+    return validate(stage_settings(config, stage), f"stages.{stage.name}")
+
+
+def check_stages(config: Config) -> None:
+    """Refuse a stage whose own keys are wrong, or that starts from no earlier stage."""
+    earlier: list[str] = []
+    for stage in config.stages:
+        if stage.name == "weights":
+            raise InputError("stages.weights: the run's result has that name, so choose another")
+        if others := [key for key in stage.data if key not in _OWN_CLIP_KEYS]:
+            raise InputError(
+                f"stages.{stage.name}.data.{others[0]}: all stages have the same videos. Of "
+                f"[data], a stage may set {', '.join(_OWN_CLIP_KEYS)}"
+            )
+        if stage.start and stage.start not in earlier:
+            hint = suggestion(stage.start, earlier) or ". To start from a run, set train.init"
+            raise InputError(f"stages.{stage.name}.start: {stage.start} is no earlier stage{hint}")
+        stage_config(config, stage)
+        earlier.append(stage.name)
 
 
 def selects_by_validation(config: Config) -> bool:
-    """Whether any stage keeps the epoch with the best validation score."""
-    configs = [stage_config(config, stage) for stage in config.stages] or [config]
-    objectives = [stage.objective for stage in config.stages]
-    if objectives == ["none", "sequence"] and configs[1].sequence.model in HIDDEN_MARKOV_MODELS:
-        return False
-    return any("val" in (own.train.select, own.sequence.select) for own in configs)
+    """Whether any stage keeps the epoch with the best validation score. It runs no stored code."""
+    for stage in config.stages or [Stage()]:
+        own = stage_config(config, stage)
+        rule = own.train.select
+        if stage.objective == "sequence":
+            has_epochs = own.sequence.model not in HIDDEN_MARKOV_MODELS
+            rule = stage.train.get("select") or own.sequence.select or rule
+        else:
+            has_epochs = stage.objective not in _WITHOUT_EPOCHS
+        if has_epochs and rule == "val":
+            return True
+    return False
 
 
 def require_clip_form(config: Config, form: object, source: object) -> None:
     """`form` is a weights file's card, or another stage's `[data]`."""
     for key in CLIP_KEYS:
-        if (wanted := getattr(config.data, key)) != getattr(form, key):
-            raise InputError(f"{source}: has data.{key} = {getattr(form, key)}, not {wanted}")
+        if (wanted := getattr(config.data, key)) != (theirs := getattr(form, key)):
+            raise InputError(
+                f"{source}: was trained with data.{key} = {theirs}, not {wanted}. Both must read "
+                f"the same clips, so set data.{key} to its value"
+            )

@@ -7,7 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from spirit.config.schema import IN_TURN, LEAVE_ONE_GROUP_OUT, LEAVE_ONE_OUT, SPLIT_FACTS, Data
+from spirit.config.schema import (
+    IN_TURN,
+    LEAVE_ONE_GROUP_OUT,
+    LEAVE_ONE_OUT,
+    SPLIT_FACTS,
+    SPLIT_KEYS,
+    Data,
+)
 from spirit.data.classes import name_key, tidy
 from spirit.data.copies import copies
 from spirit.data.dates import read_dates
@@ -22,16 +29,6 @@ SEEN = "seen"
 # The SPIRIT paper's shares of videos for validation and test (Table 4).
 _FIXED_SHARES = {"all-centers": (8 / 40, 10 / 40), "crossval": (6 / 40, 10 / 40)}
 _DERIVED = ("random", *SPLIT_FACTS, "chronological", *_FIXED_SHARES)
-SPLIT_KEYS = (
-    "split",
-    "split_file",
-    "split_official",
-    "fold",
-    "held_out",
-    "split_seed",
-    "val_share",
-    "test_share",
-)
 Lists = dict[str, list[str]]
 
 

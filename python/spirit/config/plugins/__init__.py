@@ -13,6 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from spirit.config.names import known_name
 from spirit.errors import InputError, first_line, suggestion
 
 _CODE_NAME = re.compile(r"(.+\.py|\w+(?:\.\w+)*):(\w+)")
@@ -49,7 +50,8 @@ class Registry:
     built_in: Mapping[str, str]
 
     def check(self, name: str) -> str:
-        """Refuse a name that is neither built in nor of the form of code. Runs no code."""
+        """Return a name as we spell it, or refuse it if it is neither ours nor like code's."""
+        name = known_name(name, self.built_in)
         if name not in self.built_in and not is_code(name):
             example = f"my_idea.py:{self.base.rpartition(':')[2]}"
             raise InputError(
@@ -60,7 +62,8 @@ class Registry:
 
     def find(self, name: str) -> Any:
         """Import the class. This runs its code: see `trust.py` for names in stored files."""
-        base, found = _import(self.base), _import(self.built_in.get(self.check(name), name))
+        name = self.check(name)
+        base, found = _import(self.base), _import(self.built_in.get(name, name))
         if not (isinstance(found, type) and issubclass(found, base)):
             raise InputError(
                 f"{self.key}: {name} must be a class that derives from "

@@ -2,53 +2,64 @@
 
 from __future__ import annotations
 
+from spirit.config.mistakes import is_under
+from spirit.config.names import TRACKS
 from spirit.config.plugins.registries import TASKS
 from spirit.config.recipes.heads import head_settings
 from spirit.config.recipes.usual import check_adaptation, usual_stages
 from spirit.config.schema import HEAD_KEYS, Config
-from spirit.config.settings import Settings, flatten, overlay, validate
-from spirit.config.stages import stage_config, stage_settings
+from spirit.config.settings import Origins, Settings, flatten, overlay, validate
+from spirit.config.stages import check_stages, own_settings, stage_config
 from spirit.errors import InputError
 from spirit.evaluation.tasks import task_named
 
 
-def expand(settings: Settings, source: object) -> Config:
-    """Return the config of these settings, with its stages and each head's options written out."""
-    settings = _with_task(settings, source)
-    shared = {key: value for key, value in settings.items() if not key.startswith("stages.")}
-    has_stages = bool(shared.pop("stages", None))
-    config = validate(shared, source)
+def expand(settings: Settings, source: object, origins: Origins | None = None) -> Config:
+    """Return the config of these settings, with its stages and each head's options written out.
+
+    A mistake is reported under its key's place in `origins`, or else under `source`.
+    """
+    settings = _with_task(settings, source, origins)
+    of_stages = {key: value for key, value in settings.items() if key.startswith("stages.")}
+    shared = {key: value for key, value in settings.items() if not is_under(key, "stages")}
+    config = validate(shared, source, origins)
+    has_stages = bool(settings.get("stages"))
     check_adaptation(config, has_stages)
     if not has_stages:
-        adjusted = {key: value for key, value in settings.items() if key.startswith("stages.")}
-        settings = shared | overlay(flatten({"stages": usual_stages(config)}), adjusted)
-    config = validate(settings, source)
-    try:
-        config.model = config.model.model_copy(update=head_settings(config, shared))
-        shared["model.head"] = config.model.head
-        for stage in config.stages:
-            if stage.model.keys() & {"head", "head_options", *HEAD_KEYS}:
-                of_stage = overlay(shared, stage_settings(stage))
-                head = head_settings(stage_config(config, stage), of_stage)
-                stage.model = {k: v for k, v in stage.model.items() if k not in HEAD_KEYS} | head
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
+        settings = shared | overlay(flatten({"stages": usual_stages(config)}), of_stages)
+    config = _with_heads(validate(settings, source, origins), shared)
+    check_stages(config)
     return config
 
 
-def _with_task(settings: Settings, source: object) -> Settings:
+def _with_heads(config: Config, shared: Settings) -> Config:
+    """Write out the options of the config's head, and of each stage that has its own."""
+    model = config.model.model_copy(update=head_settings(config, shared))
+    config = config.model_copy(update={"model": model})
+    stages = []
+    for stage in config.stages:
+        if stage.model.keys() & {"head", "head_options", *HEAD_KEYS}:
+            settings = overlay(shared | {"model.head": model.head}, own_settings(stage))
+            head = head_settings(stage_config(config, stage), settings)
+            others = {key: value for key, value in stage.model.items() if key not in HEAD_KEYS}
+            stage = stage.model_copy(update={"model": others | head})
+        stages.append(stage)
+    return config.model_copy(update={"stages": stages})
+
+
+def _with_task(settings: Settings, source: object, origins: Origins | None) -> Settings:
     """Make `task` that of the first of `tracks`. A task that is set after them goes first."""
-    config = validate({key: settings[key] for key in ("task", "tracks") if key in settings}, source)
+    named = {key: value for key, value in settings.items() if key in ("task", "tracks")}
+    config = validate(named, source, origins)
     if not config.tracks:
         return settings
-    keys, tracks = list(settings), list(dict.fromkeys(config.tracks))
-    if "task" in keys and keys.index("task") > keys.index("tracks"):
-        tracks = list(dict.fromkeys([task_named(config.task).track, *tracks]))
-    tasks = (name for name in (config.task, *TASKS.built_in) if task_named(name).track == tracks[0])
-    if not (task := next(tasks, None)):
-        ours = ", ".join(task_named(name).track for name in TASKS.built_in)
-        raise InputError(
-            f"{source}: the first of tracks must be one of {ours}, or that of your own task; "
-            f"not {tracks[0]!r}"
-        )
-    return settings | {"task": task, "tracks": tracks}
+    tracks = config.tracks
+    if list(named) == ["tracks", "task"]:
+        tracks = [task_named(config.task).track, *tracks]
+    for task in (config.task, *TASKS.built_in):
+        if task_named(task).track == tracks[0]:
+            return settings | {"task": task, "tracks": list(dict.fromkeys(tracks))}
+    raise InputError(
+        f"tracks: the first of tracks must be one of {', '.join(TRACKS)}, or that of your own "
+        f"task, and not {tracks[0]!r}"
+    )

@@ -42,8 +42,7 @@ class Tracks:
 
     @classmethod
     def of(cls, config: Config) -> Tracks:
-        further = dict.fromkeys([*config.tracks, *["phase"] * config.model.phase_head])
-        return cls.named(config.task, list(further))
+        return cls.named(config.task, config.tracks)
 
     def placed(self, path: Path) -> list[tuple[Task, Path]]:
         """Give the first track this file or folder, and each further one its own beside it."""

@@ -33,7 +33,7 @@ def check_same_code(config: Config, run: Run) -> None:
     used = config.model_copy(update={"stages": begun})
     # A sequence model comes last.
     if config.stages[-1] not in begun:
-        used.sequence = Sequence()
+        used = used.model_copy(update={"sequence": Sequence()})
     for copy, source in _copies(used, folder).items():
         if copy.exists() and copy.read_bytes() != source.read_bytes():
             raise InputError(

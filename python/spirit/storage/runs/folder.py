@@ -16,7 +16,7 @@ from spirit.config.plugins import is_code
 from spirit.config.plugins.trust import locate
 from spirit.config.recipes import expand
 from spirit.config.schema import Config
-from spirit.config.settings import Settings, flatten, read_settings, tomllib, validate
+from spirit.config.settings import Settings, flatten, migrate, read_settings, tomllib, validate
 from spirit.errors import InputError, log
 from spirit.storage.files import check_format, hub_name, read_json, write_json, write_text
 from spirit.storage.versions import package_versions
@@ -77,7 +77,7 @@ class Run:
             held = path.read_bytes().rstrip(b"\0") if path.exists() else b""
             if len(held) < len(written.encode().rstrip()) and written.encode().startswith(held):
                 warn_once(f"{path}: is cut off, so the copy in run.json is used")
-                return flatten(tomllib.loads(written))
+                return migrate(flatten(tomllib.loads(written)))
         return read_settings(path)
 
     @property
@@ -92,8 +92,13 @@ class Run:
     def trained_config(self) -> Config:
         """The config that the run was trained under, even if `config.toml` has been edited."""
         if written := self.about.get("config"):
-            return _as_stored(flatten(tomllib.loads(written)), self.folder / "run.json")
+            return _as_stored(migrate(flatten(tomllib.loads(written))), self.folder / "run.json")
         return self.config
+
+    @property
+    def fingerprinted_tracks(self) -> list[str]:
+        """The `tracks` that its labels' fingerprints cover: those written, before any migration."""
+        return tomllib.loads(self.about.get("config", "")).get("tracks", [])
 
     @property
     def repairs(self) -> dict[str, list[str]]:

@@ -72,7 +72,7 @@ def seen_by(runs: Sequence[Run], part: str, corpus: Corpus, among: Sequence[str]
     return sorted(seen)
 
 
-def describe_dataset(corpus: Corpus) -> dict[str, Any]:
+def describe_dataset(corpus: Corpus, tracks: Sequence[str] | None = None) -> dict[str, Any]:
     """Return the classes, the split, and fingerprints of each video's labels and recording."""
     videos = [video for part in corpus.split.lists for video in corpus.videos(part)]
     classes, fps = corpus.dataset.classes, corpus.config.data.fps
@@ -80,7 +80,7 @@ def describe_dataset(corpus: Corpus) -> dict[str, Any]:
         corpus.dataset, videos, "Reading", lambda video: recording_fingerprint(video, fps)
     )
     corpus.dataset.require_videos(video.id for video in videos)
-    further = corpus.config.tracks
+    further = corpus.config.tracks if tracks is None else tracks
     return {
         "classes": to_lists(classes),
         "split": asdict(corpus.split),
@@ -114,7 +114,7 @@ def check_same_dataset(run: Run, corpus: Corpus, excused: Collection[str] = ()) 
     if not changes:
         changes += _split_changes(run, corpus, excused)
         if "dataset" in run.about:
-            changes += _video_changes(run.about["dataset"], corpus, excused)
+            changes += _video_changes(run, corpus, excused)
         elif not changes:
             changes += _count_changes(run, corpus)
     if changes:
@@ -207,10 +207,8 @@ def _split_changes(run: Run, corpus: Corpus, excused: Collection[str]) -> Iterat
             yield f"the {part} split lists its videos in another order"
 
 
-def _video_changes(
-    before: dict[str, Any], corpus: Corpus, excused: Collection[str]
-) -> Iterator[str]:
-    now = describe_dataset(corpus)
+def _video_changes(run: Run, corpus: Corpus, excused: Collection[str]) -> Iterator[str]:
+    before, now = run.about["dataset"], describe_dataset(corpus, run.fingerprinted_tracks)
 
     def changed(key: str) -> list[str]:
         return [id for id, value in now[key].items() if before[key].get(id, value) != value]

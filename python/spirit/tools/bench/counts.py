@@ -8,6 +8,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from spirit.config.experiments import load_experiment
 from spirit.config.schema import Config, Stage
 from spirit.config.stages import stage_config
 from spirit.data.classes import published
@@ -15,7 +16,6 @@ from spirit.data.records import Classes
 from spirit.evaluation.tables import Table
 from spirit.models.create import random_model
 from spirit.models.recogniser import Recogniser
-from spirit.training.experiment.variants import load_experiment
 from spirit.training.objectives.base import objective_of
 
 COLUMNS = {
@@ -45,14 +45,15 @@ def _of_last_stage(config: Config) -> Config:
     """Return that stage's settings, with it as the only stage. It is measured end to end."""
     stages = [stage for stage in config.stages if objective_of(stage).learns_from_clips]
     stage = stages[-1] if stages else Stage()
-    own = stage_config(config, stage).model_copy(deep=True, update={"stages": [stage]})
-    if own.model.frozen_blocks == "all":
-        own.model.frozen_blocks = config.model.frozen_blocks
+    own = stage_config(config, stage)
+    model = own.model
+    if model.frozen_blocks == "all":
+        model = model.model_copy(update={"frozen_blocks": config.model.frozen_blocks})
     # Without any augmentation, a frozen backbone's steps would read cached tokens and no frame.
-    own.train.augment = next(
-        name for name in (own.train.augment, config.train.augment, "flip") if name != "none"
-    )
-    return own
+    augmentations = (own.train.augment, config.train.augment, "flip")
+    augment = next(name for name in augmentations if name != "none")
+    train = own.train.model_copy(update={"augment": augment})
+    return own.model_copy(update={"model": model, "train": train, "stages": [stage]})
 
 
 def benchmark_classes(config: Config) -> Classes:

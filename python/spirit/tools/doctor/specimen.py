@@ -5,10 +5,10 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
+from spirit.config.experiments import load_config
 from spirit.data.classes import published
 from spirit.models.create import random_model
 from spirit.models.recogniser import Recogniser
-from spirit.training.experiment.variants import load_single
 from spirit.training.runtime.devices import Device, Tensors
 
 SIDE = 64
@@ -36,7 +36,7 @@ class Mismatch(Exception):
 def small_model(device: Device) -> Recogniser:
     """Return the same random weights at every call."""
     torch.default_generator.manual_seed(0)
-    model = random_model(load_single("allcenters", SETTINGS), published("multibypass"))
+    model = random_model(load_config("allcenters", SETTINGS), published("multibypass"))
     return model.to(device.place)
 
 

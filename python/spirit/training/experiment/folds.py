@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from spirit.config.schema import IN_TURN, Data
+from spirit.config.sweeps import MAX_RUNS, Variant
 from spirit.data.corpus import with_root
 from spirit.data.recordings import open_dataset
 from spirit.data.splits import cases_in_turn, groups_in_turn, held_out_fact, spelt
 from spirit.errors import InputError
 from spirit.evaluation.tasks import task_named
-from spirit.training.experiment.variants import MAX_RUNS, Variant
 
 
 def with_folds(variants: Sequence[Variant]) -> list[Variant]:
@@ -24,7 +24,14 @@ def with_folds(variants: Sequence[Variant]) -> list[Variant]:
         for fold in folds:
             data = config.data.model_copy(update={"fold": fold})
             choices = variant.choices | {"data.fold": fold}
-            runs.append(Variant(config.model_copy(update={"data": data}), choices, variant.given))
+            runs.append(
+                Variant(
+                    config.model_copy(update={"data": data}),
+                    choices,
+                    variant.given,
+                    variant.origins,
+                )
+            )
         if not folds:
             runs.append(variant)
         if len(runs) > MAX_RUNS:

@@ -5,25 +5,25 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from spirit.config.code import code_names, locate_code
+from spirit.config.experiments import Experiment, load_experiment
 from spirit.config.plugins import is_code
 from spirit.config.plugins.trust import portable, using_own_code
 from spirit.config.recipes import expand
 from spirit.config.recipes.heads import LONG, short_keys
 from spirit.config.schema import CLIP_KEYS
 from spirit.config.settings import Overrides, Settings, locate, overlay, parse_overrides, validate
+from spirit.config.sweeps import Variant
 from spirit.errors import InputError, log
 from spirit.evaluation.tasks import task_named
 from spirit.models.card import open_card
 from spirit.storage.runs.folder import Run, weights_of
 from spirit.storage.runs.trained import Location
-from spirit.training.experiment.variants import Expansion, Experiment, Variant, load_experiment
 
 
-def open_experiment(
-    config: Location, overrides: Overrides, lengthen: Expansion = list
-) -> Experiment:
+def open_experiment(config: Location, overrides: Overrides, lengthen: Any = None) -> Experiment:
     """Read a config, or those in a run's folder, and find the code and the model that they name."""
     given = parse_overrides(overrides)
     # The code that a run's `config.toml` names need not be this user's.
@@ -35,11 +35,11 @@ def open_experiment(
         return Experiment(variants, run.about.get("ensembles", {}), run.about.get("rows", []))
     path = locate(os.fspath(config))
 
-    def complete(settings: Settings) -> Settings:
+    def complete(settings: Settings, origins: Any) -> Settings:
         if Run(path.parent).exists:
             with using_own_code(own_code):
                 settings = locate_code(settings, path)
-        return _inherited(settings, path) | settings
+        return _inherited(settings, path, origins) | settings
 
     return load_experiment(str(path), overrides, lengthen, complete)
 
@@ -57,9 +57,11 @@ def _stored(member: Run, whole: Run, given: Settings) -> Variant:
     return Variant(expand(settings, path), {}, given | {"stages": settings.get("stages")})
 
 
-def _inherited(settings: Settings, source: Path) -> Settings:
+def _inherited(settings: Settings, source: Path, origins: Any) -> Settings:
     """Return the model and clip form of `train.init`, where the config does not set them."""
-    config = validate({k: v for k, v in settings.items() if not k.startswith("stages")}, source)
+    config = validate(
+        {k: v for k, v in settings.items() if not k.startswith("stages")}, source, origins
+    )
     if not config.train.init:
         return {}
     try:

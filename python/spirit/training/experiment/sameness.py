@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from spirit.config.schema import SPLIT_KEYS
 from spirit.data.corpus import with_root
 from spirit.data.recordings import open_dataset
 from spirit.data.records import Classes
-from spirit.data.splits import SPLIT_KEYS, Lists, make_split
+from spirit.data.splits import Lists, make_split
 from spirit.errors import InputError
 from spirit.evaluation.tasks import task_named
 from spirit.training.experiment.notices import unread_settings
