@@ -10,11 +10,11 @@ import sys
 from collections.abc import Callable
 
 import torch
+from spirit.config.experiments import load_config
 from spirit.config.schema import Config
 from spirit.config.stages import stage_config
 from spirit.data.classes import published
 from spirit.models.create import random_model
-from spirit.training.experiment.variants import load_single
 from torch.utils.flop_counter import FlopCounterMode
 
 
@@ -49,7 +49,7 @@ def stage_gmacs(config: Config) -> float:
 
 
 for name in sys.argv[1:]:
-    config, total = load_single(name), 0
+    config, total = load_config(name), 0
     for stage in config.stages:
         if stage.objective != "supervised":
             sys.exit(f"{name}: only supervised stages are counted, and {stage.name} is not one")

@@ -65,7 +65,7 @@ def notices(monkeypatch):
 @pytest.fixture(scope="session")
 def triplet_data(tmp_path_factory):
     """Six videos of about 20 s in the MultiBypass layout: C1V1 to C2V3."""
-    from spirit.tools.demo.datasets import write_triplets
+    from spirit.data.demo.datasets import write_triplets
 
     write_triplets(root := tmp_path_factory.mktemp("triplets"), videos=6, episodes=2)
     return root
@@ -74,7 +74,7 @@ def triplet_data(tmp_path_factory):
 @pytest.fixture(scope="session")
 def phase_data(tmp_path_factory):
     """Five videos of about 110 s in the table format: a01 to a05."""
-    from spirit.tools.demo.datasets import write_phases
+    from spirit.data.demo.datasets import write_phases
 
     write_phases(root := tmp_path_factory.mktemp("phases"), shifted=False, videos=5)
     return root

@@ -12,6 +12,7 @@ from unittest import mock
 import numpy as np
 import torch
 from footage import write_folder
+from spirit.config.experiments import load_config
 from spirit.config.schema import Stage
 from spirit.data.classes import published
 from spirit.data.records import Video
@@ -20,7 +21,6 @@ from spirit.loader import open_frames
 from spirit.models.create import random_model
 from spirit.tools.bench.trials import OneVideo
 from spirit.training import replicas
-from spirit.training.experiment.variants import load_single
 from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives import self_training, sequence, soft_labels
 from spirit.training.objectives.base import StageContext, objective_of
@@ -87,7 +87,7 @@ CUDA = Device(torch.device("cuda", 0), bf16=True)
 
 def configure(name, *settings):
     """Return a shipped config with these settings, in batches of two parts of two clips."""
-    return load_single(name, ["train.batch_size=4", "runtime.accumulate=2", *settings])
+    return load_config(name, ["train.batch_size=4", "runtime.accumulate=2", *settings])
 
 
 def build_model(config):

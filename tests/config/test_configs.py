@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 from command import BACKBONE, HEAD, REPOSITORY, SMALL_RDV, results, sets, spirit
 from spirit.cli.reference import reference
+from spirit.config.experiments import load_config, load_experiment
 from spirit.config.settings import parse_overrides, shipped_names
 from spirit.errors import InputError
 from spirit.storage.runs.folder import Run
-from spirit.training.experiment.variants import load, load_experiment, load_single
 
 SMALL_VIDEO = {
     "swin3d": "{embed_dim=8, depths=[1,1,1,1], num_heads=[1,1,1,1]}",
@@ -23,7 +23,7 @@ LISTS = [name for name in shipped_names() if name.startswith("table-") or "ensem
     "name", [n for n in shipped_names() if n not in [*LISTS, "demo-baselines", "real-operations"]]
 )
 def test_every_shipped_config_trains_when_shrunk(name, request):
-    config = load(name)[-1].config
+    config = load_experiment(name).variants[-1].config
     is_phases = config.task == "phases"
     root = request.getfixturevalue("phase_data" if is_phases else "triplet_data")
     data = [f"data.root={root}", f"data.format={'table' if is_phases else 'multibypass'}"]
@@ -70,7 +70,7 @@ def test_the_demo_of_the_baselines_ends_in_one_table(triplet_data):
 
 def test_the_rows_of_the_real_operations_share_their_tokens(triplet_data, monkeypatch):
     monkeypatch.setenv("SPIRIT_CACHE", str(Path("cache").absolute()))
-    assert len(load("real-operations")) == 9
+    assert len(load_experiment("real-operations").variants) == 9
     data = f"data.root={triplet_data}", "data.format=multibypass", "data.train=[C1V1,C2V1]"
     rows = "table.rows=[flat,flat-temporal,allcenters]"
     tiny = *BACKBONE, "model.frozen_blocks=all", "model.text=learned"
@@ -83,7 +83,7 @@ def test_the_rows_of_the_real_operations_share_their_tokens(triplet_data, monkey
 
 
 def test_the_grid_gives_each_backbone_its_recipe():
-    runs = [variant.config for variant in load("cholec80-grid")]
+    runs = [variant.config for variant in load_experiment("cholec80-grid").variants]
     assert len({(c.model.backbone, c.sequence.model, c.train.seed) for c in runs}) == 32
     assert {
         (c.model.backbone, c.train.epochs, c.train.warmup_epochs, c.train.lr) for c in runs
@@ -97,7 +97,7 @@ def test_the_grid_gives_each_backbone_its_recipe():
 
 def test_a_config_saved_on_windows_extends_another():
     Path("é b.toml").write_bytes(b"\xef\xbb\xbfextends = 'demo'\r\n[data]\r\nroot = '~/x y'\r\n")
-    config = load_single("é b.toml")
+    config = load_config("é b.toml")
     assert (config.data.root, config.data.clip_len) == (Path.home() / "x y", 4)
 
 
@@ -127,7 +127,7 @@ def test_set_takes_toml_or_a_bare_word():
 def test_a_faulty_config_names_its_file_and_cause(content, cause):
     Path("a.toml").write_bytes(content)
     with pytest.raises(InputError, match=rf"a\.toml: .*{cause}"):
-        load("a.toml")
+        load_config("a.toml")
 
 
 def test_the_reference_in_the_docs_is_the_schemas():

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from command import TINY_PHASES, refused, results, sets, spirit
 from footage import write_folder
-from spirit.training.experiment.variants import load_single
+from spirit.config.experiments import load_config
 
 READER = """
 import json
@@ -44,7 +44,7 @@ def ours():
 def test_from_init_to_a_score_with_its_options_and_its_split():
     format = ["--format", "raters.py:Raters", *sets("data.format_options.rater=second")]
     spirit("init", "data", *format)
-    assert load_single("spirit.toml").data.test == ["c"]
+    assert load_config("spirit.toml").data.test == ["c"]
     trained = results("train", "spirit.toml", *sets(*TINY_PHASES), "--out", "run")
     assert trained["protocol"]["frames"] == 3
     scored = results("score", "run/eval/test/predictions", "--data", "data", *format)

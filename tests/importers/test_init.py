@@ -5,7 +5,7 @@ from pathlib import Path
 from command import BACKBONE, HEAD, invoke, refused, results, sets, spirit
 from footage import write, write_folder
 from PIL import Image
-from spirit.training.experiment.variants import load_single
+from spirit.config.experiments import load_config
 
 
 def test_from_a_hospitals_folder_to_a_report(tmp_path, monkeypatch):
@@ -24,7 +24,7 @@ def test_from_a_hospitals_folder_to_a_report(tmp_path, monkeypatch):
 
     spirit("init", "~/Hôpital Nord")
     assert "exists already" in refused("init", root)
-    data = load_single("spirit.toml").data
+    data = load_config("spirit.toml").data
     cases = [{int(id[-1]) // 2 for id in ids} for ids in (data.train, data.val, data.test)]
     assert list(map(len, cases)) == [3, 0, 1]
     assert (

@@ -12,9 +12,9 @@ import openpyxl
 import pytest
 from command import refused, results, sets, spirit
 from footage import write, write_folder
+from spirit.config.experiments import load_config
 from spirit.data.readers import read_labels
 from spirit.errors import InputError
-from spirit.training.experiment.variants import load_single
 
 # 4 s at 25 fps. The phase changes at frame 50, exactly on a sample, so one frame's slip shows.
 WANTED = ["open", "open", "cut", "cut"]
@@ -246,7 +246,7 @@ def test_a_workbook_from_init_to_a_score(op):
     )
     assert phases({}) == WANTED
     spirit("init", ".")
-    assert load_single("spirit.toml").task == "phases"
+    assert load_config("spirit.toml").task == "phases"
     Path("p").mkdir()
     Path("p/op 1-phase.txt").write_text("0\topen\n1\tcut\n2\tcut\n3\tcut\n")
     assert results("score", "p", "--data", ".", "--format", "table")["accuracy"] == 0.75
@@ -366,7 +366,7 @@ def test_any_column_can_be_the_phases_and_init_keeps_the_choice(op):
     )
     assert "no label file has 'who'" in refused("init", ".", *sets("data.columns.annotator=who"))
     spirit("init", ".", *sets("data.columns.phase=step"))
-    assert load_single("spirit.toml").data.columns == {"phase": "step"}
+    assert load_config("spirit.toml").data.columns == {"phase": "step"}
 
 
 @pytest.mark.parametrize(

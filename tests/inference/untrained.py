@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import torch
 from command import BACKBONE, HEAD
+from spirit.config.experiments import load_config
 from spirit.data.classes import from_lists
 from spirit.models.create import random_model
 from spirit.models.weights import save_model
-from spirit.training.experiment.variants import load_single
 
 LISTS = {
     "phases": ["access", "cut", "胆囊"],
@@ -23,7 +23,7 @@ LISTS = {
 def untrained(task, *settings, sequence=None):
     names_backbone = any(setting.startswith("model.backbone=") for setting in settings)
     backbone = ["data.size=[32,32]"] if names_backbone else BACKBONE
-    config = load_single("demo", [*backbone, *HEAD, f"task={task}", "data.clip_len=3", *settings])
+    config = load_config("demo", [*backbone, *HEAD, f"task={task}", "data.clip_len=3", *settings])
     model = random_model(config, from_lists(LISTS, "test")).eval()
     if sequence:
         model.attach_sequence(sequence, {})

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from command import SMALL_RDV, refused, results, sets
+from spirit.config.experiments import load_config
 from spirit.config.schema import Model
 from spirit.data.classes import published
 from spirit.errors import InputError
@@ -18,7 +19,6 @@ from spirit.models.heads.rendezvous.components import GuidedAttention, TemporalA
 from spirit.models.heads.rendezvous.decoder import mix_heads
 from spirit.models.weights import load_model, save_model
 from spirit.tools.bench.counts import model_without_values
-from spirit.training.experiment.variants import load_single
 from torch import nn
 from torchvision.models.convnext import CNBlockConfig, ConvNeXt
 
@@ -58,7 +58,7 @@ def test_every_baseline_has_the_size_of_table_13():
     ("format", "official"), [("multibypass", 16_366_431), ("cholect50", 17_120_331)]
 )
 def test_rdv_has_exactly_the_official_parameters(format, official):
-    model = model_without_values(load_single("rdv", [f"data.format={format}"]))
+    model = model_without_values(load_config("rdv", [f"data.format={format}"]))
     assert sum(p.numel() for p in model.parameters()) + RESNET_CLASSIFIER == official
 
 
@@ -115,14 +115,14 @@ def test_rits_gates_sum_the_clip_into_its_last_frame():
 @pytest.mark.parametrize(("name", "changed"), [("rdv", set()), ("rit", {"v", "ivt"})])
 @torch.no_grad()
 def test_earlier_frames_reach_only_rits_verbs_and_triplets(name, changed):
-    model = random_model(load_single(name, SMALL_RDV), published("cholect50")).eval()
+    model = random_model(load_config(name, SMALL_RDV), published("cholect50")).eval()
     pixels = torch.randint(256, (3, 64, 64, 3), dtype=torch.uint8)
     outputs = model(model.frozen(pixels), torch.tensor([[0, 2], [1, 2]]))
     assert {level for level, (a, b) in outputs.items() if (a - b).abs().max() > 1e-6} == changed
 
 
 def test_rdv_says_why_it_cannot_train_on_one_clip():
-    model = random_model(load_single("rdv", SMALL_RDV), published("cholect50")).train()
+    model = random_model(load_config("rdv", SMALL_RDV), published("cholect50")).train()
     with pytest.raises(InputError, match="each pass needs two clips"):
         model(torch.zeros(1, 3, 64, 64), torch.tensor([[0]]))
 
@@ -196,7 +196,7 @@ def test_surgenetxl_takes_every_weight_of_its_makers_file_and_reopens(tmp_path):
     sums = [float(value.sum()) for key, value in state.items() if not key.startswith("head.")]
     assert sorted(float(p.sum()) for p in backbone.parameters()) == pytest.approx(sorted(sums))
 
-    config = load_single("surgenetxl", {"data.size": [64, 64]})
+    config = load_config("surgenetxl", {"data.size": [64, 64]})
     model = random_model(config, published("cholect50")).eval()
     save_model(model, tmp_path / "weights.safetensors")
     assert load_model(tmp_path / "weights.safetensors").encode(PIXELS).equal(model.encode(PIXELS))

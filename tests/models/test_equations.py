@@ -5,13 +5,13 @@ import math
 import numpy as np
 import pytest
 import torch
+from spirit.config.experiments import load_config
 from spirit.data.classes import published
 from spirit.evaluation.tasks import task_named
 from spirit.loader import Ontology
 from spirit.models.create import head_of
 from spirit.models.heads.base import HeadContext
 from spirit.models.heads.spirit.head import SpiritHead
-from spirit.training.experiment.variants import load_single
 
 TRIPLETS = [(0, 0, 0), (0, 0, 2), (0, 1, 2), (1, 1, 1), (1, 2, 1), (1, 2, 3)]
 ONTOLOGY = Ontology("ab", "xyz", "pqrs", TRIPLETS)
@@ -20,7 +20,7 @@ FRAMES, PATCHES, TOKEN_WIDTH, WIDTH, HEADS = 3, 4, 5, 8, 2
 
 def build(*settings):
     small = ["model.grid=2", f"model.width={WIDTH}", "model.pair_width=6", f"model.heads={HEADS}"]
-    _, options = head_of(load_single("allcenters", [*small, *settings]))
+    _, options = head_of(load_config("allcenters", [*small, *settings]))
     classes = {level: ONTOLOGY.names(level) for level in ("i", "v", "t", "iv", "it", "ivt")}
     context = HeadContext(classes, "ivt", ONTOLOGY, [(TOKEN_WIDTH, 2, 2)], FRAMES, text_width=7)
     torch.manual_seed(0)
@@ -221,5 +221,5 @@ def test_the_papers_head_has_the_parameters_that_its_layers_add_up_to():
     classes = published("multibypass")
     levels = task_named("triplets").levels(classes)
     context = HeadContext(levels, "ivt", classes.ontology, [(1024, 8, 8)], 8, text_width=2048)
-    head = SpiritHead(context, head_of(load_single("allcenters"))[1])
+    head = SpiritHead(context, head_of(load_config("allcenters"))[1])
     assert sum(parameter.numel() for parameter in head.parameters()) == expected

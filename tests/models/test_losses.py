@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import torch
 from command import TINY
+from spirit.config.experiments import load_config
 from spirit.config.schema import Distill
 from spirit.data.corpus import open_corpus
 from spirit.loader._labels import LEVELS
 from spirit.models.create import create_model
 from spirit.models.losses.cross_entropy import positive_weights
 from spirit.models.losses.distillation import sample_weights
-from spirit.training.experiment.variants import load_single
 from spirit.training.loop import updates
 from spirit.training.objectives.base import StageContext
 from spirit.training.objectives.distillation import Distillation
@@ -37,7 +37,7 @@ def bce(logits, targets, positive=None):
 
 
 def prepared(triplet_data, *settings):
-    config = load_single(
+    config = load_config(
         "allcenters-ts", [*TINY, f"data.root={triplet_data}", "model.dropout=0", *settings]
     )
     corpus, machine = (

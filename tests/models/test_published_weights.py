@@ -4,6 +4,7 @@ import pytest
 import timm
 import torch
 from command import HEAD
+from spirit.config.experiments import load_config
 from spirit.config.schema import Model
 from spirit.data.classes import published
 from spirit.errors import InputError
@@ -11,7 +12,6 @@ from spirit.models import text
 from spirit.models.backbones import create_backbone
 from spirit.models.create import create_model, random_model
 from spirit.models.weights import load_model, save_model
-from spirit.training.experiment.variants import load_single
 from torch.nn import functional
 
 PIXELS = torch.randint(
@@ -160,7 +160,7 @@ def test_downloaded_backbone_and_text_model_end_up_in_the_weights_file(tmp_path)
         "model.frozen_blocks=8",
         "model.text=sentence-transformers/all-MiniLM-L6-v2",
     )
-    config = load_single("allcenters", [*HEAD, *names, "data.size=[70,70]", "model.grid=5"])
+    config = load_config("allcenters", [*HEAD, *names, "data.size=[70,70]", "model.grid=5"])
     save_model(create_model(config, published("cholect50")), path := tmp_path / "w.safetensors")
     model, pixels = load_model(path), torch.randint(256, (1, 70, 70, 3), dtype=torch.uint8)
     images = (pixels / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor(
@@ -183,7 +183,7 @@ def test_downloaded_backbone_and_text_model_end_up_in_the_weights_file(tmp_path)
 )
 def test_each_video_backbone_takes_a_step_at_its_real_size(name, millions):
     model = random_model(
-        load_single("cholec80", [f"model.backbone={name}"]), published("cholect50")
+        load_config("cholec80", [f"model.backbone={name}"]), published("cholect50")
     ).train()
     assert sum(p.numel() for p in model.parameters()) / 1e6 == pytest.approx(millions, abs=0.1)
     pixels = torch.randint(256, (8, 224, 224, 3), dtype=torch.uint8)

@@ -12,8 +12,8 @@ import pytest
 from command import BACKBONE, HEAD, REPOSITORY, sets, spirit
 from footage import COLOURS, write, write_folder
 from spirit.cli import main
+from spirit.config.experiments import load_experiment
 from spirit.config.settings import parse_overrides
-from spirit.training.experiment.variants import load
 from spirit.training.train import train
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*/*.md"))]
@@ -58,7 +58,7 @@ def test_quoted_commands_parse_and_links_lead_somewhere(page):
     Path("examples").symlink_to(REPOSITORY / "examples")
     for text in blocks(page, "toml"):
         Path("example.toml").write_text(text)
-        assert load("example.toml")
+        assert load_experiment("example.toml").variants
     quoted = "".join(blocks(page, "console")) + "\n".join(
         re.findall(r"`(spirit train [a-z][^`]*)`", page.read_text())
     )
@@ -68,7 +68,7 @@ def test_quoted_commands_parse_and_links_lead_somewhere(page):
             command = command.commands[words.pop(0)]
         given = command.make_context("spirit", words).params
         if given.get("config"):
-            assert load(given["config"], given["overrides"])
+            assert load_experiment(given["config"], given["overrides"]).variants
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists()

@@ -10,12 +10,12 @@ import torch
 from command import BACKBONE, SMALL_RDV, refused, sets, spirit, torchrun
 from mishaps import assert_same_weights, stop
 from safetensors.torch import load_file
+from spirit.config.experiments import load_config
 from spirit.data.corpus import open_corpus
 from spirit.inference import Predictor, Stream
 from spirit.loader import open_frames
 from spirit.models.create import create_model
 from spirit.models.losses.contrast import EMPTY, KeyQueue, candidate_contrast, queue_contrast
-from spirit.training.experiment.variants import load_single
 from spirit.training.objectives.base import StageContext, objective_of
 from spirit.training.optimiser import Updater
 from spirit.training.runtime.devices import Device
@@ -41,7 +41,7 @@ def settings(name, root):
 
 
 def first_objective(name, root, *more):
-    config = load_single(name, [*settings(name, root), *more])
+    config = load_config(name, [*settings(name, root), *more])
     corpus, stage = open_corpus(config), config.stages[0]
     machine = Machine(config.runtime, Device.choose(config.runtime), ALONE)
     model = create_model(config, corpus.dataset.classes)

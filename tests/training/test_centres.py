@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 from command import BACKBONE, REPOSITORY, TINY, refused, results, sets, spirit
+from spirit.config.experiments import load_experiment
 from spirit.config.schema import Data
 from spirit.data.recordings import open_dataset
 from spirit.data.records import Classes
 from spirit.data.splits import make_split
 from spirit.errors import InputError
 from spirit.training.experiment.sameness import refuse_same_runs
-from spirit.training.experiment.variants import load
 
 CENTRES = {"a01": "Bern", "a02": "Bern", "a03": "Oslo", "a04": "Oslo", "a05": "Lyon"}
 
@@ -99,6 +99,8 @@ def test_a_sweep_of_the_same_runs_is_refused(triplet_data, settings, cause):
     ],
 )
 def test_a_sweep_of_one_phase_model_under_two_names_is_refused(settings):
-    variants = load("cholec80", ["sequence.model=hmm", "model.backbone=test_vit", *settings])
+    variants = load_experiment(
+        "cholec80", ["sequence.model=hmm", "model.backbone=test_vit", *settings]
+    ).variants
     with pytest.raises(InputError, match="would be the same"):
         refuse_same_runs(variants, Classes(phases=("open", "close")))

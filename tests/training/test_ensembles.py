@@ -9,8 +9,8 @@ import pytest
 from command import refused, results, sets, spirit
 from scipy.special import expit, logit
 from sklearn.metrics import average_precision_score
+from spirit.config.experiments import load_experiment
 from spirit.inference import InputError, Predictor, Stream
-from spirit.training.experiment.variants import load_experiment
 
 
 def predicted(folder):

@@ -10,15 +10,15 @@ from command import BACKBONE, HEAD, refused, sets, spirit
 from footage import write_folder
 from mishaps import LISTS, assert_same_weights, stop
 from safetensors.torch import load_file
+from spirit.config.experiments import load_config
 from spirit.config.stages import stage_config
+from spirit.data.demo.hard import write_hard_triplets
 from spirit.inference import Predictor, Stream
 from spirit.loader import open_frames
 from spirit.models.heads.base import HeadContext
 from spirit.models.heads.peak import PeakHead
 from spirit.models.recogniser import Recogniser
 from spirit.storage.runs.folder import Run
-from spirit.tools.demo.hard import write_hard_triplets
-from spirit.training.experiment.variants import load_single
 from spirit.training.optimiser import Updater
 
 DATA = (*LISTS, "data.root=data", "data.format=table")
@@ -36,7 +36,7 @@ EVERYTHING = sets(
 
 
 def stage_names(*settings):
-    return [stage.name for stage in load_single("demo", settings).stages]
+    return [stage.name for stage in load_config("demo", settings).stages]
 
 
 @pytest.fixture
@@ -84,7 +84,7 @@ def test_the_peak_head_weighs_each_token_by_its_own_score():
 
 @pytest.mark.parametrize("name", ["allcenters", "crossval", "challenge", "cholect45", "cholect50"])
 def test_a_fast_config_ends_in_the_model_of_its_plain_one(name):
-    plain, fast = load_single(name), load_single(f"{name}-fast")
+    plain, fast = load_config(name), load_config(f"{name}-fast")
     assert [stage.name for stage in plain.stages] == ["train"]
     last = stage_config(fast, fast.stages[-1])
     assert last.data == plain.data

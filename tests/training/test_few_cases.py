@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from command import BACKBONE, refused, results, sets, spirit
+from spirit.config.experiments import load_config, load_experiment
 from spirit.config.schema import Data
 from spirit.config.settings import settings_of
 from spirit.data.recordings import open_dataset
@@ -18,7 +19,6 @@ from spirit.models.create import random_model
 from spirit.models.recogniser import Recogniser
 from spirit.storage.runs.folder import Run
 from spirit.training.experiment.folds import with_folds
-from spirit.training.experiment.variants import load, load_experiment, load_single
 
 FROZEN = sets(*BACKBONE, "model.frozen_blocks=all", "train.batch_size=64")
 IN_TURN = "data.split=leave-one-out"
@@ -88,17 +88,17 @@ def test_triplets_are_refused_before_training(triplets):
 
 
 def test_the_shipped_cross_validation_has_the_settings_that_init_writes(cases):
-    written = settings_of(load_single("spirit.toml", [IN_TURN]))
-    assert written == settings_of(load_single("cholec80-timelapse", [f"data.root={cases}"]))
+    written = settings_of(load_config("spirit.toml", [IN_TURN]))
+    assert written == settings_of(load_config("cholec80-timelapse", [f"data.root={cases}"]))
 
 
 def test_init_spends_no_video_on_validation_unless_asked(cases):
-    data = load_single("spirit.toml").data
+    data = load_config("spirit.toml").data
     assert (len(data.train + data.test), data.val) == (5, [])
     spirit("init", cases, *sets("data.val_share=0.2"), "--out", "val.toml")
-    assert load_single("val.toml").data.val
+    assert load_config("val.toml").data.val
     spirit("init", cases, *sets(IN_TURN), "--out", "turns.toml")
-    assert len(with_folds(load("turns.toml"))) == 3
+    assert len(with_folds(load_experiment("turns.toml").variants)) == 3
 
 
 @pytest.mark.parametrize(
@@ -117,11 +117,13 @@ def test_lists_that_are_given_still_hold(cases, given, expected):
 
 def test_folds_join_a_sweep_and_a_dropped_case_has_none(cases):
     variants = with_folds(
-        load("spirit.toml", [IN_TURN, "sweep.train.seed=[3,4]", "data.drop=[a02]"])
+        load_experiment(
+            "spirit.toml", [IN_TURN, "sweep.train.seed=[3,4]", "data.drop=[a02]"]
+        ).variants
     )
     runs = [(variant.config.train.seed, variant.config.data.fold) for variant in variants]
     assert runs == [(3, 1), (3, 3), (4, 1), (4, 3)]
-    assert len(with_folds(load("spirit.toml", [IN_TURN, "data.fold=2"]))) == 1
+    assert len(with_folds(load_experiment("spirit.toml", [IN_TURN, "data.fold=2"]).variants)) == 1
 
 
 def test_an_ensemble_is_made_for_each_fold(cases):
@@ -138,14 +140,14 @@ def test_one_case_cannot_be_left_out(cases):
 
 
 def test_the_class_token_is_the_networks_or_else_the_mean_patch(cases):
-    classes = open_dataset(load_single("spirit.toml").data).classes
+    classes = open_dataset(load_config("spirit.toml").data).classes
     pixels = torch.randint(256, (2, 32, 32, 3), dtype=torch.uint8)
     for name, pool in (
         ("test_vit", lambda tokens: tokens[:, 0]),
         ("test_resnet", lambda maps: maps.mean(dim=(2, 3))),
     ):
         backbone = [f"model.backbone={name}", "data.size=[32,32]"]
-        config = load_single(
+        config = load_config(
             "spirit.toml", [*backbone, "model.head=clip", "model.class_token=true"]
         )
         model = random_model(config, classes).eval()
@@ -155,6 +157,6 @@ def test_the_class_token_is_the_networks_or_else_the_mean_patch(cases):
         # The cache tells the two apart by this.
         assert (model.tokeniser.form == 1) == (name == "test_resnet")
         # The instruments' token goes before it.
-        both = random_model(load_single("spirit.toml", backbone), classes).eval()
+        both = random_model(load_config("spirit.toml", backbone), classes).eval()
         both.backbone.load_state_dict(model.backbone.state_dict())
         torch.testing.assert_close(both.encode(pixels)[:, 0].chunk(2, dim=1)[1], expected)

@@ -17,6 +17,7 @@ from command import HEAD, REPOSITORY, TINY, fake_program, invoke, refused, resul
 from hub import TOKEN, local_hub
 from huggingface_hub import constants
 from safetensors.torch import load_file, save
+from spirit.config.experiments import load_config
 from spirit.config.settings import settings_of, tomllib
 from spirit.models.backbones import video
 from spirit.models.backbones.base import Backbone
@@ -24,7 +25,6 @@ from spirit.models.downloads import Address
 from spirit.models.text import encode_classes
 from spirit.storage import versions
 from spirit.storage.runs.folder import Run
-from spirit.training.experiment.variants import load_single
 
 DINOV3 = "timm/vit_large_patch16_dinov3_qkvb.lvd1689m"
 SMALL = "timm/test_vit.r160_in1k"
@@ -134,12 +134,12 @@ def test_with_the_dataset_there_nothing_is_packed_or_downloaded_first(
 def test_the_stand_ins_that_are_offered_make_the_open_config():
     offered = re.findall(r"Without it.*?(--set .*)", error_of("train", "allcenters"))
     pairs = [word for line in offered for word in shlex.split(line) if word != "--set"]
-    ours, shipped = load_single("allcenters", pairs), load_single("allcenters-open")
+    ours, shipped = load_config("allcenters", pairs), load_config("allcenters-open")
     assert shipped.model.backbone.startswith(ours.model.backbone)
     assert ours.model.head_options["text"] == shipped.model.head_options["text"]
     assert ours.model.frozen_blocks == 16
 
-    paper, shipped = settings_of(load_single("allcenters")), settings_of(shipped)
+    paper, shipped = settings_of(load_config("allcenters")), settings_of(shipped)
     changed = {key for key in paper | shipped if paper.get(key) != shipped.get(key)}
     tables = {key.split(".")[1] for key in changed - {"model.head_options.text"}}
     assert tables == {"backbone", "backbone_options"}

@@ -10,11 +10,11 @@ import torch
 from command import TINY, refused, sets, spirit
 from footage import write_folder
 from safetensors.torch import load_file
+from spirit.config.experiments import load_config
 from spirit.config.stages import stage_config
 from spirit.errors import InputError
 from spirit.models.card import read_card
 from spirit.storage.runs.folder import Run
-from spirit.training.experiment.variants import load_single
 
 STAGES = """
 extends = "allcenters"
@@ -66,8 +66,8 @@ def test_stages_spell_out_the_usual_recipe(triplets):
 def test_a_later_file_replaces_the_stages():
     Path("staged.toml").write_text(STAGES)
     Path("child.toml").write_text('extends = "staged.toml"\n[[stages]]\nname = "only"')
-    assert [stage.name for stage in load_single("child.toml").stages] == ["only"]
-    assert [stage.name for stage in load_single("staged.toml", ["stages=[]"]).stages] == ["train"]
+    assert [stage.name for stage in load_config("child.toml").stages] == ["only"]
+    assert [stage.name for stage in load_config("staged.toml", ["stages=[]"]).stages] == ["train"]
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_a_count_of_blocks_that_freezes_everything_is_not_silent(triplet_data):
     [("demo", "backbone"), ("demo", "head"), ("allcenters-ts", "student"), ("flat", "train")],
 )
 def test_a_stage_of_a_usual_recipe_can_be_set(config, stage):
-    whole = load_single(config, [f"stages.{stage}.train.lr=0.25"])
+    whole = load_config(config, [f"stages.{stage}.train.lr=0.25"])
     rates = {other.name: stage_config(whole, other).train.lr for other in whole.stages}
     assert rates.pop(stage) == 0.25 not in rates.values()
 
@@ -125,9 +125,9 @@ def test_a_run_stores_its_stages_and_not_the_keys_that_chose_them(triplets):
 
 
 def test_an_option_is_checked_by_the_head_that_has_it():
-    assert load_single("demo", ["model.head=linear", "model.width=66"]).model.head_options == {}
+    assert load_config("demo", ["model.head=linear", "model.width=66"]).model.head_options == {}
     with pytest.raises(InputError, match="width"):
-        load_single("demo", ["model.width=66"])
+        load_config("demo", ["model.width=66"])
 
 
 def test_too_many_pairs_for_the_memory_are_refused_with_advice():

@@ -41,7 +41,7 @@ def with_root(data: Data) -> Data:
     """Draw a demo's dataset if it is not there, and point at it."""
     if not data.generate:
         return data
-    from spirit.tools.demo import ensure_dataset
+    from spirit.data.demo import ensure_dataset
 
     return data.model_copy(update={"root": ensure_dataset(data.generate, data.root)})
 

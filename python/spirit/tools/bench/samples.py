@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from spirit.tools.demo.scenes import Action, Scene, write_video
+from spirit.data.demo.scenes import Action, Scene, write_video
 
 WIDTH, HEIGHT = 854, 480
 DISTINCT = 32

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spirit.config.code import code_names
+from spirit.config.experiments import Experiment
 from spirit.config.plugins.trust import using_own_code
 from spirit.config.settings import to_toml
 from spirit.data.corpus import Corpus
@@ -26,7 +27,6 @@ from spirit.training.experiment.resume import (
     noting_unreadable,
     owning,
 )
-from spirit.training.experiment.variants import Experiment
 
 if TYPE_CHECKING:
     from spirit.training.runtime.machine import Callback, Machine

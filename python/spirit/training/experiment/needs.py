@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from spirit.config.schema import Config, Stage
 from spirit.config.stages import stage_config
+from spirit.config.sweeps import Variant
 from spirit.data.origins import dataset_need
 from spirit.errors import InputError, Lacking, Need
 from spirit.storage.runs.folder import Run, weights_of
 from spirit.storage.versions import extra_need
-from spirit.training.experiment.variants import Variant
 
 if TYPE_CHECKING:
     from spirit.models.downloads import Source

@@ -10,9 +10,9 @@ from spirit.config.recipes.usual import ignored
 from spirit.config.schema import HEAD_KEYS, Config, Model, Stage
 from spirit.config.settings import Settings, settings_of
 from spirit.config.stages import stage_config
+from spirit.config.sweeps import Variant
 from spirit.data.records import Classes
 from spirit.errors import log
-from spirit.training.experiment.variants import Variant
 from spirit.training.objectives.base import objective_of
 
 # The tables that only some objectives read, and what is said if no stage does.

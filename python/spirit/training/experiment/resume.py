@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from spirit.config.schema import Config
 from spirit.config.settings import settings_of
+from spirit.config.sweeps import Variant
 from spirit.data.corpus import Corpus, drop_option
 from spirit.errors import InputError, Unreadable, some
 from spirit.loader import LoaderError
@@ -20,7 +21,6 @@ from spirit.storage.runs.folder import Run
 from spirit.storage.runs.latest import remember
 from spirit.storage.runs.provenance import check_same_dataset, note_unreadable, unreadable
 from spirit.training.experiment.plan import plan
-from spirit.training.experiment.variants import Variant
 
 # Besides `runtime.*`, these may change on resuming.
 FREE_KEYS = ("cache.budget_gb", "data.root", "data.features")

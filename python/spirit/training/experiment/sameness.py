@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from spirit.config.schema import SPLIT_KEYS
+from spirit.config.sweeps import Variant
 from spirit.data.corpus import with_root
 from spirit.data.recordings import open_dataset
 from spirit.data.records import Classes
@@ -12,7 +13,6 @@ from spirit.data.splits import Lists, make_split
 from spirit.errors import InputError
 from spirit.evaluation.tasks import task_named
 from spirit.training.experiment.notices import unread_settings
-from spirit.training.experiment.variants import Variant
 
 _SPLIT_KEYS = {f"data.{key}" for key in SPLIT_KEYS}
 

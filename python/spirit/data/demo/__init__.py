@@ -26,7 +26,7 @@ def ensure_dataset(kind: str, root: Path | None) -> Path:
         started.touch()
         with FileLock(root / ".lock"):
             if not done.exists():
-                from spirit.tools.demo import datasets, hard
+                from spirit.data.demo import datasets, hard
 
                 log.info("Drawing the demo's videos into %s", root)
                 if kind == "triplets":

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from spirit.tools.demo.datasets import Episode, write_labels
-from spirit.tools.demo.scenes import INSTRUMENTS, TARGETS, VERBS, Action, Scene, write_video
+from spirit.data.demo.datasets import Episode, write_labels
+from spirit.data.demo.scenes import INSTRUMENTS, TARGETS, VERBS, Action, Scene, write_video
 
 TRIPLETS = [
     (instrument, verb, target)

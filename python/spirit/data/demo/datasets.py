@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from spirit.data.demo.scenes import FPS, INSTRUMENTS, TARGETS, VERBS, Action, Scene, write_video
 from spirit.storage.files import write_json, write_text
-from spirit.tools.demo.scenes import FPS, INSTRUMENTS, TARGETS, VERBS, Action, Scene, write_video
 
 TRIPLETS = [
     (instrument, verb, target)
