@@ -7,9 +7,9 @@ from spirit.config.schema import Runtime
 from spirit.data.classes import published
 from spirit.inference.offline import clip_outputs
 from spirit.loader import ClipLoader, open_frames
-from spirit.models.backbones.compiling import compile_blocks
 from spirit.models.create import random_model
 from spirit.training.experiment.variants import load_single
+from spirit.training.runtime.compiling import compile_blocks
 from spirit.training.runtime.devices import Device
 
 CLASSES = published("multibypass")

@@ -7,7 +7,6 @@ from functools import partial
 import pytest
 import torch
 from command import DINOV3, TINY, invoke, sets
-from spirit.models.backbones.compiling import compile_blocks
 from spirit.tools.bench import model as bench
 from spirit.tools.bench import trials
 from spirit.tools.doctor import checks
@@ -36,7 +35,7 @@ def wrong_compiler(graph, inputs):
 def test_each_path_is_reported_as_passed_failed_or_not_run(backend, status, detail, monkeypatch):
     torch.compiler.reset()
     monkeypatch.setattr(fallbacks, "failures", {})
-    monkeypatch.setattr(checks, "compile_blocks", partial(compile_blocks, backend=backend))
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
     result = invoke("doctor", "--run", "--json")
     report = json.loads(result.stdout)
     outcomes = {check["name"]: check for check in report["checks"]}

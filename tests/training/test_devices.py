@@ -12,13 +12,14 @@ from spirit.config.schema import Runtime
 from spirit.data.classes import published
 from spirit.errors import InputError
 from spirit.inference import Predictor, Stream
-from spirit.models.backbones.compiling import compile_blocks
 from spirit.models.create import random_model
 from spirit.models.weights import save_model
 from spirit.training.experiment.variants import load_single
 from spirit.training.runtime import nvidia, processes
 from spirit.training.runtime.devices import Device
 from spirit.training.runtime.machine import Machine
+from spirit.training.runtime.processes import ALONE
+from spirit.training.tuning import tune
 
 GPU = Device(torch.device("cuda", 0), True)
 
@@ -131,9 +132,8 @@ def test_nothing_is_compiled_where_triton_cannot_run(
     machine(smi, cuda)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
     monkeypatch.setattr(torch, "compile", mock.Mock())
-    backbone = random_model(load_single("allcenters", TINY), published("multibypass")).backbone
-    vars(backbone)["mean"] = mock.Mock(device=GPU.place)
-    compile_blocks(backbone)
+    model = random_model(load_single("allcenters", TINY), published("multibypass"))
+    tune(model, Machine(Runtime(), GPU, ALONE))
     assert torch.compile.called == compiles
 
 

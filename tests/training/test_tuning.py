@@ -3,22 +3,32 @@
 import copy
 import gc
 import weakref
+from functools import partial
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 from command import DINOV3, HEAD
+from functorch.compile import make_boxed_func
 from rehearsal import build_model, configure
-from spirit.models.backbones.compiling import compile_blocks
+from spirit.config.schema import Runtime
 from spirit.models.heads.spirit import tuf
+from spirit.models.losses.base import LossContext
+from spirit.models.losses.cross_entropy import CrossEntropy
 from spirit.training.replicas import synchronise_batch_norm
 from spirit.training.runtime import fallbacks
+from spirit.training.runtime.compiling import compile_blocks, compile_head
 from spirit.training.runtime.cuda_graphs import Replayed
 from spirit.training.runtime.devices import Device
+from spirit.training.runtime.machine import Machine
+from spirit.training.runtime.processes import ALONE
+from spirit.training.tuning import tune_loss
 from torch import nn
 from torch._dynamo.backends.common import aot_autograd
 
 SMALL = ("data.size=[32,32]", "data.clip_len=2", *HEAD)
+CPU = Device(torch.device("cpu"), bf16=False)
 PIXELS = torch.randint(
     256, (32, 32, 32, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0)
 )
@@ -126,6 +136,41 @@ def test_compiled_gradients_stay_in_fp32_where_the_forward_pass_did():
     with torch.autocast("cpu", torch.bfloat16):
         loss = block(tokens).square().sum()
     torch.testing.assert_close(torch.autograd.grad(loss, block.weight), expected)
+
+
+@pytest.mark.slow
+def test_the_head_and_the_loss_compile_whole_and_once_and_give_the_same_gradients(
+    notices, monkeypatch
+):
+    graphs = []
+
+    def record(graph, _):
+        graphs.append(graph)
+        return make_boxed_func(graph.forward)
+
+    backend = aot_autograd(fw_compiler=record, bw_compiler=record)
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    config = configure("allcenters", *SMALL, *DINOV3, "model.dropout=0.2")
+    plain, tuned = (build_model(config).train() for _ in range(2))
+    tuned.load_state_dict(plain.state_dict())
+    counts = {level: np.arange(len(names)) for level, names in plain.head.context.classes.items()}
+    context = LossContext(counts, 200, (), config.train)
+    losses = {model: CrossEntropy(context, None) for model in (plain, tuned)}
+    compile_head(tuned.head)
+    tune_loss(losses[tuned], Machine(Runtime(compile=True), CPU, ALONE))
+
+    def step(model, distinct_frames):
+        torch.manual_seed(distinct_frames)
+        tokens = torch.randn(distinct_frames, *model.tokeniser.shape, requires_grad=True)
+        labels = {level: torch.rand(4, len(counts[level])).round() for level in counts}
+        loss = losses[model](model.decide(tokens, torch.randint(distinct_frames, (4, 2))), labels)
+        return loss, torch.autograd.grad(loss, [tokens, *model.head.parameters()])
+
+    for distinct_frames in (8, 5, 7):
+        torch.testing.assert_close(step(tuned, distinct_frames), step(plain, distinct_frames))
+    # Forward and backward, for the head and for the loss.
+    assert len(graphs) == 4
+    notices.assert_not_called()
 
 
 def test_the_reordered_attention_is_for_the_cpu_alone():

@@ -56,6 +56,8 @@ class Head(nn.Module):
         reads_two_depths: Whether a transformer's tokens are the sum of a middle block's and the
             last one's.
         takes_steps: False if an objective of its own fits it, and no gradient step can.
+        compiles: Whether `runtime.compile` covers it in training. It is then given a copy of
+            a frame for each clip that has it, so it must take no statistics over a batch's frames.
         has_class_queries: Whether `spirit predict --attention` can draw where it looks.
         reads_instruments: Whether its one token is the grey patches' mean and the class token.
         memory_advice: What to try if `bytes_per_clip` is more than the machine has.
@@ -70,6 +72,7 @@ class Head(nn.Module):
     classifies_mean_token: ClassVar[bool] = False
     reads_two_depths: ClassVar[bool] = False
     takes_steps: ClassVar[bool] = True
+    compiles: ClassVar[bool] = False
     has_class_queries: ClassVar[bool] = False
     reads_instruments: ClassVar[bool] = False
     memory_advice: ClassVar[str] = ""

@@ -16,6 +16,7 @@ class FlatHead(Head):
     """Linear classifiers on the mean token, after one attention layer over time if T > 1."""
 
     Options = FlatOptions
+    compiles = True
     positions: Tensor
 
     def __init__(self, context: HeadContext, options: FlatOptions) -> None:

@@ -22,7 +22,6 @@ from safetensors.torch import load_file
 from spirit.config.schema import Runtime
 from spirit.errors import first_line
 from spirit.inference import Stream
-from spirit.models.backbones.compiling import compile_blocks
 from spirit.models.weights import save_model
 from spirit.tools.doctor.specimen import (
     PLAIN,
@@ -33,6 +32,7 @@ from spirit.tools.doctor.specimen import (
     small_model,
 )
 from spirit.training.runtime import fallbacks
+from spirit.training.runtime.compiling import compile_blocks, compile_head
 from spirit.training.runtime.devices import Device, allow_tf32, compile_fault, gpu_fault
 
 DDP_SECONDS = 180
@@ -76,6 +76,7 @@ def check_precision(device: Device) -> str:
 def check_compile(device: Device) -> str:
     model = small_model(device)
     compile_blocks(model.backbone)
+    compile_head(model.head)
     results = forward_backward(model, device)
     _check_no_fallback(fallbacks.COMPILE)
     found = compare(results, forward_backward(small_model(PLAIN), PLAIN), device)

@@ -17,6 +17,7 @@ from spirit.training.feature_cache import FeatureCache
 from spirit.training.mixup import as_probabilities, draw_share, mix, smooth
 from spirit.training.objectives.base import Objective, Pass, StageContext
 from spirit.training.runtime.devices import Arrays, Tensors
+from spirit.training.tuning import tune_loss
 
 SURELY_NOT = -30.0
 
@@ -44,7 +45,7 @@ class Supervised(Objective):
         self.steps = self.clips.steps
         name, videos = config.train.loss or model.task.loss, [r.video for r in train]
         self.criterion = create_loss(name, config.train.loss_options, model, videos, config.train)
-        self.criterion.to(machine.device.place)
+        tune_loss(self.criterion.to(machine.device.place), machine)
 
     @property
     def state(self) -> nn.Module:

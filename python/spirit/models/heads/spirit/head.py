@@ -24,6 +24,7 @@ class SpiritHead(Head):
     """Class queries read the clip (TUF), are coupled in pairs (PIC), and form triplets (TGR)."""
 
     Options = SpiritOptions
+    compiles = True
     has_class_queries = True
     memory_advice = (
         "model.pic = false, since PIC joins every instrument to every target and verb; "
