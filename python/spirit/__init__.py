@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from spirit.evaluation.compare import compare, table
     from spirit.evaluation.score import score
     from spirit.inference.features import Features, features
-    from spirit.inference.predict import predict
     from spirit.storage.runs.trained import TrainedRun
+    from spirit.study.predict import predict
     from spirit.training.evaluate import evaluate
     from spirit.training.train import train
 
@@ -40,7 +40,7 @@ _MODULES = {
     "train": "spirit.training.train",
     "evaluate": "spirit.training.evaluate",
     "score": "spirit.evaluation.score",
-    "predict": "spirit.inference.predict",
+    "predict": "spirit.study.predict",
     "compare": "spirit.evaluation.compare",
     "table": "spirit.evaluation.compare",
     "features": "spirit.inference.features",

@@ -9,7 +9,12 @@ from spirit.data.readers import read_labels
 from spirit.data.records import Video
 from spirit.data.tracks import Track
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.predictions.spreadsheets import segments, write_segments
+from spirit.evaluation.predictions.spreadsheets import (
+    segment_header,
+    segment_rows,
+    segments,
+    write_rows,
+)
 from spirit.evaluation.reports.summaries import timeline
 from spirit.evaluation.tasks.phases.figures import phase_ribbons
 from spirit.inference import InputError, Predictor, Scores
@@ -58,7 +63,8 @@ def test_the_reports_timeline_is_blank_only_where_nothing_is_known():
 @pytest.mark.parametrize("video", ["=b", "-b", "'=b", "'b"])
 def test_segments_read_back_whatever_the_names(video):
     names = [["+cut"], ["'@seal"]]
-    write_segments(Path("s.csv"), {video: scores([0, 2], [0, 1])}, ["phase"], names, None)
+    rows = segment_rows(video, scores([0, 2], [0, 1]), names, None)
+    write_rows(segment_header(["phase"]), Path("s.csv"), {video: rows})
     cells = [cell for row in csv.reader(Path("s.csv").read_text().splitlines()) for cell in row]
     assert not any(cell.startswith(("=", "+", "-", "@")) for cell in cells)
     dataset = read_labels(Path("s.csv"), "table", with_predictions=True)

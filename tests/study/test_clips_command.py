@@ -62,7 +62,7 @@ def test_margins_stay_within_the_recording_and_join_stretches_that_meet():
     assert "does not look endoscopic" in rows[-1][2]
 
 
-def test_uneven_frames_keep_their_times_and_odd_sides_their_size():
+def test_uneven_frames_keep_their_times_and_odd_sides_get_one_more_pixel():
     times = [0, 100, 1300, 1340, 2000, 2499, 2500, 3900]
     frames = [picture(k, 191, 127) for k in range(len(times))]
     write("data/smith.mp4", times=times, frames=frames, pixels="yuv444p")
@@ -70,7 +70,9 @@ def test_uneven_frames_keep_their_times_and_odd_sides_their_size():
     assert cut() == [[2, 3, 4, 5], [7]]
     clip = played(f"out/{table('out-key.csv')[0]['clip']}.mp4")
     np.testing.assert_allclose([time for time, _ in clip], [0, 0.04, 0.7, 1.199], atol=1e-4)
-    assert clip[0][1].shape == (127, 191, 3)
+    with av.open(str(next(Path("out").glob("*.mp4")))) as file:
+        codec = file.streams.video[0].codec_context
+        assert (codec.height, codec.width, codec.pix_fmt) == (128, 192, "yuv420p")
 
 
 def test_nothing_in_the_folder_names_a_patient_and_a_second_call_adds_to_it():

@@ -9,7 +9,7 @@ from spirit.data.records import Video
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.predictions.scores import Scores
 from spirit.evaluation.tasks.phases.metrics import phase_results
-from spirit.study.doubts import Doubt, Reason, doubt_of, write_doubts
+from spirit.study.doubts import Doubt, Reason, doubt_of, doubt_row, read_doubts, write_doubts
 
 NAMES = ["open", "free", "clip", "close"]
 COURSE = Course.of([np.repeat(range(4), [60, 100 + 20 * k, 30, 60]) for k in range(4)], 4)
@@ -66,8 +66,9 @@ def test_each_reason_is_told_and_ranks_a_case_above_a_usual_one(case, text):
 
 def test_cases_that_are_predicted_later_join_the_list_in_their_place():
     odd = Doubt(0.5, [Reason('a; "b", c', 0.3), Reason("d", 0.2)])
-    write_doubts(Path(), {"=1": odd, "'t": Doubt(0.1, []), "again": Doubt(1, [])})
-    write_doubts(Path(), {"007": Doubt(0.9, []), "again": Doubt(0, [])})
+    path = Path("doubts.csv")
+    write_doubts(path, {"=1": doubt_row(odd), "'t": (0.1, ""), "again": (1, "")})
+    write_doubts(path, read_doubts(path) | {"007": (0.9, ""), "again": (0, "")})
     assert Path("doubts.csv").read_text("utf-8-sig").splitlines() == [
         "video,doubt,reasons",
         "007,0.9,",

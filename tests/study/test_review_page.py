@@ -50,6 +50,7 @@ def page_of(copy, visit):
         page = Page(Path("review/index.html"), task_named(task), classes, threshold)
         for video in videos:
             page.add(video)
+        page.save()
         return visit("review")
 
     return open_page
@@ -325,6 +326,7 @@ def test_the_most_doubted_case_is_first_and_its_missing_phase_is_offered_first(c
         values = np.eye(3)[np.repeat([0, 1, 2], lengths)]
         doubt = doubt_of(Scores(np.arange(100), np.arange(100), values), PHASES, course)
         page.add(Reviewed(id, id, Copy(played), values, None, "run", doubt))
+    page.save()
     page = visit("review")
     assert page.page.locator("#videos option").all_text_contents() == ["uncut", "usual"]
     assert page.text("reasons") == "missing phase: cut"

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 from spirit.cli import options
-from spirit.errors import InputError, counted, log, some
 
 SECONDS = options.Number(0)
 
@@ -38,7 +36,7 @@ SECONDS = options.Number(0)
 @options.show_out_of_body
 @options.overrides
 @options.overwrite
-def clips(source: Path, format: str, overrides: tuple[str, ...], **wanted: Any) -> None:
+def clips(**given: Any) -> None:
     """Cut labelled or predicted stretches, for an audit or a partner.
 
     SOURCE is a dataset, a label file, or what `spirit predict` wrote: its folder of phases, or its
@@ -50,17 +48,8 @@ def clips(source: Path, format: str, overrides: tuple[str, ...], **wanted: Any) 
       spirit clips recordings --label clipping --before 10 --after 10 --out audit
       spirit clips phases --out partner
     """
-    from spirit.config.settings import for_dataset
-    from spirit.study import clips as api
+    from spirit.config.schema import LABEL_KEYS
+    from spirit.study.clips import clips
 
-    options.notice_unused(overrides, ("data.",))
-    request = api.Request(for_dataset(source, format, overrides).data, **wanted)
-    if (request.before or request.after) and not request.labels:
-        raise click.UsageError("--before and --after need a --label")
-    count, failed = api.clips(request)
-    if count:
-        log.info("Wrote %s. Watch them before you pass them on:", counted(count, "clip"))
-        click.echo(request.out)
-        log.info("Their key, which stays with you: %s", request.key_file)
-    if failed:
-        raise InputError(f"failed, as described above: {some(failed, 20)}")
+    options.refuse_unused(given["overrides"], LABEL_KEYS)
+    clips(**given, echo=click.echo)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Container, Sequence
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote
 
 from spirit.data.classes import name_key
 from spirit.data.features import feature_files
@@ -27,8 +29,12 @@ from spirit.data.layout import (
 )
 from spirit.data.series import check_series
 from spirit.errors import InputError, log, some
+from spirit.storage.cache import digest
 
 Given = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+# A file's name may have 255 bytes.
+MAX_NAME_BYTES = 240
+_NOT_TEXT = re.compile("[\\x00-\\x1f\\udc80-\\udcff]")
 
 
 def paths_in(given: Given) -> list[Path]:
@@ -70,6 +76,7 @@ def find_inputs(paths: Sequence[Path], join: bool = False) -> dict[str, Source]:
         inside = _recordings_in(given, join) if is_collection else []
         inside = inside or [(path.stem, path) for path in feature_files(given) if is_collection]
         for id, source in inside or [listed.get(given, (_name(given), given))]:
+            id = _portable(id)
             _, other = found.get(name_key(id), (id, source))
             if [p.resolve() for p in parts_of(other)] != [p.resolve() for p in parts_of(source)]:
                 raise InputError(
@@ -78,6 +85,18 @@ def find_inputs(paths: Sequence[Path], join: bool = False) -> dict[str, Source]:
                 )
             found[name_key(id)] = id, source
     return dict(found.values())
+
+
+def _portable(name: str) -> str:
+    """Return a name that can stand in a table, and start the names of the recording's results.
+
+    Control characters, and bytes that are not UTF-8, are escaped as in a URL. A name that leaves
+    no room for an ending is shortened, and told apart by its hash.
+    """
+    name = _NOT_TEXT.sub(lambda match: quote(os.fsencode(match[0])), name)
+    if len(encoded := name.encode()) <= MAX_NAME_BYTES:
+        return name
+    return f"{encoded[: MAX_NAME_BYTES - 9].decode(errors='ignore')}-{digest(name)[:8]}"
 
 
 def _listed_among(paths: Sequence[Path]) -> dict[Path, tuple[str, Source]]:

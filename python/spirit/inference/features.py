@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -14,13 +14,12 @@ from spirit.config.plugins.trust import trusting
 from spirit.data.clock import Seconds, samples_at
 from spirit.data.features import FORMAT, VERSION
 from spirit.data.joined import Source, parts_of
-from spirit.data.unlabelled import one_recording
+from spirit.data.unlabelled import find_inputs, one_recording
 from spirit.errors import InputError, log, show_notices
-from spirit.inference.finished import Finished, model_identity
-from spirit.loader import LoaderError
 from spirit.models.card import open_card
-from spirit.storage.files import replacing, write_text
-from spirit.storage.outputs import Outputs, written_by
+from spirit.models.identity import model_identity
+from spirit.storage.files import replacing
+from spirit.storage.runner import Runner
 from spirit.storage.runs.ensembles import Ensemble
 from spirit.storage.runs.folder import weights_of
 from spirit.storage.runs.trained import Location
@@ -104,43 +103,49 @@ class Extractor:
 
 def write_features(
     run: Path,
-    inputs: Mapping[str, Source],
+    inputs: Sequence[Path],
+    *,
     out: Path,
-    folder_fps: float | None,
-    device: str,
-    overwrite: bool,
-) -> list[Source]:
-    """Write `<video>.npz` for each input, and return the inputs that failed."""
+    join: bool = False,
+    folder_fps: float | None = None,
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+    overwrite: bool = False,
+) -> None:
+    """Write the `features` of each recording to `<video>.npz`.
+
+    Args:
+        run: A run, its folder or its weights file.
+        inputs: Videos, folders of frames, or folders of those.
+        out: The folder to write to.
+        join: The videos of each folder are one recording.
+        folder_fps: How many file numbers make a second in a folder of frames.
+        device: "auto" takes CUDA if there is one.
+        overwrite: Replace files that would otherwise be refused, and redo finished recordings.
+
+    Raises:
+        InputError: The run or a recording cannot be used. The other recordings are written first.
+    """
     weights = weights_of(run)
     model = model_identity(Ensemble([weights]), [open_card(weights)])
-    outputs = Outputs("features", overwrite)
-    for id, source in inputs.items():
-        outputs.about([f"{id}.npz"], parts_of(source))
-    outputs.folder(out, [f"{id}.npz" for id in inputs], model)
-    if not overwrite and (others := [p.name for p in out.glob("[!.]*.npz") if not written_by(p)]):
-        raise InputError(
-            f"{out}: holds features from elsewhere, such as {min(others)}; choose another folder, "
-            "or add --overwrite"
-        )
-    extractor, finished = Extractor(run, device), Finished(out, model, folder_fps)
-    failed = []
-    for k, (id, source) in enumerate(inputs.items(), 1):
-        path, mark = out / f"{id}.npz", finished.place(id, source)
-        if mark and mark.exists() and outputs.holds(path):
-            log.info("%s (%d of %d): was finished before", source, k, len(inputs))
-            continue
-        log.info("%s (%d of %d)", source, k, len(inputs))
-        try:
+    recordings = find_inputs(inputs, join)
+    with Runner(
+        "features", recordings, [out], overwrite=overwrite, model=model, settings=folder_fps
+    ) as runner:
+        runner.files(out, ".npz")
+        others = [path.name for path in out.glob("[!.]*.npz") if not runner.own_record(path)]
+        if others and not overwrite:
+            raise InputError(
+                f"{out}: holds features from elsewhere, such as {min(others)}; choose another "
+                "folder, or add --overwrite"
+            )
+        extractor = Extractor(run, device)
+
+        def write(name: str, source: Source) -> None:
             arrays: dict[str, Any] = vars(extractor.extract(source, folder_fps))
-        except (InputError, LoaderError) as error:
-            log.error("%s", error)
-            failed.append(source)
-            continue
-        # Pictures can be recovered from a grid of tokens.
-        with outputs.guarding(), replacing(path, parts_of(source)) as partial:
-            np.savez(partial, format=FORMAT, version=VERSION, **arrays)
-        if mark:
-            write_text(mark, "")
-    if not failed:
-        finished.clear()
-    return failed
+            # Pictures can be recovered from a grid of tokens.
+            with replacing(out / f"{name}.npz", parts_of(source)) as partial:
+                np.savez(partial, format=FORMAT, version=VERSION, **arrays)
+
+        runner.run(write)
+        if runner.done:
+            log.info("Features: %s", out)

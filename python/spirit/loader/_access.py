@@ -32,6 +32,11 @@ def keep_private(path: Path, sources: Iterable[Path]) -> None:
     _close(path, _readers(path, sources))
 
 
+def keep_secret(path: Path) -> None:
+    """Close a file to all but its owner, or raise `OSError` as `keep_private` does."""
+    _close(path, {_OWNER_ALONE})
+
+
 def _readers(path: Path, sources: Iterable[Path]) -> set[int]:
     """Return the groups that one must be in to read all `sources`, and to read `path` need not."""
     above = set(path.resolve().parents)
@@ -53,7 +58,10 @@ def _close(path: Path, groups: set[int]) -> None:
     # A stick has no permissions, but is usually mounted in a folder that others cannot enter.
     above = path.resolve().parents
     if path.stat().st_mode & closed and all(f.stat().st_mode & stat.S_IXOTH for f in above):
-        raise OSError(errno.EPERM, "it would be open to people who cannot read its recording")
+        raise OSError(
+            errno.EPERM,
+            "it is private, but this disk cannot restrict its permissions; choose another disk",
+        )
 
 
 def _groups_let_in(source: Path, above: set[Path]) -> Iterator[int]:

@@ -6,10 +6,10 @@ import fcntl
 import json
 import os
 import re
+import secrets
 import shutil
 import stat
 import tempfile
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -27,7 +27,7 @@ from spirit.errors import InputError
 
 MAX_NESTING = 200
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-_PARTIAL = re.compile(r"\.(\d+)(-\d+)?\.partial\.")
+_TEMPORARY = re.compile(r"\.(?P<writer>(?P<process>\d+)(-\d+)?)\.(partial\.|writing$)")
 
 
 def read_text(path: Path, limit_mb: int = 256) -> str:
@@ -81,6 +81,15 @@ def read_json(path: Path, limit_mb: int = 256) -> dict[str, Any]:
     return content
 
 
+def read_json_lines(path: Path) -> Iterator[dict[str, Any]]:
+    """Yield the objects of a file that is appended to, without any line that was cut short."""
+    with suppress(OSError):
+        for line in path.read_bytes().splitlines():
+            with suppress(ValueError, RecursionError):
+                if isinstance(content := json.loads(line), dict):
+                    yield content
+
+
 def hub_name(path: Path) -> str | None:
     """Return `owner/name` for `hf://owner/name`, of whose two slashes a path keeps one."""
     return "/".join(path.parts[1:]) if path.parts[:1] == ("hf:",) else None
@@ -98,36 +107,41 @@ def check_format(path: Path, stored: Mapping[str, Any], name: str, version: int)
 
 
 class WriteError(InputError):
-    """A file could not be written, as on a full or read-only disk."""
+    """A file could not be written, as on a full or read-only disk. `errno` says why."""
+
+    errno: int | None = None
 
 
-# Sees each whole file, and the place that it is about to take. `spirit.files.outputs` sets it.
+# Sees each whole file, and the place that it is about to take. `spirit.storage.outputs` sets it.
 before_replacing: ContextVar[Callable[[Path, Path], None]] = ContextVar(
     "before_replacing", default=lambda partial, path: None
 )
 
 
 @contextmanager
-def replacing(path: Path, pictures_of: Iterable[Path] = ()) -> Iterator[Path]:
+def replacing(path: Path, pictures_of: Iterable[Path] = (), secret: bool = False) -> Iterator[Path]:
     """Yield a path to write to, which takes `path`'s place once it is whole and on disk.
 
-    The file gets the permissions of any new file in its folder, whatever its writer chose.
+    The file gets the permissions of any new file in its folder, whatever its writer chose. If it
+    should have fewer, and its file system cannot restrict them, nothing is written.
 
     Args:
         pictures_of: The recordings whose pictures it holds. It is no more readable than they are.
+        secret: Only its owner may read it.
     """
-    partial = path.with_name(f".{os.getpid()}-{threading.get_native_id()}.partial.{path.name}")
+    writer = f"{os.getpid()}-{secrets.randbelow(10**9)}"
+    # A name may have 255 bytes, and a character four.
+    ending = path.name if len(os.fsencode(path.name)) <= 200 else path.name[-50:]
+    partial = path.with_name(f".{writer}.partial.{ending}")
+    # On SMB, a locked file cannot be written through another descriptor, so the lock is apart.
+    in_use = path.with_name(f".{writer}.writing")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         _remove_partial_once(path.parent.absolute())
-        partial.unlink(missing_ok=True)
-        partial.touch()
-        with _holding(partial):
-            if sources := list(pictures_of):
-                # The loader takes a moment to import, and most files hold no pictures.
-                from spirit.loader._access import keep_private
-
-                keep_private(partial, sources)
+        in_use.touch()
+        with _holding(in_use):
+            partial.touch(0o600 if secret else 0o666)
+            _restrict(partial, list(pictures_of), secret)
             mode = stat.S_IMODE(partial.stat().st_mode)
             yield partial
             with partial.open("rb") as file:
@@ -136,11 +150,24 @@ def replacing(path: Path, pictures_of: Iterable[Path] = ()) -> Iterator[Path]:
                 partial.chmod(mode)
             before_replacing.get()(partial, path)
             partial.replace(path)
-    except OSError as error:
-        raise WriteError(f"{path}: cannot be written: {error.strerror or error}") from None
+    except OSError as cause:
+        error = WriteError(f"{path}: cannot be written: {cause.strerror or cause}")
+        error.errno = cause.errno
+        raise error from None
     finally:
-        with suppress(OSError):
-            partial.unlink()
+        for temporary in (partial, in_use):
+            with suppress(OSError):
+                temporary.unlink()
+
+
+def _restrict(path: Path, pictures_of: list[Path], secret: bool) -> None:
+    if secret or pictures_of:
+        # The loader takes a moment to import, and most files hold no pictures.
+        from spirit.loader._access import keep_private, keep_secret
+
+        if secret:
+            keep_secret(path)
+        keep_private(path, pictures_of)
 
 
 @contextmanager
@@ -184,21 +211,18 @@ def _is_abandoned(path: Path, process: int) -> bool:
         except OSError:
             # Some cluster file systems have no locks.
             return age > 24 * 3600
-    # A file is without its lock for a moment when it is new, or its writer has swapped it.
+    # A file is without its lock for a moment when it is new.
     return age > 60 or not psutil.pid_exists(process)
-
-
-def _abandoned_partials(folder: Path) -> list[Path]:
-    """Return what killed writers left in a folder."""
-    matches = ((path, _PARTIAL.match(path.name)) for path in folder.glob(".*.partial.*"))
-    return [path for path, match in matches if match and _is_abandoned(path, int(match[1]))]
 
 
 def remove_partial(folder: Path) -> None:
     """Delete what killed writers left in a folder."""
     with suppress(OSError):
-        for partial in _abandoned_partials(folder):
-            partial.unlink(missing_ok=True)
+        for path in list(folder.glob(".*")):
+            if match := _TEMPORARY.match(path.name):
+                in_use = folder / f".{match['writer']}.writing"
+                if _is_abandoned(in_use if in_use.exists() else path, int(match["process"])):
+                    path.unlink(missing_ok=True)
 
 
 # Listing a folder for each file that is written into it would take quadratic time.
@@ -214,14 +238,32 @@ def hash_file(path: Path) -> str:
     return hasher.hexdigest()
 
 
+def hash_end(path: Path) -> str:
+    """Return the XXH3-128 of a file's last 64 KiB."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - (1 << 16), 0))
+        return xxhash.xxh3_128_hexdigest(file.read())
+
+
 def copy_file(source: Path, path: Path) -> None:
     with replacing(path) as partial:
         shutil.copyfile(source, partial)
 
 
+def recreate(path: Path) -> None:
+    """Replace a file by a new copy of itself, with the same permissions and manifest record."""
+    token = before_replacing.set(lambda partial, path: None)
+    try:
+        with replacing(path, [path]) as partial:
+            shutil.copyfile(path, partial)
+    finally:
+        before_replacing.reset(token)
+
+
 def write_text(path: Path, text: str, pictures_of: Iterable[Path] = ()) -> None:
+    """Write UTF-8. The bytes of a file name that is not UTF-8 are escaped, as in JSON."""
     with replacing(path, pictures_of) as partial:
-        partial.write_text(text, "utf-8", newline="")
+        partial.write_text(text, "utf-8", "backslashreplace", newline="")
 
 
 def write_json(path: Path, content: object) -> None:

@@ -13,10 +13,11 @@ from spirit.data.clock import samples_at
 from spirit.data.joined import Source
 from spirit.errors import InputError
 from spirit.evaluation.figures import font_families
-from spirit.inference.inputs import open_input
+from spirit.inference.inputs import folder_rate, open_input
 from spirit.loader._clips import clip_positions
 from spirit.models.heads.spirit.head import SpiritHead
 from spirit.models.recogniser import Recogniser
+from spirit.models.weights import load_model
 from spirit.storage.files import replacing
 from spirit.study.hiding.frames import GREY, HIDDEN, LEAST_SIDE, Hiding
 
@@ -24,12 +25,22 @@ TRIPLETS_SHOWN = 2
 COMPONENTS = {"i": "instrument", "v": "verb", "t": "target"}
 
 
+def model_for_maps(weights: Path) -> Recogniser:
+    model = load_model(weights)
+    if not model.head.has_class_queries:
+        raise InputError(
+            f"{weights}: --attention draws the class queries of a SPIRIT head, and this model has "
+            "none; leave the option out"
+        )
+    return model
+
+
 @torch.no_grad()
 def draw_attention(
     model: Recogniser,
     source: Source,
     number: int,
-    folder_fps: float,
+    folder_fps: float | None,
     path: Path,
     show_out_of_body: bool = False,
 ) -> None:
@@ -37,6 +48,7 @@ def draw_attention(
     head, card = model.head, model.card
     ontology = card.classes.ontology
     assert isinstance(head, SpiritHead)
+    folder_fps = folder_rate(source, card, folder_fps)
     frames, seconds, numbers = open_input(source, card, folder_fps)
     if number not in numbers or not ontology:
         raise InputError(f"{source}: has no frame {number}; its last is {numbers[-1]}")

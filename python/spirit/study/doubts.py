@@ -6,7 +6,6 @@ import csv
 import io
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -151,15 +150,18 @@ class _Case:
                 yield Reason(f"odd length: {text}", 0.2, *self.longest(id))
 
 
-def write_doubts(folder: Path, doubts: Mapping[str, Doubt]) -> None:
-    """Write the worst case first. The rows of videos that were predicted earlier stay."""
-    rows = {}
-    if (path := folder / DOUBTS).exists():
-        # A file that is not ours is only here if the user has asked to overwrite it.
-        with suppress(ValueError):
-            _, *earlier = csv.reader(io.StringIO(read_text(path)))
-            rows = {unescaped(id): (float(value), text) for id, value, text in earlier}
-    rows |= {video: (round(doubt.value, 3), doubt.text) for video, doubt in doubts.items()}
+def doubt_row(doubt: Doubt) -> tuple[float, str]:
+    return round(doubt.value, 3), doubt.text
+
+
+def read_doubts(path: Path) -> dict[str, tuple[float, str]]:
+    """Return each video's doubt and its reasons, from a file that `write_doubts` wrote."""
+    _, *rows = csv.reader(io.StringIO(read_text(path)))
+    return {unescaped(video): (float(value), text) for video, value, text in rows}
+
+
+def write_doubts(path: Path, rows: Mapping[str, tuple[float, str]]) -> None:
+    """Write each video's `doubt_row`, with the most doubted first."""
     ranked = sorted(rows.items(), key=lambda row: (-row[1][0], row[0]))
     table = [("video", "doubt", "reasons"), *((video, *row) for video, row in ranked)]
     write_text(path, BOM + csv_text(table, quote_all_text=False))

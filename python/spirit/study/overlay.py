@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
 
-import av
 import numpy as np
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.font_manager import FontProperties
@@ -19,8 +17,8 @@ from spirit.evaluation.figures import font_families
 from spirit.evaluation.predictions.scores import Scores
 from spirit.inference.decoding import Stores
 from spirit.loader import Frames, open_frames
-from spirit.storage.files import replacing
 from spirit.study.hiding.frames import HIDDEN, Hiding
+from spirit.study.video_files import display_size, writing_video
 
 HEIGHT = 480
 VIDEO_FPS = 10
@@ -30,8 +28,7 @@ LAST_LINE = 17
 
 def overlay_sampling(source: Source) -> Sampling:
     """Return how an overlay shows a recording: whole, whatever the model's crop."""
-    height, width = open_frames(source, size=None).size
-    return Sampling(VIDEO_FPS, (HEIGHT, max(2 * round(HEIGHT * width / height / 2), 2)))
+    return Sampling(VIDEO_FPS, display_size(open_frames(source, size=None), HEIGHT))
 
 
 def _numbers_per_second(frames: Frames, scores: Scores) -> float:
@@ -89,12 +86,7 @@ def write_overlay(
         frames = sampling.open(stores.get(sampling, source))
     hiding = Hiding(frames, _numbers_per_second(frames, scores), show_out_of_body, device)
     lettering = Lettering([*names, hiding.warning or HIDDEN])
-    with (
-        replacing(path, parts_of(source)) as partial,
-        av.open(f"file:{partial}", "w", format="mp4") as container,
-    ):
-        stream = container.add_stream("libx264", rate=rate, options={"preset": "veryfast"})
-        stream.height, stream.width = sampling.size
+    with writing_video(path, parts_of(source), sampling.size, rate, {}) as add_frame:
         for k, (number, pixels, is_hidden) in enumerate(hiding):
             image = Image.fromarray(pixels).resize(sampling.size[::-1])
             if is_hidden or hiding.warning:
@@ -104,7 +96,4 @@ def write_overlay(
             shown = best[values[best] >= threshold] if threshold else best[values[best] > 0]
             for line, c in enumerate(shown):
                 lettering.draw(image, line, f"{values[c]:.2f}  {names[c]}")
-            frame = av.VideoFrame.from_image(image)
-            frame.pts, frame.time_base = k, Fraction(1, rate)
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
+            add_frame(np.asarray(image), k, 1)

@@ -20,6 +20,8 @@ from spirit.errors import InputError
 from spirit.storage.files import read_text
 
 ENDING = "-phase.txt"
+# The last cell in the header of a model's file. Its rows have two cells, as in Cholec80.
+PREDICTED = "Predicted by SPIRIT"
 MAX_COLUMNS = 64
 MAX_LINE = 4096
 _FRAME_HEADER = re.compile(r"frames?(id|idx|index|no|nr|num|number)?")
@@ -94,7 +96,8 @@ def _read_rows(path: Path, phases: PhaseValues) -> tuple[dict[int, Cells], dict[
     # With further columns, two tabs are an empty cell and not a wide space.
     further_columns = False
     for row, raw in enumerate(read_text(path).splitlines(), 1):
-        if not (line := raw.strip()).strip(" \t,;"):
+        line = raw.strip().removesuffix(f"\t{PREDICTED}")
+        if not line.strip(" \t,;"):
             continue
         if len(line) > MAX_LINE:
             raise InputError(f"{path}: row {row} is past the limit of {MAX_LINE:,} characters")

@@ -1,7 +1,7 @@
 """What our own predictions say of themselves: their classes, their rate and their mode.
 
 A folder has it in about.json. A JSON file has the challenge's form, which has no room for it, so
-it lies in a hidden file beside that.
+it is part of the file's record in the manifest.
 """
 
 from __future__ import annotations
@@ -9,13 +9,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from spirit.data.classes import from_lists, to_lists
 from spirit.data.records import Classes
 from spirit.errors import InputError
 from spirit.storage.files import check_format, hash_file, read_json, write_json
+from spirit.storage.manifest import annotate, record_of
 
-FORMAT, VERSION = "spirit-phase-predictions", 2
+FORMAT, VERSION = "spirit-phase-predictions", 3
 ABOUT = "about.json"
 
 
@@ -28,27 +30,40 @@ class About:
     mode: str = "unknown"
     rates: Mapping[str, float] = field(default_factory=dict)
 
+    def stored(self) -> dict[str, Any]:
+        content = {"format": FORMAT, "version": VERSION, **to_lists(self.classes)}
+        return content | {"label_fps": self.label_fps, "mode": self.mode, "rates": self.rates}
 
-def _place(path: Path) -> Path:
-    if path.suffix.lower() == ".json" and not path.is_dir():
-        return path.with_name(f".{path.name}.about")
-    return (path.parent if path.name.lower().endswith("-phase.txt") else path) / ABOUT
+
+def _is_json(path: Path) -> bool:
+    return path.suffix.lower() == ".json" and not path.is_dir()
 
 
 def write_about(path: Path, about: About) -> None:
-    content = {"format": FORMAT, "version": VERSION, **to_lists(about.classes)}
-    content |= {"label_fps": about.label_fps, "mode": about.mode, "rates": about.rates}
-    write_json(_place(path), content | ({"checksum": hash_file(path)} if path.is_file() else {}))
+    """Describe a folder of predictions, or a JSON file that has just been written."""
+    if _is_json(path):
+        annotate(path, "eval", about.stored())
+    else:
+        write_json(path / ABOUT, about.stored())
 
 
 def read_about(path: Path) -> About | None:
     """Take a folder of predictions, a file in it, or a JSON file that nobody has changed since."""
-    if not (file := _place(path)).is_file():
-        return None
-    content = read_json(file)
+    if not _is_json(path):
+        file = (path.parent if path.name.lower().endswith("-phase.txt") else path) / ABOUT
+        return _parsed(file, read_json(file)) if file.is_file() else None
+    record = record_of(path)
+    if record and record.about:
+        return _parsed(path, record.about)
+    # Before there was a manifest, it lay in a hidden file beside the predictions.
+    file = path.with_name(f".{path.name}.about")
+    if file.is_file() and (content := read_json(file)).get("checksum") == hash_file(path):
+        return _parsed(file, content)
+    return None
+
+
+def _parsed(file: Path, content: Mapping[str, Any]) -> About:
     check_format(file, content, FORMAT, VERSION)
-    if "checksum" in content and content["checksum"] != hash_file(path):
-        return None
     if type(fps := content.get("label_fps", 1)) is not int or not 1 <= fps <= 1000:
         raise InputError(f"{file}: its label_fps must be a whole number from 1")
     rates = content.get("rates", {})

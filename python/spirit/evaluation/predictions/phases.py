@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from spirit.data.classes import name_key
 from spirit.data.layout import label_files
-from spirit.data.readers.phase_file import ENDING, read_columns, read_phase_file
+from spirit.data.readers.phase_file import ENDING, PREDICTED, read_columns, read_phase_file
 from spirit.data.readers.phase_values import PhaseValues, Spelling
 from spirit.data.records import UNLABELLED, Classes, Integers
 from spirit.data.spreadsheet import tidied
@@ -25,37 +25,50 @@ from spirit.evaluation.predictions.spreadsheets import csv_text
 from spirit.storage.files import read_text, write_text
 
 NO_PHASE = "(none)"
+SCORES_ENDING = "-scores.csv"
 
 
-def _spelt(names: Sequence[str]) -> list[str]:
+def _cells(names: Sequence[str]) -> list[str]:
     """A name that a spreadsheet would run as a formula is written as its id."""
     return [str(id) if name[:1] in "=+-@" else name for id, name in enumerate(names)]
+
+
+def write_phase_files(folder: Path, video: str, scores: Scores, names: Sequence[str]) -> None:
+    """Write a video's scores, and its phases under a header that says that they are a model's."""
+    numbers = scores.numbers.tolist()
+    rows = [f"{n},{row}\n" for n, row in zip(numbers, format_rows(scores.values), strict=True)]
+    write_text(folder / f"{video}{SCORES_ENDING}", csv_text([["frame", *names]]) + "".join(rows))
+    # Where names are numbers, the header says what the values are, so the file stands alone.
+    if not PhaseValues(names).numbered:
+        title, cells = "Phase", _cells(names)
+    elif _cells(names) == list(names):
+        title, cells = "Phase name", list(names)
+    else:
+        title, cells = "Phase id", [str(id) for id in range(len(names))]
+    labels = [
+        f"{number}\t{NO_PHASE if id == UNLABELLED else cells[id]}\n"
+        for number, id in zip(numbers, best_classes(scores.values), strict=True)
+    ]
+    write_text(folder / f"{video}{ENDING}", f"Frame\t{title}\t{PREDICTED}\n" + "".join(labels))
+
+
+def numbers_per_second(scores: Scores) -> float:
+    """Return how many of a video's frame numbers make a second."""
+    seconds = np.ptp(scores.seconds) if len(scores.seconds) else 0
+    return float(np.ptp(scores.numbers) / seconds if seconds else scores.label_fps)
 
 
 def write_phases(
     folder: Path, video: str, scores: Scores, names: Sequence[str], online: bool
 ) -> None:
-    numbers = scores.numbers.tolist()
-    rows = [f"{n},{row}\n" for n, row in zip(numbers, format_rows(scores.values), strict=True)]
-    write_text(folder / f"{video}-scores.csv", csv_text([["frame", *names]]) + "".join(rows))
-    # Where names are numbers, the header says what the values are, so the file stands alone.
-    if not PhaseValues(names).numbered:
-        title, values = "Phase", _spelt(names)
-    elif _spelt(names) == list(names):
-        title, values = "Phase name", list(names)
-    else:
-        title, values = "Phase id", [str(id) for id in range(len(names))]
-    # `UNLABELLED` picks the last.
-    values, best = [*values, NO_PHASE], best_classes(scores.values)
-    labels = [f"{n}\t{values[id]}\n" for n, id in zip(numbers, best, strict=True)]
-    write_text(folder / f"{video}{ENDING}", f"Frame\t{title}\n" + "".join(labels))
-    mode = "online" if online else "offline"
-    rates: dict[str, float] = {}
+    """Add a video to a run's own folder of predictions."""
+    write_phase_files(folder, video, scores, names)
+    rates = {video: numbers_per_second(scores)}
     # What is there may be another program's, which the user has asked to overwrite.
     with suppress(InputError):
-        rates |= earlier.rates if (earlier := read_about(folder)) else {}
-    span = np.ptp(scores.seconds) if numbers else 0
-    rates[video] = float(np.ptp(scores.numbers) / span if span else scores.label_fps)
+        if earlier := read_about(folder):
+            rates = {**earlier.rates, **rates}
+    mode = "online" if online else "offline"
     write_about(folder, About(Classes(phases=names), scores.label_fps, mode, rates))
 
 
@@ -94,17 +107,17 @@ def _read_ours(
     reader = PhaseValues(written)
     numbers, values, declared = read_columns(path, reader)
     scores = _scores_beside(path, numbers, written)
-    spelt = _spelt(written)
+    cells = _cells(written)
     has_none = np.equal(values, NO_PHASE)
     if NO_PHASE in written:
         has_none &= scores is not None and ~scores.any(axis=1)
     elif has_none.any():
-        other = next((value for value in values if value != NO_PHASE), spelt[0])
+        other = next((value for value in values if value != NO_PHASE), cells[0])
         values = [other if value == NO_PHASE else value for value in values]
-    if spelling or declared or not set(values) <= set(spelt):
+    if spelling or declared or not set(values) <= set(cells):
         phases = np.array(reader.ids(values, path, spelling or declared))
-    elif len(set(spelt)) == len(spelt):
-        ids = {value: id for id, value in enumerate(spelt)}
+    elif len(set(cells)) == len(cells):
+        ids = {value: id for id, value in enumerate(cells)}
         phases = np.array([ids[value] for value in values])
     elif scores is not None:
         # Under a plain header, one phase's id may be another's name. The scores tell them apart.
@@ -128,7 +141,7 @@ def _read_ours(
 def _scores_beside(
     file: Path, numbers: Integers, names: Sequence[str]
 ) -> NDArray[np.float64] | None:
-    path = file.with_name(f"{file.name[: -len(ENDING)]}-scores.csv")
+    path = file.with_name(f"{file.name[: -len(ENDING)]}{SCORES_ENDING}")
     if not path.exists():
         return None
     text, classes = read_text(path), len(names)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from spirit.evaluation.predictions.scores import Scores, best_classes, durations, format_rows, spans
-from spirit.storage.files import replacing, write_text
+from spirit.storage.files import replacing
 
 # Without it, Excel takes UTF-8 for the local code page.
 BOM = "\ufeff"
@@ -46,18 +47,36 @@ def as_written(seconds: float) -> float:
     return int(rounded) if rounded.is_integer() else rounded
 
 
-def write_scores(path: Path, videos: Mapping[str, Scores], names: Sequence[str]) -> None:
+def write_rows(header: Sequence[str], path: Path, rows: Mapping[str, str]) -> None:
+    """Write a table from the text of each video's rows."""
     with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        file.write(BOM + csv_text([["video", "frame", "second", *names]]))
-        for video, scores in videos.items():
-            rows = zip(
-                scores.numbers,
-                map(as_written, scores.seconds),
-                format_rows(scores.values),
-                strict=True,
-            )
-            name = csv_text([[video]]).removesuffix("\n")
-            file.writelines(f"{name},{number},{second},{row}\n" for number, second, row in rows)
+        file.write(BOM + csv_text([header]))
+        file.writelines(rows.values())
+
+
+def read_rows(path: Path) -> dict[str, str]:
+    """Return the text of each video's rows, in a file that `write_rows` wrote."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        lines = file.readlines()
+    rows: dict[str, list[str]] = defaultdict(list)
+    reader = csv.reader(lines)
+    next(reader)
+    start = reader.line_num
+    for video, *_ in reader:
+        rows[unescaped(video)] += lines[start : reader.line_num]
+        start = reader.line_num
+    return {video: "".join(own) for video, own in rows.items()}
+
+
+def score_header(names: Sequence[str]) -> list[str]:
+    return ["video", "frame", "second", *names]
+
+
+def score_rows(video: str, scores: Scores) -> str:
+    name = csv_text([[video]]).removesuffix("\n")
+    seconds = map(as_written, scores.seconds)
+    rows = zip(scores.numbers, seconds, format_rows(scores.values), strict=True)
+    return "".join(f"{name},{number},{second},{row}\n" for number, second, row in rows)
 
 
 @dataclass(frozen=True, order=True)
@@ -86,26 +105,16 @@ def segments(scores: Scores, threshold: float | None) -> list[Segment]:
     return sorted(found)
 
 
-def write_segments(
-    path: Path,
-    videos: Mapping[str, Scores],
-    columns: Sequence[str],
-    names: Sequence[Sequence[str]],
-    threshold: float | None,
-) -> None:
-    """Write a table whose rows say that they are a model's. Each class has a name per column."""
-    rows = [
-        [
-            video,
-            s.start,
-            s.end,
-            as_written(s.end - s.start),
-            *names[s.id],
-            round(s.score, 4),
-            "model",
-        ]
-        for video, scores in videos.items()
-        for s in segments(scores, threshold)
-    ]
-    header = ["video", "start", "end", "duration", *columns, "score", "source"]
-    write_text(path, BOM + csv_text([header, *rows]))
+def segment_header(label_columns: Sequence[str]) -> list[str]:
+    return ["video", "start", "end", "duration", *label_columns, "score", "source"]
+
+
+def segment_rows(
+    video: str, scores: Scores, label_cells: Sequence[Sequence[str]], threshold: float | None
+) -> str:
+    """Return rows that say that they are a model's. Each class has a cell per label column."""
+    rows = []
+    for segment in segments(scores, threshold):
+        times = segment.start, segment.end, as_written(segment.end - segment.start)
+        rows.append([video, *times, *label_cells[segment.id], round(segment.score, 4), "model"])
+    return csv_text(rows)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +18,28 @@ from spirit.storage.files import read_json, replacing
 
 
 def write_triplets(path: Path, videos: Mapping[str, Scores]) -> None:
+    entries = {video: entry(scores.numbers, scores.values) for video, scores in videos.items()}
+    write_entries(path, entries)
+
+
+def entry(numbers: Iterable[int], values: NDArray[np.floating]) -> str:
+    """Return one video's scores as a JSON object, with a line for each frame."""
+    rows = zip(numbers, format_rows(values), strict=True)
+    return "{\n" + ",".join(f'"{number}": [{row}]\n' for number, row in rows) + "}"
+
+
+def write_entries(path: Path, entries: Mapping[str, str]) -> None:
     with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
         file.write("{")
-        for k, (video, scores) in enumerate(videos.items()):
-            rows = zip(scores.numbers.tolist(), format_rows(scores.values), strict=True)
-            file.write(f"{',' if k else ''}\n{json.dumps(video)}: {{\n")
-            file.writelines(
-                f'{"," if n else ""}"{frame}": [{row}]\n' for n, (frame, row) in enumerate(rows)
-            )
-            file.write("}")
+        for position, (video, text) in enumerate(entries.items()):
+            file.write(f"{',' if position else ''}\n{json.dumps(video)}: {text}")
         file.write("}\n")
+
+
+def read_entries(path: Path) -> dict[str, str]:
+    """Return each video's entry, in a file that `write_entries` wrote."""
+    videos = json.loads(path.read_bytes())
+    return {video: entry(rows, np.array(list(rows.values()))) for video, rows in videos.items()}
 
 
 def read_triplet_array(path: Path, classes: int, noun: str) -> Prediction:

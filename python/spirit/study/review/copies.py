@@ -2,22 +2,34 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import av
 import numpy as np
 
+from spirit.config.schema import Crop
 from spirit.data.clock import samples_at
+from spirit.data.joined import Source
 from spirit.evaluation.predictions.scores import Scores
 from spirit.loader import Frames
+from spirit.loader._access import keep_private
 from spirit.loader._frames import resampled
 from spirit.progress import progress
-from spirit.storage.files import replacing
+from spirit.storage.cache import digest
+from spirit.storage.runner import content_of
 from spirit.study.hiding.frames import Hiding, Shown
+from spirit.study.video_files import display_size, writing_video
 
+if TYPE_CHECKING:
+    from spirit.study.review.page import Page
+
+COPIES = "videos"
+_COPY = re.compile(r"review-copy-[0-9a-f]+\.mp4")
+# Raise this when copies are made or hidden differently, so that earlier ones are made again.
+COPY_VERSION = 2
 MAX_HEIGHT = 480
 MAX_FPS = 10
 # Seeking decodes from the keyframe before, so they are close together.
@@ -36,6 +48,40 @@ class Copy:
     path: Path
     hidden: Sequence[Sequence[float]] = ()
     warning: str | None = None
+
+
+def recording_identity(source: Source, folder_fps: float) -> str:
+    """Identify a recording on a page: by its content, and by how its seconds are counted."""
+    return digest(content_of(source), float(folder_fps))
+
+
+def copy_of(
+    page: Page,
+    source: Source,
+    recording: str,
+    frames: Frames,
+    crop: Crop,
+    scores: Scores,
+    show_out_of_body: bool,
+    device: str = "cpu",
+) -> Copy:
+    """Return the copy of a recording that the page has, or write it."""
+    # No patient's name is in the file's, and it is never taken for a labelled recording.
+    pictures = digest(COPY_VERSION, recording, crop, scores.seconds.tolist(), show_out_of_body)
+    path = page.path.parent / COPIES / f"review-copy-{pictures[:16]}.mp4"
+    if path.exists() and (copy := page.copy_at(path)):
+        keep_private(path, frames.paths)
+        return copy
+    return write_copy(frames, scores, path, show_out_of_body, device)
+
+
+def remove_unused_copies(folder: Path) -> None:
+    """Delete the copies that no page plays, so that no patient's images are forgotten there."""
+    pages = (page.read_text("utf-8", "replace") for page in folder.glob("*.html"))
+    played = {name for text in pages for name in _COPY.findall(text)}
+    for copy in (folder / COPIES).glob("*.mp4"):
+        if _COPY.fullmatch(copy.name) and copy.name not in played:
+            copy.unlink()
 
 
 def write_copy(
@@ -61,42 +107,27 @@ def write_copy(
         frames = _reopened(samples, 1) if is_folder else samples
         wanted = scores.numbers if is_folder else samples_at(scores.seconds, int(samples.fps))
         frames = frames.select(np.searchsorted(frames.numbers, wanted), scores.samples)
-    height, width = _copy_size(frames.size)
     hiding = Hiding(frames, rate, show_out_of_body, device)
     hidden = np.zeros(frames.numbers[-1] + 1, bool)
+    options = {"crf": "27", "g": str(KEYFRAME_INTERVAL)}
     with (
-        replacing(path, samples.paths) as partial,
-        av.open(f"file:{partial}", "w", format="mp4", options={"movflags": "faststart"}) as file,
+        writing_video(
+            path, samples.paths, frames.size, rate, options, comment=hiding.warning
+        ) as add_frame,
         progress("Copying", len(frames)) as advance,
     ):
-        options = {"preset": "veryfast", "crf": "27", "g": str(KEYFRAME_INTERVAL), "bf": "0"}
-        stream = file.add_stream("libx264", rate=rate, options=options)
-        stream.height, stream.width = height, width
-        # Browsers otherwise guess the colour matrix, each in its own way.
-        stream.codec_context.colorspace = 6  # BT.601, which PyAV converts with.
-        if hiding.warning:
-            file.metadata["comment"] = hiding.warning
         for number, pixels, is_hidden in _from_time_zero(hiding):
             hidden[number:] = is_hidden
-            frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
-            frame.pts, frame.time_base = number, Fraction(1, rate)
-            file.mux(stream.encode(frame))
+            add_frame(pixels, number, 1)
             advance(1)
-        file.mux(stream.encode())
     changes = np.flatnonzero(np.diff(hidden, prepend=False, append=False))
     return Copy(path, (changes.reshape(-1, 2) / rate).tolist(), hiding.warning)
 
 
 def _reopened(samples: Frames, rate: int) -> Frames:
     """Open a recording in its own shape, which a model's samples have lost."""
-    return resampled(samples, rate, _copy_size(resampled(samples, rate, None).size))
-
-
-def _copy_size(size: tuple[int, int]) -> tuple[int, int]:
-    """H.264 needs even sides."""
-    scale = min(1, MAX_HEIGHT / size[0])
-    height, width = (max(2 * round(side * scale / 2), 2) for side in size)
-    return height, width
+    whole = resampled(samples, rate, None)
+    return resampled(samples, rate, display_size(whole, min(whole.size[0], MAX_HEIGHT)))
 
 
 def _from_time_zero(hiding: Hiding) -> Iterator[Shown]:

@@ -2,105 +2,157 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from spirit.config.plugins.trust import locate
-from spirit.config.schema import Crop, Data
-from spirit.data.joined import Source, parts_of
-from spirit.errors import InputError, Lacking, first_line, log, some
-from spirit.evaluation.predictions.scores import Scores
+from spirit.config.schema import Data
+from spirit.config.settings import for_dataset
+from spirit.data.joined import Source
+from spirit.data.unlabelled import find_inputs
+from spirit.errors import InputError, first_line, log, some
 from spirit.evaluation.tasks import Task
 from spirit.evaluation.tasks.tracks import Tracks
-from spirit.inference.finished import Finished, keep_finished, model_identity, read_finished
-from spirit.loader import Frames, LoaderError
-from spirit.loader._access import keep_private
 from spirit.models.card import Card, open_cards
-from spirit.storage.cache import digest
-from spirit.storage.cache.notes import fingerprint
 from spirit.storage.outputs import prepare_folder
+from spirit.storage.runner import Runner, Work
 from spirit.storage.runs.ensembles import Ensemble
 from spirit.storage.runs.folder import Run
 from spirit.study.doubts import doubt_of
-from spirit.study.review.copies import Copy, write_copy
+from spirit.study.review.copies import COPIES, copy_of, recording_identity, remove_unused_copies
 from spirit.study.review.labels import KnownLabels
 from spirit.study.review.page import Page, Reviewed
 from spirit.study.review.stretches import per_sample
 
-if TYPE_CHECKING:
-    from spirit.inference import Predictor
-
 PAGE = "index.html"
-COPIES = "videos"
+Echo = Callable[[Path], object]
 
 
-@dataclass(frozen=True)
-class Request:
-    """What to predict with, and where the page goes.
+def review(
+    run: Path,
+    inputs: Sequence[Path],
+    *,
+    out: Path,
+    data: Path | None = None,
+    format: str | None = None,
+    overrides: Sequence[str] = (),
+    no_labels: bool = False,
+    show_out_of_body: bool = False,
+    threshold: float = 0.5,
+    join: bool = False,
+    folder_fps: float | None = None,
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+    overwrite: bool = False,
+    echo: Echo | None = None,
+) -> None:
+    """Predict recordings, and add them to a review folder: a page for each track, and videos.
 
-    Attributes:
-        data: Labels to show. Without a root, those of the run's dataset.
+    Args:
+        run: A run, an ensemble or a weights file.
+        inputs: Videos, folders of frames, or folders of those.
+        out: The review folder.
+        data: Labels to show. By default, those of the run's dataset are shown.
+        format: The layout of `data`.
+        overrides: Further settings for reading `data`, each as KEY=VALUE.
+        no_labels: Do not show the labels of the run's dataset.
+        show_out_of_body: Do not hide out-of-body frames in the videos.
+        threshold: The least score at which a triplet or an event counts as present.
+        join: The videos of each folder are one recording.
+        folder_fps: How many file numbers make a second in a folder of frames.
+        device: "auto" takes CUDA if there is one.
+        overwrite: Replace an index.html that is not a review.
+        echo: Is given the path of the page, once that is written.
+
+    Raises:
+        InputError: The run or a recording cannot be used. The other recordings are added first.
     """
-
-    run: Path
-    out: Path
-    data: Data
-    no_labels: bool = False
-    threshold: float = 0.5
-    folder_fps: float | None = None
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    overwrite: bool = False
-    show_out_of_body: bool = False
-
-
-def review(request: Request, inputs: Mapping[str, Source]) -> list[Source]:
-    """Add to the page and its videos, and return the inputs that failed."""
-    ensemble = Ensemble.of([request.run])
-    cards = open_cards(ensemble.weights)
-    card, run = cards[0], Run(ensemble.weights[0].parent)
-    if request.out.exists() and not request.out.is_dir():
-        raise InputError(f"{request.out}: is a file; --out names a folder")
-    placed = Tracks.named(card.task, card.further).placed(request.out / PAGE)
+    if bool(data) != bool(format):
+        raise InputError("--data and --format go together")
+    if no_labels and data:
+        raise InputError("--no-labels and --data do not go together")
+    labels = for_dataset(data, format, overrides).data
+    ensemble = Ensemble.of([run])
+    card, trained = open_cards(ensemble.weights)[0], Run(ensemble.weights[0].parent)
+    placed = Tracks.named(card.task, card.further).placed(out / PAGE)
     links = {task.name: path.name for task, path in placed} if card.further else {}
-    pages = {}
-    for task, path in placed:
-        threshold = None if task.is_exclusive else request.threshold
-        pages[task] = Page(
-            path, task, card.classes, threshold, request.overwrite, card.label_fps, links
-        )
-    for folder in (request.out, request.out / COPIES):
-        prepare_folder(folder)
-    labels = {task: _known_labels(request, card, task, run) for task in pages}
+    with review_folder("review", inputs, out, join) as runner:
+        pages = {}
+        for task, path in placed:
+            least = None if task.is_exclusive else threshold
+            pages[task] = Page(path, task, card.classes, least, overwrite, card.label_fps, links)
+        known = {
+            task: _known_labels(labels, card, task, trained) for task in pages if not no_labels
+        }
+        first = next(iter(pages.values()))
 
-    # Only now is torch imported, which takes seconds.
-    from spirit.inference import Predictor
+        # Only now is torch imported, which takes seconds.
+        from spirit.inference.inputs import folder_rate, open_input
+        from spirit.inference.predictor import Predictor
 
-    predictor = Predictor(request.run, device=request.device)
-    finished = Finished(request.out, model_identity(ensemble, cards), request.folder_fps)
-    failed = []
-    for k, (id, source) in enumerate(inputs.items(), 1):
-        log.info("%s (%d of %d)", source, k, len(inputs))
-        try:
-            place = finished.place(id, source)
-            _add(request, card, predictor, labels, pages, id, source, place)
-        except Lacking:
-            raise
-        except (InputError, LoaderError) as error:
-            log.error("%s", error)
-            failed.append(source)
-    if not failed:
-        finished.clear()
-    if shown := next(iter(pages.values())).not_hidden():
+        predictor = Predictor(run, device=device)
+
+        def add(name: str, source: Source) -> None:
+            """Put a recording on the page of each track. They share one copy of it."""
+            rate = folder_rate(source, card, folder_fps)
+            frames, _, _ = open_input(source, card, rate)
+            videos = {task: own.of(name, source) for task, own in known.items() if own}
+            scores = predictor.predict(source, folder_fps=rate)
+            recording, place = recording_identity(source, rate), str(predictor._device.place)
+            copy = copy_of(
+                first, source, recording, frames, card.crop, scores, show_out_of_body, place
+            )
+            for task, page in pages.items():
+                own, course = (
+                    (scores, card.course) if page is first else (scores.of(task.track), None)
+                )
+                finder, video = known.get(task), videos.get(task)
+                flags = finder.flags(video, frames, own) if finder and video else None
+                names = task.class_names(card.classes)
+                doubt = doubt_of(own, names, course) if task.is_exclusive else None
+                model = run.resolve().name
+                page.add(Reviewed(name, recording, copy, per_sample(own), flags, model, doubt))
+
+        fill_pages(runner, list(pages.values()), add, echo)
+
+
+@contextmanager
+def review_folder(command: str, inputs: Sequence[Path], out: Path, join: bool) -> Iterator[Runner]:
+    """Lock a review folder. Its pages know each recording by its content, and drop none."""
+    recordings = find_inputs(inputs, join)
+    if len(recordings) > len(inputs) and not join:
+        log.info("Each video is reviewed apart. If a folder's files are one operation, add --join")
+    with Runner(command, recordings, [out]) as runner:
+        runner.extend(out)
+        runner.folder(out)
+        prepare_folder(out / COPIES)
+        yield runner
+
+
+def fill_pages(runner: Runner, pages: Sequence[Page], add: Work, echo: Echo | None) -> None:
+    """Call `add` for each recording, and save the pages as they grow."""
+    folder = pages[0].path.parent
+
+    def save() -> None:
+        for page in pages:
+            page.save()
+        remove_unused_copies(folder)
+
+    runner.run(add, save=save)
+    if shown := pages[0].not_hidden():
         log.warning("Out-of-body frames are not hidden in %s, and the page says so", some(shown))
-    return failed
+    if runner.done:
+        log.warning("%s: holds patient images; keep it as you do the recordings", folder)
+        log.info("Open this in a browser:")
+        if echo:
+            echo(pages[0].path)
 
 
-def _known_labels(request: Request, card: Card, task: Task, run: Run) -> KnownLabels | None:
-    if request.data.root:
-        return KnownLabels(request.data, task, card.classes, False, task.track not in card.further)
-    if request.no_labels or not run.exists:
+def _known_labels(given: Data, card: Card, task: Task, run: Run) -> KnownLabels | None:
+    if given.root:
+        return KnownLabels(given, task, card.classes, False, task.track not in card.further)
+    if not run.exists:
         return None
     try:
         data = run.config.data
@@ -113,56 +165,3 @@ def _known_labels(request: Request, card: Card, task: Task, run: Run) -> KnownLa
             first_line(error).split(". ")[0],
         )
         return None
-
-
-def _add(
-    request: Request,
-    card: Card,
-    predictor: Predictor,
-    labels: Mapping[Task, KnownLabels | None],
-    pages: Mapping[Task, Page],
-    id: str,
-    source: Source,
-    kept_scores: Path | None,
-) -> None:
-    """Put a recording on the page of each track. They share one copy of it."""
-    from spirit.inference.inputs import folder_rate, open_input
-
-    folder_fps = folder_rate(source, card, request.folder_fps)
-    frames, _, _ = open_input(source, card, folder_fps)
-    known = {task: own.of(id, source) for task, own in labels.items() if own}
-    if not (scores := read_finished(kept_scores)):
-        keep_finished(kept_scores, scores := predictor.predict(source, folder_fps=folder_fps))
-    recording, device = recording_identity(source, folder_fps), str(predictor._device.place)
-    first = next(iter(pages.values()))
-    copy = copy_of(first, recording, frames, card.crop, scores, request.show_out_of_body, device)
-    for task, page in pages.items():
-        own, course = (scores, card.course) if page is first else (scores.of(task.track), None)
-        source_of_labels, video = labels[task], known.get(task)
-        flags = source_of_labels.flags(video, frames, own) if source_of_labels and video else None
-        doubt = doubt_of(own, predictor.tracks[task.track], course) if task.is_exclusive else None
-        model = request.run.resolve().name
-        page.add(Reviewed(id, recording, copy, per_sample(own), flags, model, doubt))
-
-
-def recording_identity(source: Source, folder_fps: float) -> str:
-    return digest([fingerprint(part) for part in parts_of(source)], float(folder_fps))
-
-
-def copy_of(
-    page: Page,
-    recording: str,
-    frames: Frames,
-    crop: Crop,
-    scores: Scores,
-    show_out_of_body: bool,
-    device: str = "cpu",
-) -> Copy:
-    """Return the copy of a recording that the page has, or write it."""
-    # No patient's name is in the file's, and it is never taken for a labelled recording.
-    pictures = digest(recording, crop, scores.seconds.tolist(), show_out_of_body)
-    path = page.path.parent / COPIES / f"review-copy-{pictures[:16]}.mp4"
-    if path.exists() and (copy := page.copy_at(path)):
-        keep_private(path, frames.paths)
-        return copy
-    return write_copy(frames, scores, path, show_out_of_body, device)

@@ -31,7 +31,6 @@ FORMAT, VERSION = "spirit-review", 2
 _HERE = Path(__file__).parent
 _SCRIPTS = ("corrections.js", "timeline.js", "notes.js", "page.js")
 _STORED = re.compile(rf'content="{FORMAT} (\d+)".*?id="data">(.*?)</script>', re.DOTALL)
-_COPY = re.compile(r"videos/review-copy-[0-9a-f]+\.mp4")
 # A class whose score never reaches this is sent as zeros, which keeps the page small.
 _LEAST_SCORE = 0.05
 _NO_PREDICTION = 255
@@ -93,17 +92,17 @@ class Page:
             "fps": label_fps,
             "cells": [_as_csv(row) for row in cells],
         }
-        self._read()
+        self._data = self._read()
+        self._is_saved = True
 
     def add(self, video: Reviewed) -> None:
         """Add a recording, or renew it. Another that has its name is renamed, and stays."""
-        data = self._read()
+        data = self._data
         videos = data["videos"]
         # Corrections are kept in the browser under this, so they outlast writing the page again.
         key = digest(data["key"], video.recording, len(video.values))
         new = _video(video, self._threshold) | {"key": key}
         places = [k for k, old in enumerate(videos) if (old["key"], old["name"]) == (key, video.id)]
-        outdated = {videos[k]["copy"] for k in places}
         for old in videos:
             if old["id"] == video.id and old["key"] != key:
                 _rename(old, {other["id"] for other in videos})
@@ -112,22 +111,26 @@ class Page:
         else:
             videos.append(new)
         self._added.add(video.id)
-        videos.sort(key=lambda other: -other["doubt"])
-        data["opens"] = next(k for k, other in enumerate(videos) if other["id"] in self._added)
-        _write(self.path, data, self._links)
-        # Patient images that no page shows would be forgotten here.
-        for copy in outdated - {other["copy"] for other in videos}:
-            if _COPY.fullmatch(copy):
-                (self.path.parent / copy).unlink(missing_ok=True)
+        self._is_saved = False
+
+    def save(self) -> None:
+        """Write the page, if anything has been added. It opens on the most doubted of those."""
+        if self._is_saved:
+            return
+        videos = self._data["videos"]
+        videos.sort(key=lambda video: -video["doubt"])
+        self._data["opens"] = next(k for k, v in enumerate(videos) if v["id"] in self._added)
+        _write(self.path, self._data, self._links)
+        self._is_saved = True
 
     def copy_at(self, path: Path) -> Copy | None:
         """Return what the page knows of a copy that it plays."""
-        videos = (video for video in self._read()["videos"] if video["copy"] == _address(path))
+        videos = (video for video in self._data["videos"] if video["copy"] == _address(path))
         return next((Copy(path, video["hidden"], video["warning"]) for video in videos), None)
 
     def not_hidden(self) -> list[str]:
         """Name the recordings that were copied without a search for out-of-body frames."""
-        videos = self._read()["videos"]
+        videos = self._data["videos"]
         return [video["id"] for video in videos if video["warning"] not in (None, NOT_ENDOSCOPIC)]
 
     def _read(self) -> dict[str, Any]:
