@@ -24,7 +24,7 @@ def videos():
 def test_a_misspelt_class_on_many_rows(videos):
     Path("classes.json").write_text('{"phases": ["dissection"]}')
     (error,), _ = check(*(f"{id},{k},{k + 1},disection" for id in "ab" for k in range(3)))
-    assert "'disection' (6 times, from labels.csv row 2; did you mean dissection?)" in error
+    assert "'disection' (2 intervals, from labels.csv row 2; did you mean dissection?)" in error
 
 
 def test_2000_unknown_names(videos):
@@ -32,7 +32,7 @@ def test_2000_unknown_names(videos):
     (error,), _ = check(
         *(f"a,0,1,unknown {k}" for k in range(2000)), header="video,start,end,event"
     )
-    assert "'unknown 0'" in error and "and 1,992 more. Mend" in error
+    assert "'unknown 0'" in error and "and 1,992 more. Correct" in error
 
 
 def test_101_missing_videos():
@@ -42,9 +42,9 @@ def test_101_missing_videos():
 
 
 def test_different_faults_stay_apart(videos):
-    rows = [f"a,0,{k} min,cut" for k in range(50)] + [f"b,{k + 9},2,cut" for k in range(50)]
+    rows = [f"a,0,{k} laps,cut" for k in range(50)] + [f"b,{k + 9},2,cut" for k in range(50)]
     unread, backwards = check(*rows)[0]
-    assert "row 2 has end '0 min'" in unread and "49 more: row 3, row 4" in unread
+    assert "row 2 has end '0 laps'" in unread and "49 more: row 3, row 4" in unread
     assert "row 52 ends at 2" in backwards
 
 
@@ -69,4 +69,4 @@ def test_an_option_of_another_format_gets_a_notice():
     Path("c.json").write_text('{"phases": ["a"]}')
     options = sets("data.steps=true", "data.classes=c.json")
     said = invoke("data", "check", ".", "--format", "cholec80", *options).stderr
-    assert "data.steps: not used" in said and "data.classes: not used" in said
+    assert "data.steps is ignored" in said and "data.classes is ignored" in said

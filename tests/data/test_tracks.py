@@ -215,5 +215,7 @@ def test_rows_for_frames_come_back_at_each_sample_as_the_loader_times_it(rate, f
 
 
 def test_a_models_intervals_are_no_labels():
-    video = Video("v", Path(), tracks={"phase": Track.of([(0, 2, 0), (2, 4, 1, True), (4, 5, 1)])})
+    video = Video(
+        "v", Path(), tracks={"phase": Track.of([(0, 2, 0), (2, 4, 1, "model"), (4, 5, 1)])}
+    )
     assert (video.numbers.tolist(), video.ids("phase").tolist()) == ([0, 1, 4], [0, 0, 1])

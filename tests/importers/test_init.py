@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import tomllib
 from command import BACKBONE, HEAD, invoke, refused, results, sets, spirit
 from footage import write, write_folder
 from PIL import Image
@@ -96,3 +97,20 @@ def test_warnings_alone_leave_the_status_zero(real_data):
     ).stdout
     assert "files that are not frames" in printed
     assert "1008" in printed
+
+
+def test_unlabelled_videos_lead_to_the_labelling_page_and_two_cases_both_train():
+    Path("study").mkdir()
+    for k in range(3):
+        write(f"study/case{k}.mp4", 6, fps=1, first=20 * k)
+    said = refused("init", "study")
+    assert "3 recordings, and no labels" in said and "spirit label " in said
+
+    rows = "".join(f"case{k},0,3,open\ncase{k},3,6,cut\n" for k in range(2))
+    Path("study/labels.csv").write_text("video,start,end,phase\n" + rows)
+    said = spirit("init", "study").stderr
+    assert "case2.mp4" in said and "spirit label " in said and "leave-one-out" in said
+    data = tomllib.loads(Path("spirit.toml").read_text())["data"]
+    assert (data["train"], data["val"], data["test"]) == (["case0", "case1"], [], [])
+    spirit("train", "spirit.toml", *sets(*BACKBONE), "--out", "run")
+    spirit("predict", "run", "study/case2.mp4", "--out", "phases")

@@ -107,3 +107,11 @@ def test_a_summary_takes_predictions_only_by_name_and_says_so_for_each_case(segm
     said, found = cases("data/segments.csv")
     assert found == {"a": ("10", "model"), "c": ("5", "model")} and "2 of 2 cases" in said
     assert cases("data/d.csv")[1] == {"d": ("9", "partly model")}
+
+
+def test_a_models_phase_file_is_no_label_wherever_it_is_copied():
+    write_files(
+        {"labels.csv": LABELS, "c-phase.txt": "Frame\tPhase\tPredicted by SPIRIT\n0\tcut\n"}
+    )
+    assert printed() == AS_LABELLED
+    assert "a model's predictions" in refused("data", "labels", ".", "--format", "cholec80")

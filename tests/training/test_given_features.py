@@ -96,7 +96,7 @@ def test_one_row_fewer_than_labels_is_no_fault():
         (lambda rows: rows[:, :5], ["op2"], r"op2.npy: has the shape \[36, 5\], where 12"),
         (lambda rows: np.where(rows > 2, np.nan, rows), ["op2"], "op2.npy: has NaN"),
         (lambda rows: rows.astype(float) * 1e300, ["op2"], "op2.npy: has NaN or infinite"),
-        (lambda rows: rows.astype(object), ["op2"], "op2.npy: .*pickled objects are never"),
+        (lambda rows: rows.astype(object), ["op2"], "op2.npy: .*pickled objects"),
         (lambda rows: {"a": rows, "b": rows}, ["op2"], "op2.npz: holds a"),
         (lambda rows: {"features": rows, "seconds": [1]}, ["op2"], "op2.npz: its `seconds`"),
         (lambda rows: rows[:, 0], ["op2"], r"op2.npy: holds float32 \[36\]"),

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from spirit.cli import options
-from spirit.errors import InputError, log
+from spirit.errors import log
 
 if TYPE_CHECKING:
     from spirit.config.schema import Config
@@ -26,7 +26,7 @@ def _config(source: Path, format: str | None, overrides: tuple[str, ...]) -> Con
     if format:
         return for_dataset(source, format, overrides)
     if source.exists() and source.suffix != ".toml":
-        raise click.UsageError(f"name the layout of {source} with --format")
+        raise click.UsageError(f"Name the layout of {source}, as in --format table")
     config = load_config(str(source), overrides)
     return config.model_copy(update={"data": with_root(config.data)})
 
@@ -37,7 +37,7 @@ def _config(source: Path, format: str | None, overrides: tuple[str, ...]) -> Con
 @click.option(
     "--task",
     type=options.TASK,
-    help="By default the first of these that is labelled.",
+    help="What to learn. By default it is the first of these that is labelled.",
 )
 @click.option("--out", type=options.PATH, default="spirit.toml", help="The config to write.")
 @options.overrides
@@ -49,13 +49,9 @@ def init(root: Path, format: str, task: str | None, out: Path, overrides: tuple[
       spirit init ~/recordings
       spirit init ~/recordings --task phases --set data.split=surgeon --out phases.toml
     """
-    from spirit.importers.init import starter_config
-    from spirit.storage.files import write_text
+    from spirit.importers.init import write_starter_config
 
-    if out.exists():
-        raise InputError(f"{out}: exists already; choose another --out")
-    options.refuse_unused(overrides, ["data"])
-    write_text(out, starter_config(_config(root, format, overrides).data, task))
+    write_starter_config(root, out, format, task, overrides)
     name = shlex.quote(str(out))
     click.echo(f"Wrote {out}. Next:\n  spirit data check {name}\n  spirit train {name}")
 

@@ -35,7 +35,8 @@ Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 Side = Annotated[int, Field(ge=16, le=2048)]
-Rate = Annotated[int, Field(ge=1, le=120)]
+MAX_RATE = 120
+Rate = Annotated[int, Field(ge=1, le=MAX_RATE)]
 
 
 def _crop_form(value: Any) -> Any:
@@ -173,9 +174,10 @@ class Data(Section):
     """The resolution to which frames are resized: [height, width], or one number for a square."""
     label_fps: Rate = 1
     """The number of labels, and of predictions, per second."""
-    fps: Rate = Field(1, validate_default=True)
+    fps: Annotated[int | float, Field(ge=0.001, le=1000)] = Field(1, validate_default=True)
     """The number of frames per second from which clips are made. It must be a multiple of
-    `label_fps`, and is raised to that if it is lower."""
+    `label_fps`, and is raised to that if it is lower. With `features`, it is their rows per second,
+    and may be any number, such as 7.5."""
     clip_len: Annotated[int, Field(ge=1, le=256)] = 8
     """The clip length: the number of frames in a clip (T)."""
     stride: Count = 1
@@ -186,11 +188,23 @@ class Data(Section):
 
     @field_validator("fps")
     @classmethod
-    def _every_label_has_a_sample(cls, fps: int, checked: ValidationInfo) -> int:
+    def _every_label_has_a_sample(cls, fps: float, checked: ValidationInfo) -> float:
         label_fps = checked.data.get("label_fps", 1)
+        fps = int(fps) if fps == int(fps) else fps
+        if checked.data.get("features") and fps != 1:
+            return fps
+        if not isinstance(fps, int) or fps > MAX_RATE:
+            raise ValueError(
+                f"must be a whole number up to {MAX_RATE}, unless data.features names a folder"
+            )
         if fps > label_fps and fps % label_fps:
             raise ValueError(f"{fps} must be a multiple of label_fps, which is {label_fps}")
         return max(fps, label_fps)
+
+    @property
+    def clip_fps(self) -> int:
+        """The rate of a clip's frames. Features make no clips, and may come at another rate."""
+        return self.label_fps if self.fps % self.label_fps else int(self.fps)
 
 
 class Cache(Section):

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections import Counter, defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,19 +12,18 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.data.classes import name_key
-from spirit.data.clock import Seconds, seconds_of
+from spirit.data.clock import Seconds, samples_at, seconds_of
 from spirit.data.joined import Source
-from spirit.data.records import MAX_SECONDS, Dataset, Video
-from spirit.data.sampling import fit_labels
+from spirit.data.records import MAX_SECONDS, Video
+from spirit.data.run_lengths import runs
 from spirit.data.tracks import SLACK
-from spirit.errors import InputError, first_line, some
+from spirit.errors import InputError, some
 from spirit.storage.files import check_format
 
 # Of the files that `spirit features` writes.
 FORMAT, VERSION = "spirit-features", 1
-# Rows that outlast their labels by this factor are at another rate: in all videos, or in any one.
-ALL_TOO_LONG, ONE_TOO_LONG = 1.1, 1.9
+# A row that comes more slowly than the samples stands for at most this many of its usual steps.
+SPARSE_REACH = 2
 Rows = NDArray[np.float32]
 
 
@@ -38,7 +35,7 @@ def feature_files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("[!.]*") if is_features(path))
 
 
-def _load(path: Path) -> tuple[NDArray[Any], NDArray[Any] | None]:
+def load_table(path: Path) -> tuple[NDArray[Any], NDArray[Any] | None]:
     """Return a file's table, either way round, and its rows' seconds if it has them."""
     try:
         stored = np.load(path, mmap_mode="r", allow_pickle=False)
@@ -47,10 +44,11 @@ def _load(path: Path) -> tuple[NDArray[Any], NDArray[Any] | None]:
         else:
             with stored:
                 arrays = dict(stored)
-    except (ValueError, EOFError, BadZipFile, zlib.error) as error:
-        is_pickle = "pickle" in str(error).lower() or "objects" in str(error)
-        cause = "pickled objects are never loaded" if is_pickle else first_line(error)
-        raise InputError(f"{path}: is not an array of numbers from np.save ({cause})") from None
+    except (ValueError, EOFError, BadZipFile, zlib.error):
+        raise InputError(
+            f"{path}: is damaged, or holds pickled objects, which are never loaded. Save an array "
+            "of numbers with np.save or np.savez"
+        ) from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     seconds = arrays.pop("seconds", None)
@@ -70,7 +68,7 @@ def _load(path: Path) -> tuple[NDArray[Any], NDArray[Any] | None]:
 
 @dataclass(frozen=True)
 class FeatureForm:
-    """How a dataset's files are laid out. A model keeps it, to read other videos' files.
+    """How a dataset's files are laid out. A model stores it, to read other videos' files.
 
     Attributes:
         transposed: They were saved as [D, N]. This only decides for a square one.
@@ -79,12 +77,33 @@ class FeatureForm:
 
     width: int
     transposed: bool
-    fps: int
+    fps: int | float
     label_fps: int
 
     def read(self, path: Path) -> tuple[Seconds, Rows]:
         """Return the times to predict, and the latest row at each [N, D]."""
-        table, times = _load(path)
+        return self._sampled(path, *self.timed_rows(path))
+
+    def labelled(self, video: Video) -> tuple[Video, Seconds, Rows]:
+        """Return a video with the labels that have a row, the times to predict, and their rows."""
+        assert isinstance(video.file, Path)
+        table, times = self.timed_rows(video.file)
+        seconds, rows = self._sampled(video.file, table, times)
+        last, period = float(seconds[-1]), 1 / self.label_fps
+        # Rows that start late, or far apart, may end as early. The rounding of an end is allowed.
+        may_lack = max(times[0], np.diff(times).max(initial=0) - period, period) + SLACK
+        fitted = video.at_rate(self.label_fps).ending_at(last)
+        beyond = fitted.seconds[fitted.seconds > last]
+        if len(beyond) and beyond[-1] - last > may_lack:
+            raise InputError(misfit(video, self, times))
+        if len(beyond) == 1 and beyond[0] - last <= period + SLACK:
+            # The last row stands for one more label.
+            seconds, rows = np.append(seconds, beyond), np.vstack([rows, rows[-1]])
+        return _within_samples(fitted, seconds), seconds, rows
+
+    def timed_rows(self, path: Path) -> tuple[NDArray[Any], NDArray[np.float64]]:
+        """Return a file's table as [N, D], and the second of each row."""
+        table, times = load_table(path)
         if self.width not in table.shape:
             raise InputError(
                 f"{path}: has the shape {list(table.shape)}, where {self.width} features in a row "
@@ -96,95 +115,74 @@ class FeatureForm:
             times = np.arange(len(table)) / self.fps
         is_list = times.shape == (len(table),) and times.dtype.kind in "fiu"
         if not (is_list and (times[1:] > times[:-1]).all() and times[0] >= 0):
-            raise InputError(f"{path}: its `seconds` must ascend from 0, with one for each row")
+            raise InputError(
+                f"{path}: its `seconds` must have a time for each of its {len(table)} rows, in "
+                "ascending order, and none below 0"
+            )
         if times[-1] > MAX_SECONDS:
             raise InputError(f"{path}: its rows would last over {MAX_SECONDS // 3600} hours")
-        count = math.floor((times[-1] + SLACK) * self.label_fps) + 1
+        return table, times.astype(np.float64)
+
+    def _sampled(
+        self, path: Path, table: NDArray[Any], times: NDArray[np.float64]
+    ) -> tuple[Seconds, Rows]:
+        """Give each sample the latest row. A sample in a gap between the rows is left out."""
+        period, step = 1 / self.label_fps, usual_step(times)
+        # Rows that come more slowly than the samples stand for several, and may come unevenly.
+        is_sparse = step > period + SLACK
+        reach = SPARSE_REACH * step if is_sparse else period
+        end = times[-1] + step - 2 * SLACK if is_sparse else times[-1]
+        count = math.floor((end + SLACK) * self.label_fps) + 1
         seconds = seconds_of(np.arange(count), self.label_fps)
-        latest = np.searchsorted(times, seconds + SLACK, "right") - 1
-        is_new = np.diff(latest, prepend=-1) > 0
+        # The first row is often timed at the centre of a window, and also stands for its start.
+        latest = np.maximum(np.searchsorted(times, seconds + SLACK, "right") - 1, 0)
+        has_row = np.abs(seconds - times[latest]) < reach - SLACK
         with np.errstate(over="ignore"):
-            rows = np.ascontiguousarray(table[latest[is_new]], np.float32)
-        if len(bad := latest[is_new][~np.isfinite(rows).all(axis=1)]):
-            raise InputError(f"{path}: has NaN or infinite values, in row {some(bad)}")
+            rows = np.ascontiguousarray(table[latest[has_row]], np.float32)
+        if len(bad := latest[has_row][~np.isfinite(rows).all(axis=1)]):
+            raise InputError(f"{path}: has NaN or infinite values, in row {some(np.unique(bad))}")
         if not len(rows):
             raise InputError(f"{path}: has no row at a time that is predicted")
-        return seconds[is_new], rows
-
-    def labelled(self, video: Video) -> tuple[Video, Seconds, Rows]:
-        """Meet a video's labels and its rows. The last row may stand for one more label."""
-        assert isinstance(video.file, Path)
-        seconds, rows = self.read(video.file)
-        fitted = video.ending_at(float(seconds[-1]))
-        beyond = fitted.seconds[fitted.seconds > seconds[-1]]
-        if len(beyond) == 1 and round((beyond[0] - seconds[-1]) * self.label_fps) == 1:
-            seconds, rows = np.append(seconds, beyond), np.vstack([rows, rows[-1]])
-        try:
-            return fit_labels(video, seconds, self.fps), seconds, rows
-        except InputError:
-            raise InputError(_misfit(video, self, seconds)) from None
+        return seconds[has_row], rows
 
 
-def _misfit(video: Video, form: FeatureForm, seconds: Seconds) -> str:
-    span = video.seconds[-1] + 1 / form.label_fps
+def usual_step(times: NDArray[np.float64]) -> float:
+    return float(np.median(np.diff(times))) if len(times) > 1 else 0
+
+
+def _within_samples(video: Video, seconds: Seconds) -> Video:
+    """Leave out the labels of the time that has no features."""
+    if np.isin(video.seconds, seconds).all():
+        return video
+    fps = video.label_fps or 1
+    samples = samples_at(seconds, fps)
+    first, stop = runs(samples - np.arange(len(samples)))
+    covered = list(zip(samples[first] / fps, (samples[stop - 1] + 1) / fps, strict=True))
+    return replace(video, tracks={name: t.inside(covered) for name, t in video.tracks.items()})
+
+
+def misfit(video: Video, form: FeatureForm, times: NDArray[np.float64]) -> str:
+    """Say that a file's rows and its labels differ in length, and what would make them agree."""
+    assert isinstance(video.file, Path)
+    labelled = last_stated(video)
+    if load_table(video.file)[1] is not None:
+        return (
+            f"{video.file}: its `seconds` run from {times[0]:.6g} to {times[-1]:.6g}, but the "
+            f"labels of {video.id} end at {labelled:.10g} s. Both must count the video's seconds"
+        )
+    fitting = f"; {len(times) / labelled:.4g} a second would fit" if labelled else ""
     return (
-        f"{video.file}: its rows fill {len(seconds) / form.label_fps:.10g} s, and the labels of "
-        f"{video.id} {span:.10g} s. Rows are taken as {form.fps} a second: give their rate in "
-        "data.fps, or save each row's time as `seconds` beside `features` in an .npz"
+        f"{video.file}: its rows fill {len(times) / form.fps:.6g} s, and the labels of {video.id} "
+        f"{labelled:.10g} s. Rows are taken as {form.fps:.6g} a second{fitting}. Give their rate "
+        "in data.fps, or save each row's time as `seconds` beside `features` in an .npz"
     )
 
 
-def attach_features(dataset: Dataset, folder: Path, fps: int, label_fps: int) -> FeatureForm:
-    """Give each video its file, and add an error for each that does not fit its labels."""
-    if not (found := feature_files(folder)):
-        raise InputError(f"{folder}: is no folder of .npy or .npz files, as data.features names")
-    # A reader takes arrays among the labels for labels that it cannot read.
-    leads = tuple(f"{path}: " for path in found)
-    dataset.problems = [
-        p for p in dataset.problems if p.is_error or not p.message.startswith(leads)
-    ]
-    named = defaultdict(list)
-    for path in found:
-        named[name_key(path.stem)].append(path)
-    shapes, timed = {}, set()
-    for id, video in dataset.videos.items():
-        with dataset.collecting(id):
-            if len(files := named[name_key(id)]) != 1:
-                fault = f"could be any of {some(files)}" if files else f"lacks {id}.npy or {id}.npz"
-                raise InputError(f"{folder}: {fault}")
-            dataset.videos[id] = replace(video, file=files[0])
-            table, seconds = _load(files[0])
-            shapes[id] = table.shape
-            timed |= set() if seconds is None else {id}
-    if not shapes:
-        dataset.require_videos(dataset.ids)
-        raise InputError(f"{dataset.root}: holds no labels")
-    form, longer = _form_of(dataset, shapes, fps, label_fps), {}
-    for id in shapes:
-        with dataset.collecting(id):
-            video, seconds, _ = form.labelled(dataset.videos[id])
-            if id not in timed and len(video.seconds):
-                # With two seconds' grace, since ends are rounded.
-                factor = seconds[-1] / (_last_stated(dataset.videos[id]) + 2)
-                longer[id] = factor, _misfit(dataset.videos[id], form, seconds)
-    all_too_long = all(factor > ALL_TOO_LONG for factor, _ in longer.values())
-    for id, (factor, message) in longer.items():
-        is_open = any(np.isinf(track.ends).any() for track in dataset.videos[id].tracks.values())
-        if factor > ONE_TOO_LONG or (all_too_long and not is_open):
-            dataset.error(message, id)
-    return form
-
-
-def _last_stated(video: Video) -> float:
+def last_stated(video: Video) -> float:
     return max(track.last_second for track in video.tracks.values())
 
 
-def _form_of(
-    dataset: Dataset, shapes: Mapping[str, tuple[int, ...]], fps: int, label_fps: int
-) -> FeatureForm:
-    """The width is the size that most files share. Of two such, the other fits the labels."""
-    shared = Counter(size for shape in shapes.values() for size in set(shape))
-    lengths = [_last_stated(dataset.videos[id]) * fps for id in shapes]
-    width = max(shared, key=lambda size: (shared[size], min(abs(size - n) for n in lengths)))
-    first = sum((shape[0] == width) - (shape[1] == width) for shape in shapes.values())
-    return FeatureForm(width, first > 0, fps, label_fps)
+def attach_features(dataset: Any, folder: Path, fps: float, label_fps: int) -> FeatureForm:
+    from spirit.data import feature_checks
+
+    return feature_checks.attach_features(dataset, folder, fps, label_fps)

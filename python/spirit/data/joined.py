@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from spirit.data.classes import name_key
-from spirit.data.spreadsheet import Sheet, find_columns, header_key, headers_of, read_sheets
+from spirit.data.tables import Sheet, find_columns, header_key, headers_of, read_table
 from spirit.errors import InputError, some
 
 # What videos.csv calls a recording, and its files.
@@ -132,14 +132,13 @@ def joining_places(sheet: Sheet) -> dict[str, int]:
 
 def _listing(path: Path) -> Sheet | None:
     # Passing over a table that cannot be read would score its recordings' files apart.
-    sheets = read_sheets(path, headers_of(COLUMNS))
-    for sheet in sheets:
-        if places := joining_places(sheet):
-            if sheet.faults:
-                raise InputError(f"{sheet.faults[0]}, or part a recording's files by |")
-            sheet.places.update(places)
-            return sheet
-    return None
+    sheet = read_table(path, headers_of(COLUMNS))
+    if not (places := joining_places(sheet)):
+        return None
+    if sheet.faults:
+        raise InputError(f"{sheet.faults[0]}, or separate a recording's files by |")
+    sheet.places.update(places)
+    return sheet
 
 
 def _base_name(written: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from spirit.data.feature_checks import feature_rate
 from spirit.data.records import Dataset, Video, plural
 from spirit.errors import counted, some
 
@@ -19,6 +20,8 @@ def suitable_rate(dataset: Dataset, track: str) -> int:
     """Return the lowest rate that samples nearly every label, or else the highest."""
     videos = list(dataset.labelled_for(track).videos.values())
     highest = min((_highest_rate(video) for video in videos), default=1)
+    if dataset.features:
+        highest = min(highest, max(math.floor(feature_rate(dataset)), 1))
     rates = [rate for rate in RATES if rate < highest] + [min(highest, RATES[-1])]
     return next((rate for rate in rates if _lost_share(videos, track, rate) <= MAX_LOST), rates[-1])
 

@@ -1,10 +1,16 @@
-"""Label files of spreadsheets and annotation tools, for the `table` format.
+"""The `table` format: spreadsheets and annotation tools' files become tracks.
 
-files.py finds them, and a parser for each kind gives a `rows.LabelTable`. columns.py says which of
-its columns hold which track. labellings.py takes each video's labels from it, with marks.py for
-rows without an end and timing.py for frame numbers. annotators.py and reviews.py make one labelling
-of all that a video has, and labels.py turns those into class lists and tracks.
+table.py is the reader, and goes through these steps:
 
-Where a file can be read in two ways that give different labels, each step raises a question, with
-the setting for each answer. What the files do decide goes into `Dataset.settled`, for `init`.
+1. files.py finds the label files. A parser in formats/ or spreadsheets/ gives each one's intervals,
+   column by column, as a `LabelFile`. A new label format is a module in formats/.
+2. columns.py says which columns hold which track.
+3. tracks.py makes a `Track` for each video and annotator, with marks.py for labels without an end
+   and timing.py for frame numbers.
+4. annotators.py and reviews.py make one track of all those that a video has.
+5. class_lists.py numbers the classes, and facts.py reads what videos.csv says of each video.
+
+Where a file can be read in two ways that give different labels, a step raises a question, with the
+setting for each answer (answers.py). What the files decide goes into `Dataset.settled`, and from
+there into the config that init.py writes.
 """

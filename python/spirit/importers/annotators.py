@@ -1,29 +1,29 @@
-"""Making one labelling of all that a video's track has. Labels that differ are never merged."""
+"""Making one track of all those that a video has. Labels that differ are never merged."""
 
 from __future__ import annotations
 
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from spirit.data.classes import name_key
 from spirit.data.records import Dataset, plural
 from spirit.data.stretches import length, shared
+from spirit.data.tracks import Origin, Track
 from spirit.errors import InputError, some
 from spirit.importers import reviews
 from spirit.importers.answers import Answers, setting
-from spirit.importers.spans import (
-    EXCLUSIVE,
-    Labelling,
-    Span,
-    agree,
-    by_class,
-    covered,
-    inside,
-)
+from spirit.importers.class_lists import by_class
+from spirit.importers.label_file import EXCLUSIVE
+
+# Times that differ by less are taken as one time, written with fewer decimals.
+TOLERANCE = 0.01
+
+# For a video and the name of a track, the track that each annotator, file or review gives.
+Versions = Mapping[tuple[str, str], Sequence[Track]]
 
 
 @dataclass
@@ -31,125 +31,155 @@ class Combiner:
     dataset: Dataset
     answers: Answers
 
-    def one_each(self, labellings: Sequence[Labelling]) -> list[Labelling]:
-        """Return a labelling for each video and track: the annotator's, as reviews revise it."""
-        rivals = defaultdict(list)
-        for labelling in self._chosen(_with_other_classes(labellings)):
-            rivals[labelling.video, labelling.track].append(labelling)
-        combined = []
-        for (video, track), own in rivals.items():
-            with self.dataset.collecting(video, track):
-                labels = self._labels([one for one in own if not one.is_review])
-                checked = self._reviews([one for one in own if one.is_review])
-                spans = reviews.revised(labels, checked, track in EXCLUSIVE)
-                combined.append(replace(min(own, key=lambda one: one.is_review), spans=spans))
+    def one_each(self, versions: Versions) -> dict[tuple[str, str], Track]:
+        """Return one version of each track: the annotator's, as reviews revise it."""
+        combined = {}
+        for (video, name), tracks in self._chosen(_with_other_classes(versions)).items():
+            with self.dataset.collecting(video, name):
+                own = [track for track in tracks if not track.origin.is_review]
+                checked = [track for track in tracks if track.origin.is_review]
+                labels = Track.of([], (own or checked)[0].origin)
+                labels = sum(self._separate_parts(video, name, own), labels)
+                self._require_agreement(video, name, checked)
+                combined[video, name] = reviews.revised(labels, checked, name in EXCLUSIVE)
         return combined
 
-    def _chosen(self, labellings: Sequence[Labelling]) -> list[Labelling]:
-        """Keep the annotator's labels and reviews, where there are any."""
+    def _chosen(self, versions: Versions) -> Versions:
+        """Keep the labels and reviews of `data.format_options.annotator`, where there are any."""
         annotator, root = self.answers.annotator, self.dataset.root
-        if not annotator or not labellings:
-            return list(labellings)
-        groups = defaultdict(list)
-        for labelling in labellings:
-            groups[labelling.video, labelling.track, labelling.is_review].append(labelling)
-        chosen = {key: _by(annotator, group, root) for key, group in groups.items()}
-        if not any(chosen.values()):
-            sources = dict.fromkeys(_source(one, root) for one in labellings)
+        if not annotator or not versions:
+            return versions
+        chosen: dict[tuple[str, str], list[Track]] = defaultdict(list)
+        was_found = False
+        lacking: dict[str, None] = {}
+        for (video, name), tracks in versions.items():
+            for is_review in (False, True):
+                group = [track for track in tracks if track.origin.is_review == is_review]
+                own = _by_annotator(annotator, group, root)
+                chosen[video, name] += own or group
+                was_found |= bool(own)
+                if group and not own and not is_review:
+                    lacking[video] = None
+        if not was_found:
+            tracks = list(itertools.chain(*versions.values()))
+            sources = dict.fromkeys(_source(track.origin, root) for track in tracks)
             raise InputError(
-                f"data.format_options.annotator: no labels are by {annotator!r}; there are "
-                f"{some(sources)}"
+                f"data.format_options.annotator: no labels are by {annotator!r}. There are labels "
+                f"from {some(sources)}"
             )
-        if others := [key[0] for key, own in chosen.items() if not own and not key[2]]:
-            videos = some(dict.fromkeys(others))
-            self.dataset.warn(f"{root}: {videos} have no labels by {annotator}, and take another's")
-        return [one for key, group in groups.items() for one in chosen[key] or group]
+        if lacking:
+            self.dataset.warn(
+                f"{root}: {annotator} has not labelled {some(lacking)}, so another annotator's "
+                "labels are used there"
+            )
+        return chosen
 
-    def _labels(self, rivals: Sequence[Labelling]) -> list[Span]:
-        """Join labellings of separate parts of a video. Others must say the same."""
-        kept: list[Labelling] = []
+    def _separate_parts(self, video: str, name: str, tracks: Sequence[Track]) -> list[Track]:
+        """Return the tracks that label separate parts of a video. Others must say the same."""
+        parts: list[Track] = []
         # Of two that agree, the one that claims to have seen less is the one that says so.
-        for rival in sorted(rivals, key=lambda one: length(covered(one.spans))):
-            if any(agree(_by_people(rival), _by_people(other)) for other in kept):
+        for track in sorted(tracks, key=lambda track: length(track.stretches())):
+            if any(agree(track.labels, other.labels) for other in parts):
                 continue
-            if clashing := [other for other in kept if _interleave(rival, other)]:
-                raise self._question([*clashing, rival])
-            kept.append(rival)
-        return [span for labelling in kept for span in labelling.spans]
+            if clashing := [other for other in parts if _interleave(track, other)]:
+                raise self._question(video, name, [*clashing, track])
+            parts.append(track)
+        return parts
 
-    def _reviews(self, rivals: Sequence[Labelling]) -> list[list[Span]]:
+    def _require_agreement(self, video: str, name: str, checked: Sequence[Track]) -> None:
         """Reviews must agree wherever two of them were checked."""
-        for first, second in itertools.combinations(rivals, 2):
-            both = shared(reviews.checked(first.spans), reviews.checked(second.spans))
-            if not agree(inside(_by_people(first), both), inside(_by_people(second), both)):
-                raise self._question([first, second])
-        return [review.spans for review in rivals]
+        for first, second in itertools.combinations(checked, 2):
+            both = shared(reviews.checked(first), reviews.checked(second))
+            if not agree(first.labels.inside(both), second.labels.inside(both)):
+                raise self._question(video, name, [first, second])
 
-    def _question(self, rivals: Sequence[Labelling]) -> InputError:
-        root, first = self.dataset.root, rivals[0]
-        rivals = sorted(rivals, key=lambda one: one.origin)
-        if len({one.path for one in rivals}) == len(rivals):
-            answers = (self.answers.ignoring(str(one.path.relative_to(root))) for one in rivals)
-            cure = f"leave one out with {' or '.join(answers)}"
+    def _question(self, video: str, name: str, tracks: Sequence[Track]) -> InputError:
+        root, origins = self.dataset.root, sorted(track.origin for track in tracks)
+        if len({origin.path for origin in origins}) == len(origins):
+            files = (str(origin.path.relative_to(root)) for origin in origins)
+            cure = f"leave one out with {' or '.join(map(self.answers.ignoring, files))}"
             cure += f", or choose by a word in their paths with {setting('annotator', 'WORD')}"
-            if first.track not in EXCLUSIVE:
+            if name not in EXCLUSIVE:
                 cure += ". If they label different things, put their rows in one file"
         else:
-            names = (one.annotator or one.sheet for one in rivals)
+            names = (origin.annotator or origin.sheet for origin in origins)
             cure = f"choose with {' or '.join(setting('annotator', name) for name in names)}"
+        sources = some(repr(_source(origin, root)) for origin in origins)
         return InputError(
-            f"{root}: {first.video} has different {plural(first.track)} from several annotators "
-            f"or files: {some(repr(_source(one, root)) for one in rivals)}. Keep one, or {cure}"
+            f"{root}: {video} has different {plural(name)} from several annotators or files: "
+            f"{sources}. Keep one, or {cure}"
         )
 
 
-def _with_other_classes(labellings: Sequence[Labelling]) -> list[Labelling]:
+def agree(first: Track, second: Track) -> bool:
+    """Whether both give each class the same time, however they cut it into intervals."""
+
+    def edges(track: Track) -> list[tuple[str, float]]:
+        return sorted(
+            (key, edge)
+            for key, own in by_class(track).items()
+            for edge in itertools.chain(*own.stretches())
+        )
+
+    these, those = edges(first), edges(second)
+    return len(these) == len(those) and all(
+        this_class == that_class and abs(this_time - that_time) <= TOLERANCE
+        for (this_class, this_time), (that_class, that_time) in zip(these, those, strict=True)
+    )
+
+
+def _with_other_classes(versions: Versions) -> Versions:
     """Join tables of the same videos that share no class, as one of tools and one of bleeding."""
-    tables: dict[tuple, dict[str, Labelling]] = defaultdict(dict)
-    result = []
-    for one in labellings:
-        if one.is_review or one.track in EXCLUSIVE or one.annotator:
-            result.append(one)
-        else:
-            tables[one.track, one.origin][one.video] = one
-    joined: list[dict[str, Labelling]] = []
-    for table in tables.values():
-        if not (other := next((t for t in joined if _complement(t, table)), None)):
-            joined.append(table)
+    result: dict[tuple[str, str], list[Track]] = defaultdict(list)
+    tables: dict[tuple[str, Origin], dict[str, Track]] = defaultdict(dict)
+    for (video, name), tracks in versions.items():
+        for track in tracks:
+            if track.origin.is_review or track.origin.annotator or name in EXCLUSIVE:
+                result[video, name].append(track)
+            else:
+                tables[name, track.origin][video] = track
+    joined: dict[str, list[dict[str, Track]]] = defaultdict(list)
+    for (name, _), table in tables.items():
+        other = next((other for other in joined[name] if _complement(other, table)), None)
+        if other is None:
+            joined[name].append(table)
             continue
-        for video, one in table.items():
-            both = shared(covered(one.spans), covered(other[video].spans))
-            other[video] = replace(other[video], spans=inside(other[video].spans + one.spans, both))
-    return result + [one for table in joined for one in table.values()]
+        for video, track in table.items():
+            both = shared(track.stretches(), other[video].stretches())
+            other[video] = (other[video] + track).inside(both)
+    for name, distinct in joined.items():
+        for table in distinct:
+            for video, track in table.items():
+                result[video, name].append(track)
+    return result
 
 
-def _complement(these: dict[str, Labelling], those: dict[str, Labelling]) -> bool:
+def _complement(these: Mapping[str, Track], those: Mapping[str, Track]) -> bool:
+    """Whether two tables, each with a track for each video, label different things."""
     if len(these) < 2 or these.keys() != those.keys():
         return False
-    this, that = next(iter(these.values())), next(iter(those.values()))
-    is_a_version = this.path != that.path and this.path.stem == that.path.stem
-    first, second = (by_class(s for one in t.values() for s in one.spans) for t in (these, those))
-    return this.track == that.track and not is_a_version and not first.keys() & second.keys()
+    this, that = (next(iter(table.values())).origin.path for table in (these, those))
+    is_a_version = this != that and this.stem == that.stem
+    these_classes, those_classes = (
+        {key for track in table.values() for key in by_class(track)} for table in (these, those)
+    )
+    return not is_a_version and not these_classes & those_classes
 
 
-def _by_people(labelling: Labelling) -> list[Span]:
-    return [span for span in labelling.spans if span.maker != "model"]
-
-
-def _interleave(first: Labelling, second: Labelling) -> bool:
+def _interleave(first: Track, second: Track) -> bool:
     """Whether each starts before the other ends."""
-    these, those = covered(_by_people(first)), covered(_by_people(second))
+    these, those = first.labels.stretches(), second.labels.stretches()
     return bool(these and those) and these[0][0] < those[-1][1] and those[0][0] < these[-1][1]
 
 
-def _by(annotator: str, labellings: Iterable[Labelling], root: Path) -> list[Labelling]:
-    """Return those that have this annotator or, failing that, this word in their source."""
+def _by_annotator(annotator: str, tracks: Sequence[Track], root: Path) -> list[Track]:
+    """Return the tracks that have this annotator or, failing that, this word in their source."""
     key = name_key(annotator)
     word = re.compile(rf"(?<![^\W_]){re.escape(key)}(?![^\W_])")
-    named = [one for one in labellings if name_key(one.annotator) == key]
-    return named or [one for one in labellings if word.search(name_key(_source(one, root)))]
+    named = [track for track in tracks if name_key(track.origin.annotator) == key]
+    return named or [t for t in tracks if word.search(name_key(_source(t.origin, root)))]
 
 
-def _source(labelling: Labelling, root: Path) -> str:
-    path = str(labelling.path.relative_to(root))
-    return ", ".join(filter(None, [path, labelling.sheet, labelling.annotator]))
+def _source(origin: Origin, root: Path) -> str:
+    path = str(origin.path.relative_to(root))
+    return ", ".join(filter(None, [path, origin.sheet, origin.annotator]))

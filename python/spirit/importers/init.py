@@ -2,20 +2,35 @@
 
 from __future__ import annotations
 
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import tomli_w
 
 from spirit.config.plugins import file_of, with_file
 from spirit.config.schema import IN_TURN, Data
+from spirit.config.settings import for_dataset, parse_overrides, refuse_unused
 from spirit.data.features import feature_files
 from spirit.data.layout import recordings, visible
 from spirit.data.rates import check_rate, suitable_rate
+from spirit.data.readers.action_segmentation import has_layout
 from spirit.data.recordings import announce, attach_sources, open_labels
 from spirit.data.records import Dataset
-from spirit.data.splits import PARTS, SPLIT_KEYS, copy_leaks, leaks, make_split
-from spirit.errors import InputError, log, some
-from spirit.evaluation.tasks import all_tasks, task_named
+from spirit.data.splits import (
+    PARTS,
+    SPLIT_KEYS,
+    Split,
+    cases_in_turn,
+    copy_leaks,
+    leaks,
+    make_split,
+)
+from spirit.errors import InputError, Lacking, Need, counted, log, some
+from spirit.evaluation.tasks import Task, all_tasks, task_named
+from spirit.storage.files import write_text
 
 _SHARED = """\
 # Train with `spirit train THIS_FILE`. Every key is described in docs/reference/config.md.
@@ -60,103 +75,194 @@ _NO_CASES = """\
 """
 
 
+# With fewer cases than this, a test case would take half of what there is to learn from.
+MIN_CASES_TO_TEST = 3
+_SPLIT_CHOICES = {*PARTS, *SPLIT_KEYS}
+
+
+def write_starter_config(
+    root: Path,
+    out: Path,
+    format: str = "table",
+    task: str | None = None,
+    overrides: Sequence[str] = (),
+) -> None:
+    """Write a commented config that trains on a folder of recordings, or features, and labels.
+
+    Args:
+        root: The dataset's folder.
+        out: The config to write. It must not exist.
+        format: The dataset's layout.
+        task: What to learn; by default the first of triplets, phases and events that is labelled.
+        overrides: Settings of `[data]`, each as `data.KEY=VALUE`.
+    """
+    if out.exists():
+        raise InputError(f"{out}: exists already. Delete it, or choose another name with --out")
+    refuse_unused(overrides, ["data"], "spirit init")
+    data = _data_settings(root, format, overrides)
+    dataset = _open(data)
+    unlabelled = attach_sources(dataset, data)
+    learnt = _task_to_learn(dataset, task)
+    dataset = _without_faults_of_other_tracks(dataset, learnt, is_named=bool(task))
+    learnt.require(dataset)
+    dataset.require_videos(dataset.ids)
+    data = _settled(data, dataset, learnt.track)
+    if dataset.features and dataset.features.label_fps != data.label_fps:
+        # The features must fit the labels at the rate that was chosen, too.
+        dataset = _open(data).for_tracks([learnt.track])
+        attach_sources(dataset, data)
+    check_rate(dataset, learnt.track, data.label_fps, is_chosen=True)
+    announce(dataset)
+    dataset.require_videos(dataset.ids)
+    labelled = dataset.labelled_for(learnt.track)
+    if lacking := [id for id in dataset.ids if id not in labelled.videos]:
+        log.warning("These videos have no %s, and are not used: %s", learnt.name, some(lacking))
+    if unlabelled:
+        names = some(path.name for path in unlabelled)
+        log.warning("These have no labels, and are not used: %s. %s", names, _how_to_label(root))
+    write_text(out, _config_text(data, labelled, learnt, _split(labelled, data, learnt)))
+
+
+def _data_settings(root: Path, format: str, overrides: Sequence[str]) -> Data:
+    """Return the user's settings, with the features that lie beside the labels if no video does."""
+    given = parse_overrides(overrides)
+    is_segmentation = format in ("table", "action-segmentation") and has_layout(root)
+    found: dict[str, Any] = {}
+    if root.is_dir() and "data.features" not in given:
+        has_recordings = any(recordings(root))
+        folders = [folder for folder in (root, *visible(root)) if feature_files(folder)]
+        if is_segmentation and root / "features" in folders:
+            found["data.features"] = root / "features"
+        elif len(folders) > 1 and not has_recordings:
+            raise InputError(
+                f"{root}: has features in {some(folders)}. Name the folder to train on with "
+                "--set data.features=FOLDER"
+            )
+        elif folders and not has_recordings:
+            found["data.features"] = folders[0]
+    has_features = "data.features" in found | given
+    if is_segmentation and has_features and "data.format_options.fps" in given:
+        # That layout has a row of features for each line of labels.
+        found["data.fps"] = given["data.format_options.fps"]
+    return for_dataset(root, format, found | given if found else overrides).data
+
+
+def _open(data: Data) -> Dataset:
+    """Read the labels. If there are recordings and no labels, say how to make some."""
+    try:
+        return open_labels(data)
+    except Lacking as lacking:
+        root = data.root
+        if data.format != "table" or not root or not root.is_dir() or not any(recordings(root)):
+            raise
+        count = counted(len(list(recordings(root))), "recording")
+        # The notices about files that were not read come first among the cures.
+        left_out = [cure for cure in lacking.needs[0].cures if cure.startswith(str(root))]
+        cures = [
+            *left_out,
+            _how_to_label(root),
+            "Or put a spreadsheet with the header video,start,end,phase in the folder.",
+            "Then run `spirit init` again.",
+        ]
+        raise Lacking(
+            Need(str(root), f"{root}: has {count}, and no labels.", tuple(cures))
+        ) from None
+
+
+def _how_to_label(root: Path) -> str:
+    command = f"spirit label {shlex.quote(str(root))} --classes phases.txt --out labelling"
+    return f"To label videos in your browser, list the phases in phases.txt, and run `{command}`"
+
+
+def _task_to_learn(dataset: Dataset, name: str | None) -> Task:
+    if name:
+        return task_named(name)
+    tasks = [task for task in all_tasks() if task.class_names(dataset.classes)]
+    if not tasks:
+        dataset.require_videos(dataset.ids)
+        raise InputError(
+            f"{dataset.root}: has no phases, triplets or events, but {some(dataset.classes.tracks)}"
+            ". Name the one to learn with --set data.columns.phase=NAME or data.columns.event=NAME"
+        )
+    if others := " or ".join(task.name for task in tasks[1:]):
+        log.info("The config is for %s. For %s, give --task", tasks[0].name, others)
+    return tasks[0]
+
+
+def _without_faults_of_other_tracks(dataset: Dataset, task: Task, is_named: bool) -> Dataset:
+    # A track that cannot be read might otherwise have been the first choice.
+    earlier = [] if is_named else all_tasks()[: all_tasks().index(task)]
+    return dataset.for_tracks([other.track for other in (*earlier, task)])
+
+
 def _settled(data: Data, dataset: Dataset, track: str) -> Data:
     """Add what the files left open and all decided alike, so that later reads decide nothing."""
     tables: dict[str, Any] = {"columns": {}, "format_options": {}}
     for key, values in dataset.settled.items():
+        if len(values) != 1 or None in values:
+            continue
+        (value,) = values
         table, _, name = key.partition(".")
-        if len(values) == 1 and (value := next(iter(values))) is not None:
-            is_columns = isinstance(value, tuple)
-            tables[table][name] = (
-                (list(value) if name == "event" else value[0]) if is_columns else value
-            )
+        if table == "columns":
+            value = list(value) if name == "event" else value[0]
+        tables[table][name] = value
     settled = {table: tables[table] | getattr(data, table) for table in tables}
-    if "label_fps" not in data.model_fields_set and not data.features:
+    if "label_fps" not in data.model_fields_set:
         settled["label_fps"] = suitable_rate(dataset, track)
     return data.model_copy(update={key: value for key, value in settled.items() if value})
 
 
-def _with_features(data: Data, dataset: Dataset) -> Data:
-    """Where there is no recording, take the features that lie beside the labels."""
-    if data.features or any(recordings(dataset.root)):
-        return data
-    folders = [folder for folder in (dataset.root, *visible(dataset.root)) if feature_files(folder)]
-    if len(folders) > 1:
-        raise InputError(
-            f"{some(folders)}: hold features; name one with --set data.features=FOLDER"
-        )
-    return data.model_copy(update={"features": folders[0]}) if folders else data
-
-
-def starter_config(data: Data, name: str | None) -> str:
-    dataset = open_labels(data)
-    data = _with_features(data, dataset)
-    attach_sources(dataset, data)
-    tasks = (
-        [task_named(name)] if name else [t for t in all_tasks() if t.class_names(dataset.classes)]
-    )
-    if not tasks:
-        dataset.require_videos(dataset.ids)
-        tracks = some(dataset.classes.tracks)
-        raise InputError(
-            f"{dataset.root}: has no phases, triplets or events, but {tracks}. Name one "
-            "to learn with --set data.columns.phase=NAME or data.columns.event=NAME"
-        )
-    task, others = tasks[0], [other.name for other in tasks[1:]]
-    # A track that cannot be read might have been the first choice.
-    dataset = dataset.for_tracks(
-        [task.track] if name else [t.track for t in all_tasks()[: all_tasks().index(task) + 1]]
-    )
-    task.require(dataset)
-    data = _settled(data, dataset, task.track)
-    check_rate(dataset, task.track, data.label_fps, is_chosen=True)
-    announce(dataset)
-    dataset.require_videos(dataset.ids)
-    labelled = dataset.labelled_for(task.track)
-    unlabelled = [id for id in dataset.ids if id not in labelled.videos]
-    if unlabelled:
-        log.warning("%s: have no %s, and are not used", some(unlabelled), task.name)
-    if others:
-        log.info("The config is for %s. For %s, give --task", task.name, " or ".join(others))
-    dataset = labelled
-    split = make_split(dataset, data)
+def _split(dataset: Dataset, data: Data, task: Task) -> Split:
+    """Follow the user's choice of split, and otherwise learn from as many videos as possible."""
+    split, chosen = make_split(dataset, data), data.model_fields_set
     listed = [id for ids in split.lists.values() for id in ids]
-    if data.model_fields_set & {*PARTS, "split", "split_file", "held_out"}:
+    if chosen & {*PARTS, "split", "split_file", "held_out"}:
         dataset.require_videos(listed)
     elif not set(listed) <= set(dataset.ids):
         # Part of a benchmark cannot have its official split.
         split = make_split(dataset, data.model_copy(update={"split": "random"}))
+    cases = len(cases_in_turn(dataset, data))
+    if cases < MIN_CASES_TO_TEST and not chosen & _SPLIT_CHOICES and not split.official:
+        log.warning(
+            "With only %s, the config trains on all the labels, and tests on none. To learn how "
+            "good the model is, label more cases%s",
+            counted(cases, "labelled case"),
+            ", or train with --set data.split=leave-one-out" if cases > 1 else "",
+        )
+        return Split({"train": dataset.ids, "val": [], "test": []}, "all for training", False)
     if found := leaks(dataset, split.lists) + copy_leaks(dataset, split.lists):
         raise InputError(found[0])
-    chose_val = split.official or data.model_fields_set & {"val", "val_share", "split_file"}
-    lists = split.lists
     has_epochs = data.features and not task.two_stage
-    if not (has_epochs or chose_val) and data.train is None:
-        # The model has no epoch to select, and each video that it sees counts.
-        lists = lists | {"train": sorted(lists["train"] + lists["val"]), "val": []}
+    chose_validation = split.official or chosen & {"val", "val_share", "split_file"}
+    if has_epochs or chose_validation or data.train is not None:
+        return split
+    # The model has no epoch to select, and each video that it sees counts.
+    train = sorted(split.lists["train"] + split.lists["val"])
+    return replace(split, lists=split.lists | {"train": train, "val": []})
+
+
+def _config_text(data: Data, dataset: Dataset, task: Task, split: Split) -> str:
+    lists: dict[str, Any] = split.lists
     in_turn = (data.split in IN_TURN or data.held_out) and data.test is None
-    scheme = data.model_dump(mode="json", include={*SPLIT_KEYS}, exclude_defaults=True)
     if in_turn:
-        lists = {part: lists[part] for part in PARTS if getattr(data, part) is not None}
-    if file := file_of(data.format):
-        data = data.model_copy(update={"format": with_file(data.format, file.absolute())})
-    written = {*PARTS, *SPLIT_KEYS, "size", "clip_len", "label_fps"}
-    source = data.model_dump(mode="json", exclude=written, exclude_defaults=True)
-    source["format"] = data.format
-    tables = {
-        key: source.pop(key) for key, value in list(source.items()) if isinstance(value, dict)
-    }
-    clip_len = 1 if task.two_stage else 8
+        scheme = data.model_dump(mode="json", include={*SPLIT_KEYS}, exclude_defaults=True)
+        lists = scheme | {part: lists[part] for part in PARTS if getattr(data, part) is not None}
+    written_apart = {*PARTS, *SPLIT_KEYS, "size", "clip_len", "label_fps"}
+    source = data.model_dump(mode="json", exclude=written_apart, exclude_defaults=True)
+    file = file_of(data.format)
+    source["format"] = with_file(data.format, file.absolute()) if file else data.format
+    tables = {key: value for key, value in source.items() if isinstance(value, dict)}
     has_cases = any("case" in video.facts for video in dataset.videos.values())
+    clip_len = 1 if task.two_stage else 8
     text = _SHARED.format(
         task=task.name,
-        source=tomli_w.dumps(source),
+        source=tomli_w.dumps({key: value for key, value in source.items() if key not in tables}),
         tables="\n" + tomli_w.dumps({"data": tables}) if tables else "",
         size=list(data.size),
         label_fps=data.label_fps,
         split=data.split if in_turn and not data.held_out else split.name,
         cases="" if has_cases else _NO_CASES,
-        lists=tomli_w.dumps(scheme | lists if in_turn else lists),
+        lists=tomli_w.dumps(lists),
         clip_len=data.clip_len if "clip_len" in data.model_fields_set else clip_len,
     )
     if data.features:

@@ -15,7 +15,7 @@ from spirit.data.recordings import announce, open_labels, seconds_in
 from spirit.data.records import Classes, Video
 from spirit.data.tracks import UNLABELLED
 from spirit.evaluation.predictions.spreadsheets import as_written, csv_text
-from spirit.importers.sheets import TRACK_COLUMNS
+from spirit.importers.spreadsheets.headers import TRACK_COLUMNS
 
 
 def labels_text(data: Data) -> Iterator[str]:
@@ -40,6 +40,6 @@ def _rows(video: Video, classes: Classes) -> Iterator[list[object]]:
     end = max(last, (is_open and seconds_in(video)) or 0)
     for name, track in video.tracks.items():
         names = classes.names(name)
-        for start, stop, id, _ in track.until(end).merged():
+        for start, stop, id, *_ in track.until(end).merged():
             label = "" if id == UNLABELLED else names[id]
             yield [video.id, name, as_written(start), as_written(stop), label]

@@ -1,41 +1,53 @@
-"""Files that look like labels or recordings, in no form that is read, and what to do with each."""
+"""Files that may hold labels in a form that is not read, and what to do with each."""
 
 from __future__ import annotations
 
 import re
 from pathlib import Path
 
-from spirit.data.spreadsheet import Sheet
+from spirit.data.layout import OTHER_RECORDINGS, VIDEO_SUFFIXES
+from spirit.data.tables import Sheet
+from spirit.storage.manifest import MANIFEST
 
-_AS_A_TABLE = "write them as a table with the header video,start,end,phase"
-# These hold labels, as a rule, so the reading stops.
-_LABELS = dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), "save it as .xlsx") | {
-    ".textgrid": _AS_A_TABLE,
-    ".jsonl": _AS_A_TABLE,
-}
-# These often lie beside their own export, or hold something else.
-_MAYBE_LABELS = {
+AS_A_TABLE = "write them as a table with the header video,start,end,phase"
+_CURES = {
     ".boris": "export its aggregated events from BORIS",
-    **dict.fromkeys((".srt", ".vtt", ".ass", ".mat", ".npy", ".npz", ".pkl"), _AS_A_TABLE),
-    **dict.fromkeys((".pickle", ".parquet", ".h5", ".yaml", ".yml", ".docx"), _AS_A_TABLE),
-    **dict.fromkeys((".zip", ".7z", ".rar"), "unpack it"),
+    **dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), "save it as .xlsx"),
+    **dict.fromkeys((".zip", ".7z", ".rar", ".gz", ".tgz", ".tar", ".bz2", ".xz"), "unpack it"),
 }
+# These hold labels, as a rule.
+_LABELS = {".xls", ".xlsb", ".ods", ".numbers", ".textgrid", ".jsonl", ".ndjson"}
+# Recordings, sound, code, settings, weights, and what we and annotation tools keep for ourselves.
+_NO_LABELS = VIDEO_SUFFIXES | OTHER_RECORDINGS | {".wav", ".mp3", ".m4a", ".flac", ".aac", ".gif"}
+_NO_LABELS |= {".py", ".pyc", ".sh", ".ipynb", ".toml", ".ini", ".lock", ".pfsx", ".svg", ".webp"}
+_NO_LABELS |= {".safetensors", ".pt", ".pth", ".onnx", ".frames", ".thm"}
+_NOTES = re.compile(r"(readme|licen[cs]e|notice|citation|changelog)\b.*|thumbs\.db|classes\..*")
 _TIMES = re.compile(rb'(?i)["<\s](start|begin|onset|segments?|frame|timestamp)\w*["=>\s]')
 _NAMES = re.compile(rb'(?i)["<\s](label|phase|step|annotation|event|class|categor)\w*["=>\s]')
+_SPLIT = re.compile(rb'(?i)\W*"(train|val|test|folds)"\s*:\s*\[')
 _NUMBER = re.compile(r"\d[\d.:,]*")
 
 
-def by_suffix(path: Path) -> tuple[str, bool] | None:
-    """Return how to make a file readable, and whether it so likely holds labels that we stop."""
-    suffix = path.suffix.lower()
-    if cure := _LABELS.get(suffix) or _MAYBE_LABELS.get(suffix):
-        return cure, suffix in _LABELS
-    return None
+def holds_no_labels(path: Path) -> bool:
+    """Whether a file's name shows that nothing is lost by passing over it."""
+    name = path.name.lower()
+    return path.suffix.lower() in _NO_LABELS or name == MANIFEST or bool(_NOTES.fullmatch(name))
 
 
-def by_content(head: bytes) -> tuple[str, bool] | None:
-    """Do the same for JSON or XML that has keys for both times and labels."""
-    return (_AS_A_TABLE, True) if _TIMES.search(head) and _NAMES.search(head) else None
+def is_split_file(head: bytes) -> bool:
+    return bool(_SPLIT.match(head))
+
+
+def likely_holds_labels(path: Path, head: bytes) -> bool:
+    """Tell by its suffix or, for JSON and XML, by keys for both times and labels."""
+    if path.suffix.lower() in (".json", ".xml"):
+        return bool(_TIMES.search(head) and _NAMES.search(head))
+    return path.suffix.lower() in _LABELS
+
+
+def cure(path: Path) -> str:
+    """Say how to make a file's labels readable."""
+    return _CURES.get(path.suffix.lower(), AS_A_TABLE)
 
 
 def lacks_header(sheet: Sheet) -> bool:

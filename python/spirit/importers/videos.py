@@ -19,7 +19,7 @@ from spirit.data.layout import (
     recording_id,
     recordings,
 )
-from spirit.data.spreadsheet import Sheet
+from spirit.data.tables import Sheet
 from spirit.data.timeline import frame_times, stated_rate, stated_seconds
 from spirit.errors import InputError, some
 from spirit.importers.answers import Answers

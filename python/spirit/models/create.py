@@ -97,7 +97,7 @@ def _on_features(config: Config, classes: Classes, form: FeatureForm) -> Recogni
         architecture=architecture,
         features=form,
         head_is_trained=False,
-        **{key: getattr(config.data, key) for key in CLIP_KEYS},
+        **{key: getattr(config.data, key) for key in CLIP_KEYS} | {"fps": config.data.clip_fps},
     )
     torch.manual_seed(config.train.seed)
     return Recogniser(card, rebuild_backbone(architecture, card.size))

@@ -11,8 +11,8 @@ from spirit.config.schema import Data
 from spirit.data.classes import name_key
 from spirit.data.readers import read_labels, reader_options
 from spirit.data.records import Dataset, Integers, Video
+from spirit.data.run_lengths import runs
 from spirit.data.splits import spelt
-from spirit.data.stretches import gaps, within
 from spirit.data.tracks import UNLABELLED, Interval, Track
 from spirit.errors import InputError, log, some
 from spirit.evaluation.predictions.about import About, read_about
@@ -61,10 +61,9 @@ def _predicted(folder: Path, about: About, fps: object) -> Dataset:
             counted = numbers - (numbers[0] == 1)
             samples = np.rint(counted * rate / (numbered or rate)).astype(np.int64)
         ends = samples + durations(samples, rate)
-        is_first = np.append(True, (np.diff(phases) != 0) | (samples[1:] > ends[:-1]))
-        is_last = np.append(is_first[1:], True)
-        rows = zip(samples[is_first] / rate, ends[is_last] / rate, phases[is_first], strict=True)
-        track = Track.of(Interval(*row, by_model=True) for row in rows if row[2] != UNLABELLED)
+        first, stop = runs(phases, breaks=np.append(True, samples[1:] > ends[:-1]))
+        rows = zip(samples[first] / rate, ends[stop - 1] / rate, phases[first], strict=True)
+        track = Track.of(Interval(*row, maker="model") for row in rows if row[2] != UNLABELLED)
         dataset.videos[id] = Video(id, path, tracks={"phase": track})
     if stepping:
         log.warning(
@@ -94,13 +93,7 @@ def _corrected(predicted: Dataset, labels: Dataset, track: str) -> Dataset:
             continue
         (labelled,) = labels.require_videos([known])
         own = labelled.tracks[track].labels.renumbered(ids)
-        rest = gaps(own.stretches())
-        kept = [
-            Interval(*piece, k, by_model)
-            for start, end, k, by_model in video.tracks[track].intervals()
-            for piece in within(start, end, rest)
-        ]
-        tracks = {track: Track.of([*own.intervals(), *kept])}
+        tracks = {track: video.tracks[track].outside(own.stretches()) + own}
         videos[id] = replace(video, tracks=tracks, facts=labelled.facts)
     classes = task_for(track).classes_named(list(names.values()))
     return replace(predicted, classes=classes, videos=videos)

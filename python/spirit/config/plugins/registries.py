@@ -68,6 +68,7 @@ READERS = Registry(
     "data.format",
     "spirit.data.readers.base:Reader",
     {
+        "action-segmentation": "spirit.data.readers.action_segmentation:Reader",
         "cataract101": "spirit.data.readers.cataract101:Reader",
         "cholec80": "spirit.data.readers.cholec80:Reader",
         "cholect45": "spirit.data.readers.cholect45:Reader",

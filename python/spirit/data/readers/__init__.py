@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,8 +11,9 @@ from typing import Any
 from spirit.config.options import parse_options
 from spirit.config.plugins.registries import READERS
 from spirit.config.schema import Data
-from spirit.data.catalogue import with_distinct_cases
+from spirit.data.classes import name_key
 from spirit.data.origins import dataset_need
+from spirit.data.readers.action_segmentation import has_layout
 from spirit.data.records import MAX_CELLS, UNLABELLED, Classes, Dataset, Video, plural
 from spirit.errors import InputError, Lacking, log, some
 
@@ -31,7 +33,13 @@ def reader_options(data: Data) -> dict[str, Any]:
             if key in declared:
                 options[key] = value
             else:
-                log.warning("data.%s: not used by the %s format", key, data.format)
+                log.warning(
+                    "data.%s is ignored, because the %s format has no use for it", key, data.format
+                )
+    is_segmentation = "fps" in declared and data.root and has_layout(data.root)
+    if is_segmentation and data.fps != data.label_fps:
+        # That layout has a line of labels for each row of features.
+        options["fps"] = data.fps
     return options | data.format_options
 
 
@@ -98,3 +106,17 @@ def _require_known_classes(id: str, video: Video, classes: Classes) -> None:
             raise video.fault(f"{plural(name)} must be ids from 0 to {count - 1}, or -1")
         if track.last_second * count > MAX_CELLS and track.frames is None:
             raise InputError(f"{video.label_file}: {id} has over {MAX_CELLS:,} seconds x classes")
+
+
+def with_distinct_cases(facts: Mapping[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+    """Put the centre into the name of a case that several centres have, as each counts from 1."""
+    centres = defaultdict(set)
+    for known in facts.values():
+        if "case" in known and "centre" in known:
+            centres[name_key(known["case"])].add(name_key(known["centre"]))
+    return {
+        id: known | {"case": f"{known.get('centre', id)} {known['case']}"}
+        if len(centres.get(name_key(known.get("case", "")), ())) > 1
+        else known
+        for id, known in facts.items()
+    }

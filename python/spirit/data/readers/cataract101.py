@@ -10,7 +10,7 @@ import numpy as np
 from spirit.data.classes import from_lists
 from spirit.data.readers import base
 from spirit.data.records import MAX_SECONDS, Clock, Dataset, Video
-from spirit.data.spreadsheet import Sheet, read_sheet
+from spirit.data.tables import Sheet, read_sheet
 
 MAX_FRAMES = 20_000_000
 

@@ -13,12 +13,13 @@ from pydantic import Field
 from spirit.config import options as declared
 from spirit.data.layout import label_files
 from spirit.data.readers import base, per_video
-from spirit.data.readers.phase_file import ENDING, read_phase_file
+from spirit.data.readers.phase_file import ENDING, PREDICTED, read_phase_file
 from spirit.data.records import Classes, Clock, Dataset, Fold, Integers, Video
-from spirit.data.spreadsheet import read_sheet
+from spirit.data.tables import read_sheet
 from spirit.data.tracks import Track
 from spirit.errors import InputError, some
 from spirit.loader._arguments import as_rate
+from spirit.storage.files import read_text
 
 PHASES = (
     "Preparation",
@@ -62,6 +63,11 @@ class Reader(base.Reader):
         return {"official": [Fold("cholec80", train=ids[:40], val=[], test=ids[40:])]}
 
     def _read_one(self, _: Dataset, id: str, path: Path) -> tuple[Video, Classes]:
+        if PREDICTED in read_text(path).partition("\n")[0]:
+            raise InputError(
+                f"{path}: holds a model's predictions, which are no labels. Move it out of the "
+                "dataset, or check it with `spirit review`"
+            )
         numbers, phases = read_phase_file(path, PHASES)
         return Video(id, path, numbers, phases=phases, clock=self._clock), Classes(phases=PHASES)
 

@@ -13,8 +13,8 @@ from spirit.data.classes import from_lists, name_key, published
 from spirit.data.layout import label_files, visible
 from spirit.data.readers import base, per_video
 from spirit.data.records import MAX_SECONDS, Classes, Clock, Dataset, Video
-from spirit.data.spreadsheet import read_sheet
 from spirit.data.stretches import length, united, without
+from spirit.data.tables import read_sheet
 from spirit.data.tracks import Interval, Track
 from spirit.errors import InputError
 from spirit.storage.files import read_json

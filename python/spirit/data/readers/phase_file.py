@@ -16,6 +16,7 @@ from spirit.data.classes import name_key
 from spirit.data.readers import per_video
 from spirit.data.readers.phase_values import PhaseValues, Spelling, whole_number
 from spirit.data.records import Integers
+from spirit.data.tables import find_delimiter
 from spirit.errors import InputError
 from spirit.storage.files import read_text
 
@@ -95,7 +96,9 @@ def _read_rows(path: Path, phases: PhaseValues) -> tuple[dict[int, Cells], dict[
     rows: dict[int, Cells] = {}
     # With further columns, two tabs are an empty cell and not a wide space.
     further_columns = False
-    for row, raw in enumerate(read_text(path).splitlines(), 1):
+    text = read_text(path)
+    delimiter = find_delimiter(text, ("frame", "phase"), may_be_space=True)
+    for row, raw in enumerate(text.splitlines(), 1):
         line = raw.strip().removesuffix(f"\t{PREDICTED}")
         if not line.strip(" \t,;"):
             continue
@@ -103,7 +106,7 @@ def _read_rows(path: Path, phases: PhaseValues) -> tuple[dict[int, Cells], dict[
             raise InputError(f"{path}: row {row} is past the limit of {MAX_LINE:,} characters")
         cells = None if further_columns and "\t" in line else two_cells(line)
         if cells is None:
-            cells = _cells(line)
+            cells = _cells(line, delimiter)
             further_columns |= len(cells) > 2 and "\t" in line
             if len(cells) > MAX_COLUMNS:
                 raise InputError(f"{path}: row {row} is past the limit of {MAX_COLUMNS} columns")
@@ -114,8 +117,9 @@ def _read_rows(path: Path, phases: PhaseValues) -> tuple[dict[int, Cells], dict[
     return above, rows
 
 
-def _cells(line: str) -> Cells:
-    delimiter = next((mark for mark in "\t;," if mark in line), " ")
+def _cells(line: str, delimiter: str) -> Cells:
+    if delimiter not in line:
+        delimiter = " "
     cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     return [cell.strip() for cell in cells]
 

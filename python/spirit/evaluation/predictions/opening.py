@@ -149,7 +149,7 @@ def _from_segments(path: Path, data: Data, name: str | None) -> Predicted:
 
     def read(id: str) -> Prediction:
         track = segments.videos[id].tracks[task.track].renumbered(ids)
-        track = replace(track, by_model=np.zeros(len(track), bool))
+        track = track.as_labels()
         (truth,) = dataset.require_videos(spelt(dataset, [id]))
         last = max(track.last_second, truth.seconds.max(initial=0) + 1 / fps)
         samples = np.arange(round(last * fps))

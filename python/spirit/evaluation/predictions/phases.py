@@ -16,7 +16,7 @@ from spirit.data.layout import label_files
 from spirit.data.readers.phase_file import ENDING, PREDICTED, read_columns, read_phase_file
 from spirit.data.readers.phase_values import PhaseValues, Spelling
 from spirit.data.records import UNLABELLED, Classes, Integers
-from spirit.data.spreadsheet import tidied
+from spirit.data.tables import tidied
 from spirit.errors import InputError, first_line, some
 from spirit.evaluation.predictions.about import About, read_about, write_about
 from spirit.evaluation.predictions.arrays import SUFFIXES, as_scores, read_array

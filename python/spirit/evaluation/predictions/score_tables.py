@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spirit.data.spreadsheet import tidied
+from spirit.data.tables import find_delimiter, tidied
 from spirit.errors import InputError, first_line
 from spirit.evaluation.predictions.scores import Prediction
 from spirit.storage.files import read_text
@@ -20,7 +20,7 @@ HEADER = ["video", "frame", "second"]
 def read_score_table(path: Path) -> tuple[list[str], dict[str, Prediction]] | None:
     """Return the class names and each video's predictions, or nothing for another kind of table."""
     text = read_text(path, limit_mb=2048)
-    delimiter = next((mark for mark in ",;\t" if mark in text[:9]), ",")
+    delimiter = find_delimiter(text, HEADER)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter)
     header = [tidied(cell) for cell in next(reader, [])]
     if header[:3] != HEADER:

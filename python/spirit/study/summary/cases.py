@@ -8,18 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
-from spirit.data.catalogue import FACTS, read_facts, with_distinct_cases
 from spirit.data.classes import name_key
+from spirit.data.readers import with_distinct_cases
 from spirit.data.recordings import announce
 from spirit.data.records import Classes, Dataset, Video
-from spirit.data.spreadsheet import read_sheet
 from spirit.data.stretches import length
+from spirit.data.tables import headers_of, with_columns
 from spirit.data.tracks import UNLABELLED
 from spirit.errors import InputError, log, some
 from spirit.evaluation.predictions.scores import label_lengths
 from spirit.evaluation.tasks import Task, task_named, tasks_of
 from spirit.importers.answers import Answers
-from spirit.importers.sheets import PLACING
+from spirit.importers.facts import FACTS, read_facts
+from spirit.importers.spreadsheets.headers import PLACING
+from spirit.importers.spreadsheets.workbook import read_sheets
 from spirit.importers.videos import Videos
 from spirit.study.summary.durations import Case
 
@@ -73,7 +75,8 @@ def _case(video: Video, task: Task, classes: Classes) -> Case:
 
 
 def with_facts(cases: Sequence[Case], table: Path) -> list[Case]:
-    sheet = read_sheet(table, {"video": PLACING["video"]} | FACTS, ["video"])
+    columns = {"video": PLACING["video"]} | FACTS
+    sheet = with_columns(table, read_sheets(table, headers_of(columns)), columns, ["video"])
     collected = Dataset(table.parent, "table")
     for fault in sheet.faults:
         collected.error(fault)

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from spirit.data.catalogue import FACTS
 from spirit.data.classes import name_key
 from spirit.data.dates import read_dates
 from spirit.data.joined import natural_key
-from spirit.data.spreadsheet import header_key
+from spirit.data.tables import header_key
 from spirit.errors import InputError, log, some
 from spirit.evaluation.metrics import Floats
 from spirit.evaluation.predictions.spreadsheets import BOM, as_written, csv_text
 from spirit.evaluation.tables import Table
+from spirit.importers.facts import FACTS
 
 ALL = "all cases"
 UNKNOWN = "unknown"

@@ -10,10 +10,10 @@ from dataclasses import replace
 from fractions import Fraction
 
 from spirit.data.records import Dataset
-from spirit.data.spreadsheet import Sheet, header_key
+from spirit.data.tables import Sheet, header_key
 from spirit.errors import InputError, some
-from spirit.importers.rows import LabelTable, Row, decimal
-from spirit.importers.times import Times
+from spirit.importers.label_file import NO_END, LabelFile, decimal
+from spirit.importers.spreadsheets.times import Times
 from spirit.importers.videos import Videos
 
 COLUMNS = {
@@ -42,47 +42,49 @@ def is_export(sheet: Sheet) -> bool:
     return "behavior" in keys and bool(keys & {"behaviortype", "status"})
 
 
-def read(dataset: Dataset, sheet: Sheet, videos: Videos) -> LabelTable:
+def read(dataset: Dataset, sheet: Sheet, videos: Videos) -> LabelFile:
     """A behaviour is in the column `Behavior`, and also in one named after its category."""
     sheet = replace(sheet, places=_places(sheet))
     times, video_of = Times(sheet, videos), _videos(sheet, videos)
     modifiers = {name: k for k, name in enumerate(sheet.header) if name.startswith("Modifier")}
-    states, points = [], []
-    running: dict[tuple[str, ...], Row] = {}
-    for number, cells in sheet.rows.items():
+    states, points = (
+        LabelFile(sheet.path, sheet.name, marks="starts", noun="category", default=_BEHAVIOR)
+        for _ in range(2)
+    )
+    # The behaviours that have started, each with its row and its time.
+    running: dict[tuple[str, ...], tuple[int, Fraction, dict[str, str]]] = {}
+    for row, cells in sheet.rows.items():
         observation, kind = cells.get("observation", ""), cells["type"].upper()
-        video = video_of[observation]
-        labels = {name: sheet.cells[number][k] for name, k in modifiers.items()}
+        video, place = video_of[observation], sheet.where(row)
+        labels = {name: sheet.cells[row][k] for name, k in modifiers.items()}
         labels = {name: label for name, label in labels.items() if label != "None"}
         key = (observation, cells.get("subject", ""), cells["behavior"], *labels.values())
         category = cells.get("category", "").replace("Not defined", "") or _BEHAVIOR
         labels |= dict.fromkeys([_BEHAVIOR, category], cells["behavior"])
         with dataset.collecting(video):
             offset = _offset(sheet, cells)
-            start = times.seconds(number, "start" if "start" in cells else "time", video, offset)
-            row = Row(sheet.where(number), video, start, None, labels, observation)
+            time = times.seconds(row, "start" if "start" in cells else "time", video, offset)
             if kind == "POINT":
-                points.append(row)
+                points.add(place, video, time, NO_END, labels, observation)
             elif "end" in cells:
-                states.append(row._replace(end=times.seconds(number, "end", video, offset)))
+                end = times.seconds(row, "end", video, offset)
+                states.add(place, video, time, end, labels, observation)
             elif kind == "START" and key not in running:
-                running[key] = row
+                running[key] = row, time, labels
             elif kind == "STOP" and key in running:
-                states.append(running.pop(key)._replace(end=start))
+                first_row, start, labels = running.pop(key)
+                states.add(sheet.where(first_row), video, start, time, labels, observation)
             else:
-                raise sheet.fault(number, f"has an unpaired {kind}; mend it in BORIS")
-    states += [
-        row._replace(end=row.start, fault="starts and never stops") for row in running.values()
-    ]
-    _require_within_media(sheet, [*states, *points])
-    table = LabelTable(
-        sheet.path, states or points, marks="starts", noun="category", default=_BEHAVIOR
-    )
-    table.sheet = sheet.name
-    if states and points:
-        names = dict.fromkeys(row.labels[_BEHAVIOR] for row in points)
+                raise sheet.fault(row, f"has an unpaired {kind}; correct it in BORIS")
+    for (observation, *_), (row, start, labels) in running.items():
+        states.add(sheet.where(row), video_of[observation], start, start, labels, observation)
+        states.faults[sheet.where(row)] = "starts and never stops; correct it in BORIS"
+    _require_within_media(sheet, states)
+    _require_within_media(sheet, points)
+    if states.tiers and points.tiers:
+        names = dict.fromkeys(point.name for point in points.intervals(_BEHAVIOR))
         dataset.warn(f"{sheet.path}: point events last no time, and are left out: {some(names)}")
-    return table
+    return states if states.tiers else points
 
 
 def _places(sheet: Sheet) -> dict[str, int]:
@@ -111,16 +113,18 @@ def _lengths(sheet: Sheet) -> dict[str, float]:
     return {observation: seconds for observation, seconds in lengths.items() if seconds > 0}
 
 
-def _require_within_media(sheet: Sheet, rows: list[Row]) -> None:
+def _require_within_media(sheet: Sheet, file: LabelFile) -> None:
     """Some versions add an offset to every time, and do not export it."""
     lengths = _lengths(sheet)
-    for row in rows:
-        if (row.end or row.start) > lengths.get(row.annotator, math.inf) + 1:
-            raise InputError(
-                f"{sheet.path}: {row.place} lies past the observation's "
-                f"{lengths[row.annotator]:g} s. If it has a time offset, add a column `Time "
-                "offset`, or export it from BORIS 8 or later"
-            )
+    for (_, observation), tiers in file.tiers.items():
+        for interval in tiers[_BEHAVIOR]:
+            last = interval.start if interval.end == NO_END else interval.end
+            if last > lengths.get(observation, math.inf) + 1:
+                raise InputError(
+                    f"{sheet.path}: {interval.place} lies past the observation's "
+                    f"{lengths[observation]:g} s. If it has a time offset, add a column `Time "
+                    "offset`, or export it from BORIS 8 or later"
+                )
 
 
 def _offset(sheet: Sheet, cells: dict[str, str]) -> Fraction:

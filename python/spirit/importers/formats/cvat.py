@@ -12,14 +12,16 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from spirit.data.classes import tidy
+from spirit.data.tracks import Maker
 from spirit.errors import InputError, some
-from spirit.importers.rows import LabelTable, Maker, Row
+from spirit.importers.columns import SHAPES
+from spirit.importers.label_file import NO_END, LabelFile
 from spirit.importers.videos import IMAGE, Videos
 
 _VIDEO_FRAME = re.compile(r"frame_(\d+)(\.\w+)?")
 
 
-class Task(NamedTuple):
+class _Task(NamedTuple):
     """One video. In a project, frame numbers run on through the tasks of a subset.
 
     Attributes:
@@ -32,25 +34,23 @@ class Task(NamedTuple):
     shown: tuple[int, int] | None
 
 
-def read(path: Path, root: Element, videos: Videos) -> LabelTable:
+def read(path: Path, root: Element, videos: Videos) -> LabelFile:
     tasks = _tasks(path, root, videos)
-    names_images = False
-    rows, empty = [], []
+    file = LabelFile(path, noun="label")
+    images = []
     for image in root.iterfind("image"):
         task, name = tasks[image.get("task_id", "")], image.get("name", "")
         video, frame, step = task.video, int(image.attrib["id"]) - task.offset, task.step
         is_extracted = not (videos.file(video) and _VIDEO_FRAME.fullmatch(name))
         if is_extracted and IMAGE.fullmatch(name):
             in_name, frame = videos.of_image(name)
-            video = in_name or video
-            step = 1
-            names_images = True
-            empty.append(Row(f"frame {frame}", video, frame, frame + 1, {}))
+            video, step = in_name or video, 1
+            images.append((video, frame))
         for item in image:
             # A tag may be on every frame, on every n-th, or only where a phase starts.
-            kind, end = ("tags", None) if item.tag == "tag" else ("shapes", frame + step)
+            kind, end = ("tags", NO_END) if item.tag == "tag" else (SHAPES, frame + step)
             labels = _labels(item, item, kind)
-            rows.append(Row(f"frame {frame}", video, frame, end, labels, maker=_maker(item)))
+            file.add(f"frame {frame}", video, frame, end, labels, maker=_maker(item))
     for track in root.iterfind("track"):
         task = tasks[track.get("task_id", "")]
         shapes = [shape for shape in track if "frame" in shape.attrib]
@@ -58,23 +58,23 @@ def read(path: Path, root: Element, videos: Videos) -> LabelTable:
         ends = frames[1:] + [frame + task.step for frame in frames[-1:]]
         for shape, frame, end in zip(shapes, frames, ends, strict=True):
             if shape.get("outside") != "1":
-                labels, maker = _labels(track, shape, "shapes"), _maker(track)
-                rows.append(Row(f"frame {frame}", task.video, frame, end, labels, maker=maker))
-    kinds = [kind for kind in ("tags", "shapes") if any(kind in row.labels for row in rows)]
-    if "tags" not in kinds:
+                labels = _labels(track, shape, SHAPES)
+                file.add(f"frame {frame}", task.video, frame, end, labels, maker=_maker(track))
+    file.default = next((kind for kind in ("tags", SHAPES) if kind in file.columns), None)
+    if file.default != "tags":
         _require_no_tags(path, root, videos)
-    table = LabelTable(path, rows, noun="label", default=next(iter(kinds), None))
-    if names_images:
-        table.unit, table.marks = "images", "samples"
+    if images:
+        file.unit, file.marks = "images", "samples"
         # An image without a label was shown too.
-        labelled = {row.video for row in rows}
-        blank = dict.fromkeys(table.columns, "")
-        table.rows += [row._replace(labels=blank) for row in empty if row.video in labelled]
+        labelled, blank = set(file.videos), dict.fromkeys(file.columns, "")
+        for video, frame in images:
+            if video in labelled:
+                file.add(f"frame {frame}", video, frame, frame + 1, blank)
     else:
-        table.unit, table.first_frame = "frames", 0
-        table.step = min(task.step for task in tasks.values())
-        table.shown = {task.video: task.shown for task in tasks.values() if task.shown}
-    return table
+        file.unit, file.first_frame = "frames", 0
+        file.step = min(task.step for task in tasks.values())
+        file.shown = {task.video: task.shown for task in tasks.values() if task.shown}
+    return file
 
 
 def _maker(labelled: Element) -> Maker:
@@ -104,14 +104,14 @@ def _labels(labelled: Element, item: Element, kind: str) -> dict[str, str]:
     return {kind: label, **attributes}
 
 
-def _tasks(path: Path, root: Element, videos: Videos) -> dict[str, Task]:
+def _tasks(path: Path, root: Element, videos: Videos) -> dict[str, _Task]:
     """Return a project's tasks by their ids, or else the only one under ""."""
     tasks = {}
     used: Counter[str] = Counter()
     for task in root.iterfind("meta/project/tasks/task"):
         subset, step = task.findtext("subset", ""), _step(task)
         video = videos.named(task.findtext("source", ""), task.findtext("name", ""))
-        tasks[task.findtext("id", "")] = Task(video, step, used[subset], _shown(task))
+        tasks[task.findtext("id", "")] = _Task(video, step, used[subset], _shown(task))
         used[subset] += int(task.findtext("start_frame") or 0)
         used[subset] += step * int(task.findtext("size") or 0)
     if tasks:
@@ -121,7 +121,7 @@ def _tasks(path: Path, root: Element, videos: Videos) -> dict[str, Task]:
     # A task's name is free text, so it counts only if it is a recording's.
     if name.strip() and videos.path(videos.named(name)):
         sources.append(name)
-    return {"": Task(videos.of_file(path, *sources), _step(root), 0, _shown(root))}
+    return {"": _Task(videos.of_file(path, *sources), _step(root), 0, _shown(root))}
 
 
 def _step(task: Element) -> int:

@@ -1,4 +1,4 @@
-"""CSV files and workbooks as spreadsheets and people save them."""
+"""Tables in text files, as spreadsheets and people save them."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
-from spirit.data import workbook
 from spirit.data.classes import name_key, tidy
 from spirit.errors import InputError, some
 from spirit.storage.files import read_text
@@ -29,13 +29,14 @@ class Sheet:
     """A table with tidied cells.
 
     Attributes:
-        name: Its name in a workbook.
+        name: Its name in a workbook that has several.
         delimiter: What parts its cells in a text file.
         above: The rows above the header.
         header: The header as written.
         cells: The rows below it that hold anything, by their number in the file.
         faults: A message for each row that was left out of `cells`.
         places: Where each column that was looked for and found stands in a row.
+        is_hidden: A workbook does not show it.
     """
 
     path: Path
@@ -46,6 +47,7 @@ class Sheet:
     cells: dict[int, list[str]]
     faults: list[str]
     places: dict[str, int]
+    is_hidden: bool = False
 
     @cached_property
     def rows(self) -> dict[int, dict[str, str]]:
@@ -78,7 +80,7 @@ def find_columns(path: Path, header: Sequence[str], columns: Columns) -> dict[st
     keys = [header_key(cell) for cell in header]
     places: dict[str, int] = {}
     for column, others in columns.items():
-        for wanted in map(header_key, (column, *others)):
+        for wanted in filter(keys.__contains__, map(header_key, (column, *others))):
             found = [k for k, key in enumerate(keys) if key == wanted and k not in places.values()]
             if len(found) > 1:
                 raise InputError(f"{path}: has two columns for {column}; keep one")
@@ -89,54 +91,75 @@ def find_columns(path: Path, header: Sequence[str], columns: Columns) -> dict[st
 
 
 def read_sheet(path: Path, columns: Columns, required: Sequence[str]) -> Sheet:
-    """Read the first table in a file that has the required columns."""
-    sheets = read_sheets(path, headers_of(columns))
+    """Read a text file's table, which must have the required columns."""
+    return with_columns(path, [read_table(path, headers_of(columns))], columns, required)
+
+
+def with_columns(
+    path: Path, sheets: Sequence[Sheet], columns: Columns, required: Sequence[str]
+) -> Sheet:
+    """Return the first of a file's tables that has the required columns."""
     for sheet in sheets:
         sheet.places.update(find_columns(path, sheet.header, columns))
         if all(column in sheet.places for column in required):
             return sheet
-    found = f"; it has {some(sheets[0].header, 20)}" if sheets else ""
+    found = f"; it has {some(sheets[0].header, 20)}" if sheets and sheets[0].header else ""
     raise InputError(
         f"{path}: none of its first {HEADER_ROWS} rows is a header with the columns "
         f"{', '.join(required)}{found}"
     )
 
 
-def read_sheets(path: Path, headers: Iterable[str]) -> list[Sheet]:
-    """Read a text file's table, or a workbook's. The header is the row with most of `headers`."""
-    known = set(map(header_key, headers))
-    if path.suffix.lower() in workbook.SUFFIXES:
-        pages = workbook.read_workbook(path)
-        sheets = [
-            _sheet(path, name if len(pages) > 1 else "", "", rows, _header_row(rows, known)[1])
-            for name, rows in pages.items()
-            if any(map(any, rows))
-        ]
-    else:
-        # Spaces after a closing quote are stray, and would be refused.
-        text = re.sub(r'" +(?=[,;\t\n]|$)', '"', read_text(path, limit_mb=64))
-        tops = {
-            delimiter: _header_row(_records(path, text[:100_000], delimiter, False), known)
-            for delimiter in ",;\t"
-        }
-        delimiter = max(tops, key=lambda delimiter: tops[delimiter][0])
-        if tops[delimiter][0][1] < 2 and path.suffix.lower() == ".txt":
-            delimiter = " "
-            tops[" "] = _header_row(_records(path, text[:100_000], " ", False), known)
-        fit, top = tops[delimiter]
-        records = _records(path, text, delimiter, strict=fit[0] > 0 and delimiter != " ")
-        sheets = [_sheet(path, "", delimiter, records, top)] if top else []
-    return sheets
+def read_table(path: Path, headers: Sequence[str]) -> Sheet:
+    """Read a text file's table. Its header is the row with the most of `headers`."""
+    # Spaces after a closing quote are stray, and would be refused.
+    text = re.sub(r'" +(?=[,;\t\n]|$)', '"', read_text(path, limit_mb=64))
+    delimiter = find_delimiter(text, headers, may_be_space=path.suffix.lower() == ".txt")
+    header = find_header(_top_rows(text, delimiter), headers)
+    # A file with no known header may be notes, with any quotes.
+    strict = header.known > 0 and delimiter != " "
+    return sheet_of(path, "", delimiter, _records(path, text, delimiter, strict), header.row)
 
 
-def _header_row(records: Iterable[list[str]], known: set[str]) -> tuple[tuple[int, int], int]:
-    """Return how well the best header fits, as known columns and then all, and its row number."""
-    best, top = (0, 0), 0
-    for row, cells in enumerate(itertools.islice(records, HEADER_ROWS), 1):
-        fit = (len(known.intersection(map(header_key, cells))), sum(map(bool, cells)))
-        if fit[0] > best[0] or (not best[0] and fit > best):
-            best, top = fit, row
-    return best, top
+def find_delimiter(text: str, headers: Sequence[str] = (), may_be_space: bool = False) -> str:
+    """Return the delimiter that reveals the most of `headers`, or else splits the most rows."""
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        rows = _top_rows(text, delimiter)
+        return find_header(rows, headers).known, sum(len(cells) > 1 for cells in rows)
+
+    fits = {delimiter: fit(delimiter) for delimiter in "\t;,"}
+    best = max(fits, key=fits.__getitem__)
+    if may_be_space:
+        known, split = fit(" ")
+        # Names hold spaces too, so spaces must do clearly better.
+        if not fits[best][0] and (known > 1 or split > 2 * fits[best][1]):
+            return " "
+    return best if fits[best][1] else ","
+
+
+class Header(NamedTuple):
+    """A header's row from 1, and how many of its cells are known columns, and are filled."""
+
+    row: int
+    known: int
+    cells: int
+
+
+def find_header(rows: Iterable[list[str]], headers: Sequence[str]) -> Header:
+    """Return the first row with the most of `headers` or, if none has any, the fullest."""
+    keys = set(map(header_key, headers))
+    best = Header(0, 0, 0)
+    for row, cells in enumerate(itertools.islice(rows, HEADER_ROWS), 1):
+        header = Header(row, len(keys.intersection(map(header_key, cells))), sum(map(bool, cells)))
+        if header.known > best.known or (not best.known and header.cells > best.cells):
+            best = header
+    return best
+
+
+def _top_rows(text: str, delimiter: str) -> list[list[str]]:
+    reader = csv.reader(io.StringIO(text[:100_000]), delimiter=delimiter, skipinitialspace=True)
+    return list(itertools.islice(reader, HEADER_ROWS))
 
 
 def _records(path: Path, text: str, delimiter: str, strict: bool) -> Iterator[list[str]]:
@@ -154,7 +177,10 @@ def tidied(cell: str) -> str:
     return _ESCAPE.sub("", tidy(cell))
 
 
-def _sheet(path: Path, name: str, delimiter: str, records: Iterable[list[str]], top: int) -> Sheet:
+def sheet_of(
+    path: Path, name: str, delimiter: str, records: Iterable[list[str]], top: int
+) -> Sheet:
+    """Tidy the cells of a table whose header is in row `top`, from 1."""
     sheet = Sheet(path, name, delimiter, [], [], {}, [], {})
     width = 0
     for row, raw in enumerate(records, 1):

@@ -13,9 +13,10 @@ from urllib.parse import unquote
 from spirit.data.classes import name_key, tidy
 from spirit.data.layout import VIDEO_SUFFIXES
 from spirit.data.records import Dataset
+from spirit.data.tables import header_key
 from spirit.errors import InputError, some
 from spirit.importers.answers import setting
-from spirit.importers.rows import LabelTable, Row, Time, decimal, joined
+from spirit.importers.label_file import LabelFile, Time, decimal
 from spirit.importers.videos import Videos
 from spirit.storage.files import read_nested
 
@@ -40,13 +41,15 @@ class Annotation(NamedTuple):
 
 
 def is_export(head: bytes) -> bool:
-    """Tell by the start of a JSON file. COCO's files have annotations too."""
-    marks = (b'"annotations"', b'"completions"', b'"annotation_id"', b'"timelinelabels"')
+    """Tell by the start of a JSON file. COCO's and ActivityNet's files have annotations too."""
+    has_annotations = b'"annotations"' in head or b'"completions"' in head
+    has_tasks = has_annotations and (b'"result"' in head or b'"data"' in head)
+    is_json_min = b'"annotation_id"' in head or b'"timelinelabels"' in head
     is_coco = b'"categories"' in head or b'"images"' in head
-    return any(mark in head for mark in marks) and not is_coco
+    return (has_tasks or is_json_min) and not is_coco
 
 
-def read(dataset: Dataset, path: Path, videos: Videos) -> LabelTable:
+def read(dataset: Dataset, path: Path, videos: Videos) -> LabelFile:
     content = json.loads(read_nested(path))
     tasks = content if isinstance(content, list) else [content]
     annotations = [
@@ -55,7 +58,7 @@ def read(dataset: Dataset, path: Path, videos: Videos) -> LabelTable:
         for annotator, regions in _annotations(task)
     ]
     own_rates = _own_rates(annotations, videos)
-    rows = []
+    file = LabelFile(path, noun="control")
     unread = set()
     for annotation in annotations:
         task, video, annotator, regions = annotation
@@ -63,18 +66,17 @@ def read(dataset: Dataset, path: Path, videos: Videos) -> LabelTable:
             rate = _rate(dataset, path, annotation, videos, own_rates) if annotation.last else None
             for k, (control, value) in enumerate(regions, 1):
                 place = f"region {k} of task {task.get('id')}"
-                spans = list(_spans(value, rate, videos, video))
+                times = list(_times(value, rate, videos, video))
                 names = value.get("timelinelabels") or value.get("labels") or []
-                if not spans:
+                if not times or not names:
                     unread.add(control)
-                for start, end in spans:
+                for start, end in times:
                     for name in names:
-                        rows.append(Row(place, video, start, end, {control: tidy(name)}, annotator))
+                        file.add(place, video, start, end, {control: tidy(name)}, annotator)
     if unread:
-        dataset.warn(
-            f"{path}: these controls mark no time, and are not read: {some(sorted(unread))}"
-        )
-    return LabelTable(path, joined(rows), noun="control")
+        controls = some(sorted(unread))
+        dataset.warn(f"{path}: these controls label no stretch of time, and are unread: {controls}")
+    return file
 
 
 def _annotations(task: dict[str, Any]) -> Iterator[tuple[str, list[Region]]]:
@@ -141,14 +143,12 @@ def _rate(
 
     It is `frameRate` in the labelling config, which an export does not hold.
     """
-    data, video, last = (
-        annotation.task.get("data", annotation.task),
-        annotation.video,
-        annotation.last,
-    )
-    stated = (data[key] for key in ("fps", "framerate", "frameRate", "frame_rate") if key in data)
-    if rate := videos.stated_fps() or decimal(next(stated, 0)):
-        return rate
+    data = annotation.task.get("data", annotation.task)
+    video, last = annotation.video, annotation.last
+    stated = (value for key, value in data.items() if header_key(key) in ("fps", "framerate"))
+    if rate := videos.stated_fps() or Fraction(str(float(next(stated, 0) or 0))):
+        # Label Studio takes a value below 1 as the length of a frame, such as 0.04 for 25 fps.
+        return rate if rate >= 1 else 1 / rate
     rates, length = dict(USUAL_RATES), "has no video file here"
     if file := videos.file(video):
         own, seconds = videos.rate(video) or Fraction(1), videos.frame_times(file)[-1]
@@ -167,7 +167,7 @@ def _rate(
     )
 
 
-def _spans(
+def _times(
     value: dict[str, Any], rate: Fraction | None, videos: Videos, video: str
 ) -> Iterator[tuple[Time, Time]]:
     """Yield a region's seconds. Ranges count frames from 1, and include their end."""

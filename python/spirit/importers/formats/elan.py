@@ -7,15 +7,15 @@ from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
 from spirit.data.classes import tidy
-from spirit.importers.reviews import is_model
-from spirit.importers.rows import LabelTable, Row, decimal, joined
+from spirit.data.tracks import Maker
+from spirit.importers.label_file import LabelFile, decimal
+from spirit.importers.spreadsheets.makers import is_model
 from spirit.importers.videos import Videos
 
-_UNALIGNED = "has no time of its own; align it in ELAN"
 MAX_TIER_DEPTH = 32
 
 
-def read(path: Path, root: Element, videos: Videos) -> LabelTable:
+def read(path: Path, root: Element, videos: Videos) -> LabelFile:
     header = root.find("HEADER")
     if header is None or header.get("TIME_UNITS", "milliseconds") != "milliseconds":
         raise ValueError("its header does not count time in milliseconds")
@@ -36,9 +36,11 @@ def read(path: Path, root: Element, videos: Videos) -> LabelTable:
     subdivided = {a.get("PREVIOUS_ANNOTATION") for a in annotations.values()}
     subdivided |= {id for id, a in annotations.items() if a.get("PREVIOUS_ANNOTATION")}
     author = tidy(root.get("AUTHOR", ""))
-    rows = []
+    file = LabelFile(path, noun="tier")
     for tier in root.iterfind("TIER"):
         name = tier.attrib["TIER_ID"]
+        file.columns.setdefault(name)
+        maker: Maker = "model" if is_model(tier.get("ANNOTATOR") or author) else "person"
         for annotation in tier.iterfind("ANNOTATION/*"):
             labels = {name: tidy(annotation.findtext("ANNOTATION_VALUE", ""))}
             place = f"annotation {annotation.attrib['ANNOTATION_ID']} of tier {name!r}"
@@ -48,9 +50,7 @@ def read(path: Path, root: Element, videos: Videos) -> LabelTable:
                     timed = annotations[timed.attrib["ANNOTATION_REF"]]
             start = slots.get(timed.get("TIME_SLOT_REF1", ""))
             end = slots.get(timed.get("TIME_SLOT_REF2", ""))
-            row = Row(place, video, start or 0, end or 0, labels, author)
-            if is_model(tier.get("ANNOTATOR") or author):
-                row = row._replace(maker="model")
-            rows.append(row._replace(fault=_UNALIGNED) if None in (start, end) else row)
-    tiers = [tier.attrib["TIER_ID"] for tier in root.iterfind("TIER")]
-    return LabelTable(path, joined(rows), noun="tier", columns=tiers)
+            file.add(place, video, start or 0, end or 0, labels, author, maker)
+            if start is None or end is None:
+                file.faults[place] = "has no time of its own; align it in ELAN"
+    return file

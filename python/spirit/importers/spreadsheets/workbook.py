@@ -1,15 +1,19 @@
-"""The cells of an Excel workbook, as text."""
+"""The sheets of an Excel workbook, with their cells as text."""
 
 from __future__ import annotations
 
-import re
 import warnings
 import zipfile
+from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from datetime import datetime, time, timedelta
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+from defusedxml import ElementTree
+
+from spirit.data.tables import Sheet, find_header, read_table, sheet_of
 from spirit.errors import InputError, first_line
 
 SUFFIXES = (".xlsx", ".xlsm")
@@ -18,10 +22,27 @@ MAX_CELLS = 2_000_000
 # Marks a time whose cell shows no seconds: Excel takes a typed 1:30 for an hour and a half.
 NO_SECONDS = " (h:mm)"
 
+Rows = list[list[str]]
 
-def read_workbook(path: Path) -> dict[str, list[list[str]]]:
-    """Return each sheet's rows by its name; a hidden one has none. A formula gives its value."""
-    import openpyxl
+
+def read_sheets(path: Path, headers: Sequence[str]) -> list[Sheet]:
+    """Read a workbook's tables, or a text file's. A header is the row with most of `headers`."""
+    if path.suffix.lower() not in SUFFIXES:
+        table = read_table(path, headers)
+        return [table] if table.header else []
+    pages = _read_workbook(path)
+    sheets = []
+    for name, (rows, is_hidden) in pages.items():
+        if any(map(any, rows)):
+            top = find_header(rows, headers).row
+            sheet = sheet_of(path, name if len(pages) > 1 else "", "", rows, top)
+            sheets.append(replace(sheet, is_hidden=is_hidden))
+    return sheets
+
+
+def _read_workbook(path: Path) -> dict[str, tuple[Rows, bool]]:
+    """Return each sheet's rows, and whether it is hidden. A formula gives its saved value."""
+    from openpyxl.reader.excel import ExcelReader
 
     try:
         with zipfile.ZipFile(path) as archive:
@@ -30,9 +51,11 @@ def read_workbook(path: Path) -> dict[str, list[list[str]]]:
         with warnings.catch_warnings():
             # It warns of styles and extensions that it would lose in saving.
             warnings.simplefilter("ignore")
-            book = openpyxl.load_workbook(path, read_only=True, data_only=True, keep_links=False)
-            with closing(book):
-                return _sheets(path, book)
+            # Only in read-only mode can a workbook be refused before it fills the memory.
+            reader = ExcelReader(path, read_only=True, data_only=True, keep_links=False)
+            with closing(reader.archive):
+                reader.read()
+                return _pages(path, reader)
     except InputError:
         raise
     except Exception as error:  # openpyxl lets the errors of zipfile and of its parsers through.
@@ -42,13 +65,12 @@ def read_workbook(path: Path) -> dict[str, list[list[str]]]:
         ) from None
 
 
-def _sheets(path: Path, book: Any) -> dict[str, list[list[str]]]:
-    sheets: dict[str, list[list[str]]] = {}
+def _pages(path: Path, reader: Any) -> dict[str, tuple[Rows, bool]]:
+    members = {sheet.name: part.target for sheet, part in reader.parser.find_sheets()}
+    pages = {}
     count = 0
-    for sheet in book.worksheets:
-        rows = sheets[sheet.title] = []
-        if sheet.sheet_state != "visible":
-            continue
+    for sheet in reader.wb.worksheets:
+        rows = []
         # Some programs store a wrong extent, which would cut rows off.
         sheet.reset_dimensions()
         for cells in sheet.iter_rows():
@@ -56,22 +78,24 @@ def _sheets(path: Path, book: Any) -> dict[str, list[list[str]]]:
             if count > MAX_CELLS:
                 raise InputError(f"{path}: is past the limit of {MAX_CELLS:,} cells")
             rows.append([_text(cell) for cell in cells])
-        _fill_merged(rows, sheet)
-    return sheets
+        with reader.archive.open(members[sheet.title]) as xml:
+            _fill_merged(rows, xml)
+        pages[sheet.title] = rows, sheet.sheet_state != "visible"
+    return pages
 
 
-def _fill_merged(rows: list[list[str]], sheet: Any) -> None:
+def _fill_merged(rows: Rows, xml: IO[bytes]) -> None:
     """Give each row of a merged cell its value. In read-only mode, openpyxl does not list those."""
     from openpyxl.utils import range_boundaries
 
-    with sheet._get_source() as file:
-        ranges = re.findall(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', file.read())
-    for text in ranges:
-        left, top, _, bottom = range_boundaries(text.decode())
-        if top <= len(rows) and left <= len(rows[top - 1]):
-            for cells in filter(any, rows[top:bottom]):
-                cells += [""] * (left - len(cells))
-                cells[left - 1] = rows[top - 1][left - 1]
+    for _, element in ElementTree.iterparse(xml):
+        if element.tag.endswith("}mergeCell"):
+            left, top, _, bottom = range_boundaries(element.get("ref"))
+            if top <= len(rows) and left <= len(rows[top - 1]):
+                for cells in filter(any, rows[top:bottom]):
+                    cells += [""] * (left - len(cells))
+                    cells[left - 1] = rows[top - 1][left - 1]
+        element.clear()
 
 
 def _text(cell: Any) -> str:

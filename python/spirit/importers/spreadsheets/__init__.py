@@ -1,0 +1,1 @@
+"""Tables that people make, as text or as workbooks."""

@@ -1,0 +1,201 @@
+"""What a file says about its units and its rows is used. Where it says nothing, we ask."""
+
+import json
+import random
+from datetime import time
+
+import openpyxl
+import pytest
+from command import invoke, refused, sets, spirit
+from footage import write
+from labelled import printed, write_files
+from test_label_files import BORIS_8, boxes, cvat, elan, ranges, studio, tier
+
+PHASES = "video,start,end,phase\nop,0,2,open"
+
+
+def rows(table, *settings):
+    write_files({"op.csv": table})
+    return [row.removeprefix("op,") for row in printed(".", *sets(*settings))]
+
+
+def question(table, *settings):
+    write_files({"op.csv": table})
+    return refused("data", "labels", ".", *sets(*settings))
+
+
+@pytest.mark.parametrize(
+    ("header", "cell", "seconds"),
+    [
+        ("Start (hh:mm),End (hh:mm)", "1:30", 5400),
+        ("start [h:mm],end", "1:30", 5400),
+        ("start_hhmm,end_hhmm", "1:30:20", 5420),
+        ("Start (h),End (h)", "1.5", 5400),
+        ("Start (mm:ss),End (mm:ss)", "1:30", 90),
+        ("Start (min:s),End (min:s)", "1:30", 90),
+        ("Start (hh:mm:ss),End (hh:mm:ss)", "1:30", 90),
+        ("Start time in minutes,End time in minutes", "1.5", 90),
+        ("start_min,Duration (s)", "90", 90),
+        ("Start (milliseconds),End (milliseconds)", "1500", 1.5),
+        ("Start (µs),End (µs)", "1500000", 1.5),
+        ("Times in minutes\nstart,end", "2", 120),
+        ("start,end", "2 min", 120),
+    ],
+)
+def test_a_stated_unit_is_used(header, cell, seconds):
+    assert rows(f"{header},phase\n0,{cell},cut") == [f"phase,0,{seconds},cut"]
+
+
+def test_a_unit_counts_in_a_column_of_any_name_or_of_its_own():
+    named = "data.columns.start=Von (min)", "data.columns.end=Bis (min)"
+    assert rows("Von (min),Bis (min),phase\n1,2,cut", *named) == ["phase,60,120,cut"]
+    assert rows("start,end,unit,phase\n1,2,min,cut") == ["phase,60,120,cut"]
+    assert rows("Start (frames),End (frames),fps,phase\n10,19,5,cut") == ["phase,2,4,cut"]
+
+
+@pytest.mark.parametrize(("unit", "seconds"), [("hh:mm", 5400), ("mm:ss", 90)])
+def test_the_header_says_what_a_time_that_excel_took_for_hours_is(unit, seconds):
+    book = openpyxl.Workbook()
+    for row in ([f"start ({unit})", f"end ({unit})", "phase"], [0, time(1, 30), "cut"]):
+        book.active.append(row)
+    book.active["B2"].number_format = "h:mm"
+    book.save("op.xlsx")
+    assert printed() == [f"op,phase,0,{seconds},cut"]
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("start (hh:mm),end (hh:mm),phase\n0,130,cut", "with a colon"),
+        ("start (min),end (min),phase\n0,1.30,cut", "could stand for 1:30"),
+        ("start (mm.ss),end (mm.ss),phase\n0,1.30,cut", "with a colon"),
+        ("start (mm:ss),end (mm:ss),phase\n0,01:30:00,cut", "its header says mm:ss"),
+        ("start (min),duration,phase\n0,5,cut", "in no stated unit"),
+        ("start_min,start_sec,end_min,end_sec,phase\n1,10,2,20,cut", "in both"),
+    ],
+)
+def test_a_time_that_reads_two_ways_is_asked_about(table, cause):
+    assert cause in question(table)
+
+
+def test_times_that_would_fill_the_video_as_minutes_are_asked_about():
+    write("op.mp4", 360, fps=1)
+    assert "`start (hh:mm)`" in question("start,end,phase\n0:00,0:02,open\n0:02,0:06,cut")
+    assert rows("start (s),end (s),phase\n0,6,cut") == ["phase,0,6,cut"]
+
+
+def test_initials_are_a_persons():
+    assert rows("start,end,phase,annotator\n0,2,cut,ML") == ["phase,0,2,cut"]
+    assert rows("start,end,phase,source\n0,2,cut,human\n2,4,sew,AI") == ["phase,0,2,cut"]
+    assert "`model` or `person`" in question("start,end,phase,source\n0,2,cut,ML")
+    eaf = elan(tier("phase", "open")).replace("<TIER ", '<TIER ANNOTATOR="AI" ')
+    write_files({"a.eaf": eaf.replace("op%201", "op")})
+    assert printed("a.eaf") == ["op,phase,0,2,open"]
+
+
+@pytest.mark.parametrize(
+    ("data", "settings"), [({"framerate": 0.04}, ()), ({}, ("data.format_options.fps=0.04",))]
+)
+def test_label_studio_takes_a_rate_below_one_as_its_reciprocal(data, settings):
+    write_files({"a.json": studio(ranges(), url="op.mp4", **data)})
+    assert printed(".", *sets(*settings)) == ["op,phase,0,2,open", "op,phase,2,4,cut"]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "start,phase,Event_Type\n0,a,State start\n20,a,State stop\n"
+        "30,b,State start\n55,b,State stop",
+        "start,duration,phase,type\n0,20,a,start\n20,0,a,stop\n30,25,b,start\n55,0,b,stop",
+        "time,phase,event\n0,a,Begin\n20,,End\n30,b,Begin\n55,,End",
+        "time,phase,status\n0,a,on\n20,a,off\n30,b,on\n55,b,off",
+        "time,phase\n0,a start\n20,a stop\n30,Start of b\n55,End of b",
+        "start,phase\n0,a\n20,stop\n30,b\n55,stop",
+    ],
+)
+def test_a_row_that_says_stop_starts_nothing(table):
+    assert rows(table) == ["phase,0,20,a", "phase,30,55,b"]
+
+
+def test_starts_and_stops_of_events_may_overlap_and_must_pair():
+    table = "time,tool,action\n0,hook,start\n1,clip,start\n2,hook,stop\n2,hook,start\n3,clip,stop"
+    assert "row 5 starts 'hook', and no row stops it" in question(table)
+    assert rows(table + "\n4,hook,stop") == ["event,0,4,hook", "event,1,3,clip"]
+
+
+def test_boxes_around_tools_are_not_taken_for_phases():
+    write("op 1.mp4")
+    write_files({"a.xml": cvat([boxes("hook", 0, 25), boxes("clipper", 50, 75)])})
+    assert "--set data.columns.event=shapes" in refused("data", "labels", ".")
+    assert "op 1,event,1,2," in printed(".", *sets("data.columns.event=shapes"))
+    write_files({"a.xml": cvat([boxes("open", 0, 50), boxes("cut", 50, 99)])})
+    assert "are read as phases" in spirit("data", "labels", ".").stderr
+
+
+def test_brief_behaviours_are_not_taken_for_phases():
+    events = "op,,0,,bleeding,,STATE,10,12\nop,,0,,smoke,,STATE,50,53"
+    assert "data.columns.event=Behavior" in question(f"{BORIS_8},Start,Stop\n{events}")
+
+
+def test_a_hidden_sheet_of_labels_is_asked_about():
+    book = openpyxl.Workbook()
+    for sheet, start in ((book.active, 0), (book.create_sheet("second half"), 8)):
+        sheet.append(["video", "start", "end", "phase"])
+        sheet.append(["op", start, start + 2, "cut"])
+    sheet.sheet_state = "hidden"
+    book.save("labels.xlsx")
+    answer = 'data.format_options.ignore=["labels.xlsx/second half"]'
+    assert answer in refused("data", "labels", ".")
+    assert printed(".", *sets(answer)) == ["op,phase,0,2,cut"]
+
+
+ACTIVITYNET = {"database": {"op": {"annotations": [{"segment": [1, 4], "label": "cut"}]}}}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("export.ndjson", '{"data_row": {}}'),
+        ("gt.json", json.dumps(ACTIVITYNET)),
+        ("plain.json", '{"op2": [[0, 5, "cut"]]}'),
+        ("op2.rttm", "SPEAKER op2 1 0.0 5.0 <NA> <NA> cut"),
+        ("below/op2.txt", "cut\ncut\nsew"),
+        ("project.sqlite", b"SQLite format 3\0"),
+        ("op2", "0 5 cut"),
+    ],
+)
+def test_a_file_that_is_not_read_is_named_with_the_table_to_write(name, content):
+    write_files({"a.csv": PHASES, name: content})
+    said = invoke("data", "labels", ".").stderr
+    assert name in said and "video,start,end,phase" in said
+
+
+def test_only_what_could_hold_labels_is_named():
+    others = {"README.txt": "Our\nstudy", "split.json": '{"train": ["op"]}', "my.toml": ""}
+    write_files({"a.csv": PHASES, **others})
+    assert not spirit("data", "labels", ".").stderr
+    write_files({"a/b/c/d/more.csv": PHASES})
+    assert "a/b/c/d: is not searched" in spirit("data", "labels", ".").stderr
+
+
+def test_rows_that_overlap_by_under_a_second_go_to_the_later_one():
+    dice = random.Random(0)
+    for _ in range(10):
+        # In tenths of a second: long rows that overlap a little, and a short one within each.
+        written = []
+        for start in range(0, 400, 100):
+            short = start + dice.choice([0, 40, 92, 95])
+            written += [(start, start + 100 + dice.randrange(10), f"long{start}")]
+            written += [(short, short + dice.randint(1, 5), f"short{start}")]
+        dice.shuffle(written)
+        table = "".join(f"\n{start / 10},{end / 10},{name}" for start, end, name in written)
+        read = [row.split(",")[1:] for row in rows("start,end,phase" + table)]
+        for tenth in range(400):
+            _, _, wanted = max((a, -b, name) for a, b, name in written if a <= tenth < b)
+            found = [name for a, b, name in read if float(a) <= (tenth + 0.5) / 10 < float(b)]
+            assert found == [wanted]
+
+
+def test_short_rows_do_not_add_up_to_a_long_overlap():
+    halves = "".join(f"\n{k / 2},{(k + 1) / 2},b" for k in range(4, 8))
+    assert "overlaps another phase" in question(f"start,end,phase\n0,10,a{halves}")
