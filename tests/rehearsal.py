@@ -17,11 +17,11 @@ from spirit.config.schema import Stage
 from spirit.data.classes import published
 from spirit.data.records import Video
 from spirit.data.sampling import Recording
+from spirit.inference.feature_cache import FeatureCache
 from spirit.loader import open_frames
 from spirit.models.create import random_model
 from spirit.tools.bench.trials import OneVideo
 from spirit.training import replicas
-from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives import self_training, sequence, soft_labels
 from spirit.training.objectives.base import StageContext, objective_of
 from spirit.training.optimiser import Updater
@@ -114,16 +114,16 @@ def build_objective(name, config, machine):
     if kind.on_top:
         model = kind.create_model(corpus, model)
     teachers = [build_model(config).to(META.place) for _ in range(kind.teacher_counts[0])]
-    tokens = Path("tokens.npy")
-    np.save(tokens, rng.random((len(recording.frames), *model.tokeniser.shape), np.float32))
+    tokens = rng.random((len(recording.frames), *model.tokeniser.shape), np.float32)
     features = rng.random((SECONDS, model.feature_width), np.float32)
     card = mock.Mock(train_counts=[1] * len(CLASSES.phases))
     with (
         mock.patch.multiple(
             FeatureCache,
             __init__=lambda *_: None,
-            tokens=lambda _, recordings: [tokens] * len(recordings),
+            training_tokens=lambda _, given, required=False: [tokens.__getitem__] * len(given),
         ),
+        mock.patch.object(Recording, "samples"),
         mock.patch.multiple(
             self_training,
             _source_recordings=lambda *_: [recording],

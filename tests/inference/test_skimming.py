@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from command import BACKBONE, results, sets, spirit
+from encoded import count_encoded
 from footage import write
 from spirit.inference import Predictor
 from spirit.models.recogniser import Recogniser
@@ -35,11 +36,7 @@ def study(tmp_path_factory):
 def encoded(monkeypatch):
     """The sizes of the batches that are encoded, with an empty cache."""
     monkeypatch.setenv("SPIRIT_CACHE", str(Path("cache").absolute()))
-    counts, encode = [], Recogniser.encode
-    monkeypatch.setattr(
-        Recogniser, "encode", lambda model, x: (counts.append(len(x)), encode(model, x))[1]
-    )
-    return counts
+    return count_encoded(monkeypatch)
 
 
 def test_boundaries_are_to_the_second_from_a_fraction_of_the_frames(study, encoded):

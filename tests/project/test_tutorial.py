@@ -89,7 +89,7 @@ def test_the_study_from_unlabelled_recordings_to_durations_clips_and_a_live_mode
     worst = table("phases/doubts.csv")[0]
     assert worst["video"] == "case4" and "clipping" in worst["reasons"]
     with monkeypatch.context() as patch:
-        patch.delattr(Recogniser, "encode")
+        patch.delattr(Recogniser, "encode_for")
         run("review")
     page = visit("review")
     assert page.page.title().startswith("case4") and "clipping" in page.text("reasons")
@@ -103,7 +103,7 @@ def test_the_study_from_unlabelled_recordings_to_durations_clips_and_a_live_mode
     edit = re.search(r"```text\n(train = \[.*?)\n```", text, re.DOTALL)[1]
     config.write_text(config.read_text().replace("train = [", edit))
     with monkeypatch.context() as patch:
-        patch.delattr(Recogniser, "encode")
+        patch.delattr(Recogniser, "encode_for")
         run("train")
         run("predict")
     assert (

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from command import results, sets, spirit
+from encoded import count_encoded
 from footage import write_folder
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -27,7 +28,6 @@ from mishaps import (
     zero,
 )
 from spirit.inference import Predictor
-from spirit.models.recogniser import Recogniser
 from spirit.storage.cache import entries, record_path
 from spirit.storage.cache.notes import fingerprint
 from spirit.storage.cache.usage import Session, session
@@ -38,18 +38,13 @@ pytestmark = pytest.mark.usefixtures("five_videos")
 @pytest.fixture
 def encoded(monkeypatch):
     """Return a function that tells how many frames met the backbone since it was last called."""
-    counts, real = [], Recogniser.frozen
-
-    def frozen(model, pixels):
-        counts.append(len(pixels))
-        return real(model, pixels)
+    counts = count_encoded(monkeypatch)
 
     def since():
         total = sum(counts)
         counts.clear()
         return total
 
-    monkeypatch.setattr(Recogniser, "frozen", frozen)
     return since
 
 
@@ -80,7 +75,7 @@ def test_no_flipped_bit_or_cut_in_an_entry_goes_unnoticed(content, data):
 def test_every_damaged_entry_is_computed_again():
     command = [*PHASES, *FROZEN, *HERE]
     expected = results(*command, "--out", "first")
-    kinds = "*.frames", "*.tokens.npy", "*.clips.npy", "*.seconds.npy", "*.safetensors"
+    kinds = "*.frames", "*.tokens.npy", "*.features.npy", "*.safetensors"
     whole = {path: path.read_bytes() for kind in kinds for path in cached(kind)}
     assert all(map(cached, kinds))
 
@@ -122,11 +117,11 @@ def test_a_frozen_backbone_encodes_each_frame_once(task, encoded):
     assert encoded() == 0
     assert cached("*.frames") == stores
 
-    # `Predictor` starts from the frames, and knows no cache.
+    shutil.rmtree("cache")
     from_frames = Predictor("run").predict("data/d.mp4").values
     if task == "triplets":
         stored = json.loads(Path("run/eval/test/predictions.json").read_text())["d"]
-        np.testing.assert_allclose(list(stored.values()), from_frames, atol=1e-3)
+        np.testing.assert_allclose(list(stored.values()), from_frames, atol=1e-5)
     else:
         stored = np.loadtxt("run/eval/test/predictions/d-scores.csv", delimiter=",", skiprows=1)
         np.testing.assert_allclose(stored[:, 1:], from_frames, atol=1e-4)
@@ -138,7 +133,7 @@ def test_eval_of_a_trained_backbone_reads_its_features_and_they_name_their_video
     spirit("eval", "run")
     spirit("eval", "run/weights.safetensors", "--split", "val")
     assert encoded() == 0
-    features = [entry for entry in listed() if entry["path"].endswith(".clips.npy")]
+    features = [entry for entry in listed() if entry["path"].endswith(".features.npy")]
     assert {(e["video"], Path(e["source"]).name) for e in features} == {
         (id, f"{id}.mp4") for id in "abcde"
     }
@@ -180,7 +175,8 @@ def test_the_longest_unused_entries_go_to_keep_the_budget():
         another.claim(kept)
         assert "Removed 2 unused files" in spirit(*command, *other_recordings("new")).stderr
     assert sum(entry["bytes"] for entry in listed()) <= 130_000
-    assert sorted(Path(e["source"]).parent.name + e["video"] for e in listed()) == [
+    stores = [entry for entry in listed() if entry["kind"] == "frames"]
+    assert sorted(Path(e["source"]).parent.name + e["video"] for e in stores) == [
         "dataa",
         "newa",
         "newb",
@@ -239,9 +235,8 @@ def test_a_full_cache_stops_no_run(monkeypatch, encoded):
     assert encoded() == 0
     for folder in ("features-v2", "classifiers-v2"):
         shutil.rmtree(Path("cache", folder))
-    assert "kept only until this command ends" in spirit(*command, "--out", "cold").stderr
-    # The first video is encoded again, after its file has been refused.
-    assert encoded() == (5 + 1) * 10
+    assert "cached only until this command ends" in spirit(*command, "--out", "cold").stderr
+    assert encoded() == 5 * 10
     assert_same_weights("first", "warm")
     assert_same_weights("first", "cold")
 
@@ -265,7 +260,7 @@ def test_a_cache_on_a_read_only_mount_stops_no_run():
     )
     assert done.returncode == 0, done.stderr
     assert contents("cache") == before
-    assert done.stderr.count("Encoding") == 1 and "Read-only file system" in done.stderr
+    assert "Read-only file system" in done.stderr
     spirit(*command, *other, "--out", "expected")
     assert_same_weights("warm", "first")
     assert_same_weights("cold", "expected")

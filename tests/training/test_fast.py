@@ -15,9 +15,9 @@ from spirit.config.stages import stage_config
 from spirit.data.demo.hard import write_hard_triplets
 from spirit.inference import Predictor, Stream
 from spirit.loader import open_frames
+from spirit.models.backbones import Backbone
 from spirit.models.heads.base import HeadContext
 from spirit.models.heads.peak import PeakHead
-from spirit.models.recogniser import Recogniser
 from spirit.storage.runs.folder import Run
 from spirit.training.optimiser import Updater
 
@@ -42,13 +42,15 @@ def stage_names(*settings):
 @pytest.fixture
 def encoded(monkeypatch):
     """The count of frames that have entered a backbone, in training and outside it."""
-    counts, real = {True: 0, False: 0}, Recogniser.frozen
+    counts, real = {True: 0, False: 0}, Backbone.lower
 
-    def frozen(model, pixels):
-        counts[model.training] += len(pixels)
-        return real(model, pixels)
+    def lower(backbone, pixels):
+        # A model is measured on black frames when it is built.
+        if pixels.any():
+            counts[backbone.training] += len(pixels)
+        return real(backbone, pixels)
 
-    monkeypatch.setattr(Recogniser, "frozen", frozen)
+    monkeypatch.setattr(Backbone, "lower", lower)
     return counts
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from command import BACKBONE, refused, results, sets, spirit
+from encoded import count_encoded
 from spirit.config.experiments import load_config, load_experiment
 from spirit.config.schema import Data
 from spirit.config.settings import settings_of
@@ -16,7 +17,6 @@ from spirit.data.splits import make_split
 from spirit.inference import Predictor, Stream
 from spirit.loader import open_frames
 from spirit.models.create import random_model
-from spirit.models.recogniser import Recogniser
 from spirit.storage.runs.folder import Run
 from spirit.training.experiment.folds import with_folds
 
@@ -35,13 +35,7 @@ def cases(phase_data):
 
 def test_each_case_is_left_out_once_and_each_frame_is_encoded_once(cases, monkeypatch):
     monkeypatch.setenv("SPIRIT_CACHE", str(Path("cache").absolute()))
-    encoded, encode = [], Recogniser.encode
-
-    def counting(model, pixels):
-        encoded.append(len(pixels))
-        return encode(model, pixels)
-
-    monkeypatch.setattr(Recogniser, "encode", counting)
+    encoded = count_encoded(monkeypatch)
     printed = results("train", "spirit.toml", *FROZEN, *sets(IN_TURN), "--out", "run")
     (folds,) = printed["rows"].values()
     assert [list(fold["by_video"]) for fold in folds] == [["a01", "a03"], ["a02"], ["a04", "a05"]]

@@ -34,8 +34,9 @@ def test_eval_and_score_repeat_the_result_of_training(phase_run, phase_data):
     assert scored["protocol"]["mode"] == "online"
 
 
-def test_another_sequence_model_opens_no_video_and_encodes_no_frame(phases, phase_run, monkeypatch):
+def test_another_sequence_model_opens_no_store_and_encodes_no_frame(phases, phase_run, monkeypatch):
     monkeypatch.delattr(Recogniser, "frozen")
+    monkeypatch.delattr(Recogniser, "encode_for")
     monkeypatch.delattr(stores, "open_packed")
     assert (
         results(*phases, *sets("sequence.model=bigru"), "--out", "run")["protocol"]["mode"]
@@ -52,7 +53,7 @@ def test_a_changed_backbone_video_or_cache_file_is_extracted_again(
 
     def extracted(*more):
         lines = spirit(*command, *more).stderr.splitlines()
-        return sum(int(line.split()[-2]) for line in lines if line.startswith("Extracting the"))
+        return sum(line.startswith("Encoding") for line in lines)
 
     assert extracted() == 5
     os.utime("data/videos/a05.mp4", (0, 0))
@@ -60,7 +61,7 @@ def test_a_changed_backbone_video_or_cache_file_is_extracted_again(
     shutil.move(remux("data/videos/a05.mp4", "other.mp4", shift=1), "data/videos/a05.mp4")
     assert extracted() == 1
     before = results("eval")
-    for path in tmp_path.rglob("*.clips.npy"):
+    for path in tmp_path.rglob("*.features.npy"):
         path.write_bytes(path.read_bytes()[:300])
     assert results(*command) | {"run": before["run"]} == before
     assert extracted(*sets("train.seed=1")) == 5

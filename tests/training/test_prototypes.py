@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 import torch
 from command import BACKBONE, refused, results, sets, spirit
+from encoded import count_encoded
 from footage import write
 from sklearn.linear_model import Ridge
 from spirit.evaluation.tasks import task_named
@@ -16,9 +17,7 @@ from spirit.loader import Ontology, open_frames
 from spirit.loader._labels import LEVELS
 from spirit.models.heads.base import HeadContext
 from spirit.models.heads.prototypes import PrototypeHead, PrototypeOptions
-from spirit.models.recogniser import Recogniser
 from spirit.models.weights import load_model
-from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives import closed_form
 from spirit.training.objectives.closed_form import Examples, fit_regressions
 
@@ -97,8 +96,7 @@ def tools():
 
 def test_each_operation_is_learnt_from_the_others_with_each_frame_encoded_once(tools, monkeypatch):
     monkeypatch.setenv("SPIRIT_CACHE", str(Path("cache").absolute()))
-    encoded, encode = [], Recogniser.encode
-    monkeypatch.setattr(Recogniser, "encode", lambda m, x: encoded.append(len(x)) or encode(m, x))
+    encoded = count_encoded(monkeypatch)
     in_turn = *SMALL, *sets("data.split=leave-one-out")
     assert "Notice" not in spirit("train", "spirit.toml", *in_turn, "--out", "run").stderr
     (folds,) = results("table", "run")["rows"].values()
@@ -119,7 +117,7 @@ def test_each_operation_is_learnt_from_the_others_with_each_frame_encoded_once(t
 
 
 def test_it_is_fitted_without_room_for_tokens_and_on_a_trained_backbone(tools, monkeypatch):
-    monkeypatch.setattr(FeatureCache, "tokens_if_affordable", lambda _, given: [None] * len(given))
+    monkeypatch.setattr("spirit.inference.token_cache.can_hold", lambda _: False)
     tuned = sets("model.frozen_blocks=1", "train.epochs=1", "train.augment=none")
     assert results("train", "spirit.toml", *SMALL, *tuned, "--out", "run")["map"] > 0.95
     backbone, head = (

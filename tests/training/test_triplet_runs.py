@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 from command import TINY, refused, results, sets, spirit
+from encoded import count_encoded
 from footage import write_folder
 from safetensors.torch import load_file
-from spirit.models.recogniser import Recogniser
 
 
 def test_a_bare_eval_repeats_the_latest_runs_result(triplets):
@@ -64,10 +64,7 @@ def test_a_weights_file_alone_is_evaluated_on_all_videos(triplet_run, triplet_da
 def test_a_frozen_backbone_without_augmentation_encodes_each_frame_once(
     triplets, triplet_data, monkeypatch
 ):
-    real, counts = Recogniser.frozen, []
-    monkeypatch.setattr(
-        Recogniser, "frozen", lambda self, pixels: counts.append(len(pixels)) or real(self, pixels)
-    )
+    counts = count_encoded(monkeypatch)
     frozen = sets(
         "model.frozen_blocks=all", "train.augment=none", "train.epochs=3", "distill.enabled=true"
     )

@@ -22,9 +22,11 @@ from spirit.data.readers import read_labels, reader_options
 from spirit.data.records import Classes, Clock, Dataset, Video
 from spirit.data.sampling import (
     Recording,
+    Samples,
     Sampling,
     fit_labels,
     join,
+    open_source,
     read_ends,
     read_through,
     recording_key,
@@ -35,8 +37,9 @@ from spirit.errors import InputError, log
 from spirit.loader import Frames, LoaderError, open_frames
 from spirit.progress import progress
 from spirit.storage.cache import digest, entries
+from spirit.storage.cache.budget import free_bytes, is_writable, make_room
 from spirit.storage.cache.notes import read_note, write_note
-from spirit.storage.cache.usage import make_room, session
+from spirit.storage.cache.usage import session
 
 T = TypeVar("T")
 # Labels count in seconds, so a smaller offset matters little.
@@ -274,12 +277,20 @@ def open_recordings(
     return [_keyed_recording(video, sources[video.id], sampling, quality) for video in videos]
 
 
+def open_originals(videos: Sequence[Video], config: Config) -> list[Recording]:
+    """Open videos that have passed their checks, without looking for their stores."""
+    sampling = sampling_of(config.data)
+    return [_keyed_recording(v, open_source(v, sampling), sampling, None) for v in videos]
+
+
 def _keyed_recording(
     video: Video, source: Frames, sampling: Sampling, store_quality: int | None
 ) -> Recording:
     quality = store_quality if source.kind == "store" else None
     recording, _ = join(video, source, sampling.fps)
-    return replace(recording, key=recording_key(video, sampling, quality), quality=quality)
+    path = source_of(video, sampling.fps)
+    samples = Samples.of(path, recording.frames, recording.seconds, sampling, quality, video.id)
+    return replace(recording, opened=samples, quality=quality)
 
 
 def _is_worth_packing(video: Video, source: Frames, sampling: Sampling) -> bool:
@@ -292,9 +303,9 @@ def _is_worth_packing(video: Video, source: Frames, sampling: Sampling) -> bool:
 def _has_room(jobs: list[stores.Job], config: Config) -> bool:
     needed = sum(job.bytes_left for job in jobs if job.frames.kind != "store")
     return (
-        stores.is_writable(jobs[0].path)
+        is_writable(jobs[0].path)
         and sum(job.bytes for job in jobs) <= config.cache.budget_gb * 1e9
-        and needed <= 0.9 * stores.free_bytes(jobs[0].path)
+        and needed <= 0.9 * free_bytes(jobs[0].path)
     )
 
 
@@ -323,13 +334,13 @@ def _pack_for_training(
     total = sum(job.bytes for job in jobs.values())
     needed = sum(job.bytes_left for job in todo.values())
     path = next(iter(todo.values())).path
-    if not stores.is_writable(path):
+    if not is_writable(path):
         log.warning("Decoding videos directly, which is far slower: %s is read-only", path.parent)
         return {}
     fits_budget = total <= config.cache.budget_gb * 1e9
     if fits_budget:
         make_room(needed)
-    free = stores.free_bytes(path)
+    free = free_bytes(path)
     if not fits_budget or needed > 0.9 * free:
         log.warning(
             "Decoding videos directly, which is far slower: their stores need %.3g GB, "

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -59,25 +59,77 @@ class Sampling:
         return open_frames(source, fps or self.fps, self.size, crop=self.crop)
 
 
+def describe_frames(
+    name: str, source: Source, sampling: Sampling, quality: int | None
+) -> dict[str, Any]:
+    """Say, for the record of a cached file, which frames it was made from."""
+    form = {"fps": sampling.fps, "size": list(sampling.size), "quality": quality}
+    return {"video": name, "source": str(source)} | form
+
+
+@dataclass(frozen=True)
+class Samples:
+    """The frames that a model reads of one recording, and the times that it is to predict.
+
+    Attributes:
+        frames: Numbered by sample. They may come from a store of `source`.
+        frame_ids: The place of each among all frames of the video, or all files of the folder.
+        key: With a frame's id, this names its pixels, whatever rate it was sampled at.
+        about: What `describe_frames` says.
+    """
+
+    source: Source
+    frames: Frames
+    seconds: Seconds
+    frame_ids: Integers
+    key: str
+    about: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls,
+        source: Source,
+        frames: Frames,
+        seconds: Seconds,
+        sampling: Sampling,
+        quality: int | None = None,
+        name: str | None = None,
+    ) -> Samples:
+        """Identify frames that were opened with `sampling`, or from a store of JPEG `quality`."""
+        key = digest(content_id(source), sampling.size, sampling.crop, quality)
+        if (ids := frames.source_frames) is None:
+            ids = np.arange(len(frames)) if frames._positions is None else frames._positions
+            if not source.is_dir():
+                # A store that does not know its frames' places can only count its own.
+                key = digest(key, frames.path.name)
+        about = describe_frames(name or source.name, source, sampling, quality)
+        return cls(source, frames, seconds, ids, key, about)
+
+
 @dataclass(frozen=True)
 class Recording:
     """Frames numbered by sample, so that second s is number s * fps, and their labels.
 
     Attributes:
-        key: Its `recording_key` when it was opened, under which its features are cached.
+        opened: Its frames as the cache knows them, by what the recording held when it was opened.
         quality: The JPEG quality of the store that the frames come from, if it is lossy.
     """
 
     video: Video
     frames: Frames
     fps: int
-    key: str | None = None
+    opened: Samples | None = None
     quality: int | None = None
 
     @property
     def seconds(self) -> Seconds:
         """Every time at the rate of labels that has a frame, labelled or not."""
         return label_times(self.frames, self.fps, self.video.label_fps or 1)
+
+    def samples(self, seconds: Seconds | None = None) -> Samples:
+        """Return its frames with the times to predict, which by default are all of them."""
+        assert self.opened, "open_recordings identifies the frames"
+        return self.opened if seconds is None else replace(self.opened, seconds=seconds)
 
     def positions(self, seconds: Seconds) -> Integers:
         """Return where the frames at these times are in `frames`."""

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import os
-import shutil
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from spirit.data.joined import parts_of
 from spirit.data.records import Video
-from spirit.data.sampling import Sampling, open_source, source_key, source_of
+from spirit.data.sampling import Sampling, describe_frames, open_source, source_key, source_of
 from spirit.errors import InputError, Unreadable, log
 from spirit.loader import Frames, LoaderError, open_frames
-from spirit.loader._access import keep_private
 from spirit.progress import progress
-from spirit.storage.cache import FRAMES, cache_folder, entries, is_there, record_path
+from spirit.storage.cache import FRAMES, cache_folder, entries, record_path
+from spirit.storage.cache.budget import free_bytes
 from spirit.storage.cache.usage import session
 
 
@@ -47,45 +44,19 @@ def store_path(video: Video, sampling: Sampling, quality: int | None) -> Path:
     return cache_folder() / FRAMES / f"{source_key(video, sampling)}-{quality or 'raw'}.frames"
 
 
-def describe(video: Video, sampling: Sampling, quality: int | None) -> dict[str, Any]:
-    """Say, for the record of a cached file, which frames it was made from."""
-    return {
-        "video": video.id,
-        "source": str(source_of(video, sampling.fps)),
-        "fps": sampling.fps,
-        "size": list(sampling.size),
-        "quality": quality,
-    }
-
-
 def cache_job(video: Video, frames: Frames, sampling: Sampling, quality: int | None) -> Job:
-    path = store_path(video, sampling, quality)
-    return Job(frames, path, quality, describe(video, sampling, quality))
+    about = describe_frames(video.id, source_of(video, sampling.fps), sampling, quality)
+    return Job(frames, store_path(video, sampling, quality), quality, about)
 
 
 def open_packed(video: Video, sampling: Sampling, quality: int | None = None) -> Frames:
     """Open a video's store if it has an intact one, and else its source."""
     path = store_path(video, sampling, quality)
-    if found := entries.find(path):
-        # The recording may have been closed since. A store that is another user's stays as it is.
-        with suppress(OSError):
-            keep_private(found, parts_of(source_of(video, sampling.fps)))
+    if found := entries.find(path, parts_of(source_of(video, sampling.fps))):
         # The name stands for the recording's content, wherever that is now.
         return open_frames(found, check_source=False)
     entries.report_damage(path)
     return open_source(video, sampling)
-
-
-def _existing_parent(path: Path) -> Path:
-    return next(parent for parent in path.absolute().parents if is_there(parent))
-
-
-def free_bytes(path: Path) -> int:
-    return shutil.disk_usage(_existing_parent(path)).free
-
-
-def is_writable(path: Path) -> bool:
-    return os.access(_existing_parent(path), os.W_OK | os.X_OK)
 
 
 def pack(jobs: Sequence[Job], threads: int | None = None) -> list[Frames]:

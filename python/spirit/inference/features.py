@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spirit.config.plugins.trust import trusting
-from spirit.data.clock import Seconds, samples_at
+from spirit.data.clock import Seconds
 from spirit.data.features import FORMAT, VERSION
 from spirit.data.joined import Source, parts_of
 from spirit.data.unlabelled import find_inputs, one_recording
 from spirit.errors import InputError, log, show_notices
 from spirit.models.card import open_card
 from spirit.models.identity import model_identity
+from spirit.storage.cache.budget import running_without_shrinking
 from spirit.storage.files import replacing
 from spirit.storage.runner import Runner
 from spirit.storage.runs.ensembles import Ensemble
@@ -72,33 +73,34 @@ def features(
 
 
 class Extractor:
+    """A run's model, opened once to give the features of many recordings."""
+
     def __init__(self, run: Location, device: str) -> None:
         weights = weights_of(Path(run))
 
         # Only now is torch imported, which takes seconds.
+        from spirit.inference.feature_cache import FeatureCache
+        from spirit.inference.inputs import cache_budget
         from spirit.models.weights import load_model
         from spirit.training.runtime.devices import Device, runtime_of
 
-        self.runtime = runtime_of(device, "auto")
-        self.device = Device.choose(self.runtime)
-        self.model = self.device.load(load_model(weights))
+        runtime = runtime_of(device, "auto")
+        chosen = Device.choose(runtime)
+        self.model = chosen.load(load_model(weights))
+        self._cache = FeatureCache(self.model, chosen, runtime)
+        self._budget_gb = cache_budget(weights)
 
-    def extract(self, path: Source, folder_fps: float | None) -> Features:
-        from spirit.inference.encoding import encode_frames
-        from spirit.inference.inputs import folder_rate, open_input
-        from spirit.inference.offline import clip_outputs
+    def extract(self, source: Source, folder_fps: float | None) -> Features:
+        from spirit.inference.inputs import folder_rate, open_samples
 
         model, card = self.model, self.model.card
-        frames, seconds, numbers = open_input(path, card, folder_rate(path, card, folder_fps))
-        if model.gives_feature and not model.feature_is_logits:
-            outputs = clip_outputs(model, frames, seconds, self.device, self.runtime)
-            return Features(outputs["feature"], seconds, numbers)
-        positions = np.searchsorted(frames.numbers, samples_at(seconds, card.fps))
-        tokens, done = np.empty((len(seconds), *model.tokeniser.shape), np.float32), 0
-        for batch in encode_frames(model, frames.select(positions), self.device, self.runtime):
-            tokens[done : done + len(batch)] = batch.float().cpu().numpy()
-            done += len(batch)
-        return Features(tokens, seconds, numbers)
+        samples, numbers = open_samples(source, card, folder_rate(source, card, folder_fps))
+        with running_without_shrinking(self._budget_gb):
+            if model.gives_feature and not model.feature_is_logits:
+                rows = np.array(self._cache.features([samples])[0])
+            else:
+                rows = self._cache.tokens(samples)
+        return Features(rows, samples.seconds, numbers)
 
 
 def write_features(

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 
+from spirit.config.schema import Cache
 from spirit.data.clock import Clock, Integers, Seconds, samples_at
 from spirit.data.features import is_features
 from spirit.data.joined import Source
 from spirit.data.records import MAX_NUMBER
-from spirit.data.sampling import Sampling, label_times, resample
+from spirit.data.sampling import Samples, Sampling, label_times, resample
 from spirit.errors import InputError, log
 from spirit.evaluation.predictions.scores import MAX_GAP_SECONDS
 from spirit.loader import Frames, open_frames
 from spirit.loader._arguments import as_rate
 from spirit.models.card import Card
+from spirit.storage.runs.folder import Run
 
 # More files than this, numbered one by one, are more likely every frame than every second.
 LONGEST_OPERATION = 12 * 3600
@@ -44,6 +47,26 @@ def open_input(path: Source, card: Card, folder_fps: float) -> tuple[Frames, Sec
     if not len(seconds):
         raise InputError(f"{path}: has no frame on a whole second at {folder_fps:g} fps")
     return frames, seconds, clock.number(samples_at(seconds, card.label_fps), card.label_fps)
+
+
+def open_samples(
+    source: Source, card: Card, folder_fps: float, store: Path | None = None
+) -> tuple[Samples, Integers]:
+    """Return a recording as the cache knows it, and the frame numbers of the times to predict.
+
+    Args:
+        store: Holds the video's samples, so that they need not be decoded again.
+    """
+    frames, seconds, numbers = open_input(store or source, card, folder_fps)
+    return Samples.of(source, frames, seconds, Sampling.of(card)), numbers
+
+
+def cache_budget(weights: Path) -> float:
+    """Return `cache.budget_gb` of the run that holds a weights file, or else the default."""
+    with suppress(InputError):
+        if (run := Run(weights.parent)).exists:
+            return run.config.cache.budget_gb
+    return Cache().budget_gb
 
 
 def folder_rate(path: Source, card: Card, given: float | None) -> float:

@@ -31,8 +31,8 @@ def sliding_at_offsets(
 ) -> Iterator[Batch]:
     """Do the same for a pass over one source in order.
 
-    A batch also lists the frames in its span that later ones need, so that `run_clips` keeps their
-    tokens and encodes none twice.
+    A batch also lists the frames in its span that later ones need, so that `clip_outputs` keeps
+    their tokens and encodes none twice.
     """
     needed = np.unique(clip_positions(numbers, ends, offsets))
     for batch in batches:

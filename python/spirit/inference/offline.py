@@ -2,66 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from spirit.config.schema import Runtime
-from spirit.data.clock import Integers, Seconds, samples_at
 from spirit.errors import InputError
-from spirit.inference.encoding import collect
-from spirit.inference.lookback import sliding_at_offsets
-from spirit.loader import Batch, ClipLoader, Frames
+from spirit.inference.clips import Levels
 from spirit.models.recogniser import Recogniser
-from spirit.progress import progress
 from spirit.training.runtime.devices import Device
-from spirit.training.runtime.processes import ALONE, Processes
-
-Levels = dict[str, NDArray[np.float32]]
-# A head with very many classes gets smaller batches, which keep it within this much memory.
-HEAD_BYTES = 2 << 30
-
-
-def clip_outputs(
-    model: Recogniser,
-    frames: Frames,
-    seconds: Seconds,
-    device: Device,
-    runtime: Runtime,
-    processes: Processes = ALONE,
-    tokens: NDArray[Any] | None = None,
-) -> Levels:
-    """Run the clips that end at `seconds`, each in one process. `tokens` stand in for frames."""
-    card, ends = model.card, samples_at(seconds, model.card.fps)
-    batches: Iterable[Batch] = ClipLoader(
-        [frames],
-        card.clip_len,
-        card.stride,
-        _clips_per_batch(model, runtime),
-        ends=[ends],
-        threads=runtime.threads,
-        rank=processes.rank,
-        world_size=processes.count,
-        decode=tokens is None and not card.lookback,
-    )
-    if card.lookback:
-        batches = sliding_at_offsets(batches, frames.numbers, ends, card.offsets)
-
-    def find(origin: Integers) -> NDArray[Any]:
-        positions = origin[:, 1]
-        return (
-            frames.read(positions, threads=runtime.threads) if tokens is None else tokens[positions]
-        )
-
-    lookup = find if tokens is not None or card.lookback else None
-    title = "Video" if frames.kind == "store" else frames.path.name
-    with progress(title, len(seconds) // processes.count) as advance:
-        outputs = collect(model, batches, device, lookup, advance)
-    shards = [shard for shard in processes.gather(outputs) if shard]
-    return {name: np.concatenate([shard[name] for shard in shards]) for name in shards[0]}
 
 
 @torch.no_grad()
@@ -127,14 +77,3 @@ def _finite(logits: torch.Tensor) -> torch.Tensor:
     if not logits.isfinite().all():
         raise InputError("the model's scores are not finite: its weights diverged, or are damaged")
     return logits
-
-
-def _clips_per_batch(model: Recogniser, runtime: Runtime) -> int:
-    clips = runtime.eval_batch_size
-    if model.backbone.sees_clips:
-        # It runs every frame of every clip.
-        clips //= 4
-    head = model.head
-    if per_clip := head.bytes_per_clip(head.context.classes, head.options, training=False):
-        clips = min(clips, HEAD_BYTES // per_clip)
-    return max(clips, 1)

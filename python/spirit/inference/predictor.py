@@ -3,32 +3,26 @@
 from __future__ import annotations
 
 import os
-from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from spirit.config.plugins.trust import trusting
-from spirit.data.clock import Seconds, samples_at
+from spirit.data.clock import samples_at
 from spirit.data.features import is_features
 from spirit.data.joined import Source, parts_of
-from spirit.data.sampling import Sampling
+from spirit.data.sampling import Samples, Sampling
 from spirit.data.unlabelled import Given, one_recording
 from spirit.errors import InputError, log
 from spirit.evaluation.predictions.scores import Scores
+from spirit.inference.clips import Levels
 from spirit.inference.decoding import Stores, decoded_once
-from spirit.inference.inputs import folder_rate, open_input
-from spirit.inference.kept import Kept
-from spirit.inference.offline import (
-    Levels,
-    clip_outputs,
-    outputs_from_features,
-    scores_of,
-    unfamiliarity,
-)
+from spirit.inference.feature_cache import FeatureCache
+from spirit.inference.inputs import cache_budget, folder_rate, open_samples
+from spirit.inference.offline import outputs_from_features, scores_of, unfamiliarity
 from spirit.inference.skimming import coarse_step, skimmed_features
-from spirit.loader import Frames
+from spirit.models.recogniser import Recogniser
 from spirit.models.weights import load_model
-from spirit.storage.cache.usage import session
+from spirit.storage.cache.budget import running_without_shrinking
 from spirit.storage.runs.ensembles import Ensemble
 from spirit.training.runtime.devices import Device, runtime_of
 
@@ -39,10 +33,11 @@ class Predictor:
     Args:
         *runs: Run folders, weights files or ensembles, for one task and the same classes.
         device: "auto" takes CUDA if there is one.
-        precision: "auto" is bf16 on a GPU that has it, and otherwise fp32.
+        precision: "auto" is bf16 on a GPU that has it, and for a frozen backbone on a CPU that
+            has it. Otherwise it is fp32.
         trust_code: Run the user's code that the runs name, such as a head.
-        look_every: For `hmm-ensemble`: the seconds between its first, coarse looks at a video. By
-            default that follows from its briefest phase. With 1, it looks at every second.
+        look_every: Encode one frame in this many seconds, and every second only near a predicted
+            change of phase. It is faster, but may miss brief phases. Only `hmm-ensemble` takes it.
 
     Attributes:
         task: What is predicted, such as "triplets" or "phases".
@@ -73,7 +68,8 @@ class Predictor:
                 self._device.load(load_model(weights)) for weights in self._ensemble.weights
             ]
         self._ensemble.check([model.card for model in self._models])
-        self._kept = [Kept(model, self._device) for model in self._models]
+        self._caches = [FeatureCache(model, self._device, self._runtime) for model in self._models]
+        self._budget_gb = cache_budget(self._ensemble.weights[0])
         self._look_every = look_every
         first, task = self._models[0].card, self._models[0].task
         self.task: str = task.name
@@ -103,20 +99,26 @@ class Predictor:
 
     def _samplings(self, source: Source) -> list[Sampling]:
         """Return what the models would decode all of a video for."""
-        return [
-            kept.sampling
-            for kept in self._kept
-            if source.is_file() and not (kept.model.skims or kept.has_outputs(source))
-        ]
+        if source.is_dir() or is_features(source):
+            return []
+        caches = [cache for cache in self._caches if not self._skims(cache.model)]
+        with running_without_shrinking(self._budget_gb):
+            return [
+                Sampling.of(cache.model.card)
+                for cache in caches
+                if cache.must_decode(open_samples(source, cache.model.card, 1)[0])
+            ]
+
+    def _skims(self, model: Recogniser) -> bool:
+        return bool(self._look_every) and model.skims
 
     def _predict(self, source: Source, stores: Stores, folder_fps: float | None) -> Scores:
         """Read a model's samples from their store, if `stores` has one."""
         members, strangest, ignored = [], 0.0, 0
         folder_fps = folder_rate(source, self._models[0].card, folder_fps)
-        # Features are small beside frames, so nothing is removed to make room for them.
-        with session.running(session.budget_gb or 0):
-            for kept in reversed(self._kept):
-                model = kept.model
+        with running_without_shrinking(self._budget_gb):
+            for cache in reversed(self._caches):
+                model = cache.model
                 model.card.require_input(source, is_features(source))
                 if form := model.card.features:
                     seconds, rows = form.read(parts_of(source)[0])
@@ -125,9 +127,10 @@ class Predictor:
                     )
                     outputs = outputs_from_features(model, rows, self._device)
                 else:
-                    samples = source if model.skims else stores.get(kept.sampling, source)
-                    frames, seconds, numbers = open_input(samples, model.card, folder_fps)
-                    outputs, ignored = self._outputs(kept, source, frames, seconds), frames.ignored
+                    store = None if self._skims(model) else stores.get(Sampling.of(model.card))
+                    samples, numbers = open_samples(source, model.card, folder_fps, store)
+                    seconds, ignored = samples.seconds, samples.frames.ignored
+                    outputs = self._outputs(cache, samples)
                 members.append(scores_of(model, outputs, self._device))
                 strangest = max(strangest, unfamiliarity(model, outputs, self._device))
         if ignored:
@@ -139,10 +142,9 @@ class Predictor:
         first = values.pop(model.task.track)
         return Scores(numbers, seconds, first, self.label_fps, strangest, values)
 
-    def _outputs(self, kept: Kept, source: Source, frames: Frames, seconds: Seconds) -> Levels:
-        model, device, runtime = kept.model, self._device, self._runtime
-        if (step := coarse_step(model, frames, self._look_every)) > 1:
-            features = skimmed_features(kept, source, frames, step, runtime)
-            return outputs_from_features(model, features, device)
-        compute = partial(clip_outputs, model, frames, seconds, device, runtime)
-        return kept.outputs(source, frames, seconds, compute)
+    def _outputs(self, cache: FeatureCache, samples: Samples) -> Levels:
+        if (step := coarse_step(cache.model, samples.frames, self._look_every)) > 1:
+            features = skimmed_features(cache, samples, step)
+            return outputs_from_features(cache.model, features, self._device)
+        (outputs,) = cache.outputs([samples])
+        return outputs

@@ -8,12 +8,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.config.schema import Runtime
 from spirit.data.clock import Integers, seconds_of
-from spirit.data.joined import Source
+from spirit.data.sampling import Samples, Sampling
 from spirit.evaluation.predictions.scores import best_classes
-from spirit.inference.kept import Kept
-from spirit.inference.offline import clip_outputs, sequence_scores
+from spirit.inference.feature_cache import FeatureCache
+from spirit.inference.offline import sequence_scores
 from spirit.loader import Frames, open_frames
 from spirit.models.recogniser import Recogniser
 from spirit.training.runtime.devices import Device
@@ -29,28 +28,18 @@ def coarse_step(model: Recogniser, frames: Frames, look_every: float | None = No
     return max(round(look_every * model.card.fps), 1)
 
 
-def skimmed_features(
-    kept: Kept, source: Source, frames: Frames, step: int, runtime: Runtime
-) -> NDArray[np.float32]:
-    """Return a feature for each of a video's samples `frames`: that of the nearest one looked at.
+def skimmed_features(cache: FeatureCache, samples: Samples, step: int) -> NDArray[np.float32]:
+    """Return a feature for each of a video's samples: that of the nearest one that was encoded.
 
-    Each predicted change then lies between two samples that were both looked at exactly.
+    Each predicted change then lies between two samples that were both encoded.
     """
-    model, sampling = kept.model, kept.sampling
-
-    # Training has looked at every sample of a labelled video.
-    of_samples, sample_frames = kept.all_features(source), np.asarray(frames.source_frames)
+    model, source, frames = cache.model, samples.source, samples.frames
+    sampling, sample_frames = Sampling.of(model.card), samples.frame_ids
 
     def features_of(among: Frames, positions: Integers) -> NDArray[np.float32]:
-        def encode(new: Integers) -> NDArray[np.float32]:
-            chosen = among.select(positions[new], np.arange(len(new)))
-            seconds = seconds_of(chosen.numbers, sampling.fps)
-            return clip_outputs(model, chosen, seconds, kept.device, runtime)["feature"]
-
-        wanted = np.asarray(among.source_frames)[positions]
-        if of_samples is not None and np.isin(wanted, sample_frames).all():
-            return of_samples[np.searchsorted(sample_frames, wanted)]
-        return kept.frame_features(source, wanted, encode)
+        chosen = among.select(positions, np.arange(len(positions)))
+        times = seconds_of(chosen.numbers, sampling.fps)
+        return cache.compute(Samples.of(source, chosen, times, sampling))["feature"]
 
     seconds = step / sampling.fps
     # Short of a whole step, so that no two looks share a keyframe.
@@ -61,7 +50,7 @@ def skimmed_features(
     rows = np.searchsorted(sample_frames, np.asarray(coarse.source_frames))
     rows, positions = np.unique(rows.clip(max=len(frames) - 1), return_index=True)
     first_looks, look = features_of(coarse, positions), partial(features_of, frames)
-    return looked_closely(model, kept.device, len(frames), step, rows, first_looks, look)
+    return looked_closely(model, cache.device, len(frames), step, rows, first_looks, look)
 
 
 def looked_closely(

@@ -33,7 +33,8 @@ class Stream:
         run: A run folder or weights file. Its sequence model, if it has one, must be causal,
             or have a causal form, as `hmm-ensemble` has.
         device: "auto" takes CUDA if there is one.
-        precision: "auto" is bf16 on a GPU that has it, and otherwise fp32.
+        precision: "auto" is bf16 on a GPU that has it, and for a frozen backbone on a CPU that
+            has it. Otherwise it is fp32.
         trust_code: Run the user's code that the run names, such as a head.
 
     Attributes:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -17,7 +18,13 @@ from spirit.models.card import Card
 from spirit.models.heads.base import Head, HeadContext, Outputs
 from spirit.models.layers import in_clips, mean_token
 from spirit.models.sequence.base import SequenceModel
-from spirit.models.tokens import OUTPUT, InstrumentTokeniser, Tokeniser, TwoDepthTokeniser
+from spirit.models.tokens import (
+    OUTPUT,
+    ClassTokeniser,
+    InstrumentTokeniser,
+    Tokeniser,
+    TwoDepthTokeniser,
+)
 
 # On a CPU, bf16 is quickest on a few frames at a time, whose activations stay in its caches.
 BF16_FRAMES_PER_PASS = 8
@@ -56,11 +63,15 @@ class Recogniser(nn.Module):
             raise InputError(
                 f"{card.model.backbone} takes evenly spaced frames, so no data.lookback"
             )
-        self.tokeniser = Tokeniser(backbone, card.size, head.stages, grid, class_token)
-        if head.reads_instruments:
-            self.tokeniser = InstrumentTokeniser(backbone, card.size)
+        self.tokeniser: Tokeniser
         if head.reads_two_depths:
             self.tokeniser = TwoDepthTokeniser(backbone, card.size)
+        elif head.reads_instruments:
+            self.tokeniser = InstrumentTokeniser(backbone, card.size)
+        elif class_token and not needs_grid:
+            self.tokeniser = ClassTokeniser(backbone, card.size)
+        else:
+            self.tokeniser = Tokeniser(backbone, card.size, head.stages, grid)
         context = HeadContext(
             classes=self.tracks.levels(card.classes),
             main_level=self.task.level,
@@ -135,11 +146,7 @@ class Recogniser(nn.Module):
         """uint8 [U, H, W, 3] through the frozen blocks, which a teacher and a student share."""
         if not self.fixed_tokens:
             return self.backbone.lower(pixels)
-        if not self.backbone_in_bf16:
-            return self.tokeniser(self.backbone.lower(pixels), pixels)
-        with torch.autocast("cpu", torch.bfloat16):
-            passes = pixels.split(BF16_FRAMES_PER_PASS)
-            return torch.cat([self.tokeniser(self.backbone.lower(p), p).float() for p in passes])
+        return self.encode_for([self.tokeniser], pixels)[0]
 
     def tokens(self, hidden: Tensor) -> Tensor:
         """Through the trainable blocks and pooling (Eq. 1): [U, N, D]."""
@@ -147,6 +154,30 @@ class Recogniser(nn.Module):
 
     def encode(self, pixels: Tensor) -> Tensor:
         return self.tokens(self.frozen(pixels))
+
+    def encode_for(self, tokenisers: Sequence[Tokeniser], pixels: Tensor) -> list[Tensor]:
+        """Take frames through the whole backbone once, and return each tokeniser's tokens."""
+
+        def one_pass(frames: Tensor) -> list[Tensor]:
+            output = self.backbone.upper(self.backbone.lower(frames))
+            seen = frames if self.fixed_tokens else None
+            return [tokeniser.pool(output, seen) for tokeniser in tokenisers]
+
+        if not self.backbone_in_bf16:
+            return one_pass(pixels)
+        with torch.autocast("cpu", torch.bfloat16):
+            passes = [one_pass(frames) for frames in pixels.split(BF16_FRAMES_PER_PASS)]
+        return [torch.cat(tokens).float() for tokens in zip(*passes, strict=True)]
+
+    @cached_property
+    def other_tokenisers(self) -> list[Tokeniser]:
+        """What the usual heads for a frozen backbone read, besides this model's own tokens."""
+        if not self.fixed_tokens:
+            return []
+        kinds = Tokeniser, ClassTokeniser, InstrumentTokeniser, TwoDepthTokeniser
+        usual = [kind(self.backbone, self.card.size) for kind in kinds]
+        by_form = {tokeniser.form: tokeniser for tokeniser in usual}
+        return [tokeniser for form, tokeniser in by_form.items() if form != self.tokeniser.form]
 
     def decide(self, tokens: Tensor, index: Tensor, with_feature: bool = False) -> Outputs:
         """Run the head. `with_feature` makes sure of the output that a sequence model reads."""

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, interpolate, layer_norm
 
 from spirit.errors import InputError
@@ -23,31 +24,36 @@ class Tokeniser:
     One stage gives tokens [U, N, D]. Several are packed into one row, [U, 1, total], so that
     caching and streaming need not know of them; `Head.feature_maps` unpacks it.
 
-    Attributes:
-        shapes: (channels, height, width) of each stage, after pooling.
+    Several tokenisers may `pool` one pass through their backbone, since each has its own hooks.
     """
 
     def __init__(
         self,
         backbone: Backbone,
         size: tuple[int, int],
-        stages: Sequence[int],
-        grid: int | None,
-        class_token: bool = False,
+        stages: Sequence[int] = (OUTPUT,),
+        grid: int | None = 1,
     ) -> None:
         self.backbone = backbone
+        self.size = size
         self.stages = tuple(stages)
         self.grid = grid
-        backbone.gives_class_token = class_token and self.is_one_token and backbone.has_class_token
-        self._maps: dict[int, Tensor] = {}
+        self._tapped: dict[object, Any] = {}
         for stage in set(self.stages) - {OUTPUT}:
             if not 0 <= stage < len(backbone.blocks):
                 raise InputError(f"{backbone.architecture.name}: has no stage {stage}")
-            backbone.blocks[stage].register_forward_hook(partial(self._keep_map, stage))
-        if grid and self.stages == (OUTPUT,):
-            self.shapes = [(backbone.width, grid, grid)]
-        else:
-            self.shapes = self._measure(size)
+            self._tap(stage, backbone.blocks[stage])
+
+    @cached_property
+    def shapes(self) -> list[tuple[int, int, int]]:
+        """(channels, height, width) of each stage, after pooling."""
+        backbone = self.backbone
+        if self.grid and self.stages == (OUTPUT,):
+            return [(backbone.width, self.grid, self.grid)]
+        with torch.no_grad():
+            pixels = torch.zeros(1, *self.size, 3, dtype=torch.uint8)
+            maps = self._maps(backbone.eval().upper(backbone.lower(pixels)))
+        return [(m.shape[1], m.shape[2], m.shape[3]) for m in maps]
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -64,61 +70,91 @@ class Tokeniser:
     @property
     def form(self) -> object:
         """Name the tokens that come of one backbone, for comparing and caching them."""
-        if self.backbone.gives_class_token:
-            return "class token"
         return self.grid if self.stages == (OUTPUT,) else (self.grid, self.stages)
 
     def __call__(self, hidden: Tensor, pixels: Tensor | None = None) -> Tensor:
-        stages = [feature_map.flatten(2).mT for feature_map in self._pooled(hidden)]
+        return self.pool(self.backbone.upper(hidden), pixels)
+
+    def pool(self, output: Tensor, pixels: Tensor | None = None) -> Tensor:
+        """Return the tokens of the backbone's latest pass, which gave `output` [U, D, h, w]."""
+        stages = [feature_map.flatten(2).mT for feature_map in self._maps(output)]
         if len(stages) == 1:
             return stages[0]
         return torch.cat([tokens.flatten(1) for tokens in stages], dim=1)[:, None]
 
-    def _pooled(self, hidden: Tensor) -> list[Tensor]:
-        self._maps[OUTPUT] = self.backbone.upper(hidden)
-        maps = [self._maps.get(stage) for stage in self.stages]
-        self._maps.clear()
-        pooled = []
-        for feature_map in maps:
-            if not isinstance(feature_map, Tensor) or feature_map.ndim != 4:
+    def _maps(self, output: Tensor) -> list[Tensor]:
+        tapped, maps = self._take_tapped(len(output)), []
+        is_channels_last = getattr(self.backbone.net, "output_fmt", None) == "NHWC"
+        for stage in self.stages:
+            feature_map = output if stage == OUTPUT else tapped.get(stage)
+            if feature_map is None or feature_map.ndim != 4:
                 raise InputError(
                     f"{self.backbone.architecture.name}: its stages are not feature maps, as this "
                     "head needs; choose a convolutional model.backbone, such as resnet18"
                 )
-            # A compiled backbone pads its batch.
-            feature_map = feature_map[: len(hidden)]
-            pooled.append(adaptive_avg_pool2d(feature_map, self.grid) if self.grid else feature_map)
-        return pooled
+            if is_channels_last and stage != OUTPUT:
+                feature_map = feature_map.permute(0, 3, 1, 2)
+            maps.append(adaptive_avg_pool2d(feature_map, self.grid) if self.grid else feature_map)
+        return maps
 
-    def _keep_map(self, stage: int, _block: object, _inputs: object, output: Tensor) -> None:
-        channels_last = getattr(self.backbone.net, "output_fmt", None) == "NHWC"
-        self._maps[stage] = output.permute(0, 3, 1, 2) if channels_last else output
+    def _tap(self, name: object, module: nn.Module) -> None:
+        module.register_forward_hook(partial(self._note_output, name))
 
-    @torch.no_grad()
-    def _measure(self, size: tuple[int, int]) -> list[tuple[int, int, int]]:
-        pixels = torch.zeros(1, *size, 3, dtype=torch.uint8)
-        maps = self._pooled(self.backbone.eval().lower(pixels))
-        return [(m.shape[1], m.shape[2], m.shape[3]) for m in maps]
+    def _note_output(self, name: object, _module: object, _inputs: object, output: object) -> None:
+        self._tapped[name] = output[0] if isinstance(output, tuple) else output
+
+    def _take_tapped(self, count: int) -> dict[object, Tensor]:
+        """Return what the hooks saw, without the rows that pad a compiled backbone's batch."""
+        tapped, self._tapped = self._tapped, {}
+        return {name: rows[:count] for name, rows in tapped.items() if isinstance(rows, Tensor)}
 
 
-class InstrumentTokeniser(Tokeniser):
+class ClassTokeniser(Tokeniser):
+    """One token: the backbone's class token or, if it has none, its mean patch."""
+
+    def __init__(self, backbone: Backbone, size: tuple[int, int]) -> None:
+        super().__init__(backbone, size)
+        self._has_class_token = backbone.has_class_token
+        if self._has_class_token:
+            self._tap("tokens", backbone.token_tap)
+
+    @property
+    def form(self) -> object:
+        return "class token" if self._has_class_token else super().form
+
+    def _class_token(self, output: Tensor) -> Tensor | None:
+        """Return [U, 1, D], if the backbone's tokens begin with one that is not a patch."""
+        tokens = self._take_tapped(len(output)).get("tokens")
+        patches = output.shape[2] * output.shape[3]
+        return tokens[:, :1] if tokens is not None and tokens.shape[1] > patches else None
+
+    def pool(self, output: Tensor, pixels: Tensor | None = None) -> Tensor:
+        token = self._class_token(output)
+        return super().pool(output) if token is None else token
+
+
+class InstrumentTokeniser(ClassTokeniser):
     """One token of twice the width: the mean of a frame's grey patches, and then its class token.
 
     A backbone without a class token gives its mean patch instead. If some blocks are trained, the
     pixels are gone by then, and all patches count alike: those blocks can learn where to look.
     """
 
-    def __init__(self, backbone: Backbone, size: tuple[int, int]) -> None:
-        super().__init__(backbone, size, (OUTPUT,), 1)
-        backbone.appends_class_token = backbone.has_class_token
-        self.shapes = [(2 * backbone.width, 1, 1)]
+    @cached_property
+    def shapes(self) -> list[tuple[int, int, int]]:
+        return [(2 * self.backbone.width, 1, 1)]
 
     @property
     def form(self) -> object:
         return "instruments", self.backbone.wholly_frozen
 
-    def __call__(self, hidden: Tensor, pixels: Tensor | None = None) -> Tensor:
-        grid, width = self.backbone.upper(hidden)[: len(hidden)].float(), self.backbone.width
+    def pool(self, output: Tensor, pixels: Tensor | None = None) -> Tensor:
+        grid, width = output, self.backbone.width
+        if (token := self._class_token(output)) is not None:
+            patches = output.flatten(2).mT
+            joined = torch.cat([patches, token.expand_as(patches)], dim=2)
+            grid = joined.mT.unflatten(2, output.shape[2:])
+        grid = grid.float()
         own = grid[:, :width]
         if pixels is not None:
             weights = greyness(pixels, grid.shape[2:])
@@ -147,26 +183,21 @@ class TwoDepthTokeniser(Tokeniser):
     """
 
     def __init__(self, backbone: Backbone, size: tuple[int, int]) -> None:
-        self._depths: dict[int, object] = {}
-        blocks = backbone.blocks
-        for depth, block in enumerate((blocks[round(MIDDLE * len(blocks)) - 1], blocks[-1])):
-            block.register_forward_hook(partial(self._keep_depth, depth))
-        super().__init__(backbone, size, (OUTPUT,), None)
+        super().__init__(backbone, size, grid=None)
+        self._tap("middle", backbone.blocks[round(MIDDLE * len(backbone.blocks)) - 1])
+        self._tap("last", backbone.blocks[-1])
 
     @property
     def form(self) -> object:
         return "two depths"
 
-    def _keep_depth(self, depth: int, _block: object, _inputs: object, output: object) -> None:
-        self._depths[depth] = output[0] if isinstance(output, tuple) else output
-
-    def _pooled(self, hidden: Tensor) -> list[Tensor]:
-        (output,) = super()._pooled(hidden)
-        middle, last = self._depths.pop(0, None), self._depths.pop(1, None)
-        _, width, rows, columns = output.shape
-        if not (isinstance(middle, Tensor) and isinstance(last, Tensor)):
+    def _maps(self, output: Tensor) -> list[Tensor]:
+        count, width, rows, columns = output.shape
+        tapped = self._take_tapped(count)
+        middle, last = tapped.get("middle"), tapped.get("last")
+        if middle is None or last is None:
             return [output]
         if last.ndim != 3 or middle.shape != last.shape or last.shape[2] != width:
             return [output]
         summed = layer_norm(middle.float(), (width,)) + layer_norm(last.float(), (width,))
-        return [self.backbone.tokens_as_grid(summed[: len(hidden)], rows, columns)]
+        return [summed[:, -rows * columns :].mT.unflatten(2, (rows, columns))]

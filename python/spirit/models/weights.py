@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 import torch
+import xxhash
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import nn
@@ -16,6 +17,15 @@ from spirit.models.foreign import load_strictly
 from spirit.models.migrations import migrate_tensors
 from spirit.models.recogniser import Recogniser
 from spirit.storage.files import replacing
+
+
+def checksum(module: nn.Module) -> str:
+    """Hash the names, shapes and values of a module's weights."""
+    hasher = xxhash.xxh3_128()
+    for name, tensor in module.state_dict().items():
+        hasher.update(f"{name}{list(tensor.shape)}".encode())
+        hasher.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy())
+    return hasher.hexdigest()
 
 
 def save_tensors(module: nn.Module, card: Card, path: Path) -> None:

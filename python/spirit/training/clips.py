@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from spirit.data.records import Video
 from spirit.data.sampling import Recording
 from spirit.errors import InputError, log
 from spirit.inference.lookback import at_offsets
+from spirit.inference.token_cache import Tokens
 from spirit.loader import Augment, ClipLoader, Labels
 from spirit.models.recogniser import Recogniser
 from spirit.training.runtime.devices import Arrays
@@ -49,7 +49,7 @@ class Clips:
 
     Args:
         model: Says which labels a batch holds. Without one, every second ends a clip.
-        tokens: For each recording, the file of tokens that stands in for its frames.
+        tokens: For each recording, the reader of tokens that stand in for its frames.
         targets: For each recording, arrays with a row per labelled second, in place of its labels.
     """
 
@@ -60,7 +60,7 @@ class Clips:
         config: Config,
         machine: Machine,
         augment: Augment | None,
-        tokens: Sequence[Path] = (),
+        tokens: Sequence[Tokens] = (),
         targets: Sequence[Arrays] = (),
     ) -> None:
         data, train, processes = config.data, config.train, machine.processes
@@ -122,6 +122,9 @@ class Clips:
             yield from self.epoch(epoch, skip if epoch == first else 0)
 
     def _stored(self, origin: NDArray[np.int64]) -> NDArray[Any]:
-        # Mapped for the moment only, since a map holds its file open.
-        maps = {source: np.load(self.tokens[source], "r") for source in set(origin[:, 0].tolist())}
-        return np.stack([maps[source][position] for source, position in origin.tolist()])
+        """Return the tokens of frames [U, 2], each a recording and a position in it."""
+        sources, positions = origin.T
+        by_source = [self.tokens[k](positions[sources == k]) for k in np.unique(sources)]
+        # A frame's place when the frames are grouped by recording.
+        places = np.argsort(np.argsort(sources, kind="stable"))
+        return np.concatenate(by_source)[places]

@@ -22,16 +22,13 @@ class Backbone(nn.Module):
     `upper`. A video network runs in `clips` instead, on what `upper` passes through.
 
     Attributes:
-        gives_class_token: If set, the grid is 1 x 1, and holds the class token.
-        appends_class_token: If set, the class token follows each patch's own channels.
+        token_tap: A transformer's last tokens pass through this, so a hook finds the class token.
     """
 
     width: int
     mean: Tensor
     std: Tensor
     sees_clips = False
-    gives_class_token = False
-    appends_class_token = False
 
     def __init__(
         self, net: nn.Module, blocks: Sequence[nn.Module], architecture: Architecture
@@ -41,6 +38,7 @@ class Backbone(nn.Module):
         self.blocks = tuple(blocks)
         self.architecture = architecture
         self.frozen_blocks = 0
+        self.token_tap = nn.Identity()
         for name in ("mean", "std"):
             values = 255 * torch.tensor(getattr(architecture, name)).view(3, 1, 1)
             self.register_buffer(name, values, persistent=False)
@@ -63,11 +61,7 @@ class Backbone(nn.Module):
 
     def tokens_as_grid(self, tokens: Tensor, rows: int, columns: int) -> Tensor:
         """[U, N, D], of which the patches come last and any class token first -> [U, D, h, w]."""
-        if self.gives_class_token and tokens.shape[1] > rows * columns:
-            return tokens[:, 0, :, None, None]
-        patches = tokens[:, -rows * columns :]
-        if self.appends_class_token and tokens.shape[1] > rows * columns:
-            patches = torch.cat([patches, tokens[:, :1].expand_as(patches)], dim=2)
+        patches = self.token_tap(tokens)[:, -rows * columns :]
         return patches.mT.unflatten(2, (rows, columns))
 
     @property

@@ -1,6 +1,7 @@
 """Where results that can be computed again are kept, and how they are named.
 
-`entries` keeps files under a checksum, `notes` keeps small values, and `usage` keeps the budget.
+`entries` stores files under a checksum, and `notes` stores small values. `usage` knows what the
+cache holds and what is in use, `budget` makes room, and `pruning` is `spirit cache`.
 """
 
 from __future__ import annotations
@@ -18,13 +19,6 @@ def digest(*parts: object) -> str:
     """Name a result after everything that it depends on."""
     text = json.dumps(parts, sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
-
-
-def stamp(path: Path) -> str:
-    """Return a value that changes when a file, or any file in a folder, changes or moves."""
-    files = sorted(path.iterdir()) if path.is_dir() else [path]
-    about = [(file.name, file.stat()) for file in files if file.exists()]
-    return digest(path.resolve(), [(name, s.st_size, s.st_mtime_ns) for name, s in about])
 
 
 def record_path(path: Path) -> Path:

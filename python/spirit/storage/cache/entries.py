@@ -13,9 +13,10 @@ from typing import Any
 from filelock import FileLock
 
 from spirit.errors import log
+from spirit.loader._access import keep_private
 from spirit.storage.cache import digest, is_there, record_path
-from spirit.storage.cache.usage import session
-from spirit.storage.files import WriteError, hash_file, remove_partial, replacing, write_json
+from spirit.storage.cache.usage import session, tally
+from spirit.storage.files import WriteError, hash_file, remove_partial, replacing, write_text
 
 FORMAT, VERSION = "spirit-cache-entry", 1
 # Fills the file that it is given.
@@ -49,7 +50,9 @@ def seal(path: Path, about: Mapping[str, Any], content_hash: str | None = None) 
     session.claim(path)
     checksum = digest(path.name, content_hash or _hash_once(path, file_state(path)), about)
     record = {"format": FORMAT, "version": VERSION, "checksum": checksum, "about": about}
-    write_json(record_path(path), record)
+    # A recording's path may name its patient, so the record is as private as the entry.
+    write_text(record_path(path), json.dumps(record, indent=1), [path])
+    tally.add(path.stat().st_size, bool(about.get("spare")))
 
 
 def pin(path: Path) -> None:
@@ -57,19 +60,40 @@ def pin(path: Path) -> None:
     about = read_record(path)
     if about is not None and not about.get("pinned"):
         seal(path, about | {"pinned": True})
+        tally.forget()
 
 
-def find(path: Path) -> Path | None:
-    """Return where an entry is, if it is intact, and keep it there while this command runs."""
+def find(path: Path, recordings: Sequence[Path] = ()) -> Path | None:
+    """Return where an entry is, if it is intact, and keep it there while this command runs.
+
+    Args:
+        recordings: What it was made from. If they have become more private since, so does it.
+    """
     for place in [session.scratch_path(path), path] if session.has_scratch else [path]:
         if not is_there(place):
             continue
         session.claim(place)
-        if read_record(place) is not None:
-            with suppress(OSError):
-                os.utime(record_path(place))
-            return place
+        if (about := read_record(place)) is None:
+            continue
+        # An entry that is another user's, or in a read-only cache, stays as it is.
+        with suppress(OSError, WriteError):
+            os.utime(record_path(place))
+            keep_private(place, recordings)
+            keep_private(record_path(place), [place])
+            if about.pop("spare", False):
+                seal(place, about)
+                tally.forget()
+        return place
     return None
+
+
+def find_all(folder: Path, pattern: str, recordings: Sequence[Path]) -> list[Path]:
+    """Return the intact entries in a folder whose names match a pattern."""
+    folders = [folder]
+    if session.has_scratch:
+        folders.append(session.scratch_path(folder / "entry").parent)
+    names = {path.name for place in folders if is_there(place) for path in place.glob(pattern)}
+    return [place for name in sorted(names) if (place := find(folder / name, recordings))]
 
 
 def report_damage(path: Path) -> None:
@@ -89,10 +113,10 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def write_entry(
-    path: Path, write: Writer, about: Mapping[str, Any], pictures_of: Sequence[Path] = ()
+    path: Path, write: Writer, about: Mapping[str, Any], recordings: Sequence[Path] = ()
 ) -> None:
     session.claim(path)
-    with replacing(path, pictures_of) as partial:
+    with replacing(path, recordings) as partial:
         write(partial)
         content_hash = hash_file(partial)
         # A reader must not meet the new file with the old record, and call it damaged.
@@ -101,36 +125,39 @@ def write_entry(
 
 
 def produce(
-    path: Path,
-    write: Writer,
-    about: Mapping[str, Any],
-    pictures_of: Sequence[Path] = (),
-    renew: bool = False,
+    path: Path, write: Writer, about: Mapping[str, Any], recordings: Sequence[Path]
 ) -> Path:
-    """Return an intact entry, calling `write` with a file to fill if there is none, or to `renew`.
+    """Return an intact entry, calling `write` with a file to fill if there is none.
 
-    If the cache is read-only or full, the entry is a temporary file instead.
+    The entry is no more readable than `recordings`. If the cache is read-only or full, or cannot
+    keep it private, it is a temporary file instead.
     """
-    if not renew and (found := find(path)):
+    if found := find(path, recordings):
         return found
     # Once the cache has refused one entry, no work is spent on trying it with the next.
     if not session.has_scratch:
         try:
-            return _produce_in_cache(path, write, about, pictures_of, renew)
+            return _produce_in_cache(path, write, about, recordings)
         except WriteError as error:
-            log.warning("%s. What the cache lacks is kept only until this command ends", error)
+            log.warning("%s. New results are cached only until this command ends", error)
     write_entry(scratch := session.scratch_path(path), write, about)
     return scratch
 
 
+def offer(path: Path, write: Writer, about: Mapping[str, Any], recordings: Sequence[Path]) -> None:
+    """Store a spare entry, which a later command may want. Until then, it is the first to go."""
+    if not is_there(path):
+        with suppress(WriteError):
+            write_entry(path, write, {**about, "spare": True}, recordings)
+
+
 def _produce_in_cache(
-    path: Path, write: Writer, about: Mapping[str, Any], pictures_of: Sequence[Path], renew: bool
+    path: Path, write: Writer, about: Mapping[str, Any], recordings: Sequence[Path]
 ) -> Path:
     with locked(path):
-        if not (found := find(path)):
-            report_damage(path)
-        elif not renew:
+        if found := find(path, recordings):
             return found
+        report_damage(path)
         remove_partial(path.parent)
-        write_entry(path, write, about, pictures_of)
+        write_entry(path, write, about, recordings)
     return path

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from spirit.progress import progress
-from spirit.storage.cache import NOTES, cache_folder, record_path
+from spirit.storage.cache import FEATURES, NOTES, cache_folder, record_path
+from spirit.storage.cache.budget import first_to_go
 from spirit.storage.cache.entries import read_record
 from spirit.storage.cache.usage import (
     DAY,
@@ -21,7 +22,6 @@ from spirit.storage.cache.usage import (
     claims,
     kind_of,
     list_entries,
-    oldest_over,
     session,
     stored_files,
 )
@@ -41,6 +41,7 @@ def describe_entry(entry: Entry) -> dict[str, Any]:
         "bytes": entry.bytes,
         "days_unused": round(max(time.time() - entry.used, 0) / DAY, 2),
         "budgeted": entry.is_budgeted,
+        "spare": entry.is_spare,
         "video": about.get("video"),
         "source": about.get("source") or about.get("run"),
         "backbone": about.get("backbone"),
@@ -99,6 +100,11 @@ class Pruning:
             entry.remove()
         for path in self.leftovers:
             path.unlink(missing_ok=True)
+        # A running command may be about to fill a folder that is empty.
+        if not session.in_use():
+            for folder in cache_folder().glob(f"{FEATURES}/{32 * '[0-9a-f]'}"):
+                with suppress(OSError):
+                    folder.rmdir()
 
 
 def _is_damaged(entry: Entry) -> bool:
@@ -116,15 +122,15 @@ def plan_pruning(to_gb: float | None, days: float | None, everything: bool) -> P
     now = time.time()
     entries = list_entries()
     chosen: list[Entry] = []
-    kept: list[Entry] = []
+    staying: list[Entry] = []
     with progress("Verifying", len(entries)) as advance:
         for entry in entries:
             is_old = days is not None and now - entry.used >= days * DAY
             goes = entry.path.name not in in_use and (everything or is_old or _is_damaged(entry))
-            (chosen if goes else kept).append(entry)
+            (chosen if goes else staying).append(entry)
             advance(1)
     if to_gb is not None:
-        chosen += oldest_over(kept, to_gb * 1e9)
+        chosen += first_to_go(staying, to_gb * 1e9)
     # A writer has claimed the name that its partial file will take.
     leftovers = [path for path, name in _beside_entries(_UNFINISHED).items() if name not in in_use]
     ended = [path for path, names in claims() if names is None]

@@ -1,4 +1,4 @@
-"""What the cache holds, which of it running commands use, and what goes when room is needed."""
+"""What the cache holds, and which of it running commands use."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from spirit.errors import counted, log
 from spirit.storage import cache
 from spirit.storage.cache import cache_folder, record_path
 from spirit.storage.files import scratch_folder
@@ -25,9 +24,8 @@ DAY = 24 * 3600
 HASH = "[0-9a-f]{32}"
 KINDS = {
     rf"{cache.FRAMES}/{HASH}-(raw|\d+)\.frames": "frames",
-    rf"{cache.FEATURES}/{HASH}/{HASH}\.tokens\.npy": "tokens",
-    rf"{cache.FEATURES}/{HASH}/{HASH}\.(clips|seconds)\.npy": "features",
-    rf"{cache.FEATURES}/{HASH}/{HASH}\.(frames|outputs)\.npz": "features",
+    rf"{cache.FEATURES}/{HASH}/{HASH}(-{HASH})?\.tokens\.npy": "tokens",
+    rf"{cache.FEATURES}/{HASH}/{HASH}\.[a-z]+\.np[yz]": "features",
     rf"{cache.CLASSIFIERS}/{HASH}\.safetensors": "classifier",
 }
 
@@ -52,9 +50,15 @@ class Entry:
         """Whether runs may remove it. Not what `spirit data pack` or the loader's `pack` made."""
         return self.about is not None and not self.about.get("pinned")
 
+    @property
+    def is_spare(self) -> bool:
+        """Whether it was stored in case a later command wants it, and none has yet."""
+        return bool(self.about and self.about.get("spare"))
+
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)
         record_path(self.path).unlink(missing_ok=True)
+        tally.forget()
 
 
 def stored_files() -> list[Path]:
@@ -86,6 +90,46 @@ def list_entries() -> list[Entry]:
     return sorted(entries, key=lambda entry: entry.used)
 
 
+class Tally:
+    """The bytes that count toward the budget.
+
+    Listing the cache for each new entry would take quadratic time. So this process adds what it
+    writes itself, and lists the cache again only now and then, to see what others have done.
+    """
+
+    SECONDS_BETWEEN_LISTINGS = 30
+
+    def __init__(self) -> None:
+        self._sizes: dict[bool, int] = {}
+        self._listed: tuple[Path, float] | None = None
+
+    @property
+    def total(self) -> int:
+        return sum(self._current().values())
+
+    @property
+    def spare(self) -> int:
+        return self._current()[True]
+
+    def add(self, size: int, is_spare: bool) -> None:
+        self._sizes[is_spare] = self._sizes.get(is_spare, 0) + size
+
+    def forget(self) -> None:
+        self._listed = None
+
+    def _current(self) -> dict[bool, int]:
+        now = cache_folder(), time.monotonic() // self.SECONDS_BETWEEN_LISTINGS
+        if self._listed != now:
+            self._listed, self._sizes = now, {False: 0, True: 0}
+            for entry in list_entries():
+                if entry.is_budgeted:
+                    self.add(entry.bytes, entry.is_spare)
+        return self._sizes
+
+
+tally = Tally()
+
+
 class Session:
     """This process's use of the cache.
 
@@ -95,6 +139,7 @@ class Session:
 
     def __init__(self) -> None:
         self.budget_gb: float | None = None
+        self.is_over_budget = False
         self._commands = 0
         self._claimed: set[str] = set()
         self._file: BinaryIO | None = None
@@ -117,6 +162,7 @@ class Session:
                     self.release()
                     self._remove_scratch()
                     self.budget_gb = None
+                    self.is_over_budget = False
 
     def claim(self, path: Path) -> None:
         """Keep other commands from removing an entry. A read-only cache needs no claim."""
@@ -184,39 +230,3 @@ def _is_held(file: BinaryIO, age: float) -> bool:
         # Some cluster file systems have no locks.
         return age < 7 * DAY
     return False
-
-
-def oldest_over(entries: list[Entry], limit: float) -> list[Entry]:
-    """Choose the longest unused of `entries` that no command needs, until `limit` bytes remain."""
-    excess = sum(entry.bytes for entry in entries) - limit
-    in_use = session.in_use()
-    chosen = []
-    for entry in entries:
-        if excess > 0 and entry.path.name not in in_use:
-            chosen.append(entry)
-            excess -= entry.bytes
-    return chosen
-
-
-def make_room(needed: int) -> None:
-    """Remove the longest unused entries until `needed` more bytes fit the running budget."""
-    # A budget of 0 turns packing off. It must not empty a cache that other configs share.
-    if not session.budget_gb:
-        return
-    entries = [entry for entry in list_entries() if entry.is_budgeted]
-    limit = session.budget_gb * 1e9 - needed
-    removed = []
-    for entry in oldest_over(entries, limit):
-        with suppress(OSError):
-            entry.remove()
-            removed.append(entry.bytes)
-    if removed:
-        log.info(
-            "Removed %s (%.3g GB) from the cache, to keep to cache.budget_gb = %g",
-            *(counted(len(removed), "unused file"), sum(removed) / 1e9, session.budget_gb),
-        )
-    if (excess := sum(entry.bytes for entry in entries) - sum(removed) - limit) > 0:
-        log.warning(
-            "What running commands need takes the cache %.3g GB over cache.budget_gb = %g",
-            *(excess / 1e9, session.budget_gb),
-        )

@@ -23,7 +23,7 @@ from spirit.data.records import Video
 from spirit.data.sampling import Recording
 from spirit.errors import InputError, first_line
 from spirit.inference import Stream
-from spirit.inference.offline import clip_outputs
+from spirit.inference.clips import clip_outputs
 from spirit.loader import ClipLoader, open_frames
 from spirit.models.create import random_model
 from spirit.models.weights import save_model

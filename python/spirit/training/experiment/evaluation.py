@@ -14,7 +14,6 @@ from spirit.config.schema import CLIP_KEYS
 from spirit.data.clock import Seconds
 from spirit.data.corpus import Corpus, with_root
 from spirit.data.records import Video
-from spirit.data.sampling import source_of
 from spirit.data.splits import SEEN, Split
 from spirit.errors import InputError, log
 from spirit.evaluation.pairs import Pair
@@ -24,23 +23,16 @@ from spirit.evaluation.reports.results import Origin, Results, evaluate, names_o
 from spirit.evaluation.rules import Rules
 from spirit.evaluation.tasks import Task
 from spirit.evaluation.tasks.tracks import Tracks, slug
-from spirit.inference.kept import Kept
-from spirit.inference.offline import (
-    Levels,
-    clip_outputs,
-    live_scores,
-    outputs_from_features,
-    scores_of,
-)
-from spirit.inference.skimming import coarse_step, skimmed_features
+from spirit.inference.clips import Levels
+from spirit.inference.offline import live_scores, outputs_from_features, scores_of
 from spirit.models.card import Card
 from spirit.models.recogniser import Recogniser
 from spirit.models.weights import load_model
 from spirit.storage.files import write_json
 from spirit.storage.runs.ensembles import Ensemble
 from spirit.storage.runs.folder import Run
-from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives.sequence import extract
+from spirit.training.recordings import recordings_to_encode
 from spirit.training.runtime.machine import Machine
 
 # A video, the seconds that were predicted, and their scores.
@@ -50,40 +42,19 @@ Predicted = tuple[Video, Seconds, Levels]
 def predict_labelled(
     model: Recogniser, corpus: Corpus, part: str, machine: Machine
 ) -> Iterator[Predicted]:
-    """Predict a part of the split, from cached features or tokens where the model allows."""
-    device = machine.device
-    if model.outputs_follow_from_feature:
-        cache = FeatureCache(model, machine)
+    """Predict a part of the split, as `spirit predict` would."""
+    device, cache = machine.device, machine.feature_cache(model)
+    if corpus.dataset.features:
         for video, seconds, features in extract(cache, corpus, part):
-            skimmed = _as_predict_sees(cache.kept, video, features, machine)
-            scores = scores_of(model, outputs_from_features(model, skimmed, device), device)
+            scores = scores_of(model, outputs_from_features(model, features, device), device)
             yield video, seconds, scores | _live(model, features, machine)
         return
-    recordings = corpus.recordings(part)
-    files: list[Path | None] = [None] * len(recordings)
-    if model.fixed_tokens:
-        files = FeatureCache(model, machine).tokens_if_affordable(recordings)
-    for recording, file in zip(recordings, files, strict=True):
-        tokens = np.load(file, mmap_mode="r") if file else None
-        # A sequence model sees every second, as it would without labels.
-        seconds = recording.seconds if model.sequence else recording.video.seconds
-        outputs = clip_outputs(
-            model, recording.frames, seconds, device, machine.runtime, machine.processes, tokens
-        )
+    recordings = recordings_to_encode(cache, corpus, part)
+    # A model that gives features sees every second, as it would without labels.
+    wanted = [r.samples(None if model.gives_feature else r.video.seconds) for r in recordings]
+    for recording, samples, outputs in zip(recordings, wanted, cache.outputs(wanted), strict=True):
         live = _live(model, outputs.get("feature"), machine)
-        yield recording.video, seconds, scores_of(model, outputs, device) | live
-
-
-def _as_predict_sees(
-    kept: Kept, video: Video, features: NDArray[np.float32], machine: Machine
-) -> NDArray[np.float32]:
-    """Return the features of the frames that `spirit predict` would look at."""
-    if not kept.model.skims or video.raw or not video.file:
-        return features
-    frames = kept.sampling.open(source := source_of(video, kept.sampling.fps))
-    if (step := coarse_step(kept.model, frames)) == 1:
-        return features
-    return skimmed_features(kept, source, frames, step, machine.runtime)
+        yield recording.video, samples.seconds, scores_of(model, outputs, device) | live
 
 
 def _live(model: Recogniser, features: NDArray[np.float32] | None, machine: Machine) -> Levels:

@@ -1,11 +1,11 @@
-"""Stages' weights in the cache, which runs with the same settings and data share."""
+"""Stages' checkpoints in the cache, which runs with the same settings and data share."""
 
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache, partial
-from importlib import metadata
 from pathlib import Path
 
 import xxhash
@@ -14,24 +14,36 @@ from spirit.config.code import with_code
 from spirit.config.plugins import code_identity
 from spirit.config.schema import CLIP_KEYS, Stage
 from spirit.data.corpus import Corpus
+from spirit.data.joined import parts_of
 from spirit.data.recordings import sampling_of
 from spirit.data.records import Video
-from spirit.data.sampling import recording_key
+from spirit.data.sampling import recording_key, source_of
 from spirit.errors import log
 from spirit.evaluation.tasks.tracks import Tracks
 from spirit.models.downloads import pinned_revisions
-from spirit.storage.cache import CLASSIFIERS, cache_folder, digest, entries, stamp
-from spirit.storage.cache.usage import make_room
-from spirit.storage.files import WriteError, copy_file
+from spirit.storage.cache import CLASSIFIERS, cache_folder, digest, entries
+from spirit.storage.cache.budget import make_room
+from spirit.storage.cache.notes import fingerprint
+from spirit.storage.files import WriteError, copy_file, hash_file
 from spirit.storage.runs.folder import Run
+from spirit.storage.versions import package_versions
 from spirit.training.objectives.base import objective_of
 from spirit.training.runtime.machine import Machine
 
 PACKAGE = Path(__file__).parents[2]
-_LIBRARIES = ("torch", "torchvision", "timm", "transformers")
 
 
-def stage_key(stage: Stage, corpus: Corpus, models: Sequence[Path | None], machine: Machine) -> str:
+@dataclass(frozen=True)
+class StageKey:
+    """Where a stage's checkpoint is cached, and the recordings that it is as private as."""
+
+    path: Path
+    recordings: list[Path]
+
+
+def stage_key(
+    stage: Stage, corpus: Corpus, models: Sequence[Path | None], machine: Machine
+) -> StageKey:
     """Name all that a stage's weights depend on. `models` are its start and its teachers."""
     config = with_code(corpus.config, code_identity)
     tables = {key.split(".")[0] for key in objective_of(stage).reads}
@@ -40,24 +52,23 @@ def stage_key(stage: Stage, corpus: Corpus, models: Sequence[Path | None], machi
     # It counts by its content, as one of `models`.
     settings["train"].pop("init")
     sources = config.model.backbone_weights, config.model.text_weights, Path(config.model.backbone)
-    return digest(
+    name = digest(
         settings,
         (stage.name, code_identity(stage.objective), stage.options, sorted(stage.train)),
         _labelled_videos(corpus),
-        _checksums(path for path in models if path),
-        [stamp(path) for path in sources if path and path.exists()],
+        [hash_file(path) for path in models if path],
+        [_contents(path) for path in sources if path and path.exists()],
         pinned_revisions(),
         (machine.runtime.precision, machine.device.bf16, machine.device.bf16_when_frozen),
         (machine.processes.count, machine.runtime.accumulate),
         _our_code(),
     )
+    videos = [*corpus.videos("train"), *corpus.videos("val")]
+    recordings = [part for v in videos for part in parts_of(source_of(v, config.data.fps))]
+    return StageKey(cache_folder() / CLASSIFIERS / f"{name}.safetensors", recordings)
 
 
-def _entry(key: str) -> Path:
-    return cache_folder() / CLASSIFIERS / f"{key}.safetensors"
-
-
-def keep(key: str, weights: Path, run: Run, stage: str) -> None:
+def keep(key: StageKey, weights: Path, run: Run, stage: str) -> None:
     """Copy a stage's weights and log into the cache, if it can take them."""
     # Its videos changed on the way, so training anew under this key would give other weights.
     if run.repairs:
@@ -65,18 +76,18 @@ def keep(key: str, weights: Path, run: Run, stage: str) -> None:
     about = {"run": str(run.folder.absolute()), "log": run.stage_log(stage)}
     make_room(weights.stat().st_size)
     try:
-        with entries.locked(_entry(key)):
-            entries.write_entry(_entry(key), partial(shutil.copyfile, weights), about)
+        with entries.locked(key.path):
+            entries.write_entry(key.path, partial(shutil.copyfile, weights), about, key.recordings)
     except WriteError as error:
         log.warning("%s. Another run will train its own %s", error, stage)
 
 
-def take(key: str, weights: Path, run: Run, stage: str) -> bool:
-    """Copy the weights and log kept under `key` into a run. Return False if none is intact."""
-    path = entries.find(_entry(key))
+def take(key: StageKey, weights: Path, run: Run, stage: str) -> bool:
+    """Copy the weights and log cached under `key` into a run. Return False if none is intact."""
+    path = entries.find(key.path, key.recordings)
     about = entries.read_record(path) if path else None
     if not (path and about):
-        entries.report_damage(_entry(key))
+        entries.report_damage(key.path)
         return False
     log.info("%s: reusing one that was trained with the same settings and data", stage)
     copy_file(path, weights)
@@ -105,15 +116,10 @@ def _labelled_videos(corpus: Corpus) -> object:
 def _our_code() -> object:
     """The version alone would miss an edit in a checkout."""
     files = sorted(path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".so"))
-    return _checksums(files), [metadata.version(library) for library in _LIBRARIES]
+    return [hash_file(file) for file in files], package_versions()
 
 
-def _checksums(files: Iterable[Path]) -> list[str]:
-    checksums = []
-    for path in files:
-        checksum = xxhash.xxh3_128()
-        with path.open("rb") as file:
-            while block := file.read(1 << 20):
-                checksum.update(block)
-        checksums.append(checksum.hexdigest())
-    return checksums
+def _contents(path: Path) -> list[str]:
+    """Hash a weights file, or the files of a model's folder."""
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    return [fingerprint(file) for file in files if file.is_file()]

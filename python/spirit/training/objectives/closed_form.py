@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -18,17 +17,18 @@ from spirit.data.sampling import Recording
 from spirit.errors import InputError
 from spirit.evaluation.metrics import Floats
 from spirit.evaluation.tasks.tracks import Tracks, is_labelled
+from spirit.inference.token_cache import Tokens
 from spirit.loader import ClipLoader
 from spirit.models.create import head_of
 from spirit.models.heads.base import Outputs
 from spirit.models.heads.prototypes import Codebook, PrototypeHead
 from spirit.models.losses.cross_entropy import positive_weights
 from spirit.progress import progress
-from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives.base import Objective, StageContext
+from spirit.training.recordings import recordings_to_encode
 
-# Each recording, and the file of its tokens if the cache had room.
-Videos = Sequence[tuple[Recording, Path | None]]
+# Each recording, and the reader of its tokens.
+Videos = Sequence[tuple[Recording, Tokens]]
 
 SAMPLED_FRAMES, PATCHES_PER_FRAME = 480, 64
 # Beside the frames that are drawn for their classes, how many are drawn from anywhere.
@@ -78,15 +78,17 @@ class ClosedForm(Objective):
     @torch.no_grad()
     def __init__(self, context: StageContext) -> None:
         super().__init__(context)
-        head, recordings = self.model.eval().head, context.corpus.recordings("train")
+        head = self.model.eval().head
         assert isinstance(head, PrototypeHead)
-        files = FeatureCache(self.model, self.machine).tokens_if_affordable(recordings)
-        videos = list(zip(recordings, files, strict=True))
+        cache = self.machine.feature_cache(self.model)
+        recordings = recordings_to_encode(cache, context.corpus, "train")
+        readers = cache.training_tokens([recording.samples() for recording in recordings])
+        videos = list(zip(recordings, readers, strict=True))
         self._fit_codebook(head.codebook, videos)
         codes = []
         with progress("Matching", sum(len(r.frames) for r in recordings)) as advance:
-            for recording, file in videos:
-                for tokens in self._tokens(recording, file, np.arange(len(recording.frames))):
+            for recording, reader in videos:
+                for tokens in self._tokens(reader, np.arange(len(recording.frames))):
                     codes.append(head.codebook(tokens))
                     advance(len(tokens))
         fit_regressions(head, self._examples(recordings, torch.cat(codes)), self.model.tracks)
@@ -116,21 +118,14 @@ class ClosedForm(Objective):
         count = min(SAMPLED_FRAMES, len(chances))
         drawn[rng.choice(len(chances), count, replace=False, p=chances)] = True
         ends = np.cumsum([len(recording.frames) for recording, _ in videos])
-        for (recording, file), own in zip(videos, np.split(drawn, ends[:-1]), strict=True):
+        for (_, reader), own in zip(videos, np.split(drawn, ends[:-1]), strict=True):
             if own.any():
-                yield from self._tokens(recording, file, np.flatnonzero(own))
+                yield from self._tokens(reader, np.flatnonzero(own))
 
-    def _tokens(
-        self, recording: Recording, file: Path | None, positions: Integers
-    ) -> Iterator[Tensor]:
-        """Yield frames' tokens in batches: from the cache or, if it had no room, afresh."""
-        device, size = self.machine.device, self.machine.runtime.eval_batch_size
+    def _tokens(self, reader: Tokens, positions: Integers) -> Iterator[Tensor]:
+        size = self.machine.runtime.eval_batch_size
         for batch in np.split(positions, range(size, len(positions), size)):
-            rows = np.load(file, "r")[batch] if file else recording.frames.read(batch)
-            given = torch.from_numpy(rows).to(device.place)
-            with device.autocast():
-                tokens = given if file else self.model.encode(given)
-            yield tokens.float()
+            yield torch.from_numpy(reader(batch)).to(self.machine.device.place).float()
 
     def _examples(self, recordings: Sequence[Recording], codes: Tensor) -> Examples:
         tracks, card, place = self.model.tracks, self.model.card, codes.device

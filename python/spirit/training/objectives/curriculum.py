@@ -21,7 +21,6 @@ from spirit.errors import InputError
 from spirit.models.losses.contrast import candidate_contrast, draw_hardest, masked_mean
 from spirit.models.recogniser import Recogniser
 from spirit.training.clips import AUGMENTATIONS, Clips, MicroBatch
-from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives.base import Objective, Pass, StageContext
 from spirit.training.objectives.projected import Projected
 from spirit.training.runtime.devices import Arrays, Tensors
@@ -54,10 +53,11 @@ def feature_bank(
     model: Recogniser, recordings: Sequence[Recording], machine: Machine
 ) -> NDArray[np.float32]:
     """Return the mean token of each labelled frame, unaugmented: [N, D]."""
-    paths, rows = FeatureCache(model, machine).tokens(recordings), []
-    for recording, path in zip(recordings, paths, strict=True):
-        places = recording.positions(recording.video.seconds)
-        rows.append(np.load(path, mmap_mode="r")[places].mean(axis=1, dtype=np.float32))
+    readers = machine.feature_cache(model).training_tokens([r.samples() for r in recordings])
+    rows = []
+    for recording, read in zip(recordings, readers, strict=True):
+        tokens = read(recording.positions(recording.video.seconds))
+        rows.append(tokens.mean(axis=1, dtype=np.float32))
     return np.concatenate(rows)
 
 

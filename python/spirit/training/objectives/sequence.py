@@ -20,17 +20,17 @@ from spirit.data.corpus import Corpus
 from spirit.data.course import Course
 from spirit.data.features import Rows
 from spirit.data.records import UNLABELLED, Classes, Integers, Video
-from spirit.data.sampling import fit_labels
 from spirit.errors import InputError
 from spirit.evaluation.tasks import task_named
+from spirit.inference.feature_cache import FeatureCache
 from spirit.inference.offline import sequence_logits
 from spirit.models.create import create_for_training
 from spirit.models.losses.base import Loss, own_losses, scalar
 from spirit.models.losses.create import create_loss, loss_of
 from spirit.models.recogniser import Recogniser
 from spirit.training.clips import MicroBatch
-from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives.base import Objective, Pass, StageContext
+from spirit.training.recordings import recordings_to_encode
 from spirit.training.runtime.devices import Arrays, Tensors
 
 WEIGHT_DECAY = 0.01
@@ -74,15 +74,12 @@ class OneAtATime(Sequence[Rows]):
 
 def extract(cache: FeatureCache, corpus: Corpus, part: str) -> list[tuple[Video, Integers, Rows]]:
     """Return each video's labels, the times that are predicted, and their features."""
-    videos, fps = corpus.videos(part), corpus.config.data.fps
     if form := corpus.dataset.features:
         form = replace(form, width=cache.model.feature_width)
-        return [form.labelled(video) for video in videos]
-    found = cache.features(videos, corpus.quality(part), lambda: corpus.recordings(part))
-    return [
-        (fit_labels(video, seconds, fps), seconds, np.load(path, "r"))
-        for video, (seconds, path) in zip(videos, found, strict=True)
-    ]
+        return [form.labelled(video) for video in corpus.videos(part)]
+    recordings = recordings_to_encode(cache, corpus, part)
+    features = cache.features([recording.samples() for recording in recordings])
+    return [(r.video, r.seconds, rows) for r, rows in zip(recordings, features, strict=True)]
 
 
 def _example(model: Recogniser, video: Video, seconds: Integers, features: Rows) -> Example:
@@ -119,7 +116,7 @@ class WholeVideos(Objective):
         self.train = Train.model_validate(shared | {"weight_decay": WEIGHT_DECAY} | own)
         self.module, self.accumulate = model.sequence, 1
 
-        cache = FeatureCache(model, self.machine)
+        cache = self.machine.feature_cache(model)
         train, val = (extract(cache, context.corpus, part) for part in ("train", "val"))
         self.criterion: Loss | None = None
         if name := self.train.loss:

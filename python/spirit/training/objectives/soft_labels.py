@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -14,9 +13,10 @@ from spirit.data.corpus import Corpus
 from spirit.data.records import Video
 from spirit.errors import counted, log
 from spirit.evaluation.tasks.tracks import Tracks
-from spirit.inference.offline import Levels, clip_outputs, scores_of
+from spirit.inference.clips import Levels, clip_outputs
+from spirit.inference.offline import scores_of
+from spirit.inference.token_cache import Tokens
 from spirit.models.recogniser import Recogniser
-from spirit.training.feature_cache import FeatureCache
 from spirit.training.objectives.base import StageContext
 from spirit.training.objectives.supervised import Supervised
 from spirit.training.runtime.machine import Machine
@@ -38,17 +38,16 @@ def teacher_scores(teacher: Recogniser, corpus: Corpus, machine: Machine) -> Ite
     config, device = corpus.config, machine.device
     data = config.data.model_copy(update={key: getattr(teacher.card, key) for key in CLIP_KEYS})
     recordings = corpus.under(config.model_copy(update={"data": data})).recordings("train")
-    files: list[Path | None] = [None] * len(recordings)
+    readers: Sequence[Tokens | None] = [None] * len(recordings)
     if teacher.fixed_tokens:
-        files = FeatureCache(teacher, machine).tokens_if_affordable(recordings)
-    for recording, file in zip(recordings, files, strict=True):
+        readers = machine.feature_cache(teacher).training_tokens([r.samples() for r in recordings])
+    for recording, tokens in zip(recordings, readers, strict=True):
         labelled = Tracks.of(config).labelled(recording.video).seconds
         if not len(labelled):
             yield {}
             continue
         # A sequence model sees every second, as it would without labels.
         seconds = recording.seconds if teacher.sequence else labelled
-        tokens = np.load(file, mmap_mode="r") if file else None
         outputs = clip_outputs(
             teacher, recording.frames, seconds, device, machine.runtime, machine.processes, tokens
         )

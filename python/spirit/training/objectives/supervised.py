@@ -9,11 +9,10 @@ import numpy as np
 from torch import Tensor, nn
 
 from spirit.evaluation.tasks.tracks import known_key
-from spirit.inference.offline import clip_outputs
+from spirit.inference.clips import clip_outputs
 from spirit.models.losses.base import own_losses, scalar
 from spirit.models.losses.create import create_loss
 from spirit.training.clips import AUGMENTATIONS, Clips, MicroBatch
-from spirit.training.feature_cache import FeatureCache
 from spirit.training.mixup import as_probabilities, draw_share, mix, smooth
 from spirit.training.objectives.base import Objective, Pass, StageContext
 from spirit.training.runtime.devices import Arrays, Tensors
@@ -39,7 +38,8 @@ class Supervised(Objective):
         self.val = val
         augment, tokens = AUGMENTATIONS[config.train.augment], []
         if model.fixed_tokens and not (augment or needs_frames or config.train.mixup):
-            tokens = FeatureCache(model, machine).tokens([*train, *val])
+            samples = [recording.samples() for recording in (*train, *val)]
+            tokens = machine.feature_cache(model).training_tokens(samples, required=True)
         self.clips = Clips(train, model, config, machine, augment, tokens[: len(train)], targets)
         self.val_tokens = tokens[len(train) :]
         self.steps = self.clips.steps
@@ -120,7 +120,7 @@ class Supervised(Objective):
             video = task.labelled(recording.video)
             if not len(video.numbers):
                 continue
-            tokens = np.load(self.val_tokens[k], "r") if self.val_tokens else None
+            tokens = self.val_tokens[k] if self.val_tokens else None
             where = machine.device, machine.runtime, machine.processes
             logits = clip_outputs(model, recording.frames, video.seconds, *where, tokens)
             scored.append((task.targets(video, model.card.classes, task.level), logits[task.level]))

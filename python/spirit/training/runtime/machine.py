@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from spirit.config.schema import Runtime
+from spirit.inference.feature_cache import FeatureCache
+from spirit.models.recogniser import Recogniser
 from spirit.training.runtime.devices import Device, allow_tf32
 from spirit.training.runtime.processes import Processes, joining
 
@@ -32,6 +34,9 @@ class Machine:
         """Return the machine of one run of a sweep, whose rows of metrics then name it."""
         own = replace(self, runtime=runtime, device=Device.choose(runtime))
         return replace(own, callback=lambda row: self.report(row | {"run": run}))
+
+    def feature_cache(self, model: Recogniser) -> FeatureCache:
+        return FeatureCache(model, self.device, self.runtime, self.processes)
 
     def report(self, row: dict[str, Any]) -> None:
         if self.callback and self.processes.is_writer:

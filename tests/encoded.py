@@ -1,0 +1,16 @@
+"""Counting the frames that enter a backbone."""
+
+from spirit.models.backbones.base import Backbone
+
+
+def count_encoded(monkeypatch):
+    """Return a list that gets the size of each batch. A model's black probes are left out."""
+    counts, lower = [], Backbone.lower
+
+    def counting(backbone, pixels):
+        if pixels.any():
+            counts.append(len(pixels))
+        return lower(backbone, pixels)
+
+    monkeypatch.setattr(Backbone, "lower", counting)
+    return counts
