@@ -21,7 +21,7 @@ from spirit.evaluation import intervals
 from spirit.evaluation.metrics import average_precision, mean, overall
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.tables import Table
-from spirit.evaluation.tasks.phases.metrics import video_scores
+from spirit.evaluation.tasks.phases.metrics import Counts
 
 SIZES = (3, 5, 9, 20, 40)
 # Each gives another population and another model.
@@ -77,7 +77,7 @@ def phase_tables(
         scores = margin * (truth[:, None] == np.arange(7)) + slow_noise(rng, len(truth), 7)
         video = Video("", Path(), np.arange(len(truth)), phases=truth)
         pairs.append(Pair(video, None, scores.argmax(axis=1)))
-    return video_scores(pairs, 7)[0]
+    return Counts.of(pairs, 7).scores()
 
 
 def percentile_bootstrap(per_video: np.ndarray) -> list[float]:

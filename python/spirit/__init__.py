@@ -9,10 +9,12 @@ the `spirit` command. Every other module is internal.
 
 from __future__ import annotations
 
+import functools
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from spirit import metrics
     from spirit.errors import InputError
     from spirit.evaluation.compare import compare, table
     from spirit.evaluation.score import score
@@ -29,6 +31,7 @@ __all__ = [
     "compare",
     "evaluate",
     "features",
+    "metrics",
     "predict",
     "score",
     "table",
@@ -51,9 +54,21 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "metrics":
+        return importlib.import_module("spirit.metrics")
     if name not in _MODULES:
         raise AttributeError(f"module 'spirit' has no attribute {name!r}")
-    return getattr(importlib.import_module(_MODULES[name]), name)
+    found = getattr(importlib.import_module(_MODULES[name]), name)
+    if name == "evaluate":
+        # The core cannot hide out-of-body frames, so it is handed a source of frames that does.
+        return functools.update_wrapper(functools.partial(found, open_stills=_open_stills), found)
+    return found
+
+
+def _open_stills(*arguments: Any) -> Any:
+    from spirit.study.hiding.stills import Stills
+
+    return Stills(*arguments)
 
 
 def __dir__() -> list[str]:

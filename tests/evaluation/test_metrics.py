@@ -12,7 +12,7 @@ from sklearn import metrics as sklearn
 from spirit.data.classes import published
 from spirit.data.records import Clock, Video
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.tasks.phases.metrics import edit_score, phase_results, segment_f1
+from spirit.evaluation.tasks.phases.metrics import phase_results
 from spirit.evaluation.tasks.triplets.metrics import triplet_results
 
 ONTOLOGY = published("cholect50").ontology
@@ -157,34 +157,6 @@ def test_relaxed_boundaries_forgive_the_neighbour_at_any_rate(predicted, wrong, 
         phase_results([phase_pair(truth, said, rate)], "abc", tolerance=2)["accuracy"]
         == 1 - wrong / 16
     )
-
-
-@pytest.mark.parametrize(
-    ("truth", "predicted", "score"),
-    [("aabbc", "abccc", 1), ("aabbc", "ababc", 3 / 5), ("abc", "ddd", 0), ("abcd", "bcda", 1 / 2)],
-)
-def test_the_edit_score_compares_orders_of_segments(truth, predicted, score):
-    assert edit_score(
-        np.array([*truth.encode()]), np.array([*predicted.encode()])
-    ) == pytest.approx(score)
-
-
-@pytest.mark.parametrize(
-    ("truth", "predicted", "scores"),
-    [
-        ("aabb", "aabb", [1, 1, 1]),
-        ("aabb", "bbaa", [0, 0, 0]),
-        # The second piece of a split segment is a false alarm.
-        ("aaaaa", "aabaa", [2 / 4, 2 / 4, 0]),
-        # Overlaps of 1/5 and of exactly 1/2.
-        ("aaaaabbbb", "accccccbb", [4 / 5, 2 / 5, 2 / 5]),
-        # One prediction finds one of the segments that it spans.
-        ("aabaaa", "aaaaaa", [2 / 4, 2 / 4, 2 / 4]),
-    ],
-)
-def test_segmental_f1_matches_each_true_segment_once(truth, predicted, scores):
-    ids = (np.array([*text.encode()]) for text in (truth, predicted))
-    assert segment_f1(*ids) == pytest.approx(scores)
 
 
 def test_relaxing_gives_no_precision_to_a_phase_that_was_never_found():

@@ -10,7 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from spirit.data.classes import name_key, tidy
 from spirit.data.readers.phase_file import read_phase_file
+from spirit.data.records import Classes
 from spirit.errors import InputError
+from spirit.evaluation.predictions.about import About
 from spirit.evaluation.predictions.phases import read_phases, write_phases
 from spirit.evaluation.predictions.scores import Scores
 
@@ -99,14 +101,17 @@ awkward_names = st.lists(
 def test_our_own_phase_files_read_back(tmp_path_factory, names, seed):
     folder = tmp_path_factory.mktemp("ours")
     values = np.random.default_rng(seed).random((4, len(names)))
-    write_phases(folder, "v", Scores(np.arange(4), np.arange(4), values), names, True)
+    write_phases(
+        folder, {"v": Scores(np.arange(4), np.arange(4), values)}, About(Classes(phases=names))
+    )
     assert np.array_equal(read_phases(folder / "v-phase.txt", names).phases, values.argmax(axis=1))
     (folder / "about.json").unlink()
     assert np.array_equal(read_phases(folder / "v-phase.txt", names).phases, values.argmax(axis=1))
 
 
 def test_our_files_with_a_plain_header_hold_names_in_the_models_order():
-    write_phases(Path(), "v", Scores(np.arange(2), np.arange(2), np.eye(7)[[1, 2]]), NUMBERED, True)
+    scores = Scores(np.arange(2), np.arange(2), np.eye(7)[[1, 2]])
+    write_phases(Path(), {"v": scores}, About(Classes(phases=NUMBERED)))
     path = saved("Frame\tPhase\n0\t2\n1\t3\n")
     assert read_phases(path, NUMBERED).phases.tolist() == [1, 2]
     backwards = read_phases(path, NUMBERED[::-1])

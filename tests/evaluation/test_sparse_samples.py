@@ -15,8 +15,8 @@ from spirit.evaluation.predictions.spreadsheets import (
     segments,
     write_rows,
 )
-from spirit.evaluation.reports.summaries import timeline
-from spirit.evaluation.tasks.phases.figures import phase_ribbons
+from spirit.evaluation.reports.terminal import timeline
+from spirit.evaluation.timelines import phase_ribbons
 from spirit.inference import InputError, Predictor, Scores
 from spirit.models.weights import load_model, save_model
 
@@ -51,8 +51,8 @@ def test_the_reports_timeline_is_blank_only_where_nothing_is_known():
     def ribbon(**labels):
         video = Video("v", Path(), **labels)
         pair = Pair(video, None, video.ids("phase"))
-        image = phase_ribbons(pair, "ab").axes[0].images[0].get_array()
-        return (~np.ma.getmaskarray(image)[0]).tolist()
+        _, pixels = phase_ribbons(pair, "ab").strips[0]
+        return (pixels[0, :, 3] > 0).tolist()
 
     sparse = {"numbers": [0, 4, 8, 100, 104], "phases": [0] * 5}
     assert ribbon(**sparse) == [True] * 12 + [False] * 88 + [True] * 8

@@ -8,6 +8,8 @@ import pytest
 from command import refused, spirit
 from PIL import Image
 from scipy import stats
+from spirit.data.records import Classes
+from spirit.evaluation.predictions.about import About
 from spirit.evaluation.predictions.phases import write_phases
 from spirit.evaluation.predictions.scores import Scores
 
@@ -65,9 +67,11 @@ def test_durations_add_up_within_a_case_and_are_grouped(labelled):
 
 def test_predictions_numbered_in_frames_are_grouped_by_month(labelled):
     seconds = np.arange(100)
-    for id, change in (("B", 30), ("c", 80)):
-        scores = Scores(25 * seconds, seconds, np.eye(2)[(seconds >= change).astype(int)])
-        write_phases(Path("predicted"), id, scores, ["cut", "sew"], online=True)
+    videos = {
+        id: Scores(25 * seconds, seconds, np.eye(2)[(seconds >= change).astype(int)])
+        for id, change in (("B", 30), ("c", 80))
+    }
+    write_phases(Path("predicted"), videos, About(Classes(phases=["cut", "sew"])))
     spirit("summary", "predicted", "--videos", "data/videos.csv", "--by", "date", "--out", "out")
     medians = [(row["date"], row["median_s"]) for row in table("summary.csv")[::3]]
     assert medians == [("2024-03", "30.0"), ("2024-11", "80.0"), ("all cases", "55.0")]
@@ -75,10 +79,8 @@ def test_predictions_numbered_in_frames_are_grouped_by_month(labelled):
 
 def test_a_persons_labels_replace_predictions_where_there_are_some(labelled):
     seconds = np.arange(200)
-    for id in ("b", "new"):
-        write_phases(
-            Path("predicted"), id, Scores(seconds, seconds, np.eye(1)[0 * seconds]), ["cut"], True
-        )
+    videos = dict.fromkeys(["b", "new"], Scores(seconds, seconds, np.ones((200, 1))))
+    write_phases(Path("predicted"), videos, About(Classes(phases=["cut"])))
     spirit("summary", "predicted", "--corrections", "data", "--out", "out")
     cases = {r["case"]: (r["cut"], r["'=sew"], r["(source)"]) for r in table("cases.csv")}
     assert cases == {"18": ("180", "20", "partly model"), "new": ("200", "0", "model")}

@@ -107,7 +107,7 @@ rules = together(
         "--protocol",
         type=click.Choice(["paper", "starter-kit"]),
         default="paper",
-        help="Triplets: whose averaging.",
+        help="Triplets: starter-kit rounds and averages as the challenge's kit does.",
     ),
     click.option(
         "--no-nulls",
@@ -122,6 +122,12 @@ rules = together(
         default=0,
         metavar="SECONDS",
         help="Phases: forgive a change that is this early or late.",
+    ),
+    click.option(
+        "--background",
+        multiple=True,
+        metavar="PHASE",
+        help="Phases: leave this class out of the edit score and segmental F1.",
     ),
 )
 

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import spirit
 from spirit.cli import options
-
-if TYPE_CHECKING:
-    from spirit.evaluation.reports.comparison import Groups
-    from spirit.evaluation.reports.results import Results
 
 _split = click.option(
     "--split", type=options.PART, help="Which evaluation of a run; by default test."
@@ -28,33 +24,20 @@ _reading = options.together(
         type=click.Choice(["names", "ids", "ids-from-1"]),
         help="What predicted phases are, where a file could be read two ways.",
     ),
-    click.option("--task", help="What is predicted, if that is your own: FILE.py:CLASS."),
+    click.option("--task", type=options.TASK, help="What is predicted, if the files do not say."),
 )
 
 
-def print_results(results: Results, as_json: bool, by: tuple[str, ...] = ()) -> None:
-    from spirit.evaluation.reports.summaries import as_text
+def print_results(results: dict[str, Any], as_json: bool, by: tuple[str, ...] = ()) -> None:
+    """Print one evaluation, or the rows of a table."""
+    from spirit.evaluation.reports.terminal import groups_text, results_text
 
     if as_json:
         options.print_json(results)
+    elif "all_folds" in results or "rows" not in results:
+        click.echo(results_text(results.get("all_folds", results), by))
     else:
-        click.echo(as_text(results, by))
-
-
-def print_groups(
-    groups: Groups, as_json: bool, differences: dict[str, Results] | None = None
-) -> None:
-    from spirit.evaluation.reports.comparison import gap_table, runs_table
-    from spirit.evaluation.reports.results import names_text
-    from spirit.evaluation.reports.summaries import caution_lines
-
-    if as_json:
-        options.print_json({"rows": groups} | ({"differences": differences} if differences else {}))
-    else:
-        names = names_text([results for members in groups.values() for results in members])
-        tables = filter(None, [runs_table(groups, differences), gap_table(groups)])
-        text = "\n\n".join([*(table.text() for table in tables), names])
-        click.echo(text.rstrip() + caution_lines(groups))
+        click.echo(groups_text(results["rows"], results.get("differences")))
 
 
 @click.command()
@@ -95,7 +78,8 @@ def compare(a: Path, b: Path, as_json: bool, **given: Any) -> None:
     """Test whether A and B differ, over videos, folds and seeds.
 
     Each is a run, a sweep, one row of a sweep (SWEEP:ROW), an evaluation's folder or, with --data
-    and --format, predictions.
+    and --format, predictions. With one seed on a side, the test compares trained models. To
+    compare two methods, give each several seeds.
 
     \b
     Examples:
@@ -103,8 +87,8 @@ def compare(a: Path, b: Path, as_json: bool, **given: Any) -> None:
       spirit compare runs/heads:spirit runs/heads:flat
       spirit compare runs/s theirs.json --data /data/multibypass --format multibypass
     """
-    from spirit.evaluation.reports.differences import comparison_text
-    from spirit.evaluation.reports.results import names_text
+    from spirit.evaluation.reports.comparison import comparison_text
+    from spirit.evaluation.reports.protocol import names_text
 
     outcome = spirit.compare(a, b, **given)
     if as_json:
@@ -139,5 +123,4 @@ def table(paths: tuple[Path, ...], as_json: bool, **given: Any) -> None:
     Example:
       spirit table runs/crossval runs/crossval-ts --out paper/
     """
-    shown = spirit.table(paths, **given)
-    print_groups(shown["rows"], as_json, shown.get("differences"))
+    print_results(spirit.table(paths, **given), as_json)

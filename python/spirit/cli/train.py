@@ -9,7 +9,7 @@ import click
 
 import spirit
 from spirit.cli import options
-from spirit.cli.results import print_groups, print_results
+from spirit.cli.results import print_results
 from spirit.errors import is_first_process, log
 
 
@@ -43,9 +43,8 @@ def train(config: str, as_json: bool, **given: Any) -> None:
       spirit train allcenters --set data.root=/data/multibypass --out runs/s --resume
       torchrun --nproc-per-node 4 -m spirit train my.toml
     """
-    from spirit.config.schema import Data
     from spirit.evaluation.rules import Rules
-    from spirit.evaluation.stored_results import grouped, run_results
+    from spirit.evaluation.stored_results import stored_results
     from spirit.storage.runs.folder import Run
 
     run = Run(spirit.train(config, **given).folder)
@@ -53,10 +52,8 @@ def train(config: str, as_json: bool, **given: Any) -> None:
         return
     if not all(member.about["evaluated"] for member, _ in run.rows or [(run, {})]):
         log.info("Trained. There are no validation or test videos to evaluate on")
-    elif run.rows:
-        print_groups(grouped([run.folder], None, Data(), Rules()), as_json)
     else:
-        print_results(run_results(run, None, Rules()), as_json)
+        print_results(stored_results(run, None, Rules()), as_json)
 
 
 @click.command("eval")
@@ -94,8 +91,5 @@ def evaluate(path: Path | None, by: tuple[str, ...], as_json: bool, **given: Any
     if not path:
         path = last_trained().folder
         log.info("Run: %s", path)
-    results = spirit.evaluate(path, **given)
-    if "rows" in results:
-        print_groups(results["rows"], as_json)
-    elif results:
+    if results := spirit.evaluate(path, **given):
         print_results(results, as_json, by)

@@ -74,6 +74,7 @@ Lookback = Annotated[list[Annotated[int, Field(ge=1, le=1200)]], Field(max_lengt
 Text = Annotated[str, Field(coerce_numbers_to_str=True)]
 VideoIds = Annotated[list[Text], BeforeValidator(_as_list)]
 TrackName = Annotated[str, AfterValidator(known_name)]
+Names = Annotated[VideoIds, BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])]
 Crop = Annotated[
     Literal["none", "auto"] | tuple[Whole, Whole, Count, Count], BeforeValidator(_crop_form)
 ]
@@ -140,6 +141,8 @@ class Data(Section):
     """[Names](label-files.md#naming-columns) of columns, tiers or tracks: `phase = "Step"`."""
     steps: bool = False
     """Recognise steps instead of phases, where both are labelled."""
+    background: Names = []
+    """The phases that are background, which the edit score and segmental F1 leave out."""
     train: VideoIds | None = None
     """The ids of the training videos. Each list that you give replaces that part of the split."""
     val: VideoIds | None = None

@@ -1,4 +1,4 @@
-"""What both tasks measure with. NaN marks a class that a video does not hold."""
+"""What all tasks measure with. NaN marks a class that a video does not hold."""
 
 from __future__ import annotations
 
@@ -39,6 +39,12 @@ def mean(values: ArrayLike, axis: int | None = None) -> Any:
     values = np.asarray(values)
     with np.errstate(invalid="ignore", divide="ignore"):
         return np.nansum(values, axis) / np.sum(~np.isnan(values), axis, values.dtype)
+
+
+def median(values: Floats) -> float:
+    """Return the median of what is defined, or NaN."""
+    known = values[~np.isnan(values)]
+    return float(np.median(known)) if len(known) else np.nan
 
 
 def overall(per_video: Floats) -> float:

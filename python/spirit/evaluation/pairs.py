@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from spirit.data.clock import samples_at
 from spirit.data.records import Integers, Video
-from spirit.errors import InputError, log, some
+from spirit.errors import InputError, some
 from spirit.evaluation.metrics import Floats
 from spirit.evaluation.predictions.scores import Prediction, best_classes
 
-_OFFER = "to score the frames that have both, and say so, give --overlap"
+OFFER_OVERLAP = "to score only the frames that have both a label and a prediction, give --overlap"
 
 
 @dataclass(frozen=True)
@@ -21,159 +20,52 @@ class Pair:
     """One video's labelled frames, and a row of predictions for each.
 
     Attributes:
-        scores: [N, C] for triplets or phases. Others' phase predictions may have none.
-        phases: [N]: the predicted phase, or `UNLABELLED` for none.
-        heads: A model's other scores, by level. `clip` is those under its sequence model, and
-            `live` those from the past alone.
+        scores: [N, C]. Others' phase predictions may have none.
+        phases: [N]: the predicted class, or `UNLABELLED` for none.
+        other_outputs: As in `Prediction`.
         labels_left_out: How many labelled frames had no prediction, and are not in `video`.
         predictions_left_out: How many predictions had no label.
-        notices: What was assumed or passed over in joining them.
     """
 
     video: Video
     scores: Floats | None
     phases: Integers | None = None
-    heads: dict[str, Floats] = field(default_factory=dict)
+    other_outputs: Mapping[str, Floats] = field(default_factory=dict)
     labels_left_out: int = 0
     predictions_left_out: int = 0
-    notices: Sequence[str] = ()
 
     @property
     def centre(self) -> str | None:
         return self.video.facts.get("centre") or self.video.facts.get("room")
 
+    def class_scores(self, count: int) -> Floats:
+        """Return [N, count]: the scores or, without any, 1 for each predicted class."""
+        if self.scores is not None:
+            return self.scores
+        return (np.asarray(self.phases)[:, None] == np.arange(count)).astype(float)
 
-def join(
-    sampled: Video,
-    labelled_of: Callable[[Video], Video],
-    prediction: Prediction,
-    overlap: bool = False,
-    every_frame: bool = True,
-) -> Pair:
-    """Give each labelled frame its prediction. With `overlap`, leave out those that have none.
 
-    Args:
-        labelled_of: Keeps the frames that have a label for the task.
-        every_frame: If labels name every frame, and all of those were predicted, score them all.
-    """
-    path, fps = prediction.path, sampled.label_fps or 1
-    whole = sampled.at_rate(None) if sampled.is_frame_by_frame else sampled
-    # Until the predictions tell where the video ends, a track may have nothing but an open end.
-    if not len(labelled_of(whole.ending_at(whole.seconds.max(initial=0))).numbers):
-        raise InputError(f"{whole.label_file}: has no label to score {whole.id} against")
-    notices: list[str] = []
-    if prediction.numbers is None:
-        numbers = _numbers_of_rows(whole, labelled_of(whole), sampled, prediction, overlap)
-    else:
-        numbers = _as_frame_numbers(sampled, prediction.numbers, prediction, notices)
-    if len(numbers):
-        sampled = sampled.ending_at(sampled.clock.sample(numbers.max(keepdims=True), fps)[0] / fps)
-    video = labelled_of(whole if whole.is_frame_by_frame else sampled)
-    labelled = video.numbers
-    if not (every_frame and np.isin(labelled, numbers).all()):
-        video = labelled_of(sampled)
-    if not len(video.numbers):
-        raise InputError(f"{video.label_file}: has no label on a sample, at {fps} a second")
-    predicted = np.isin(video.numbers, numbers)
-    missing = video.numbers[~predicted]
+def join(video: Video, prediction: Prediction, overlap: bool = False) -> Pair:
+    """Give each of a video's frames its prediction. With `overlap`, drop those that have none."""
+    numbers = np.asarray(prediction.numbers)
+    is_predicted = np.isin(video.numbers, numbers)
+    missing = video.numbers[~is_predicted]
     # Fewer are a sign of another rate or another video, and not of a ragged end.
-    enough = 2 * predicted.sum() >= len(predicted)
-    if len(missing) and not (overlap and enough):
-        cure = _OFFER if enough else "check its numbering, as --overlap needs at least half"
+    has_half = 2 * is_predicted.sum() >= len(is_predicted)
+    if len(missing) and not (overlap and has_half):
+        cure = (
+            OFFER_OVERLAP if has_half else "check its numbering, as --overlap needs at least half"
+        )
         raise InputError(
-            f"{path}: {video.id} has no prediction for {len(missing):,} of its "
+            f"{prediction.path}: {video.id} has no prediction for {len(missing):,} of its "
             f"{len(video.numbers):,} labelled frames: {some(missing)}; {cure}"
         )
-    video = video.rows(predicted)
-    if len(extra := np.setdiff1d(numbers[numbers >= 0], video.numbers)):
-        between = np.isin(extra, labelled).any()
-        why = "lie between the samples of data.label_fps" if between else "have no label"
-        notices.append(f"{video.id}: {len(extra)} predicted frames {why}: {some(extra)}")
-    for notice in notices:
-        log.warning("%s", notice)
-    rows = np.intersect1d(numbers, video.numbers, assume_unique=True, return_indices=True)[1]
-    scores = None if prediction.scores is None else prediction.scores[rows]
+    scored = prediction.rows(np.isin(numbers, video.numbers))
     return Pair(
-        video,
-        scores,
-        best_classes(np.asarray(scores)) if prediction.phases is None else prediction.phases[rows],
+        video.rows(is_predicted),
+        scored.scores,
+        best_classes(np.asarray(scored.scores)) if scored.phases is None else scored.phases,
+        scored.other_outputs,
         labels_left_out=len(missing),
-        predictions_left_out=int(np.isin(extra, labelled, invert=True).sum()),
-        notices=notices,
+        predictions_left_out=len(prediction) - len(scored),
     )
-
-
-def _as_frame_numbers(
-    video: Video, numbers: Integers, prediction: Prediction, notices: list[str]
-) -> Integers:
-    """Renumber predictions that count samples where the labels count frames, or the reverse.
-
-    That is certain if the file has times, or if only then do both end together.
-    """
-    fps, clock = video.label_fps or 1, video.clock
-    if prediction.seconds is not None and not video.numbering:
-        # Rows between two samples get numbers of their own, which no label has.
-        samples = samples_at(prediction.seconds, fps)
-        is_sample = np.abs(samples - prediction.seconds * fps) < 1e-3
-        return np.where(is_sample, samples, -1 - np.arange(len(samples)))
-    if len(numbers) < 2 or not len(video.numbers):
-        return numbers
-    step, last = np.median(np.diff(numbers)), clock.sample(video.numbers[-1:], fps)[0]
-    if clock.rate > 2 * fps and step == 1 and numbers[-1] < video.numbers[-1]:
-        samples, counted = numbers - min(int(numbers[0]), 1), "samples"
-    elif clock.rate == fps and step > 1 and not video.is_frame_by_frame:
-        samples, counted = np.arange(len(numbers)), "frames"
-        if numbers[0] > 1 or np.ptp(np.diff(numbers)) > 1:
-            return numbers
-    else:
-        return numbers
-    # Otherwise they could as well be the first few frames, or a few of all.
-    if abs(samples[-1] - last) > max(2 * fps, last / 50) or len(numbers) < last / 2:
-        return numbers
-    if abs(numbers[-1] - video.numbers[-1]) <= step:
-        return numbers
-    notices.append(
-        f"{prediction.path.name}: its numbers are taken to count {counted}, one row for each "
-        f"sample at {fps} a second"
-    )
-    return clock.number(samples, fps)
-
-
-def _numbers_of_rows(
-    whole: Video, labelled: Video, sampled: Video, prediction: Prediction, overlap: bool
-) -> Integers:
-    """Number a bare array's rows: one for each labelled frame, or one for each sample."""
-    count, fps = len(prediction), sampled.label_fps or 1
-    samples = int(sampled.clock.sample(whole.numbers[-1:] + 1, fps).max(initial=0))
-    for numbers in (labelled.numbers, whole.numbers, sampled.numbers):
-        if count == len(numbers):
-            return numbers
-    from_start = sampled.clock.number(np.arange(count), fps)
-    # The last label may last for several samples, or to the end of a recording that is not here.
-    end = max(track.ends.max(initial=0) for track in whole.tracks.values())
-    if samples <= count <= max(samples, end * fps):
-        return from_start
-    noun = "seconds" if fps == 1 else "samples"
-    mismatch = (
-        f"{prediction.path}: has {count:,} rows, but {whole.id} has {len(sampled.numbers):,} "
-        f"labelled {noun}"
-    )
-    if len(whole.numbers) != len(sampled.numbers):
-        mismatch += f" and {len(whole.numbers):,} labelled frames"
-    if len(sampled.numbers) != samples:
-        raise InputError(
-            f"{mismatch}, with gaps, so the rows cannot be placed; save their frame numbers as "
-            "`frames` in a .npz file"
-        )
-    if samples / 2 <= count <= 2 * samples:
-        numbers = from_start
-    elif (
-        len(whole.numbers) / 2 <= count <= 2 * len(whole.numbers)
-        and (np.diff(whole.numbers) == 1).all()
-    ):
-        numbers = whole.numbers[0] + np.arange(count)
-    else:
-        raise InputError(f"{mismatch}; for another rate, give it in --set data.label_fps=RATE")
-    if not overlap:
-        raise InputError(f"{mismatch}; if both start together, {_OFFER}")
-    return numbers

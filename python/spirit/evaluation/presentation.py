@@ -3,40 +3,55 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from spirit.errors import counted
 from spirit.evaluation.metrics import named
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.tables import Cell, Score, Table
+from spirit.evaluation.timelines import Timeline, score_bands
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Results = dict[str, Any]
 
+AP_MEANING = (
+    "Average precision: how well the scores rank the frames that show a class above those that do "
+    "not. A perfect ranking gets 100, and a guess gets about the share of frames that show it."
+)
+# What the titles mean that any task's tables may have.
+COMMON_MEANINGS = {
+    "Mean over videos": "Each video is scored alone, and then counts equally, however long it is.",
+    "95% interval, from": "The range in which this model's score would probably lie on many more "
+    "videos like these.",
+    "AP": AP_MEANING,
+    "mAP": f"The mean over the classes of their AP. {AP_MEANING}",
+    "accuracy": "The share of frames whose class was predicted correctly.",
+}
+
 
 @dataclass(frozen=True)
-class Captioned:
-    """A part of the report: a figure, a sentence on it, or both."""
+class Section:
+    """A part of the report, with a figure or a matrix that is shaded by its values."""
 
     title: str
-    caption: str = ""
+    caption: str
     figure: Figure | None = None
+    matrix: Table | None = None
 
 
 @dataclass(frozen=True)
 class Presentation:
     """Shows what `Task.results` gives, and needs no task for it: stored results run nobody's code.
 
-    The methods that draw import matplotlib when they are called, since that is slow.
-
     Attributes:
         metrics: The title of each metric in the results' `by_video`.
         main_metric: The one that `spirit compare` tests by default.
         box_title: What `class_scores` gives for the box plot of several runs.
         bar_title: What it gives for their bar chart.
+        meanings: A sentence on each title of a row or a column, which the report puts beside it.
     """
 
     track: str
@@ -44,13 +59,29 @@ class Presentation:
     main_metric: str
     box_title: str = "AP per class"
     bar_title: str = "AP per class"
+    meanings: Mapping[str, str] = field(default_factory=dict)
 
     def headline(self, results: Results) -> dict[str, float | None]:
         """Return the numbers of a paper's table, by their column's title."""
         return results["metrics"]
 
-    def scored_classes(self, protocol: Mapping[str, Any]) -> str:
-        return counted(protocol["classes_counted"], self.track)
+    def headline_over_folds(self, folds: Sequence[Results]) -> dict[str, float | None]:
+        """Return those numbers of the headline that cannot be averaged over folds."""
+        return {}
+
+    def verdict(self, results: Results) -> list[str]:
+        """Say in two or three plain sentences how good the model is."""
+        name, score = next(iter(results["metrics"].items()))
+        interval = interval_words(results["intervals"][name])
+        return [
+            f"On {videos_words(results)}, the model's {name} is {percent(score)}{interval}.",
+            *best_and_worst(results["by_class"]),
+        ]
+
+    def rules_words(self, protocol: Mapping[str, Any]) -> str:
+        """Say which classes count, and under which rules."""
+        classes = protocol["classes_counted"]
+        return f"The labels show {classes} {'class' if classes == 1 else 'classes'}."
 
     def tables(self, results: Results) -> list[Table]:
         rows = [
@@ -69,20 +100,11 @@ class Presentation:
     def class_scores(self, results: Results, for_bars: bool) -> dict[str, float | None]:
         return {row["name"]: row["ap"] for row in results["by_class"]}
 
-    def overview(self, results: Results, names: Sequence[str]) -> Captioned:
-        """Return the report's figure over all videos."""
-        return Captioned("Average precision", "A class's AP is taken over all frames together.")
+    def overview(self, results: Results) -> Section | None:
+        """Return the report's figure over all videos, if the task has one."""
+        return None
 
-    def timeline_key(self, names: Sequence[str]) -> Captioned:
-        return Captioned(
-            "Timelines",
-            "Truth in orange above the score in blue, for each video's commonest classes. "
-            "Unlabelled time is blank.",
-        )
-
-    def timeline(self, pair: Pair, names: Sequence[str]) -> Figure:
-        from spirit.evaluation.figures import score_bands
-
+    def timeline(self, pair: Pair, names: Sequence[str]) -> Timeline:
         return score_bands(pair, pair.video.flags(self.track, len(names)), names)
 
 
@@ -97,4 +119,28 @@ def interval_rows(intervals: Mapping[str, Any], keys: Mapping[str, str]) -> list
     return [
         [f"  95% interval, {word}", *(Score(pair and pair[side]) for pair in ends)]
         for side, word in enumerate(("from", "to"))
+    ]
+
+
+def percent(score: float | None) -> str:
+    return "undefined" if score is None else f"{Score(score)}%"
+
+
+def videos_words(results: Results) -> str:
+    return counted(len(results["protocol"]["videos"]), "video")
+
+
+def interval_words(ends: Sequence[float] | None) -> str:
+    return f" (95% interval {Score(ends[0])} to {Score(ends[1])})" if ends else ""
+
+
+def best_and_worst(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Name the classes with the highest and the lowest AP, if they differ."""
+    scored = sorted((row["ap"], row["name"]) for row in rows if row["ap"] is not None)
+    if not scored or scored[0][0] == scored[-1][0]:
+        return []
+    (low, worst), (high, best) = scored[0], scored[-1]
+    return [
+        f'It recognises "{best}" best, with an average precision of {percent(high)}, and '
+        f'"{worst}" worst, with {percent(low)}.'
     ]

@@ -1,22 +1,66 @@
-"""Finding the results that `spirit compare` and `spirit table` set side by side. No torch."""
+"""An evaluation's folder: its results, its predictions and its report. No torch."""
 
 from __future__ import annotations
 
-import shlex
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
 
-from spirit.config.schema import Data
+import numpy as np
+
 from spirit.data.splits import SEEN
-from spirit.errors import InputError, some
-from spirit.evaluation.reports.results import FORMAT, VERSION, Results, names_of
+from spirit.errors import InputError, first_line, log
+from spirit.evaluation.predictions.about import About
+from spirit.evaluation.predictions.scores import Prediction, Scores
+from spirit.evaluation.presentation import Results
 from spirit.evaluation.rules import Rules
-from spirit.evaluation.score import STRICT, Reading, score_files
-from spirit.storage.files import check_format, read_json
+from spirit.evaluation.scoring import FORMAT, VERSION, Evaluation, names_of
+from spirit.storage.files import check_format, read_json, replacing, write_json
 from spirit.storage.runs.folder import Run
 
+RESULTS, REPORT, PREDICTIONS = "results.json", "report.html", "predictions"
+# What the model gave besides its predictions, which the field's formats have no room for.
+OTHER_OUTPUTS = "other-outputs.npz"
+# The swept keys that only repeat an experiment.
 REPEATS = ("train.seed", "data.fold", "data.held_out", "data.split_seed")
+
+
+def write_predictions(folder: Path, evaluation: Evaluation) -> None:
+    """Write the predictions that were scored, as `spirit predict` does, and the other outputs."""
+    task, origin, pairs = evaluation.task, evaluation.origin, evaluation.pairs
+    label_fps = pairs[0].video.label_fps or 1
+    scores = {
+        p.video.id: Scores(p.video.numbers, p.video.seconds, np.asarray(p.scores), label_fps)
+        for p in pairs
+    }
+    counts = dict(zip(evaluation.class_names, origin.train_counts, strict=False))
+    about = About(evaluation.classes.only(task.track), label_fps, origin.mode, train_counts=counts)
+    task.write_predictions(folder / PREDICTIONS, scores, about)
+    arrays: dict[str, Any] = {
+        f"{name}/{pair.video.id}": values
+        for pair in pairs
+        for name, values in pair.other_outputs.items()
+    }
+    with replacing(folder / OTHER_OUTPUTS) as partial, partial.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def write_results(
+    folder: Path,
+    title: str,
+    evaluation: Evaluation,
+    training_log: Sequence[Mapping[str, Any]] = (),
+    mistakes: Sequence[Mapping[str, Any]] = (),
+) -> None:
+    """Write the results, and the report on them."""
+    from spirit.evaluation.reports.report import write_report
+
+    write_json(folder / RESULTS, evaluation.results)
+    write_report(folder / REPORT, title, evaluation, training_log, mistakes)
+    log.info("Report: %s", folder / REPORT)
 
 
 def read_results(path: Path) -> Results:
@@ -25,89 +69,65 @@ def read_results(path: Path) -> Results:
     return results
 
 
+def with_other_outputs(folder: Path, id: str, prediction: Prediction) -> Prediction:
+    """Add what an evaluation's folder holds besides a video's prediction, if it holds any."""
+    if not (path := folder / OTHER_OUTPUTS).is_file():
+        return prediction
+    try:
+        with np.load(path) as arrays:
+            names = [key.partition("/")[0] for key in arrays if key.partition("/")[2] == id]
+            outputs = {name: arrays[f"{name}/{id}"] for name in names}
+    except (ValueError, EOFError, BadZipFile) as error:
+        raise InputError(f"{path}: is damaged ({first_line(error)}); delete it") from None
+    fitting = {name: rows for name, rows in outputs.items() if len(rows) == len(prediction)}
+    return replace(prediction, other_outputs=fitting)
+
+
 def run_results(run: Run, part: str | None, rules: Rules) -> Results:
     """Return a run's stored evaluation, by default the one that ended its training."""
     part = part or run.about.get("evaluated") or "test"
-    path = run.evaluation(part + rules.suffix) / "results.json"
+    path = run.evaluation(part + rules.suffix) / RESULTS
     if not path.exists():
         raise InputError(
-            f"{run.folder}: has no such evaluation yet; make it with "
-            f"`spirit eval {run.folder} --split {part}` and the same options"
+            f"{run.folder}: has not been evaluated on its {part} videos with these options. First "
+            f"run `spirit eval {run.folder} --split {part}` with the same options"
         )
     # The run may have been moved, and its results may have neither name.
     results = read_results(path)
     if "dataset" not in results and not run.ensemble:
         results |= names_of(run.folder, run.config.data)
-    if part == "test" and (seen := run.evaluation(SEEN + rules.suffix) / "results.json").exists():
+    if part == "test" and (seen := run.evaluation(SEEN + rules.suffix) / RESULTS).exists():
         results[SEEN] = read_results(seen)
     return results | {"run": str(run.folder.resolve())}
 
 
-def results_of(
-    path: Path, part: str | None, data: Data, rules: Rules, reading: Reading = STRICT
-) -> Results:
-    """Take a run, an evaluation's folder or results.json or, with `data.root`, predictions."""
-    if (run := Run(path)).exists:
+def sweep_rows(sweep: Run, name: str, part: str | None, rules: Rules) -> dict[str, list[Results]]:
+    """Return a sweep's results by row. Its seeds and folds share a row, by default named `name`."""
+    rows = defaultdict(list)
+    for member, choices in sweep.rows:
+        if not member.exists:
+            raise InputError(
+                f"{sweep.folder}: is not finished; go on with "
+                f"`spirit train {sweep.folder} --resume`"
+            )
+        words = [
+            value if isinstance(value, str) else f"{key}={value}"
+            for key, value in choices.items()
+            if key not in REPEATS
+        ]
+        rows[" + ".join(words) or name].append(run_results(member, part, rules))
+    return dict(rows)
+
+
+def stored_results(run: Run, part: str | None, rules: Rules) -> Results:
+    """Return what `train` and `eval` print.
+
+    That of a sweep has its `rows` and, if only its folds differ, their results together.
+    """
+    if not run.rows:
         return run_results(run, part, rules)
-    if (path / "results.json").is_file():
-        return read_results(path / "results.json")
-    if (
-        path.is_file()
-        and path.stat().st_size < 1 << 24
-        and path.suffix == ".json"
-        and read_json(path).get("format") == FORMAT
-    ):
-        return read_results(path)
-    if path.exists() and not data.root:
-        raise InputError(
-            f"{path}: to score predictions, name their labels with --data and --format"
-        )
-    return score_files(path, data, rules, reading).results
-
-
-def row_name(choices: dict[str, object], default: str) -> str:
-    """Name a sweep's member without what only repeats it, so that repeats share a row."""
-    kept = {key: value for key, value in choices.items() if key not in REPEATS}
-    words = [value if isinstance(value, str) else f"{key}={value}" for key, value in kept.items()]
-    return " + ".join(words) or default
-
-
-def grouped(
-    paths: Sequence[Path], part: str | None, data: Data, rules: Rules, reading: Reading = STRICT
-) -> dict[str, list[Results]]:
-    """Return the rows of a table. A sweep's seeds and folds share a row."""
-    groups = defaultdict(list)
-    paths = list({path.resolve(): path for path in paths}.values())
-    short = [path.absolute().name.removesuffix(".json") for path in paths]
-    for path, name in zip(paths, short, strict=True):
-        name = name if short.count(name) == 1 else str(path)
-        members = Run(path).rows
-        for member, choices in members:
-            row = row_name(choices, name)
-            row = f"{name}: {row}" if len(paths) > 1 and row != name else row
-            if not member.exists:
-                raise InputError(
-                    f"{path}: is not finished; go on with `spirit train {path} --resume`"
-                )
-            groups[row].append(run_results(member, part, rules))
-        if not members:
-            groups[name].append(results_of(path, part, data, rules, reading))
-    return groups
-
-
-def one_method(
-    path: Path, part: str | None, data: Data, rules: Rules, reading: Reading = STRICT
-) -> list[Results]:
-    """Return one method's seeds and folds. `SWEEP:ROW` names a row of a sweep that has several."""
-    text, row = str(path), None
-    for colon in () if path.exists() else (k for k, sign in enumerate(text) if sign == ":"):
-        if Run(Path(text[:colon])).rows:
-            path, row = Path(text[:colon]), text[colon + 1 :].strip()
-            break
-    groups = grouped([path], part, data, rules, reading)
-    if row is None and len(groups) == 1:
-        return next(iter(groups.values()))
-    if row not in groups:
-        example = shlex.quote(f"{path}:{next(iter(groups))}")
-        raise InputError(f"{path}: name one of its rows, as in {example}: {some(groups, 20)}")
-    return groups[row]
+    found: Results = {"rows": sweep_rows(run, run.folder.absolute().name, part, rules)}
+    path = run.evaluation((part or "test") + rules.suffix) / RESULTS
+    if path.exists() and "folds" in (together := read_results(path)):
+        found["all_folds"] = together | {"run": str(run.folder.resolve())}
+    return found

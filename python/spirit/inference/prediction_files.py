@@ -20,6 +20,14 @@ from spirit.storage.runner import Runner
 Writer = Callable[[str, Scores], None]
 
 
+def about_tracks(card: Card, online: bool) -> dict[str, About]:
+    """Describe the predictions of each of a model's tracks, starting with its first."""
+    tracks, mode = Tracks.named(card.task, card.further), "online" if online else "offline"
+    about = {name: About(card.classes.only(name), card.label_fps, mode) for name in tracks.names}
+    counts = dict(zip(tracks.first.class_names(card.classes), card.train_counts, strict=False))
+    return about | {tracks.first.track: replace(about[tracks.first.track], train_counts=counts)}
+
+
 class PredictionFiles:
     """The first track goes to the paths that the user gave, and each further one beside them.
 
@@ -37,7 +45,7 @@ class PredictionFiles:
         self, card: Card, online: bool, out: Path | None, segments: Path | None, threshold: float
     ) -> None:
         self._card = card
-        self._mode = "online" if online else "offline"
+        self._about = about_tracks(card, online)
         self._threshold = threshold
         self._tracks = Tracks.named(card.task, card.further)
         self._segments = dict(self._tracks.placed(segments)) if segments else {}
@@ -82,16 +90,14 @@ class PredictionFiles:
     def scores_of(self, task: Task, scores: Scores) -> Scores:
         return scores if task is self._tracks.first else scores.of(task.track)
 
-    def _about(self, task: Task) -> About:
-        return About(self._card.classes.only(task.track), self._card.label_fps, self._mode)
-
     def _open_csv(self, runner: Runner, task: Task, path: Path) -> Writer:
         header = spreadsheets.score_header(task.class_names(self._card.classes))
-        add = runner.table(path, spreadsheets.read_rows, partial(spreadsheets.write_rows, header))
+        write, about = partial(spreadsheets.write_rows, header), self._about[task.track].stored()
+        add = runner.table(path, spreadsheets.read_rows, write, about=about)
         return lambda name, scores: add(spreadsheets.score_rows(name, scores))
 
     def _open_json(self, runner: Runner, task: Task, path: Path) -> Writer:
-        about = self._about(task).stored()
+        about = self._about[task.track].stored()
         add = runner.table(path, triplets.read_entries, triplets.write_entries, about=about)
         return lambda name, scores: add(triplets.entry(scores.numbers, scores.values))
 
@@ -99,7 +105,8 @@ class PredictionFiles:
         columns, cells = task.segment_cells(self._card.classes)
         threshold = None if task.is_exclusive else self._threshold
         write = partial(spreadsheets.write_rows, spreadsheets.segment_header(columns))
-        add = runner.table(path, spreadsheets.read_rows, write, with_paths=True)
+        about = self._about[task.track].stored()
+        add = runner.table(path, spreadsheets.read_rows, write, with_paths=True, about=about)
         return lambda name, scores: add(spreadsheets.segment_rows(name, scores, cells, threshold))
 
     def _open_folder(self, runner: Runner, task: Task, folder: Path) -> Writer:
@@ -113,7 +120,7 @@ class PredictionFiles:
         runner.files(folder, phases.SCORES_ENDING)
 
         def write_rates(path: Path, rates: Mapping[str, float]) -> None:
-            write_about(folder, replace(self._about(task), rates=rates))
+            write_about(folder, replace(self._about[task.track], rates=rates))
 
         add_rate = runner.table(folder / ABOUT, _read_rates, write_rates, is_summary=True)
 

@@ -19,6 +19,7 @@ from spirit.inference.decoding import Stores, decoded_once
 from spirit.inference.feature_cache import FeatureCache
 from spirit.inference.inputs import cache_budget, folder_rate, open_samples
 from spirit.inference.offline import outputs_from_features, scores_of, unfamiliarity
+from spirit.inference.prediction_files import about_tracks
 from spirit.inference.skimming import coarse_step, skimmed_features
 from spirit.models.recogniser import Recogniser
 from spirit.models.weights import load_model
@@ -77,6 +78,7 @@ class Predictor:
         self.tracks: dict[str, list[str]] = self._models[0].class_names
         self.label_fps: int = first.label_fps
         self.online: bool = all(model.card.online for model in self._models)
+        self._about = about_tracks(first, self.online)
 
     def predict(
         self, path: Given, *, join: bool = False, folder_fps: float | None = None
@@ -140,7 +142,7 @@ class Predictor:
             for task in model.tracks.tasks
         }
         first = values.pop(model.task.track)
-        return Scores(numbers, seconds, first, self.label_fps, strangest, values)
+        return Scores(numbers, seconds, first, self.label_fps, strangest, values, self._about)
 
     def _outputs(self, cache: FeatureCache, samples: Samples) -> Levels:
         if (step := coarse_step(cache.model, samples.frames, self._look_every)) > 1:

@@ -12,7 +12,7 @@ from spirit.data.layout import OVERLAY_ENDING
 from spirit.data.unlabelled import Given, find_inputs, paths_in
 from spirit.errors import log, show_notices, some
 from spirit.evaluation.predictions.scores import Scores
-from spirit.evaluation.reports.summaries import timeline
+from spirit.evaluation.reports.terminal import timeline
 from spirit.evaluation.tables import one_line
 from spirit.evaluation.tasks import Task, task_named
 from spirit.inference.prediction_files import PredictionFiles

@@ -15,7 +15,8 @@ from safetensors import safe_open
 from spirit.config.plugins import file_of
 from spirit.config.plugins.trust import CODE_FOLDER, portable
 from spirit.errors import InputError, counted
-from spirit.evaluation.reports.results import Results, presentation_of
+from spirit.evaluation.presentation import Results
+from spirit.evaluation.reports.protocol import presentation_of
 from spirit.evaluation.rules import Rules
 from spirit.evaluation.stored_results import run_results
 from spirit.evaluation.tasks import task_named
@@ -151,8 +152,8 @@ def _scores(results: Results, part: str) -> str:
     """Only the means go, and not the split's name, which may list videos."""
     protocol, headline = results["protocol"], presentation_of(results).headline(results)
     videos = counted(len(protocol["videos"]), f"{part} video")
-    split = "official" if protocol["official"] else "unofficial"
-    text = f"In percent, on {videos} of an {split} split; {protocol['averaging']}."
+    split = "a benchmark's official split" if protocol["official"] else "its authors' own split"
+    text = f"In percent, on {videos} of {split}; {protocol['averaging']}."
     if protocol.get("selected_on"):
         text += " These videos also chose the epoch."
     rows = {title: f"{100 * score:.1f}" for title, score in headline.items() if score is not None}

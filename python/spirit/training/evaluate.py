@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from spirit.config.plugins.trust import locate, trusting
-from spirit.config.schema import CLIP_KEYS, Config, Data
+from spirit.config.schema import CLIP_KEYS, Config
 from spirit.config.settings import (
     Overrides,
     Settings,
@@ -18,14 +19,23 @@ from spirit.config.settings import (
     settings_of,
     validate,
 )
+from spirit.config.sweeps import Variant
 from spirit.data.corpus import Corpus, require_classes, with_root, without
 from spirit.data.recordings import open_dataset
 from spirit.data.records import Dataset
+from spirit.data.sampling import Recording
 from spirit.data.splits import PARTS, SEEN, Split, make_split, spelt
-from spirit.errors import InputError, log, notify, show_notices, some
-from spirit.evaluation.reports.results import Results, names_of, selecting_videos
-from spirit.evaluation.rules import Protocol, Rules
-from spirit.evaluation.stored_results import grouped
+from spirit.data.stills import StillAt
+from spirit.errors import InputError, log, notify, show_notices
+from spirit.evaluation.presentation import Results
+from spirit.evaluation.rules import Protocol, Rules, background_ids
+from spirit.evaluation.stored_results import (
+    OTHER_OUTPUTS,
+    PREDICTIONS,
+    REPORT,
+    RESULTS,
+    stored_results,
+)
 from spirit.evaluation.tasks import task_named
 from spirit.loader import LoaderError
 from spirit.models.card import Card, open_card
@@ -34,17 +44,21 @@ from spirit.storage.cache.usage import session
 from spirit.storage.outputs import Outputs
 from spirit.storage.runs.ensembles import Ensemble
 from spirit.storage.runs.folder import Run
-from spirit.storage.runs.provenance import seen_by
 from spirit.storage.runs.trained import Location
+from spirit.training.experiment.all_folds import report_over_folds
+from spirit.training.experiment.results import origin_of, score_model, write_evaluations
 
 _SPLIT_KEYS = ("data.split", "data.fold", "data.held_out", "data.val_share", "data.test_share")
+# Opens recordings for pictures. Its flag is `show_out_of_body`.
+OpenStills = Callable[[Sequence[Recording], bool], StillAt]
 
 
 class Mistakes(NamedTuple):
-    """How many frames of confident mistakes a report shows."""
+    """How many frames of confident mistakes a report shows, and where they come from."""
 
     frames: int
     show_out_of_body: bool
+    open_stills: OpenStills | None
 
 
 def evaluate(
@@ -55,12 +69,14 @@ def evaluate(
     protocol: Protocol = "paper",
     nulls: bool = True,
     relaxed: float = 0,
+    background: str | Sequence[str] = (),
     ensemble: Sequence[Location] = (),
     out: Location | None = None,
     mistakes: int = 0,
     show_out_of_body: bool = False,
     trust_code: bool = False,
     overwrite: bool = False,
+    open_stills: OpenStills | None = None,
 ) -> dict[str, Any]:
     """Evaluate a run, write its predictions and report, and return what `--json` prints.
 
@@ -70,15 +86,18 @@ def evaluate(
         run: A run, an ensemble, a weights file, or a sweep, whose results are `{"rows": ...}`.
         split: Which videos.
         overrides: Keys of `[data]` and `[runtime]`, as in `{"data.root": "/data/other"}`.
-        protocol: For triplets: whose averaging.
+        protocol: For triplets: "starter-kit" rounds and averages as the challenge's kit does.
         nulls: For triplets: count the null triplets in AP_IVT.
         relaxed: For phases: forgive a change that is this many seconds early or late.
+        background: For phases: the class or classes that edit and segmental F1 leave out.
         ensemble: Further runs, whose scores are averaged with those of `run`.
         out: Where to write; by default `eval/SPLIT` in the run.
         mistakes: How many frames of confident mistakes to put in the report.
         show_out_of_body: Do not hide those of them that are out of the body.
         trust_code: Run the user's code that the run names, such as a head.
         overwrite: In `out`, also replace files that `eval` did not write.
+        open_stills: The source of the frames of `mistakes`. `spirit.evaluate` has one that hides
+            what is out of the body.
 
     Raises:
         InputError: A setting or a file is wrong. The message gives the cause and the cure.
@@ -86,30 +105,45 @@ def evaluate(
     show_notices()
     if split not in (*PARTS, SEEN):
         raise InputError(f"split must be one of {', '.join(PARTS)} or {SEEN}, not {split!r}")
+    if mistakes < 0:
+        raise InputError(f"mistakes must be a number of frames from 0, not {mistakes}")
     path, given = Path(run).expanduser(), parse_overrides(overrides or {})
-    rules = Rules.of(protocol, nulls, relaxed)
-    pictures = Mistakes(mistakes, show_out_of_body)
-    if not Run(path).rows:
+    rules = Rules.of(protocol, nulls, relaxed, background)
+    pictures = Mistakes(mistakes, show_out_of_body, open_stills)
+    with trusting(trust_code, run, *ensemble):
+        if Run(path).rows:
+            has_other_data = any(key.startswith("data.") for key in given)
+            if out or ensemble or has_other_data or "RANK" in os.environ:
+                raise InputError(
+                    f"{path}: holds several runs. For --out, --ensemble, --set data.KEY or "
+                    f"torchrun, name one of them, such as {Run(path).rows[0][0].folder}"
+                )
+            return _evaluate_sweep(Run(path), split, given, rules, pictures)
         paths = [path, *(Path(other).expanduser() for other in ensemble)]
         folder, outputs = Path(out).expanduser() if out else None, Outputs("eval", overwrite)
         if folder:
-            outputs.folder(folder, ("results.json", "report.html", "predictions.json"))
-            predicted = folder / "predictions"
+            outputs.folder(folder, (RESULTS, REPORT, f"{PREDICTIONS}.json", OTHER_OUTPUTS))
+            predicted = folder / PREDICTIONS
             outputs.folder(predicted, [file.name for file in predicted.glob("[!.]*")])
             outputs.renew(folder)
             outputs.renew(predicted)
-        with trusting(trust_code, run, *ensemble), outputs.guarding():
+        with outputs.guarding():
             return _evaluate_models(paths, split, given, rules, folder, pictures)
-    if out or ensemble or any(key.startswith("data.") for key in given) or "RANK" in os.environ:
+
+
+def _evaluate_sweep(
+    sweep: Run, part: str, given: Settings, rules: Rules, mistakes: Mistakes
+) -> Results:
+    if not sweep.about["finished"]:
         raise InputError(
-            f"{path}: is a sweep; for --out, --ensemble, other data or torchrun, name one run of it"
+            f"{sweep.folder}: is not finished; go on with `spirit train {sweep.folder} --resume`"
         )
-    if not Run(path).about["finished"]:
-        raise InputError(f"{path}: is not finished; go on with `spirit train {path} --resume`")
-    for member, _ in Run(path).rows:
-        with trusting(trust_code, run):
-            _evaluate_models([member.folder], split, given, rules, None, pictures)
-    return {"rows": dict(grouped([path], split, Data(), rules))}
+    for member, _ in sweep.rows:
+        _evaluate_models([member.folder], part, given, rules, None, mistakes)
+    if part == "test" and not sweep.about.get("ensembles"):
+        variants = [Variant(run.open_config(), choices, {}) for run, choices in sweep.members]
+        report_over_folds(sweep, variants, rules)
+    return stored_results(sweep, part, rules)
 
 
 def _evaluate_models(
@@ -122,13 +156,56 @@ def _evaluate_models(
 ) -> Results:
     """Evaluate one model, or several together. The first gives the dataset and the split."""
     path, ensemble = paths[0], Ensemble.of(paths)
+    corpus = _open_corpus(path, ensemble, part, given, rules)
+    config, origin = corpus.config, origin_of(path, ensemble, corpus, part)
+    unfinished = [
+        notify(f"{run.folder.resolve().name}: is not finished; these are its best weights so far")
+        for run in (Run(weights.parent) for weights in ensemble.weights)
+        if run.exists and not run.about["finished"]
+    ]
+    origin = replace(origin, notices=[*unfinished, *origin.notices])
+
+    # Only now is torch imported, which takes seconds.
+    from spirit.evaluation.reports.report import confident_mistakes
+    from spirit.training.experiment.evaluation import predict_together
+    from spirit.training.runtime.machine import start_machine
+
+    with (
+        start_machine(config.runtime) as machine,
+        session.running(config.cache.budget_gb),
+        _listing_bad_videos(corpus, part, LoaderError),
+    ):
+        card, predicted = predict_together(ensemble, corpus, part, machine)
+    if not machine.processes.is_writer:
+        return {}
+    evaluations = score_model(card, predicted, rules.for_dataset(config.data), origin)
+    weights = ensemble.weights[0]
+    run = Run(path) if Run(path).ensemble else Run(weights.parent)
+    if not out and run.exists and os.access(run.folder, os.W_OK):
+        out = run.evaluation(part + rules.suffix + _folder_suffix(run, weights, paths[1:], given))
+    if not out:
+        log.info("No report was written; name a folder for it with --out")
+        return evaluations[0].results
+    worst = []
+    if mistakes.frames and mistakes.open_stills:
+        still_at = mistakes.open_stills(corpus.recordings(part), mistakes.show_out_of_body)
+        worst = confident_mistakes(evaluations[0], mistakes.frames, still_at)
+    name, training_log = (run.about["name"], run.log()) if run.exists else (weights.stem, [])
+    write_evaluations(out, f"{name}: {part}", evaluations, training_log, worst)
+    return evaluations[0].results
+
+
+def _open_corpus(
+    path: Path, ensemble: Ensemble, part: str, given: Settings, rules: Rules
+) -> Corpus:
+    """Return the videos to evaluate on, once all that can be checked without torch is."""
     cards = [open_card(weights) for weights in ensemble.weights]
     ensemble.check(cards)
-    card, weights, runs = cards[0], ensemble.weights[0], [Run(w.parent) for w in ensemble.weights]
-    run = runs[0]
+    card, run = cards[0], Run(ensemble.weights[0].parent)
     task = task_named(card.task)
     task.check_rules(rules)
     config = _config(card, run, given)
+    background_ids(rules.for_dataset(config.data).background, card.classes.phases)
     for other in cards:
         other.require_input(path, bool(config.data.features))
     dataset = open_dataset(with_root(config.data), card.classes, [task.track, *card.further])
@@ -148,52 +225,19 @@ def _evaluate_models(
     corpus = Corpus(config, dataset, split, training=False)
     with _listing_bad_videos(corpus, part, InputError):
         corpus.check_recordings([part])
-    split, notices = _noting_seen(corpus, part, runs)
-    notices = [*map(notify, [*notices, *_notices_on_models(ensemble)]), *corpus.notices(part)]
+    return corpus
 
-    # Only now is torch imported, which takes seconds.
-    from spirit.evaluation.reports.report import confident_mistakes
-    from spirit.study.hiding.stills import Stills
-    from spirit.training.experiment.evaluation import Evaluation, predict_together
-    from spirit.training.runtime.machine import start_machine
 
-    with (
-        start_machine(config.runtime) as machine,
-        session.running(config.cache.budget_gb),
-        _listing_bad_videos(corpus, part, LoaderError),
-    ):
-        card, predicted = predict_together(ensemble, corpus, part, machine)
-    if not machine.processes.is_writer:
-        return {}
-    selecting = selecting_videos(config, run.about["split"]["lists"]["val"] if run.exists else [])
-    evaluation = Evaluation.of(card, predicted, split, part, rules, selecting, notices)
-    evaluation.results["protocol"] |= ensemble.protocol
-    evaluation.results.update(names_of(path, with_root(config.data)))
-    if run.exists:
-        evaluation.results["protocol"] |= run.repairs
-    if Run(path).ensemble:
-        run = Run(path)
-    if not out and run.exists and os.access(run.folder, os.W_OK):
-        # Other videos or other weights never replace the run's own evaluation.
-        folder = part + rules.suffix
-        if weights != run.weights and not run.ensemble:
-            folder += f"-{weights.stem}"
-        if others := [other.resolve() for other in paths[1:]]:
-            folder += f"-ensemble-{digest(others)[:8]}"
-        if changed := {key: value for key, value in given.items() if key.startswith("data.")}:
-            folder += f"-{digest(changed)[:8]}"
-        out = run.evaluation(folder)
-    if out:
-        name, rows = (run.about["name"], run.log()) if run.exists else (weights.stem, [])
-        stills = Stills(
-            corpus.recordings(part) if mistakes.frames else [], mistakes.show_out_of_body
-        )
-        task = task_named(card.task)
-        worst = confident_mistakes(evaluation.pairs, task, card.classes, mistakes.frames, stills)
-        evaluation.write(out, f"{name}: {part}", rows, worst)
-    else:
-        log.info("No report was written; name a folder for it with --out")
-    return evaluation.results
+def _folder_suffix(run: Run, weights: Path, others: Sequence[Path], given: Settings) -> str:
+    """Keep an evaluation of other weights or other videos from replacing the run's own."""
+    suffix = ""
+    if weights != run.weights and not run.ensemble:
+        suffix += f"-{weights.stem}"
+    if others:
+        suffix += f"-ensemble-{digest([other.resolve() for other in others])[:8]}"
+    if changed := {key: value for key, value in given.items() if key.startswith("data.")}:
+        suffix += f"-{digest(changed)[:8]}"
+    return suffix
 
 
 @contextmanager
@@ -223,7 +267,8 @@ def _config(card: Card, run: Run, given: Settings) -> Config:
     for key in given:
         if key in clip or not key.startswith(("data.", "runtime.", "cache.")):
             raise InputError(
-                f"--set {key}: is fixed by training; evaluation takes data.* and runtime.*"
+                f"--set {key}: is fixed by training. `spirit eval` takes the keys of [data] that "
+                "choose the videos, and those of [runtime] and [cache]"
             )
     return config
 
@@ -241,21 +286,3 @@ def _split(run: Run, config: Config, dataset: Dataset, part: str, given: Setting
     if {id for ids in trained.lists.values() for id in ids} & set(dataset.ids):
         return trained
     return Split({part: dataset.ids}, "all videos", False)
-
-
-def _noting_seen(corpus: Corpus, part: str, runs: Sequence[Run]) -> tuple[Split, list[str]]:
-    """Say in the split's name if any of the models was trained or selected on these videos."""
-    split, notices = corpus.split, []
-    for other, verb in (("train", "trained"), ("val", "selected")):
-        if other != part and (seen := seen_by(runs, other, corpus, [part])):
-            notices.append(f"The model was {verb} on {some(seen)}, so this is no held-out result")
-            split = Split(split.lists, f"{split.name}, but {verb} on {some(seen)}", False)
-    return split, notices
-
-
-def _notices_on_models(ensemble: Ensemble) -> Iterator[str]:
-    for weights in ensemble.weights:
-        if not (run := Run(weights.parent)).exists:
-            yield f"{weights.name}: is not in its run, so it may have been trained on these videos"
-        elif not run.about["finished"]:
-            yield f"{run.folder.resolve().name}: is not finished; these are its best weights so far"

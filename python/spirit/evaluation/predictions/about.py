@@ -23,33 +23,40 @@ ABOUT = "about.json"
 
 @dataclass(frozen=True)
 class About:
-    """`rates` says, for each video of a folder, how many of its frame numbers make a second."""
+    """What was predicted, and by what kind of model.
+
+    Attributes:
+        rates: For each video of a folder, how many of its frame numbers make a second.
+        train_counts: How many of the model's training frames show each class, by its name.
+    """
 
     classes: Classes
     label_fps: int = 1
     mode: str = "unknown"
     rates: Mapping[str, float] = field(default_factory=dict)
+    train_counts: Mapping[str, int] = field(default_factory=dict)
 
     def stored(self) -> dict[str, Any]:
         content = {"format": FORMAT, "version": VERSION, **to_lists(self.classes)}
-        return content | {"label_fps": self.label_fps, "mode": self.mode, "rates": self.rates}
+        content |= {"label_fps": self.label_fps, "mode": self.mode, "rates": self.rates}
+        return content | {"train_counts": self.train_counts}
 
 
-def _is_json(path: Path) -> bool:
-    return path.suffix.lower() == ".json" and not path.is_dir()
+def _is_one_file(path: Path) -> bool:
+    return path.suffix.lower() in (".json", ".csv") and not path.is_dir()
 
 
 def write_about(path: Path, about: About) -> None:
     """Describe a folder of predictions, or a JSON file that has just been written."""
-    if _is_json(path):
+    if _is_one_file(path):
         annotate(path, "eval", about.stored())
     else:
         write_json(path / ABOUT, about.stored())
 
 
 def read_about(path: Path) -> About | None:
-    """Take a folder of predictions, a file in it, or a JSON file that nobody has changed since."""
-    if not _is_json(path):
+    """Take a folder, a file in it, or a JSON or CSV file that nobody has changed since."""
+    if not _is_one_file(path):
         file = (path.parent if path.name.lower().endswith("-phase.txt") else path) / ABOUT
         return _parsed(file, read_json(file)) if file.is_file() else None
     record = record_of(path)
@@ -69,4 +76,7 @@ def _parsed(file: Path, content: Mapping[str, Any]) -> About:
     rates = content.get("rates", {})
     if not isinstance(rates, dict) or not all(type(r) is float and r > 0 for r in rates.values()):
         raise InputError(f"{file}: its rates must give each video a number above 0")
-    return About(from_lists(content, file), fps, content.get("mode", "unknown"), rates)
+    counts = content.get("train_counts", {})
+    if not isinstance(counts, dict) or not all(type(count) is int for count in counts.values()):
+        raise InputError(f"{file}: its train_counts must give each class a whole number")
+    return About(from_lists(content, file), fps, content.get("mode", "unknown"), rates, counts)

@@ -77,12 +77,11 @@ def _load(path: Path) -> tuple[Array | None, Array]:
     except InputError:
         raise
     except (ValueError, EOFError, MemoryError, TokenError, zipfile.BadZipFile, zlib.error) as error:
-        if "pickle" in str(error):
-            raise InputError(
-                f"{path}: is not a plain array. Pickled objects can run code, and are never "
-                "loaded; save it again with np.save(path, np.asarray(scores, float))"
-            ) from None
-        raise InputError(f"{path}: is damaged: {first_line(error)}") from None
+        raise InputError(
+            f"{path}: cannot be read as a plain array ({first_line(error)}). It is damaged, or it "
+            "holds pickled objects, which could run code and are never loaded. Save it again with "
+            "np.save(path, np.asarray(scores, float))"
+        ) from None
 
 
 def _check_size(path: Path, size: int) -> None:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from spirit.config.options import parse_options
 from spirit.config.schema import Data
 from spirit.data.classes import name_key
 from spirit.data.clock import seconds_of
@@ -21,16 +20,16 @@ from spirit.data.splits import spelt
 from spirit.errors import InputError, some
 from spirit.evaluation.predictions.about import About, read_about
 from spirit.evaluation.predictions.score_tables import read_score_table
-from spirit.evaluation.predictions.scores import Prediction, best_classes
+from spirit.evaluation.predictions.scores import Prediction, Scores, best_classes
 from spirit.evaluation.predictions.sources import Source
-from spirit.evaluation.tasks import Task, task_named, task_of_predictions, tasks_of
-from spirit.importers.answers import Answers
+from spirit.evaluation.tasks import Task, task_for, task_named, task_of_predictions, tasks_of
 
 
 @dataclass(frozen=True)
 class Predicted:
     """`source` has the columns of `dataset.classes`. `about` is there for our own files."""
 
+    path: Path
     dataset: Dataset
     task: Task
     source: Source
@@ -63,7 +62,42 @@ def open_predicted(
         source = task.open_predictions(path, dataset.classes, spelling)
     if task.is_exclusive and not (about or dataset.has_class_lists):
         source = _whatever_the_order(source, path, dataset, task, spelling)
-    return Predicted(dataset, task, source, about)
+    return Predicted(path, dataset, task, source, about)
+
+
+def open_returned(videos: Mapping[str, Scores], data: Data, name: str | None) -> Predicted:
+    """Open what `spirit.predict` returned. `name` is the task of one of the model's tracks."""
+    path = Path("the predictions")
+    for id, scores in videos.items():
+        if not (isinstance(scores, Scores) and scores.about):
+            raise InputError(
+                f"{path}: those of {id} did not come from `spirit.predict`, so their classes and "
+                "times are unknown. To score arrays, use `spirit.metrics`"
+            )
+    if not videos:
+        raise InputError(f"{path}: hold no video")
+    tracks = next(iter(videos.values())).about
+    if any(scores.about != tracks for scores in videos.values()):
+        # Models of different folds differ in their training frames alone.
+        tracks = {track: replace(own, train_counts={}) for track, own in tracks.items()}
+        for id, scores in videos.items():
+            if {t: replace(own, train_counts={}) for t, own in scores.about.items()} != tracks:
+                raise InputError(f"{path}: those of {id} have other classes, rates or modes")
+    first = next(iter(tracks))
+    task = task_named(name) if name else task_for(first)
+    if task.track not in tracks:
+        raise InputError(f"{path}: are of {some(tracks)}, and not of {name}")
+
+    def read(id: str) -> Prediction:
+        scores = videos[id] if task.track == first else videos[id].of(task.track)
+        if not np.isfinite(scores.values).all():
+            raise InputError(f"{path}: those of {id} have NaN or infinite scores")
+        return Prediction(path, scores.numbers, scores.values, seconds=scores.seconds)
+
+    about = tracks[task.track]
+    dataset = _for_task(_labels(data, about.classes), task)
+    source = _by_name(Source(list(videos), read), task.class_names(about.classes), dataset, task)
+    return Predicted(path, dataset, task, source, about)
 
 
 def _apart_from(predictions: Path, data: Data) -> Data:
@@ -71,7 +105,8 @@ def _apart_from(predictions: Path, data: Data) -> Data:
     path, root = predictions.resolve(), data.root and data.root.resolve()
     if data.format != "table" or not root or root not in path.parents:
         return data
-    ignored = parse_options(Answers, data.format_options, "data.format_options").ignore
+    ignored = data.format_options.get("ignore", [])
+    ignored = ignored if isinstance(ignored, list) else [ignored]
     options = data.format_options | {"ignore": [*ignored, path.relative_to(root).as_posix()]}
     return data.model_copy(update={"format_options": options})
 
@@ -104,9 +139,9 @@ def _from_scores(
     classes = task.classes_named(names)
     dataset = _for_task(_labels(data, classes), task)
     steps = np.concatenate([[1], *(np.diff(np.asarray(v.seconds)) for v in videos.values())])
-    about = About(classes, round(1 / steps[steps > 0].min()))
+    about = read_about(path) or About(classes, round(1 / steps[steps > 0].min()))
     source = _by_name(Source(list(videos), videos.__getitem__), names, dataset, task)
-    return Predicted(dataset, task, source, about)
+    return Predicted(path, dataset, task, source, about)
 
 
 def _by_name(source: Source, names: Sequence[str], dataset: Dataset, task: Task) -> Source:
@@ -165,9 +200,9 @@ def _from_segments(path: Path, data: Data, name: str | None) -> Predicted:
 
     doubt = f"{path.name} has segments and no scores, so a class counts as 1 or 0, which lowers AP."
     source = Source(segments.labelled_for(task.track).ids, read)
-    return Predicted(
-        dataset, task, source, About(dataset.classes, fps), [doubt] * (not task.is_exclusive)
-    )
+    doubts = [] if task.is_exclusive else [doubt]
+    about = replace(read_about(path) or About(dataset.classes), label_fps=fps)
+    return Predicted(path, dataset, task, source, about, doubts)
 
 
 def _whatever_the_order(

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,7 @@ from spirit.data.classes import name_key
 from spirit.data.layout import label_files
 from spirit.data.readers.phase_file import ENDING, PREDICTED, read_columns, read_phase_file
 from spirit.data.readers.phase_values import PhaseValues, Spelling
-from spirit.data.records import UNLABELLED, Classes, Integers
+from spirit.data.records import UNLABELLED, Integers
 from spirit.data.tables import tidied
 from spirit.errors import InputError, first_line, some
 from spirit.evaluation.predictions.about import About, read_about, write_about
@@ -58,18 +58,12 @@ def numbers_per_second(scores: Scores) -> float:
     return float(np.ptp(scores.numbers) / seconds if seconds else scores.label_fps)
 
 
-def write_phases(
-    folder: Path, video: str, scores: Scores, names: Sequence[str], online: bool
-) -> None:
-    """Add a video to a run's own folder of predictions."""
-    write_phase_files(folder, video, scores, names)
-    rates = {video: numbers_per_second(scores)}
-    # What is there may be another program's, which the user has asked to overwrite.
-    with suppress(InputError):
-        if earlier := read_about(folder):
-            rates = {**earlier.rates, **rates}
-    mode = "online" if online else "offline"
-    write_about(folder, About(Classes(phases=names), scores.label_fps, mode, rates))
+def write_phases(folder: Path, videos: Mapping[str, Scores], about: About) -> None:
+    """Write a run's own folder of predictions."""
+    for video, scores in videos.items():
+        write_phase_files(folder, video, scores, about.classes.phases)
+    rates = {video: numbers_per_second(scores) for video, scores in videos.items()}
+    write_about(folder, replace(about, rates=rates))
 
 
 def phase_files(path: Path) -> dict[str, Path]:

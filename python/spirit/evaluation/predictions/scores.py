@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spirit.data.clock import Seconds, samples_at
 from spirit.data.records import UNLABELLED, Video
+from spirit.data.run_lengths import runs
+from spirit.evaluation.predictions.about import About
 
 MAX_GAP_SECONDS = 30
 
@@ -26,6 +30,7 @@ class Scores:
         unfamiliarity: How far its frames are from the training videos', where 1 is as far as a
             new operation's usually are. It is 0 if the model does not measure that.
         further: The `values` of a model's further tracks, by track.
+        about: Each track's classes and more, which `spirit.score` reads. The first track is first.
     """
 
     numbers: NDArray[np.int64]
@@ -34,10 +39,12 @@ class Scores:
     label_fps: int = 1
     unfamiliarity: float = 0
     further: dict[str, NDArray[np.floating]] = field(default_factory=dict)
+    about: Mapping[str, About] = field(default_factory=dict, repr=False)
 
     def of(self, track: str) -> Scores:
         """Return the scores of a further track."""
-        return Scores(self.numbers, self.seconds, self.further[track], self.label_fps)
+        about = {name: own for name, own in self.about.items() if name == track}
+        return Scores(self.numbers, self.seconds, self.further[track], self.label_fps, about=about)
 
     @property
     def samples(self) -> NDArray[np.int64]:
@@ -54,6 +61,9 @@ class Prediction:
         scores: [N, C]. Phase predictions may have none.
         phases: [N]: the predicted phase's id.
         seconds: [N]: their times, if the file has those too.
+        other_outputs: A model's other scores [N, ...] by name: those of its own heads for a
+            triplet's parts, `clip` from below its sequence model, and `live` from the past alone.
+        notices: What had to be assumed to number its rows.
     """
 
     path: Path
@@ -61,9 +71,21 @@ class Prediction:
     scores: NDArray[np.floating] | None
     phases: NDArray[np.int64] | None = None
     seconds: Seconds | None = None
+    other_outputs: Mapping[str, NDArray[np.floating]] = field(default_factory=dict)
+    notices: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(np.asarray(self.phases if self.scores is None else self.scores))
+
+    def rows(self, keep: NDArray[np.bool_]) -> Prediction:
+        """Keep the rows that are marked."""
+        columns: dict[str, Any] = {
+            name: values[keep]
+            for name in ("numbers", "scores", "phases", "seconds")
+            if (values := getattr(self, name)) is not None
+        }
+        others = {name: values[keep] for name, values in self.other_outputs.items()}
+        return replace(self, **columns, other_outputs=others)
 
 
 def best_classes(values: NDArray[np.floating]) -> NDArray[np.int64]:
@@ -100,7 +122,5 @@ def spans(
     starts: NDArray[np.int64], ends: NDArray[np.int64], active: NDArray[np.bool_]
 ) -> list[tuple[int, int]]:
     """Return [first, stop) rows of each run of active samples with no time between them."""
-    joined = active[1:] & active[:-1] & (ends[:-1] >= starts[1:])
-    firsts = np.flatnonzero(active & ~np.append(False, joined))
-    lasts = np.flatnonzero(active & ~np.append(joined, False))
-    return list(zip(firsts.tolist(), (lasts + 1).tolist(), strict=True))
+    firsts, stops = runs(active, breaks=starts > np.roll(ends, 1))
+    return list(zip(firsts[active[firsts]].tolist(), stops[active[firsts]].tolist(), strict=True))

@@ -21,7 +21,7 @@ from spirit.evaluation.pairs import Pair
 from spirit.evaluation.predictions.about import About, write_about
 from spirit.evaluation.predictions.arrays import array_files, read_array
 from spirit.evaluation.predictions.phases import phase_files
-from spirit.evaluation.predictions.scores import Scores
+from spirit.evaluation.predictions.scores import Scores, best_classes
 from spirit.evaluation.predictions.sources import Source
 from spirit.evaluation.predictions.triplets import (
     json_source,
@@ -159,7 +159,7 @@ class Task:
         Results are means over the videos, without NaN. The highest first metric selects the epoch.
         """
         if self.is_exclusive:
-            return {"accuracy": float(np.mean(scores.argmax(axis=1) == truth))}
+            return {"accuracy": float(np.mean(best_classes(scores) == truth))}
         return {"mAP": float(mean(average_precision(truth, scores)))}
 
     def _checked_metrics(self, truth: NDArray[Any], scores: Floats) -> dict[str, float]:
@@ -177,14 +177,17 @@ class Task:
     def check_rules(self, rules: Rules) -> None:
         """Refuse the choices of protocol that mean nothing for this task."""
         if rules != Rules():
-            raise InputError(f"--protocol, --no-nulls and --relaxed do not apply to {self.name}")
+            raise InputError(
+                f"these are {self.name}, but --protocol and --no-nulls are for triplets, and "
+                "--relaxed and --background for phases"
+            )
 
     def results(
         self, pairs: Sequence[Pair], classes: Classes, rules: Rules, train_counts: Sequence[int]
     ) -> Results:
-        """Compute the metrics, with those of a model's other outputs in `Pair.heads`."""
+        """Compute the metrics, with those of a model's other outputs in `Pair.other_outputs`."""
         count = len(self.class_names(classes))
-        scores = [np.eye(count)[p.phases] if p.scores is None else p.scores for p in pairs]
+        scores = [pair.class_scores(count) for pair in pairs]
         by_video = {
             pair.video.id: self._checked_metrics(
                 self.targets(pair.video, classes, self.level), rows
@@ -255,20 +258,10 @@ class Task:
             return Source(list(files), lambda id: read_triplet_array(files[id], count, self.name))
         return json_source(path, count, self.name)
 
-    def write_predictions(
-        self, path: Path, videos: Mapping[str, Scores], classes: Classes, online: bool
-    ) -> None:
+    def write_predictions(self, path: Path, videos: Mapping[str, Scores], about: About) -> None:
         """Write the field's format: the folder `path`, or a file that adds a suffix to it."""
-        self.write_json(path.with_suffix(".json"), videos, classes, online)
-
-    def write_json(
-        self, path: Path, videos: Mapping[str, Scores], classes: Classes, online: bool
-    ) -> None:
-        """Write the challenge's form, and beside it what its columns are."""
-        write_triplets(path, videos)
-        own = classes.only(self.track)
-        fps = next((scores.label_fps for scores in videos.values()), 1)
-        write_about(path, About(own, fps, "online" if online else "offline"))
+        write_triplets(path.with_suffix(".json"), videos)
+        write_about(path.with_suffix(".json"), about)
 
     def segment_cells(self, classes: Classes) -> tuple[list[str], list[list[str]]]:
         """Return the label columns of a table of segments, and each class's cells in them."""

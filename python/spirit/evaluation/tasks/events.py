@@ -15,11 +15,13 @@ from spirit.evaluation.metrics import average_precision, centre_rows, mean, over
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.predictions.arrays import array_files
 from spirit.evaluation.presentation import (
-    Captioned,
     Presentation,
     Results,
+    best_and_worst,
     interval_rows,
+    percent,
     score_row,
+    videos_words,
 )
 from spirit.evaluation.rules import Rules
 from spirit.evaluation.tables import Table
@@ -27,6 +29,11 @@ from spirit.evaluation.tasks.base import Task
 
 # One video's truth and scores, each [frames, events].
 Scored = tuple[NDArray[np.bool_], NDArray[Any]]
+MEANINGS = {
+    "All frames together": "The main score. False alarms count in videos without the event too.",
+    "Constant scores": "What a model that has learnt nothing would score.",
+    "Within videos": "Each event is scored within each video that shows it, and then averaged.",
+}
 
 
 def pooled_ap(videos: Sequence[Scored]) -> NDArray[np.floating]:
@@ -48,17 +55,20 @@ class EventPresentation(Presentation):
         ]
         return [Table("", ["%", "mAP"], rows)]
 
-    def overview(self, results: Results, names: Sequence[str]) -> Captioned:
-        return Captioned(
-            "Average precision",
-            "An event's AP is the area under its precision-recall curve, over all frames. Constant "
-            "scores get the share of frames that show it. mAP is the mean over the events.",
-        )
+    def verdict(self, results: Results) -> list[str]:
+        return [
+            f"On {videos_words(results)}, the model recognises events with a mean average "
+            f"precision (mAP) of {percent(results['map'])}, where a perfect model would get 100% "
+            f"and one that has learnt nothing {percent(results['chance_map'])}.",
+            *best_and_worst(results["by_class"]),
+        ]
 
 
 class Events(Task):
     track = "event"
-    presentation = EventPresentation("event", {"map": "mAP"}, "map", *["AP per event"] * 2)
+    presentation = EventPresentation(
+        "event", {"map": "mAP"}, "map", "AP per event", "AP per event", MEANINGS
+    )
 
     def validation_score(self, videos: Sequence[Scored]) -> float:
         return float(mean(pooled_ap(videos)))

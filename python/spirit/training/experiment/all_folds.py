@@ -4,81 +4,87 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from statistics import fmean
-from typing import Any
+from pathlib import Path
+
+import numpy as np
 
 from spirit.config.schema import Config
+from spirit.config.sweeps import Variant, folder_name
 from spirit.data.corpus import with_root
 from spirit.data.recordings import open_labels
-from spirit.errors import log
-from spirit.evaluation.pairs import Pair, join
-from spirit.evaluation.reports.report import write_report
-from spirit.evaluation.reports.results import Origin, evaluate, names_of
+from spirit.data.records import Classes, Dataset, Video
+from spirit.evaluation.predictions.alignment import align
+from spirit.evaluation.predictions.scores import Prediction
+from spirit.evaluation.presentation import Results
 from spirit.evaluation.rules import Rules
-from spirit.evaluation.tasks import task_named
+from spirit.evaluation.scoring import Origin, names_of
+from spirit.evaluation.stored_results import (
+    PREDICTIONS,
+    run_results,
+    with_other_outputs,
+    write_results,
+)
+from spirit.evaluation.tasks import Task
+from spirit.evaluation.tasks.tracks import Tracks, slug
 from spirit.models.card import read_card
-from spirit.storage.files import read_json, write_json
 from spirit.storage.runs.code import with_kept_code
 from spirit.storage.runs.folder import Run
-from spirit.training.experiment.variants import Variant
+from spirit.training.experiment.results import score_tracks
 
-# Rows of the report that each fold scored from outputs which it did not store.
-_OTHER_OUTPUTS = ("live", "clip_classifier", "commonest_phase")
+PAPERS_RULES = Rules()
 
 
-def report_over_folds(sweep: Run, variants: Sequence[Variant]) -> None:
+def report_over_folds(sweep: Run, variants: Sequence[Variant], rules: Rules = PAPERS_RULES) -> None:
     """Write `eval/test`, or one folder beside it for each setting that the sweep also varies."""
     groups = defaultdict(list)
     for variant in variants:
         if "data.fold" in variant.choices:
             others = {key: value for key, value in variant.choices.items() if key != "data.fold"}
-            groups[Variant(variant.config, others, variant.given).folder if others else ""].append(
-                variant
-            )
+            groups[folder_name(others)].append(variant)
     for name, members in groups.items():
         runs = [Run(sweep.folder / variant.folder) for variant in members]
         tested = [id for run in runs for id in run.about["split"]["lists"]["test"]]
         were_tested = all(run.about.get("evaluated") == "test" for run in runs)
         if len(runs) > 1 and were_tested and len(set(tested)) == len(tested):
-            config = with_kept_code(members[0].config, runs[0].folder)
-            _write(sweep, f"test-{name}" if name else "test", config, runs)
+            folder = sweep.evaluation((f"test-{name}" if name else "test") + rules.suffix)
+            _write(sweep, folder, with_kept_code(members[0].config, runs[0].folder), runs, rules)
 
 
-def _write(sweep: Run, part: str, config: Config, runs: Sequence[Run]) -> None:
-    task, data = task_named(config.task), with_root(config.data)
-    card = read_card(runs[0].weights)
-    dataset = open_labels(data, card.classes, [task.track])
-    folds = [read_json(run.evaluation("test") / "results.json") for run in runs]
-    pairs: list[Pair] = []
-    for run, fold in zip(runs, folds, strict=True):
-        path = run.evaluation("test") / "predictions"
-        path = path if path.is_dir() else path.with_suffix(".json")
-        predictions = task.open_predictions(path, card.classes, None)
-        for video in dataset.require_videos(fold["protocol"]["videos"]):
-            pairs.append(join(video, task.labelled, predictions.read(video.id), every_frame=False))
-    protocols = [fold["protocol"] for fold in folds]
+def _write(sweep: Run, folder: Path, config: Config, runs: Sequence[Run], rules: Rules) -> None:
+    cards, data = [read_card(run.weights) for run in runs], with_root(config.data)
+    card = cards[0].model_copy(update={"task": config.task})
+    tracks = Tracks.named(card.task, card.further)
+    dataset = open_labels(data, card.classes, tracks.names)
+    folds = [run_results(run, "test", rules) for run in runs]
     origin = Origin(
         f"the test videos of all {len(runs)} folds of {data.split}",
-        False,
-        protocols[0]["mode"],
-        selected_on=[id for protocol in protocols for id in protocol["selected_on"]],
-        doubts=list(dict.fromkeys(doubt for p in protocols for doubt in p.get("doubts", ()))),
+        mode=folds[0]["protocol"]["mode"],
+        train_counts=np.mean([c.train_counts for c in cards], axis=0).round().astype(int).tolist(),
+        names=names_of(sweep.folder, data),
     )
-    results = evaluate(pairs, card.classes, task, Rules(), origin) | names_of(sweep.folder, data)
-    weights = [len(protocol["videos"]) for protocol in protocols]
-    for key in _OTHER_OUTPUTS:
-        if all(fold.get(key) for fold in folds):
-            results[key] = _mean([fold[key] for fold in folds], weights)
-    folder, names = sweep.evaluation(part), task.class_names(card.classes)
-    write_json(folder / "results.json", results)
-    write_report(folder / "report.html", f"{sweep.about['name']}: all folds", results, pairs, names)
-    log.info("Report over all folds: %s", folder / "report.html")
+    by_track = defaultdict(list)
+    for run, fold in zip(runs, folds, strict=True):
+        origin, stored = origin.with_cautions_of(fold), run.evaluation("test" + rules.suffix)
+        by_track[tracks.first.track] += _read(stored, fold, tracks.first, card.classes, dataset)
+        for task in tracks.further:
+            if results := fold.get("tracks", {}).get(task.track):
+                own = stored / slug(task.track)
+                by_track[task.track] += _read(own, results, task, card.classes, dataset)
+    evaluation, *_ = score_tracks(card, by_track, rules.for_dataset(data), origin)
+    evaluation.results["folds"] = folds
+    write_results(folder, f"{sweep.about['name']}: all folds", evaluation)
 
 
-def _mean(values: Sequence[Any], weights: Sequence[int]) -> Any:
-    """Average the numbers in results of one shape."""
-    if isinstance(values[0], dict):
-        return {key: _mean([value.get(key) for value in values], weights) for key in values[0]}
-    if all(isinstance(value, float | int) for value in values):
-        return fmean(values, weights)
-    return values[0] if len(set(values)) == 1 else None
+def _read(
+    folder: Path, results: Results, task: Task, classes: Classes, dataset: Dataset
+) -> list[tuple[Video, Prediction]]:
+    """Return the predictions that one fold's evaluation wrote, each with its labels."""
+    path = folder / PREDICTIONS
+    source = task.open_predictions(
+        path if path.is_dir() else path.with_suffix(".json"), classes, None
+    )
+    found = []
+    for video in dataset.require_videos(results["protocol"]["videos"]):
+        prediction = with_other_outputs(folder, video.id, source.read(video.id))
+        found.append(align(video, task.labelled, prediction, is_ours=True))
+    return found

@@ -1,36 +1,27 @@
-"""A model's evaluation on labelled videos, and the files that it leaves."""
+"""Predicting a part of the split with a trained model, as `spirit predict` would."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spirit.config.schema import CLIP_KEYS
 from spirit.data.clock import Seconds
-from spirit.data.corpus import Corpus, with_root
+from spirit.data.corpus import Corpus
 from spirit.data.records import Video
-from spirit.data.splits import SEEN, Split
-from spirit.errors import InputError, log
-from spirit.evaluation.pairs import Pair
-from spirit.evaluation.predictions.scores import Scores, best_classes
-from spirit.evaluation.reports.report import write_report
-from spirit.evaluation.reports.results import Origin, Results, evaluate, names_of, selecting_videos
+from spirit.data.splits import SEEN
 from spirit.evaluation.rules import Rules
-from spirit.evaluation.tasks import Task
-from spirit.evaluation.tasks.tracks import Tracks, slug
+from spirit.evaluation.tasks.tracks import Tracks
 from spirit.inference.clips import Levels
 from spirit.inference.offline import live_scores, outputs_from_features, scores_of
 from spirit.models.card import Card
 from spirit.models.recogniser import Recogniser
 from spirit.models.weights import load_model
-from spirit.storage.files import write_json
 from spirit.storage.runs.ensembles import Ensemble
 from spirit.storage.runs.folder import Run
+from spirit.training.experiment.results import origin_of, score_model, write_evaluations
 from spirit.training.objectives.sequence import extract
 from spirit.training.recordings import recordings_to_encode
 from spirit.training.runtime.machine import Machine
@@ -98,89 +89,6 @@ def _averaged(ensemble: Ensemble, tracks: Tracks, members: Sequence[Predicted]) 
     return video, wanted, averaged
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    """The first track's pairs and results. `results["tracks"]` has those of `further`."""
-
-    card: Card
-    task: Task
-    pairs: list[Pair]
-    results: Results
-    further: Sequence[Evaluation] = ()
-
-    @classmethod
-    def of(
-        cls,
-        card: Card,
-        predicted: Sequence[Predicted],
-        split: Split,
-        part: str,
-        rules: Rules,
-        selecting: Sequence[str] = (),
-        notices: Sequence[str] = (),
-    ) -> Evaluation:
-        tracks = Tracks.named(card.task, card.further)
-        for video, _, _ in predicted:
-            if not len(tracks.first.labelled(video).numbers):
-                raise InputError(f"{video.label_file}: has no label to score {video.id} against")
-        origin = Origin(
-            f"{part} of {split.name}",
-            split.official,
-            "online" if card.online else "offline",
-            selected_on=selecting,
-            notices=notices,
-        )
-        further = [
-            cls(card, task, pairs, evaluate(pairs, card.classes, task, Rules(), origin))
-            for task in tracks.further
-            if (pairs := _pairs(task, predicted, is_first=False))
-        ]
-        task, pairs = tracks.first, _pairs(tracks.first, predicted, is_first=True)
-        results = evaluate(pairs, card.classes, task, rules, origin, card.train_counts)
-        if tracks.further:
-            scored = {other.task.track: other.results for other in further}
-            results["tracks"] = dict.fromkeys(card.further) | scored
-        return cls(card, task, pairs, results, further)
-
-    def write(
-        self,
-        folder: Path,
-        title: str,
-        log_rows: Sequence[dict[str, Any]] = (),
-        mistakes: Sequence[dict[str, Any]] = (),
-    ) -> None:
-        """Write predictions, results and the report, which shows `mistakes`."""
-        card, task = self.card, self.task
-        for other in self.further:
-            other.write(folder / slug(other.task.track), f"{title}, {other.task.name}")
-        names = task.class_names(card.classes)
-        scores = {
-            p.video.id: Scores(
-                p.video.numbers, p.video.seconds, np.asarray(p.scores), card.label_fps
-            )
-            for p in self.pairs
-        }
-        task.write_predictions(folder / "predictions", scores, card.classes, card.online)
-        write_json(folder / "results.json", self.results)
-        write_report(
-            folder / "report.html", title, self.results, self.pairs, names, log_rows, mistakes
-        )
-        log.info("Report: %s", folder / "report.html")
-
-
-def _pairs(task: Task, predicted: Sequence[Predicted], is_first: bool) -> list[Pair]:
-    """Meet a track's labels with its scores, in the videos that have any."""
-    pairs = []
-    for whole, seconds, levels in predicted:
-        if len((video := task.labelled(whole)).numbers):
-            labelled = np.searchsorted(seconds, video.seconds)
-            heads = {level: rows[labelled] for level, rows in levels.items()}
-            scores = heads.pop(task.level)
-            best = best_classes(scores) if task.is_exclusive else None
-            pairs.append(Pair(video, scores, best, heads if is_first else {}))
-    return pairs
-
-
 def evaluate_trained(run: Run, corpus: Corpus, machine: Machine) -> None:
     """End a run or an ensemble with its evaluation on the test videos, or else on validation."""
     part = next((part for part in ("test", "val") if corpus.split.lists[part]), None)
@@ -188,12 +96,10 @@ def evaluate_trained(run: Run, corpus: Corpus, machine: Machine) -> None:
         ensemble = Ensemble.of([run.folder])
         card, predicted = predict_together(ensemble, corpus, scored, machine)
         if machine.processes.is_writer:
-            selecting = selecting_videos(corpus.config, corpus.split.lists["val"])
-            notices = corpus.notices(scored)
-            evaluation = Evaluation.of(
-                card, predicted, corpus.split, scored, Rules(), selecting, notices
+            origin = origin_of(run.folder, ensemble, corpus, scored)
+            evaluations = score_model(
+                card, predicted, Rules().for_dataset(corpus.config.data), origin
             )
-            evaluation.results["protocol"] |= run.repairs | ensemble.protocol
-            evaluation.results.update(names_of(run.folder, with_root(corpus.config.data)))
-            evaluation.write(run.evaluation(scored), f"{run.about['name']}: {scored}", run.log())
+            title = f"{run.about['name']}: {scored}"
+            write_evaluations(run.evaluation(scored), title, evaluations, run.log())
     machine.processes.once(lambda: run.update(finished=True, evaluated=part))

@@ -14,15 +14,16 @@ from spirit.data.readers.phase_values import Spelling
 from spirit.data.records import Classes
 from spirit.errors import InputError
 from spirit.evaluation.pairs import Pair
+from spirit.evaluation.predictions.about import About
 from spirit.evaluation.predictions.arrays import array_files, read_array
 from spirit.evaluation.predictions.phases import phase_files, read_phases, write_phases
 from spirit.evaluation.predictions.scores import Scores
 from spirit.evaluation.predictions.sources import Source
 from spirit.evaluation.predictions.triplets import json_source, json_width
 from spirit.evaluation.presentation import Results
-from spirit.evaluation.rules import Rules
+from spirit.evaluation.rules import Rules, background_ids
 from spirit.evaluation.tasks.base import Task
-from spirit.evaluation.tasks.phases.metrics import other_output_results, phase_results
+from spirit.evaluation.tasks.phases.metrics import phase_results
 from spirit.evaluation.tasks.phases.presentation import PhasePresentation
 
 
@@ -44,12 +45,13 @@ class Phases(Task):
     def results(
         self, pairs: Sequence[Pair], classes: Classes, rules: Rules, train_counts: Sequence[int]
     ) -> Results:
-        names, tolerance = classes.phases, rules.tolerance
-        results = phase_results(pairs, names, tolerance=tolerance, train_counts=train_counts)
-        for key, level in (("clip_classifier", "clip"), ("live", "live")):
-            if level in pairs[0].heads:
-                results[key] = other_output_results(pairs, level, names, tolerance)
-        return results
+        return phase_results(
+            pairs,
+            classes.phases,
+            tolerance=rules.tolerance,
+            background=background_ids(rules.background, classes.phases),
+            train_counts=train_counts,
+        )
 
     def reads(self, path: Path) -> bool:
         return bool(phase_files(path) or array_files(path)) or path.is_file()
@@ -70,8 +72,5 @@ class Phases(Task):
             return Source(list(files), lambda id: read_phases(files[id], classes.phases, spelling))
         return json_source(path, len(classes.phases), self.name)
 
-    def write_predictions(
-        self, path: Path, videos: Mapping[str, Scores], classes: Classes, online: bool
-    ) -> None:
-        for id, scores in videos.items():
-            write_phases(path, id, scores, classes.phases, online)
+    def write_predictions(self, path: Path, videos: Mapping[str, Scores], about: About) -> None:
+        write_phases(path, videos, about)

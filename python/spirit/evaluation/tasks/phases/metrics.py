@@ -3,34 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from spirit.data.course import stretches_of
 from spirit.data.records import Integers
 from spirit.evaluation import metrics
 from spirit.evaluation.intervals import score_interval
 from spirit.evaluation.metrics import Flags, Floats, average_precision, mean, nested, overall
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.predictions.scores import best_classes
+from spirit.evaluation.tasks.phases.segments import (
+    OVERLAPS,
+    edit_score,
+    follows_gap,
+    segments_found,
+    segments_of,
+)
 from spirit.evaluation.tasks.phases.timing import Timing
 
-PER_PHASE = ("precision", "recall", "jaccard", "f1")
-# The least intersection over union, in percent, at which a predicted segment is right.
-SEGMENT_OVERLAPS = (10, 25, 50)
+PER_PHASE = ("precision", "recall", "jaccard", "f1", "map")
+# The key in the results for each of a model's other outputs in `Pair.other_outputs`.
+OTHER_OUTPUTS = {"clip": "clip_classifier", "live": "live"}
 
 
-def relax(truth: Integers, predicted: Integers, times: Floats, tolerance: float) -> Integers:
+def relax(
+    truth: Integers, predicted: Integers, times: Floats, gaps: Flags, tolerance: float
+) -> Integers:
     """Correct the predictions that are only late or early at a change of phase.
 
     For `tolerance` seconds after a change the phase before it counts as right, and for as long
-    before a change the phase after it does.
+    before a change the phase after it does. A longer gap in the labels is no such change.
     """
     relaxed = predicted.copy()
     changes = np.flatnonzero(np.diff(truth)) + 1
     edges = [0, *changes, len(truth)]
     for start, change, stop in zip(edges, edges[1:], edges[2:], strict=False):
+        if gaps[change] and times[change] - times[change - 1] > tolerance:
+            continue
         before, after = truth[change - 1], truth[change]
         # Rounded, since 25 fps times are not exact in binary.
         offsets = (times[start:stop] - times[change]).round(6)
@@ -41,86 +52,95 @@ def relax(truth: Integers, predicted: Integers, times: Floats, tolerance: float)
     return relaxed
 
 
-def segment_f1(truth: Integers, predicted: Integers) -> Floats:
-    """Return the F1 of segments at each of `SEGMENT_OVERLAPS` (Lea et al., 2017).
+@dataclass(frozen=True)
+class Counts:
+    """What the metrics are computed from, with a row for each video.
 
-    A predicted segment points to the true one of its phase that it overlaps best. Each true
-    segment is found once, and any other that points to it is a false alarm.
+    Attributes:
+        confusion: [videos, true, predicted], with a last column for no phase.
+        was_found: [videos, C]: whether any frame that was predicted as the phase is right or
+            forgiven.
+        segments_found: [videos, overlaps]: how many true segments were found.
+        segments: [videos]: how many true and predicted segments there are together.
+        edit: [videos]: the edit score.
     """
-    phases, starts, ends = stretches_of(truth)
-    said = list(zip(*stretches_of(predicted), strict=True))
-    found = np.zeros((len(phases), len(SEGMENT_OVERLAPS)), bool)
-    for phase, start, end in said:
-        met = slice(np.searchsorted(ends, start, "right"), np.searchsorted(starts, end))
-        shared = np.minimum(ends[met], end) - np.maximum(starts[met], start)
-        union = np.maximum(ends[met], end) - np.minimum(starts[met], start)
-        overlaps = np.where(phases[met] == phase, shared / union, 0)
-        found[met.start + overlaps.argmax()] |= overlaps.max() >= np.divide(SEGMENT_OVERLAPS, 100)
-    return 2 * found.sum(axis=0) / (len(phases) + len(said))
 
+    confusion: Integers
+    was_found: Flags
+    segments_found: Integers
+    segments: Integers
+    edit: Floats
 
-def edit_score(truth: Integers, predicted: Integers) -> float:
-    """Return 1 - the Levenshtein distance between the orders of segments, over the longer's."""
-    short, long = sorted((stretches_of(ids)[0] for ids in (truth, predicted)), key=len)
-    row = steps = np.arange(len(long) + 1)
-    for k, phase in enumerate(short, 1):
-        row = np.append(k, np.minimum(row[1:] + 1, row[:-1] + (long != phase)))
-        row = np.minimum.accumulate(row - steps) + steps
-    return 1 - row[-1] / len(long)
+    @classmethod
+    def of(
+        cls, pairs: Sequence[Pair], count: int, tolerance: float = 0, background: Sequence[int] = ()
+    ) -> Counts:
+        rows = []
+        for pair in pairs:
+            truth, predicted = pair.video.ids("phase"), np.asarray(pair.phases)
+            gaps, relaxed = follows_gap(pair.video), predicted
+            if tolerance:
+                times = pair.video.numbers / float(pair.video.clock.rate)
+                relaxed = relax(truth, predicted, times, gaps, tolerance)
+            true, said = (segments_of(ids, gaps, background) for ids in (truth, predicted))
+            row = (
+                _confusion(truth, relaxed, count),
+                np.isin(range(count), predicted[relaxed == truth]),
+                segments_found(true, said),
+                len(true.phases) + len(said.phases),
+                edit_score(true, said),
+            )
+            rows.append(row)
+        return cls(*map(np.array, zip(*rows, strict=True)))
 
+    def pooled(self) -> Counts:
+        """Take all videos as one, which has no order of segments and so no edit score."""
+        return Counts(
+            self.confusion.sum(axis=0)[None],
+            self.was_found.any(axis=0)[None],
+            self.segments_found.sum(axis=0)[None],
+            self.segments.sum()[None],
+            np.array([np.nan]),
+        )
 
-def _from_confusion(confusion: Integers, found: Flags) -> dict[str, Floats]:
-    hits = np.diagonal(confusion, axis1=-2, axis2=-1).astype(float)
-    scores = metrics.overlap_scores(hits, confusion.sum(axis=-1), confusion.sum(axis=-2)[..., :-1])
-    # Forgiven frames alone would give a precision of 1 to a phase that was never found.
-    for metric in ("precision", "f1"):
-        scores[metric] = np.where(found | np.isnan(scores[metric]), scores[metric], 0)
-    return scores
+    def scores(self) -> dict[str, Floats]:
+        """Return each metric but mAP, as [videos, C] or [videos, 1]."""
+        hits = np.diagonal(self.confusion, axis1=1, axis2=2).astype(float)
+        actual, predicted = self.confusion.sum(axis=2), self.confusion.sum(axis=1)[:, :-1]
+        table = {"accuracy": (hits.sum(axis=1) / actual.sum(axis=1))[:, None]}
+        table |= metrics.overlap_scores(hits, actual, predicted)
+        # Forgiven frames alone would give a precision of 1 to a phase that was never found.
+        for name in ("precision", "f1"):
+            table[name] = np.where(self.was_found | np.isnan(table[name]), table[name], 0)
+        table["edit"] = self.edit[:, None]
+        segments = np.where(self.segments > 0, self.segments, np.nan)
+        for overlap, found in zip(OVERLAPS, self.segments_found.T, strict=True):
+            table[f"segment_f1.{overlap}"] = (2 * found / segments)[:, None]
+        return table
 
 
 def _confusion(truth: Integers, predicted: Integers, count: int) -> Integers:
-    """Return [true, predicted], with a last column for no phase."""
+    """Return [true, predicted]. A prediction of -1 lands in a last column, for no phase."""
     cells = truth * (count + 1) + predicted % (count + 1)
     return np.bincount(cells, minlength=count * (count + 1)).reshape(count, -1)
 
 
-def video_scores(
-    pairs: Sequence[Pair], count: int, tolerance: float = 0
-) -> tuple[dict[str, Floats], Integers, Flags]:
-    """Score each video's predicted phases.
-
-    Returns:
-        Each metric as [videos, phases] or [videos, 1]; the confusion of all frames; and [phases],
-        whether any frame that was predicted as the phase is right or forgiven.
-    """
-    confusions, edits, segment_scores, found = [], [], [], []
-    for pair in pairs:
-        truth, predicted = pair.video.ids("phase"), np.asarray(pair.phases)
-        edits.append([edit_score(truth, predicted)])
-        segment_scores.append(segment_f1(truth, predicted))
-        relaxed = predicted
-        if tolerance:
-            times = pair.video.numbers / float(pair.video.clock.rate)
-            relaxed = relax(truth, predicted, times, tolerance)
-        found.append(np.isin(range(count), predicted[relaxed == truth]))
-        confusions.append(_confusion(truth, relaxed, count))
-    confusion = np.array(confusions)
-    accuracy = np.trace(confusion, axis1=1, axis2=2) / confusion.sum(axis=(1, 2))
-    per_phase = _from_confusion(confusion, np.array(found))
-    table = {"accuracy": accuracy[:, None], **per_phase, "edit": np.array(edits)}
-    for overlap, scores in zip(SEGMENT_OVERLAPS, np.transpose(segment_scores), strict=True):
-        table[f"segment_f1.{overlap}"] = scores[:, None]
-    return table, confusion.sum(axis=0), np.any(found, axis=0)
+def _average_precision(pairs: Sequence[Pair], count: int) -> Floats:
+    """Return [C] over the frames of these videos together, or NaN if they have no scores."""
+    if any(pair.scores is None for pair in pairs):
+        return np.full(count, np.nan)
+    truth = np.concatenate([pair.video.ids("phase") for pair in pairs])
+    scores = np.concatenate([np.asarray(pair.scores) for pair in pairs])
+    return average_precision(truth[:, None] == np.arange(count), scores)
 
 
-def _commonest_phase(
-    pairs: Sequence[Pair], names: Sequence[str], frames: Sequence[int], tolerance: float
-) -> dict[str, Any]:
-    """Score the guess that every frame shows the phase with the most `frames`."""
-    phase = int(np.argmax(frames))
-    guesses = [Pair(pair.video, None, np.full(len(pair.video.numbers), phase)) for pair in pairs]
-    table, _, _ = video_scores(guesses, len(names), tolerance)
-    return {"name": names[phase]} | nested({key: overall(values) for key, values in table.items()})
+def _scores_by_video(pairs: Sequence[Pair], counts: Counts) -> dict[str, Floats]:
+    count = counts.was_found.shape[1]
+    return counts.scores() | {"map": np.array([_average_precision([p], count) for p in pairs])}
+
+
+def _means(table: dict[str, Floats], rows: list[int] | slice = slice(None)) -> dict[str, Any]:
+    return nested({name: overall(values[rows]) for name, values in table.items()})
 
 
 def phase_results(
@@ -128,70 +148,60 @@ def phase_results(
     names: Sequence[str],
     *,
     tolerance: float = 0,
+    background: Sequence[int] = (),
     train_counts: Sequence[int] = (),
 ) -> dict[str, Any]:
     """Score videos. The commonest phase is that of `train_counts`, or else of these videos."""
     count = len(names)
-    table, total, found = video_scores(pairs, count, tolerance)
-    predicted = np.isin(range(count), np.concatenate([np.asarray(p.phases) for p in pairs]))
-    timing = Timing.of(pairs, count)
-    frames = total.sum(axis=1)
-    pooled = {"accuracy": np.trace(total) / total.sum(), "map": None}
-    pooled |= {name: mean(values) for name, values in _from_confusion(total, found).items()}
-    table["map"] = np.full((len(pairs), count), np.nan)
-    if all(pair.scores is not None for pair in pairs):
-        hot = [pair.video.ids("phase")[:, None] == np.arange(count) for pair in pairs]
-        scores = [np.asarray(pair.scores) for pair in pairs]
-        table["map"] = np.array(list(map(average_precision, hot, scores)))
-        pooled["map"] = mean(average_precision(np.concatenate(hot), np.concatenate(scores)))
+    counts = Counts.of(pairs, count, tolerance, background)
+    table, timing = _scores_by_video(pairs, counts), Timing.of(pairs, count)
+    confusion = counts.confusion.sum(axis=0)
+    frames = confusion.sum(axis=1)
+    is_predicted = np.isin(range(count), np.concatenate([np.asarray(p.phases) for p in pairs]))
+    commonest = int(np.argmax(train_counts if any(train_counts) else frames))
+    guesses = [Pair(p.video, None, np.full(len(p.video.numbers), commonest)) for p in pairs]
 
     def summary(rows: list[int] | slice) -> dict[str, Any]:
-        means = nested({name: overall(values[rows]) for name, values in table.items()})
-        return means | timing.of_videos(rows)
+        return _means(table, rows) | timing.of_videos(rows)
 
-    per_phase = {name: mean(table[name], axis=0) for name in (*PER_PHASE, "map")}
-    centres = metrics.centre_rows([pair.centre for pair in pairs])
     results = {
         "protocol": {
             "task": "phases",
             "name": f"relaxed by {tolerance:g} s" if tolerance else "strict",
             "tolerance_seconds": tolerance,
+            "background": [names[id] for id in background],
             "averaging": "per phase within each video, then over videos, then over phases",
             "classes_counted": int((frames > 0).sum()),
         },
         **summary(slice(None)),
-        "pooled": pooled,
+        "pooled": _means(
+            counts.pooled().scores() | {"map": _average_precision(pairs, count)[None]}
+        ),
         "interval": nested({name: score_interval(values) for name, values in table.items()}),
         "by_video": {pair.video.id: summary([k]) for k, pair in enumerate(pairs)},
         "by_centre": {
-            name: {"videos": len(rows)} | summary(rows) for name, rows in centres.items()
+            centre: {"videos": len(rows)} | summary(rows)
+            for centre, rows in metrics.centre_rows([pair.centre for pair in pairs]).items()
         },
         "by_class": [
             {"name": name, "frames": frames[k]}
-            | {m: per_phase[m][k] for m in per_phase}
+            | {metric: mean(table[metric][:, k]) for metric in PER_PHASE}
             | timing.of_phase(k)
             for k, name in enumerate(names)
         ],
-        "confusion": total[:, :-1],
-        "no_phase": total[:, -1],
-        "never_predicted": [name for k, name in enumerate(names) if frames[k] and not predicted[k]],
-        "commonest_phase": _commonest_phase(
-            pairs, names, train_counts if any(train_counts) else frames.tolist(), tolerance
-        ),
+        "relative_duration_errors": timing.relative,
+        "confusion": confusion[:, :-1],
+        "no_phase": confusion[:, -1],
+        "never_predicted": [names[k] for k in np.flatnonzero((frames > 0) & ~is_predicted)],
+        "commonest_phase": {"name": names[commonest]}
+        | _means(Counts.of(guesses, count, tolerance, background).scores()),
     }
+    for output, key in OTHER_OUTPUTS.items():
+        if all(output in pair.other_outputs for pair in pairs):
+            scores = [pair.other_outputs[output] for pair in pairs]
+            others = [Pair(p.video, s, best_classes(s)) for p, s in zip(pairs, scores, strict=True)]
+            means = _means(
+                _scores_by_video(others, Counts.of(others, count, tolerance, background))
+            )
+            results[key] = means | Timing.of(others, count).of_videos(slice(None))
     return metrics.plain(results)
-
-
-def other_output_results(
-    pairs: Sequence[Pair], level: str, names: Sequence[str], tolerance: float
-) -> dict[str, Any] | None:
-    """Score one of `Pair.heads` as phases, where those are labelled."""
-    labelled = []
-    for pair in pairs:
-        if (known := pair.video.ids("phase") >= 0).any():
-            scores = pair.heads[level][known]
-            labelled.append(Pair(pair.video.rows(known), scores, best_classes(scores)))
-    if not labelled:
-        return None
-    results = phase_results(labelled, names, tolerance=tolerance)
-    return {key: results[key] for key in (*results["interval"], "duration_error", "boundary_error")}

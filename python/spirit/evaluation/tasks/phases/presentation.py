@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from spirit.evaluation.metrics import named
+import numpy as np
+
+from spirit.errors import counted
+from spirit.evaluation.metrics import median, named, plain
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.presentation import (
-    Captioned,
     Presentation,
     Results,
+    Section,
     interval_rows,
+    interval_words,
+    percent,
     score_row,
+    videos_words,
 )
 from spirit.evaluation.tables import Cell, Score, Table
+from spirit.evaluation.timelines import Timeline, phase_ribbons
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-
-PHASE_TITLES = {
+TITLES = {
     "accuracy": "Accuracy",
     "precision": "Precision",
     "recall": "Recall",
@@ -33,38 +36,92 @@ PHASE_TITLES = {
     "segment_f1.50": "F1@50",
     "duration_error": "Duration error",
 }
-
-
-def _timing_table(results: Results) -> Table:
-    def seconds(value: float | None) -> str:
-        return "n/a" if value is None else f"{value:.3g}" if value < 1000 else f"{value:.0f}"
-
-    rows: list[list[Cell]] = [
-        [
-            row["name"],
-            *(
-                Score(row[key])
-                for key in ("duration_error", "mean_duration_error", "duration_bias")
-            ),
-            *(seconds(row[key]) for key in ("start_error", "end_error")),
-            f"{row['missed']} of {row['videos']}",
-        ]
-        for row in results["by_class"]
-        if row["videos"]
-    ]
-    header = ["Phase", "Duration, median %", "Mean %", "Bias %", "Start, s", "End, s", "Missed"]
-    return Table("Errors of each phase's duration and boundaries, over videos", header, rows)
+# The rows below the main result, by their key in the results.
+OTHER_ROWS = {
+    "pooled": "All videos pooled",
+    "live": "Live, from the past alone",
+    "clip_classifier": "Clip classifier alone",
+    "commonest_phase": "Always the commonest phase",
+}
+MEANINGS = {
+    "Accuracy": "The share of the time in which the predicted phase is the right one.",
+    "Precision": "Of the time that was predicted as a phase, the share that really was that phase.",
+    "Recall": "Of the time that a phase really took, the share that was predicted as that phase.",
+    "Jaccard": "The time in which a phase was both true and predicted, as a share of the time in "
+    "which it was either. A short phase counts as much as a long one.",
+    "F1": "One number for precision and recall together: their harmonic mean.",
+    "mAP": "Mean average precision: how well a phase's probability ranks its own frames above all "
+    "others. A perfect ranking gets 100.",
+    "Edit": "How closely the order of the predicted phases follows the true order, whatever their "
+    "timing. Flickering between phases lowers it.",
+    "F1@10": "How well whole segments of a phase are found. A predicted segment is right if it "
+    "overlaps a true one by 10%; missed and extra segments lower the score.",
+    "F1@25": "The same as F1@10, with an overlap of 25%.",
+    "F1@50": "The same as F1@10, with an overlap of 50%.",
+    "Duration error": "How far a phase's predicted duration is from its true one, as a share of "
+    "the true one. It is the median over every phase of every video. Lower is better.",
+    "All videos pooled": "All frames and segments are counted together, so long videos count more.",
+    "Live, from the past alone": "What the model says during an operation, before it has seen the "
+    "rest of it.",
+    "Clip classifier alone": "The model's answer for each short clip, before its sequence model "
+    "takes the course of the operation into account.",
+    "Always the commonest phase": "What a model that has learnt nothing would score.",
+    "True, min": "How many minutes the phase really takes: the median over the videos.",
+    "Error, min": "By how many minutes its predicted duration is off: the median over the videos.",
+    "Median %": "That error as a share of the true duration.",
+    "Mean %": "The mean of that share, which one bad video can raise a lot.",
+    "Bias %": "The mean with signs. Above 0, the model makes the phase too long.",
+    "Start, s": "By how many seconds the start of its longest segment is off: the median.",
+    "End, s": "The same for the end of that segment.",
+    "Missed": "In how many of the videos that show the phase it was never predicted.",
+}
 
 
 class PhasePresentation(Presentation):
     def __init__(self) -> None:
-        super().__init__("phase", PHASE_TITLES, "accuracy", "F1 per phase", "F1 per phase")
+        super().__init__("phase", TITLES, "accuracy", "F1 per phase", "F1 per phase", MEANINGS)
 
     def headline(self, results: Results) -> dict[str, float | None]:
         return {title: named(results, key) for key, title in self.metrics.items()}
 
-    def scored_classes(self, protocol: Mapping[str, Any]) -> str:
-        return f"{protocol['classes_counted']} phases"
+    def headline_over_folds(self, folds: Sequence[Results]) -> dict[str, float | None]:
+        """The duration error is a median, and a mean of the folds' medians is not one."""
+        if not all("relative_duration_errors" in fold for fold in folds):
+            return {}
+        errors = [np.array(fold["relative_duration_errors"], float).ravel() for fold in folds]
+        return {TITLES["duration_error"]: plain(median(np.abs(np.concatenate(errors))))}
+
+    def verdict(self, results: Results) -> list[str]:
+        accuracy = percent(results["accuracy"])
+        interval = interval_words(results["interval"]["accuracy"])
+        sentences = [
+            f"On {videos_words(results)}, the model names the right phase {accuracy} of the "
+            f"time{interval}, where always answering the commonest phase would be right "
+            f"{percent(results['commonest_phase']['accuracy'])} of the time.",
+            f"The duration that it gives a phase is typically off by "
+            f"{_minutes(results['duration_error_seconds'])}, or by "
+            f"{percent(results['duration_error'])} of the true duration.",
+        ]
+        shown = [row for row in results["by_class"] if row["videos"]]
+        worst = max(shown, key=lambda row: row["duration_error_seconds"])
+        if worst["duration_error_seconds"] > 0 and len(shown) > 1:
+            sentences.append(
+                f'In minutes, the error is largest for "{worst["name"]}", which usually takes '
+                f"{_minutes(worst['duration_seconds'])} and is typically off by "
+                f"{_minutes(worst['duration_error_seconds'])}."
+            )
+        return sentences
+
+    def rules_words(self, protocol: Mapping[str, Any]) -> str:
+        text = f"The labels show {counted(protocol['classes_counted'], 'phase')}."
+        if tolerance := protocol.get("tolerance_seconds"):
+            text += f" Scoring is relaxed by {tolerance:g} s around each change of phase."
+        else:
+            text += " Scoring is strict: a change that is early or late is not forgiven."
+        if background := protocol.get("background"):
+            names = " and ".join(f'"{name}"' for name in background)
+            text += f" Edit and segmental F1 leave out {names} as background."
+        return text
 
     def tables(self, results: Results) -> list[Table]:
         keys = self.metrics
@@ -72,13 +129,9 @@ class PhasePresentation(Presentation):
             score_row("Mean over videos", results, keys),
             *interval_rows(results["interval"], keys),
         ]
-        rows.append(score_row("Pooled frames", results["pooled"], keys))
-        if live := results.get("live"):
-            rows.append(score_row("Live, from the past alone", live, keys))
-        if clip := results.get("clip_classifier"):
-            rows.append(score_row("Clip classifier alone", clip, keys))
-        if commonest := results.get("commonest_phase"):
-            rows.append(score_row("Always the commonest phase", commonest, keys))
+        for key, title in OTHER_ROWS.items():
+            if results.get(key):
+                rows.append(score_row(title, results[key], keys))
         tables = [Table("", ["%", *keys.values()], rows)]
         return [*tables, _timing_table(results)] if "boundary_error" in results else tables
 
@@ -90,18 +143,56 @@ class PhasePresentation(Presentation):
     def class_scores(self, results: Results, for_bars: bool) -> dict[str, float | None]:
         return {row["name"]: row["f1"] for row in results["by_class"]}
 
-    def overview(self, results: Results, names: Sequence[str]) -> Captioned:
-        from spirit.evaluation.tasks.phases.figures import confusion_matrix
+    def overview(self, results: Results) -> Section:
+        names = [row["name"] for row in results["by_class"]]
+        counts, columns = np.array(results["confusion"]), names
+        if any(results["no_phase"]):
+            counts, columns = np.column_stack([counts, results["no_phase"]]), [*names, "No phase"]
+        rows: list[list[Cell]] = [
+            [name, *(Score(float(share)) for share in row / row.sum())]
+            for name, row in zip(names, counts, strict=True)
+            if row.any()
+        ]
+        return Section(
+            "Which phases are confused",
+            "Each row is a true phase. It shows what its frames were predicted as, in percent.",
+            matrix=Table("", ["", *columns], rows),
+        )
 
-        figure = confusion_matrix(results, names)
-        return Captioned("Confusion", "Percent of each true phase's frames.", figure)
-
-    def timeline_key(self, names: Sequence[str]) -> Captioned:
-        from spirit.evaluation.tasks.phases.figures import phase_legend
-
-        return Captioned("Timelines", figure=phase_legend(names))
-
-    def timeline(self, pair: Pair, names: Sequence[str]) -> Figure:
-        from spirit.evaluation.tasks.phases.figures import phase_ribbons
-
+    def timeline(self, pair: Pair, names: Sequence[str]) -> Timeline:
         return phase_ribbons(pair, names)
+
+
+def _minutes(seconds: float) -> str:
+    if 0 < seconds < 60:
+        return f"{seconds / 60:.2g} minutes ({seconds:.2g} s)"
+    return f"{seconds / 60:.1f} minutes"
+
+
+def _timing_table(results: Results) -> Table:
+    def minutes(seconds: float | None) -> str:
+        return "n/a" if seconds is None else f"{seconds / 60:.2f}"
+
+    def seconds(value: float | None) -> str:
+        if value is None:
+            return "n/a"
+        return f"{value:.3g}" if value < 100 else f"{value:.0f}"
+
+    rows: list[list[Cell]] = [
+        [
+            row["name"],
+            minutes(row.get("duration_seconds")),
+            minutes(row.get("duration_error_seconds")),
+            Score(row["duration_error"]),
+            Score(row["mean_duration_error"]),
+            Score(row["duration_bias"]),
+            seconds(row["start_error"]),
+            seconds(row["end_error"]),
+            f"{row['missed']} of {row['videos']}",
+        ]
+        for row in results["by_class"]
+        if row["videos"]
+    ]
+    durations = ["True, min", "Error, min", "Median %", "Mean %", "Bias %"]
+    header = ["Phase", *durations, "Start, s", "End, s", "Missed"]
+    return Table("Errors in each phase's duration, start and end", header, rows)

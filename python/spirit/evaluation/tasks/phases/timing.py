@@ -8,14 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from spirit.data.course import stretches_of
-from spirit.evaluation.metrics import Floats, mean
+from spirit.data.records import Integers
+from spirit.evaluation.metrics import Flags, Floats, mean, median
 from spirit.evaluation.pairs import Pair
-
-
-def _median(values: Floats) -> float:
-    known = values[~np.isnan(values)]
-    return float(np.median(known)) if len(known) else np.nan
+from spirit.evaluation.tasks.phases.segments import follows_gap, segments_of
 
 
 @dataclass(frozen=True)
@@ -23,57 +19,79 @@ class Timing:
     """Errors by video and phase, over the labelled frames. NaN where a video lacks the phase.
 
     Attributes:
-        relative: [videos, C]: (predicted - true) / true time in the phase, in all its stretches.
-        boundaries: [videos, C, 2]: how many seconds the start and the end of its longest stretch
-            are from those of the predicted stretch that overlaps it most, or else is nearest. Also
+        durations: [videos, C]: the true seconds in the phase, in all its segments.
+        relative: [videos, C]: (predicted - true) / true time in the phase.
+        boundaries: [videos, C, 2]: how many seconds the start and the end of its longest segment
+            are from those of the predicted segment that overlaps it most, or else is nearest. Also
             NaN for a phase that is never predicted, and at a video's own start and end.
     """
 
+    durations: Floats
     relative: Floats
     boundaries: Floats
 
     @classmethod
     def of(cls, pairs: Sequence[Pair], classes: int) -> Timing:
-        relative = np.full((len(pairs), classes), np.nan)
+        durations, relative = np.full((2, len(pairs), classes), np.nan)
         boundaries = np.full((len(pairs), classes, 2), np.nan)
         for k, pair in enumerate(pairs):
             truth, predicted = pair.video.ids("phase"), np.asarray(pair.phases)
-            times = pair.video.numbers / float(pair.video.clock.rate)
-            times = np.append(times, times[-1] + (np.diff(times).min() if len(times) > 1 else 1))
-            true, said = _by_phase(truth, times), _by_phase(predicted, times)
-            for phase, stretches in true.items():
-                relative[k, phase] = (predicted == phase).sum() / (truth == phase).sum() - 1
+            gaps = follows_gap(pair.video)
+            starts = pair.video.numbers / float(pair.video.clock.rate)
+            steps = np.diff(starts)[~gaps[1:]]
+            step = steps.mean() if len(steps) else 1 / (pair.video.label_fps or 1)
+            # A frame lasts until the next one, unless unlabelled time lies between them.
+            ends = np.where(np.append(gaps[1:], True), starts + step, np.roll(starts, -1))
+            # A change that is predicted too early or late is so even if a gap lies at the change.
+            breaks = gaps & (truth == np.roll(truth, 1))
+            true, said = (_by_phase(ids, breaks, starts, ends) for ids in (truth, predicted))
+            for phase, segments in true.items():
+                frames = (truth == phase).sum()
+                durations[k, phase] = frames * step
+                relative[k, phase] = (predicted == phase).sum() / frames - 1
                 if phase in said:
-                    longest, found = stretches[np.diff(stretches).argmax()], said[phase]
-                    shared = np.minimum(found[:, 1], longest[1]) - np.maximum(
-                        found[:, 0], longest[0]
-                    )
-                    errors = np.abs(found[shared.argmax()] - longest)
-                    boundaries[k, phase] = np.where(longest == times[[0, -1]], np.nan, errors)
-        return cls(relative, boundaries)
+                    longest = segments[np.diff(segments).argmax()]
+                    errors = np.abs(_best_match(longest, said[phase]) - longest)
+                    is_video_edge = longest == [starts[0], ends[-1]]
+                    boundaries[k, phase] = np.where(is_video_edge, np.nan, errors)
+        return cls(durations, relative, boundaries)
+
+    @property
+    def seconds_off(self) -> Floats:
+        """[videos, C]: the size of each duration's error."""
+        return np.abs(self.relative) * self.durations
 
     def of_videos(self, rows: list[int] | slice) -> dict[str, float]:
-        """The medians over these videos' phases."""
+        """Return the medians over these videos' phases."""
         return {
-            "duration_error": _median(np.abs(self.relative[rows])),
-            "boundary_error": _median(self.boundaries[rows]),
+            "duration_error": median(np.abs(self.relative[rows])),
+            "duration_error_seconds": median(self.seconds_off[rows]),
+            "boundary_error": median(self.boundaries[rows]),
         }
 
     def of_phase(self, phase: int) -> dict[str, Any]:
         relative = self.relative[:, phase]
         return {
-            "duration_error": _median(np.abs(relative)),
+            "duration_seconds": median(self.durations[:, phase]),
+            "duration_error": median(np.abs(relative)),
+            "duration_error_seconds": median(self.seconds_off[:, phase]),
             "mean_duration_error": mean(np.abs(relative)),
             "duration_bias": mean(relative),
-            "start_error": _median(self.boundaries[:, phase, 0]),
-            "end_error": _median(self.boundaries[:, phase, 1]),
+            "start_error": median(self.boundaries[:, phase, 0]),
+            "end_error": median(self.boundaries[:, phase, 1]),
             "videos": int((~np.isnan(relative)).sum()),
             "missed": int((relative == -1).sum()),
         }
 
 
-def _by_phase(ids: Any, times: Floats) -> dict[int, Floats]:
-    """Return each phase's stretches [N, 2], in seconds."""
-    phases, starts, ends = stretches_of(ids)
-    stretches = np.column_stack([times[starts], times[ends]])
-    return {phase: stretches[phases == phase] for phase in np.unique(phases).tolist()}
+def _by_phase(ids: Integers, breaks: Flags, starts: Floats, ends: Floats) -> dict[int, Floats]:
+    """Return each phase's segments [S, 2] in seconds, from each frame's start and end."""
+    segments = segments_of(ids, breaks)
+    seconds = np.column_stack([starts[segments.starts], ends[segments.ends - 1]])
+    return {phase: seconds[segments.phases == phase] for phase in set(segments.phases.tolist())}
+
+
+def _best_match(segment: Floats, candidates: Floats) -> Floats:
+    """Return the candidate that overlaps a segment most. A negative overlap is a distance."""
+    shared = np.minimum(candidates[:, 1], segment[1]) - np.maximum(candidates[:, 0], segment[0])
+    return candidates[shared.argmax()]

@@ -56,8 +56,8 @@ class Triplets(Task):
         return overall(np.array([average_precision(truth, logits) for truth, logits in videos]))
 
     def check_rules(self, rules: Rules) -> None:
-        if rules.tolerance:
-            raise InputError("--relaxed is for phases, and these are triplets")
+        if rules.tolerance or rules.background:
+            raise InputError("--relaxed and --background are for phases, and these are triplets")
 
     def results(
         self, pairs: Sequence[Pair], classes: Classes, rules: Rules, train_counts: Sequence[int]

@@ -79,10 +79,13 @@ def triplet_results(
         ap[level] = rounded(np.array(list(map(average_precision, truths, scores))))
         f1[level] = summary(rounded(np.array(list(map(_f1, truths, scores)))))
         pooled[level] = mean(average_precision(np.concatenate(truths), np.concatenate(scores)))
-        if level in pairs[0].heads:
-            direct = [pair.heads[level] for pair in pairs]
+        if all(level in pair.other_outputs for pair in pairs):
+            direct = [pair.other_outputs[level] for pair in pairs]
             heads[level] = summary(rounded(np.array(list(map(average_precision, truths, direct)))))
 
+    # Constant scores get, as a class's AP in a video, the share of its frames that show the class.
+    shares = np.array([truth.mean(axis=0) for truth, _ in triplets])
+    chance = overall(np.where(np.isnan(ap["ivt"]), np.nan, shares))
     ranks = [first_hits(*video) for video in triplets]
     hit = {str(k): mean((np.concatenate(ranks) < k).astype(float)) for k in HIT_RANKS}
     if starter_kit:
@@ -102,6 +105,7 @@ def triplet_results(
         },
         "ap": {level: summary(ap[level]) for level in LEVELS},
         "hit": hit,
+        "chance_ap_ivt": chance,
         "ap_interval": {level: score_interval(ap[level]) for level in LEVELS},
         "pooled_ap": pooled,
         "f1": f1,

@@ -1,37 +1,41 @@
-"""The figures of a run's training, and of several runs side by side."""
+"""The files of `spirit table --out`: a paper's tables and plots."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from spirit.evaluation.figures import short
+from spirit.evaluation.figures import render, short, style
 from spirit.evaluation.metrics import mean
 from spirit.evaluation.presentation import Results
-from spirit.evaluation.reports.comparison import Groups
-from spirit.evaluation.reports.results import presentation_of
+from spirit.evaluation.reports.cautions import Groups
+from spirit.evaluation.reports.comparison import gap_table, runs_table
+from spirit.evaluation.reports.protocol import presentation_of
+from spirit.storage.files import replacing, write_text
+
+TABLE_FILES = (
+    *(f"{name}.{suffix}" for name in ("table", "gap") for suffix in ("md", "csv", "tex")),
+    *(f"{name}.{suffix}" for name in ("boxes", "bars") for suffix in ("pdf", "png")),
+)
 
 
-def training_curves(log: Sequence[Mapping[str, Any]]) -> Figure:
-    stages = defaultdict(list)
-    for row in log:
-        stages[row["stage"]].append(row)
-    figure = Figure(figsize=(9, 2.6))
-    loss, score = figure.subplots(1, 2)
-    for k, (stage, rows) in enumerate(stages.items()):
-        steps = [row for row in rows if "loss" in row]
-        ends = [row for row in rows if row.get("val") is not None]
-        loss.plot([r["epoch"] for r in steps], [r["loss"] for r in steps], f"C{k}", label=stage)
-        score.plot([r["epoch"] for r in ends], [100 * r["val"] for r in ends], f"C{k}.-")
-    loss.set(xlabel="Epoch", ylabel="Training loss", ylim=(0, None))
-    score.set(xlabel="Epoch", ylabel="Validation score, %")
-    score.set_visible(any(row.get("val") is not None for row in log))
-    loss.legend(frameon=False)
-    return figure
+def write_tables(
+    folder: Path, groups: Groups, differences: Mapping[str, Results] | None = None
+) -> None:
+    """Write `TABLE_FILES`. There is a gap only if runs held out a centre."""
+    for name, table in (("table", runs_table(groups, differences)), ("gap", gap_table(groups))):
+        texts = {"md": table.markdown(), "csv": table.csv(), "tex": table.latex()} if table else {}
+        for suffix, text in texts.items():
+            write_text(folder / f"{name}.{suffix}", text)
+    with style([*groups, *bar_names(groups)]):
+        for name, draw in (("boxes", class_boxes), ("bars", class_bars)):
+            for suffix in ("pdf", "png"):
+                with replacing(folder / f"{name}.{suffix}") as partial:
+                    partial.write_bytes(render(draw(groups), suffix))
 
 
 def _class_scores(members: Sequence[Results], for_bars: bool) -> tuple[list[str], np.ndarray]:
