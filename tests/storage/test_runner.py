@@ -4,6 +4,7 @@ import csv
 import errno
 import itertools
 import json
+import multiprocessing
 import os
 import random
 import re
@@ -29,6 +30,8 @@ NAMES = {
     "-[a]*%d 手術": "-[a]*%d 手術",
     "é" * 125: None,
 }
+PRELOADED = ["pytest", "timm", "spirit.cli", "spirit.inference.predictor", "spirit.study.predict"]
+PRELOADED += ["spirit.study.clips", "spirit.study.label"]
 SHOW = "--show-out-of-body"
 
 
@@ -152,30 +155,38 @@ COMMANDS = {
 }
 
 
+def suffer(words, mishap, at, environment):
+    """Run a command. A mishap befalls it at its `at`th rename outside the cache."""
+    os.environ.update(environment)
+    rename, count = os.replace, itertools.count()
+
+    def replace(source, target):
+        is_due = "cache" not in Path(target).parts and next(count) >= at
+        if is_due and mishap == "full disk":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        if not (is_due and mishap == "kill before"):
+            rename(source, target)
+        if is_due and mishap:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    os.replace = replace
+    os._exit(invoke(*words).exit_code)
+
+
 def start(words, mishap=None, at=0):
-    """Run a command in a process of its own. A mishap befalls it at its `at`th rename."""
-    if process := os.fork():
-        return process
-    try:
-        rename, count = os.replace, itertools.count()
-
-        def replace(source, target):
-            is_due = "cache" not in Path(target).parts and next(count) >= at
-            if is_due and mishap == "full disk":
-                raise OSError(errno.ENOSPC, "No space left on device")
-            if not (is_due and mishap == "kill before"):
-                rename(source, target)
-            if is_due and mishap:
-                os.kill(os.getpid(), signal.SIGKILL)
-
-        os.replace = replace
-        os._exit(invoke(*words).exit_code)
-    finally:
-        os._exit(99)
+    """Each process is forked from one that has imported torch, which would take seconds."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(PRELOADED)
+    process = context.Process(target=suffer, args=(words, mishap, at, dict(os.environ)))
+    process.start()
+    return process
 
 
 def status_of(process):
-    return os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
+    process.join(200)
+    status = process.exitcode
+    process.kill()
+    return status
 
 
 @pytest.mark.slow

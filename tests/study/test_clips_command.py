@@ -119,7 +119,7 @@ def test_predictions_find_their_recordings_and_refuse_a_namesake(phase_run):
         (["data", "--label", "clipp"], "clip"),
         (["data", "--key", "out/key.csv"], "passed on"),
         (["data", "--key", "data/labels.csv"], "would be lost"),
-        (["data", "--recordings", "data/smith.mp4"], "no one video file was found for jones"),
+        (["data", "--recordings", "data/labels.csv"], "no video file, or more than one"),
     ],
 )
 def test_mistakes_are_refused_before_anything_is_cut(arguments, message):

@@ -3,9 +3,25 @@
 Both need the run's weights file alone: no dataset, text model or network.
 """
 
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from spirit.errors import InputError
 from spirit.evaluation.predictions.scores import Scores
-from spirit.inference.predictor import Predictor
-from spirit.inference.stream import Stream
+
+if TYPE_CHECKING:
+    from spirit.inference.predictor import Predictor
+    from spirit.inference.stream import Stream
 
 __all__ = ["InputError", "Predictor", "Scores", "Stream"]
+
+# These import torch, which takes seconds. A command checks its arguments before that.
+_MODULES = {"Predictor": "spirit.inference.predictor", "Stream": "spirit.inference.stream"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'spirit.inference' has no attribute {name!r}")
+    return getattr(importlib.import_module(_MODULES[name]), name)

@@ -27,12 +27,12 @@ class Origin:
     """The recording that a result was computed from.
 
     Attributes:
-        content: The hash of each of its files. It is empty if that is not known.
+        content: Its `content_id`. It is empty if that is not known.
         settings: A hash of everything else that the result depends on, besides the model.
         paths: Where its files were. They are only stored with predictions, for `spirit clips`.
     """
 
-    content: list[str]
+    content: str
     settings: str = ""
     paths: list[str] = field(default_factory=list)
 

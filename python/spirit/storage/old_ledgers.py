@@ -16,9 +16,11 @@ from typing import Any
 import xxhash
 
 from spirit.errors import InputError
+from spirit.storage.cache import digest
 from spirit.storage.files import hash_end, read_json, read_json_lines
 
 LEDGER = ".spirit-outputs"
+_SAMPLED = "sampled "
 _RESULT = re.compile(r"(.+?)(-phase\.txt|-scores\.csv|-overlay\.mp4|-\d{6,}\.png|\.npz)", re.DOTALL)
 
 
@@ -33,8 +35,9 @@ def read(folder: Path) -> Iterator[dict[str, Any]]:
         if name.endswith(".origins"):
             continue
         if line.get("model") and (result := _RESULT.fullmatch(name)):
-            sampled = [f"sampled {value}" for value in (line.get("recording") or [])[1:]]
-            origin = {"content": sampled}
+            # These were the hashes of the recording's place and of its content.
+            hashes = line.get("recording")
+            origin = {"content": _SAMPLED + hashes[1] if hashes else ""}
             if result[2] in ("-phase.txt", "-scores.csv"):
                 origin = predicted.get(result[1], origin)
             recordings = {result[1]: origin}
@@ -46,17 +49,28 @@ def read(folder: Path) -> Iterator[dict[str, Any]]:
 def _origins(path: Path) -> dict[str, dict[str, Any]]:
     with suppress(InputError, OSError, LookupError, TypeError, ValueError):
         return {
-            name: {"paths": [file for file, _ in parts], "content": [hash for _, hash in parts]}
+            name: {
+                "paths": [file for file, _ in parts],
+                "content": parts[0][1] if len(parts) == 1 else digest([hash for _, hash in parts]),
+            }
             for name, parts in read_json(path)["videos"].items()
         }
     return {}
 
 
-def sampled_content(parts: Sequence[Path]) -> list[str]:
-    """Identify a recording as the ledger did: by the size and the end of each of its parts."""
+def was_made_from(result: Path, content: str, parts: Sequence[Path]) -> bool:
+    """Whether a file that has no hash of its recording's whole content is from these files.
+
+    The ledger knew some recordings by the size and the end of each part, and others not at all.
+    One that has been written since the result was is not the one that gave it.
+    """
     ends = [max(part.glob("[!.]*.*"), default=part) for part in parts]
-    content = [(end.stat().st_size, hash_end(end)) for end in ends]
-    return [f"sampled {xxhash.xxh3_64_hexdigest(ascii(content).encode())}"]
+    if not content:
+        return max(end.stat().st_mtime for end in ends) <= result.stat().st_mtime
+    if not content.startswith(_SAMPLED):
+        return False
+    sampled = [(end.stat().st_size, hash_end(end)) for end in ends]
+    return content == _SAMPLED + xxhash.xxh3_64_hexdigest(ascii(sampled).encode())
 
 
 def remove(folder: Path) -> None:

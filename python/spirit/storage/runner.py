@@ -20,11 +20,11 @@ from typing import Any, Generic, TypeVar
 
 from spirit.data.classes import name_key
 from spirit.data.joined import Source, parts_of
+from spirit.data.sampling import content_id
 from spirit.errors import InputError, Lacking, counted, first_line, log, some
 from spirit.loader import LoaderError
 from spirit.storage import old_ledgers
 from spirit.storage.cache import digest
-from spirit.storage.cache.notes import fingerprint
 from spirit.storage.files import WriteError
 from spirit.storage.locks import locked_folder
 from spirit.storage.manifest import Origin, Record
@@ -38,8 +38,7 @@ _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
 
 def content_of(source: Source) -> list[str]:
-    """Identify a recording by its bytes, whatever its name and place."""
-    return [fingerprint(part) for part in parts_of(source)]
+    return [content_id(part) for part in parts_of(source)]
 
 
 @dataclass(frozen=True)
@@ -109,7 +108,7 @@ class Runner(Outputs):
         self._kinds: list[_Files] = []
         self._tables: dict[Path, _Table[Any]] = {}
         self._other_models_files: list[Path] = []
-        self._contents: dict[str, list[str]] = {}
+        self._contents: dict[str, str] = {}
         self._current = ""
 
     def __enter__(self) -> Runner:
@@ -160,7 +159,7 @@ class Runner(Outputs):
         for name in sorted(suspects):
             record = self.own_record(folder / name)
             if record and record.model != self._model:
-                if not self._replaces_all(record.recordings):
+                if not self._replaces_all(folder / name, record.recordings):
                     raise InputError(
                         f"{folder}: holds another model's results, such as {name}, which this "
                         "command would not replace. Choose another folder, so that the two "
@@ -194,11 +193,11 @@ class Runner(Outputs):
         table = self._tables[place_of(path)] = _Table(path, write, about, with_paths, is_summary)
         if record := self.own_record(path):
             rows = read(path)
-            origins = {name: Origin([]) for name in rows} | dict(record.recordings)
+            origins = {name: Origin("") for name in rows} | dict(record.recordings)
             if record.model == self._model:
                 table.rows, table.origins = rows, origins
                 table.spellings = {name_key(name): name for name in origins}
-            elif is_summary or self.overwrite or self._replaces_all(origins):
+            elif is_summary or self.overwrite or self._replaces_all(path, origins):
                 self._other_models_files.append(path)
             else:
                 whose = "another model's" if record.model else "an earlier release's"
@@ -306,19 +305,23 @@ class Runner(Outputs):
     def _origin(self, name: str, with_paths: bool = False) -> Origin:
         source = self.recordings[name]
         if name not in self._contents:
-            self._contents[name] = content_of(source)
+            for part in parts_of(source):
+                if not (part.is_file() or part.is_dir()):
+                    cause = "is not a plain file" if part.exists() else "no such file or folder"
+                    raise InputError(f"{part}: {cause}")
+            self._contents[name] = content_id(source)
         paths = [str(part.absolute()) for part in parts_of(source)] if with_paths else []
         return Origin(self._contents[name], self._settings, paths)
 
-    def _is_same_recording(self, name: str, earlier: Origin) -> bool:
-        if earlier.content in ([], self._origin(name).content):
+    def _is_same_recording(self, name: str, result: Path, earlier: Origin) -> bool:
+        if earlier.content == self._origin(name).content:
             return True
-        return earlier.content == old_ledgers.sampled_content(parts_of(self.recordings[name]))
+        return old_ledgers.was_made_from(result, earlier.content, parts_of(self.recordings[name]))
 
-    def _replaces_all(self, origins: Mapping[str, Origin]) -> bool:
-        """Whether this command has every one of these recordings."""
+    def _replaces_all(self, result: Path, origins: Mapping[str, Origin]) -> bool:
+        """Whether this command has every recording that a file holds results of."""
         return origins.keys() <= self.recordings.keys() and all(
-            self.overwrite or self._is_same_recording(name, origin)
+            self.overwrite or self._is_same_recording(name, result, origin)
             for name, origin in origins.items()
         )
 
@@ -347,7 +350,7 @@ class Runner(Outputs):
                     self._require_same(name, kind.folder / file, record.recordings.values())
 
     def _require_same(self, name: str, path: Path, origins: Iterable[Origin]) -> None:
-        if not self.overwrite and not all(self._is_same_recording(name, o) for o in origins):
+        if not self.overwrite and not all(self._is_same_recording(name, path, o) for o in origins):
             raise InputError(
                 f"{self.recordings[name]}: {path} holds the results of another recording called "
                 f"{name}, which would be lost. Rename this recording, or write to another place; "

@@ -19,13 +19,14 @@ from typing import NamedTuple
 
 from spirit.data.joined import Source, parts_of
 from spirit.data.layout import CLIPS
+from spirit.data.sampling import content_id
 from spirit.errors import InputError, counted, log, some
 from spirit.evaluation.predictions.spreadsheets import BOM, as_written, csv_text, unescaped
-from spirit.storage.cache import digest
+from spirit.storage import old_ledgers
 from spirit.storage.files import read_text, recreate, replacing, write_text
 from spirit.storage.manifest import MANIFEST
 from spirit.storage.outputs import written_by
-from spirit.storage.runner import Runner, content_of
+from spirit.storage.runner import Runner
 
 NOT_HIDDEN = "-not-hidden"
 CONTENTS_COLUMNS = ("video", "track", "start", "end", "label", "source")
@@ -116,12 +117,12 @@ class ClipFolder:
     ) -> Clip:
         """Give a stretch a random name, or the one that an earlier call gave it."""
         files = "; ".join(str(part.absolute()) for part in parts_of(source))
-        content = digest(content_of(source))
+        content = content_id(source)
         earlier = (
             clip.clip.removesuffix(NOT_HIDDEN)
             for clip in self._by_frames[frames.start, len(frames)]
             if clip.video == video
-            and (clip.content == content or self._predates(source, files, clip))
+            and (clip.content == content or self._is_old_clip_of(source, files, clip))
         )
         name = next(earlier, f"clip-{secrets.token_hex(5)}")
         if not is_hidden:
@@ -133,12 +134,12 @@ class ClipFolder:
         self._key[name] = Clip(name, video, start, end, frames.start, len(frames), files, content)
         return self._key[name]
 
-    def _predates(self, source: Source, files: str, clip: Clip) -> bool:
-        """Whether a clip that has no hash was cut from these files, as they still are."""
-        if clip.content or clip.recording != files or not self.path(clip.clip).exists():
+    def _is_old_clip_of(self, source: Source, files: str, clip: Clip) -> bool:
+        """Whether a clip that has no hash in the key was cut from these files, as they are now."""
+        path = self.path(clip.clip)
+        if clip.content or clip.recording != files or not path.exists():
             return False
-        changed = max(part.stat().st_ctime for part in parts_of(source))
-        return changed <= self.path(clip.clip).stat().st_mtime
+        return old_ledgers.was_made_from(path, "", parts_of(source))
 
     def refuse_unhidden(self) -> None:
         """Refuse clips that were cut with `--show-out-of-body`, and that this call would leave."""

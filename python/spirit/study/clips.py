@@ -14,13 +14,14 @@ from spirit.data.layout import attach_recordings, is_video
 from spirit.data.readers.phase_file import ENDING
 from spirit.data.recordings import announce
 from spirit.data.records import Dataset
+from spirit.data.sampling import content_id
 from spirit.data.stretches import Stretch, united
 from spirit.data.tracks import UNLABELLED
 from spirit.data.unlabelled import find_inputs
 from spirit.errors import InputError, counted, log, some, suggestion
 from spirit.evaluation.predictions.spreadsheets import as_written
 from spirit.storage.manifest import Origin, manifest_in
-from spirit.storage.runner import Runner, content_of
+from spirit.storage.runner import Runner
 from spirit.study.clip_folder import Clip, ClipFolder, Shows
 from spirit.study.cutting import Cutter
 from spirit.study.stretches import read_stretches
@@ -71,10 +72,15 @@ def clips(
     key = key or out.resolve().with_name(f"{out.resolve().name}-key.csv")
     dataset = read_stretches(for_dataset(source, format, overrides).data, corrections)
     announce(dataset)
-    dataset.require_videos(dataset.ids)
+    # A fault in one video's labels costs that video its clips, and no other.
+    faulty = dict.fromkeys(p.video for p in dataset.problems if p.is_error and p.video)
+    dataset.require_videos(faulty if faulty.keys() >= set(dataset.ids) else [])
     wanted = _wanted(dataset, labels, before, after)
     origins = _predicted_from(source)
-    sources = _sources(dataset, list(wanted), origins, recordings, join)
+    found = _sources(dataset, list(wanted), origins, recordings, join)
+    if not found:
+        raise _not_found(source, some(wanted))
+    sources = {id: found.get(id, Path(id)) for id in [*wanted, *faulty]}
     is_hidden = not show_out_of_body
     planned: dict[str, list[Clip]] = {}
     written: list[Clip] = []
@@ -82,7 +88,11 @@ def clips(
         folder = ClipFolder(runner, out, key)
 
         def plan(name: str, recording: Source) -> None:
-            if name in origins and origins[name].content != content_of(recording):
+            if name in faulty:
+                dataset.require_videos([name])
+            if name not in found:
+                raise _not_found(source, name)
+            if name in origins and origins[name].content != content_id(recording):
                 raise InputError(
                     f"{recording}: is not the recording that {source} has as {name}; predict it "
                     "again, or name the right one with --recordings"
@@ -130,7 +140,7 @@ def _wanted(
 ) -> dict[str, list[Stretch]]:
     """Return each video's stretches. Those that meet, with their margins, are one."""
     if not labels:
-        return {id: [(0, math.inf)] for id in dataset.ids}
+        return {id: [(0, math.inf)] for id in dataset.ids if id in dataset.videos}
     classes = dataset.classes
     names = {(t, id): name for t in classes.tracks for id, name in enumerate(classes.names(t))}
     chosen = []
@@ -196,13 +206,14 @@ def _sources(
             beside = replace(dataset, root=folder, videos=dict(dataset.videos), problems=[])
             attach_recordings(beside)
             found = {id: found[id] or beside.videos[id].file for id in ids}
-    sources = {id: source for id, source in found.items() if source and source.is_file()}
-    if missing := [id for id in ids if id not in sources]:
-        raise InputError(
-            f"{root}: no one video file was found for {some(missing)}; name the recordings, or "
-            "their folder, with --recordings"
-        )
-    return sources
+    return {id: source for id, source in found.items() if source and source.is_file()}
+
+
+def _not_found(labels: Path, names: str) -> InputError:
+    return InputError(
+        f"{labels}: no video file, or more than one, was found for {names}; name the recordings "
+        "or their folder with --recordings"
+    )
 
 
 def _cut(cutter: Cutter, clip: Clip, path: Path) -> list[Shows]:
