@@ -63,7 +63,7 @@ def test_the_demo_of_the_baselines_ends_in_one_table(triplet_data):
     data = f"data.root={triplet_data}", "data.train=[C1V1]", "data.val=[]", "data.test=[C2V1]"
     short = "train.epochs=1", "table.curconmix.stages.teacher.train.epochs=1"
     done = spirit("train", "demo-baselines", *sets(*data, *short))
-    assert "No effect" not in done.stderr
+    assert "ignored, because" not in done.stderr
     titles = [line.split()[0] for line in done.stdout.splitlines()[:7]]
     assert titles == ["Run", "RDV", "RiT", "SelfD", "TERL", "CurConMix", "SPIRIT"]
 

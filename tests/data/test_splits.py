@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import datetime
 from pathlib import Path
 
@@ -145,7 +146,9 @@ def test_what_is_no_whole_date_is_refused(text):
 )
 def test_a_split_key_without_effect_gets_a_notice(format, settings, unused, notices):
     make_split(dataset({id: {} for id in "abcdef"}, format), Data(**settings))
-    assert [notice.partition(":")[0] for notice in notices] == ([unused] if unused else [])
+    assert [re.split(" (is|are) ignored", notice)[0] for notice in notices] == (
+        [unused] if unused else []
+    )
 
 
 def test_the_challenge_split_at_each_stage_of_the_release(notices):

@@ -3,12 +3,12 @@ import pytest
 import torch
 from command import TINY
 from footage import write_folder
+from spirit.config.experiments import load_config
 from spirit.config.schema import Runtime
 from spirit.data.classes import published
 from spirit.inference.clips import clip_outputs
 from spirit.loader import ClipLoader, open_frames
 from spirit.models.create import random_model
-from spirit.training.experiment.variants import load_single
 from spirit.training.runtime.compiling import compile_blocks
 from spirit.training.runtime.devices import Device
 
@@ -26,7 +26,7 @@ VARIANTS = [
 
 def tiny(*settings):
     base = [s for s in TINY if "model.backbone=test_resnet" not in settings or "options" not in s]
-    return random_model(load_single("allcenters", [*base, *settings]), CLASSES)
+    return random_model(load_config("allcenters", [*base, *settings]), CLASSES)
 
 
 def scores(model, folder, batch=4):
@@ -89,7 +89,7 @@ def test_evaluation_encodes_each_frame_once(tmp_path):
 )
 def test_the_papers_models_have_its_trainable_parameters(name, low, high):
     with torch.device("meta"):
-        model = random_model(load_single(name), CLASSES)
+        model = random_model(load_config(name), CLASSES)
     assert low < sum(p.numel() for p in model.parameters() if p.requires_grad) / 1e6 < high
 
 

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 from spirit.inference import Predictor, Stream
 from spirit.storage.runs.folder import Run
 
-SHARING = "--out", "upload", "--licence", "cc-by-nc-4.0"
+SHARING = "--out", "upload", "--licence", "CC BY-NC 4.0"
 
 
 @pytest.fixture
@@ -36,6 +36,7 @@ def test_a_shared_model_names_no_video_or_path_and_opens_by_its_name(
     card["model"]["backbone"] = "/home/dr-who/models/vit"
     save_file(load_file(weights), weights, {"spirit": json.dumps(card)})
     assert "a01 is named in --data" in refused("share", "run", *SHARING, "--data", "Not A01.")
+    assert "did you mean cc-by-nc-4.0?" in refused("share", "run", *SHARING[:3], "CC BY-NC")
     spirit("share", "run", *SHARING, "--data", "Drawn operations.")
     assert "is not empty" in refused("share", "run", *SHARING)
 

@@ -218,7 +218,7 @@ def trained(triplet_data, tmp_path_factory):
     def train(name):
         command = ["train", name, *sets(*settings(name, triplet_data))]
         if not (folder / name).exists():
-            assert "No effect" not in spirit(*command, "--out", folder / name).stderr
+            assert "ignored, because" not in spirit(*command, "--out", folder / name).stderr
         return folder / name, command
 
     return train

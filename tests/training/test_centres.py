@@ -10,10 +10,10 @@ from command import BACKBONE, REPOSITORY, TINY, refused, results, sets, spirit
 from spirit.config.experiments import load_experiment
 from spirit.config.schema import Data
 from spirit.data.recordings import open_dataset
-from spirit.data.records import Classes
 from spirit.data.splits import make_split
 from spirit.errors import InputError
-from spirit.training.experiment.sameness import refuse_same_runs
+from spirit.training.experiment.duplicates import refuse_duplicate_runs
+from spirit.training.experiment.plan import Plan
 
 CENTRES = {"a01": "Bern", "a02": "Bern", "a03": "Oslo", "a04": "Oslo", "a05": "Lyon"}
 
@@ -103,4 +103,4 @@ def test_a_sweep_of_one_phase_model_under_two_names_is_refused(settings):
         "cholec80", ["sequence.model=hmm", "model.backbone=test_vit", *settings]
     ).variants
     with pytest.raises(InputError, match="would be the same"):
-        refuse_same_runs(variants, Classes(phases=("open", "close")))
+        refuse_duplicate_runs([Plan(variant) for variant in variants])

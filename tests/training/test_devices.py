@@ -8,13 +8,13 @@ import pytest
 import torch
 from command import TINY, fake_program, refused, sets, spirit
 from footage import write_folder
+from spirit.config.experiments import load_config
 from spirit.config.schema import Runtime
 from spirit.data.classes import published
 from spirit.errors import InputError
 from spirit.inference import Predictor, Stream
 from spirit.models.create import random_model
 from spirit.models.weights import save_model
-from spirit.training.experiment.variants import load_single
 from spirit.training.runtime import nvidia, processes
 from spirit.training.runtime.devices import Device
 from spirit.training.runtime.machine import Machine
@@ -132,14 +132,14 @@ def test_nothing_is_compiled_where_triton_cannot_run(
     machine(smi, cuda)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
     monkeypatch.setattr(torch, "compile", mock.Mock())
-    model = random_model(load_single("allcenters", TINY), published("multibypass"))
+    model = random_model(load_config("allcenters", TINY), published("multibypass"))
     tune(model, Machine(Runtime(), GPU, ALONE))
     assert torch.compile.called == compiles
 
 
 def test_the_challenge_entry_writes_results_on_a_driver_that_is_too_old(machine, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "0")
-    model = random_model(load_single("allcenters", TINY), published("multibypass"))
+    model = random_model(load_config("allcenters", TINY), published("multibypass"))
     save_model(model, Path("w.safetensors"))
     write_folder(Path("data/videos/C1V1"), range(3), "jpg")
     machine("echo NVIDIA A100, 470.182.03", "12.6")

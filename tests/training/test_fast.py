@@ -64,7 +64,7 @@ def test_the_backbone_trains_on_one_frame_a_label_and_then_stays_fixed(five_vide
     assert all(torch.equal(first[key], last[key]) for key in backbone)
     epochs = [row["stage"] for row in Run(Path("run")).log() if "train_loss" in row]
     assert epochs == ["backbone", "head", "head", "head"]
-    assert "No effect" not in done.stderr
+    assert "ignored, because" not in done.stderr
 
     spirit(*DEMO, *sets("data.lookback=[5]"), "--out", "other")
     assert encoded == {True: 20, False: 60}
@@ -93,19 +93,12 @@ def test_a_fast_config_ends_in_the_model_of_its_plain_one(name):
     assert last.model.model_dump() == plain.model.model_dump() | {"frozen_blocks": "all"}
 
 
-def test_other_recipes_take_the_place_of_the_fast_one(five_videos):
+def test_other_recipes_take_the_place_of_the_fast_one():
     assert stage_names("fast.enabled=false") == stage_names("train.init=run") == ["train"]
     assert stage_names("model.backbone=swin3d", "model.head=flat") == ["train"]
     assert stage_names("model.frozen_blocks=all") == ["head"]
     assert stage_names("task=phases") == ["classifier", "sequence"]
-    done = spirit(*DEMO, *sets("distill.enabled=true"), "--out", "run")
-    assert "No effect, as distill trains its teacher and its student end to end" in done.stderr
-    assert Path("run/teacher.safetensors").exists()
-
-
-def test_a_notice_names_the_configs_head_and_not_the_first_stages(five_videos):
-    done = spirit(*DEMO, *sets("model.head=linear"), "--out", "run")
-    assert "No effect, as the head is linear" in done.stderr
+    assert stage_names("distill.enabled=true") == ["teacher", "student"]
 
 
 def test_what_the_head_stage_lacks_is_refused_before_the_backbone_trains(five_videos):

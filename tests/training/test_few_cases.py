@@ -18,7 +18,7 @@ from spirit.inference import Predictor, Stream
 from spirit.loader import open_frames
 from spirit.models.create import random_model
 from spirit.storage.runs.folder import Run
-from spirit.training.experiment.folds import with_folds
+from spirit.training.experiment.loading import with_folds
 
 FROZEN = sets(*BACKBONE, "model.frozen_blocks=all", "train.batch_size=64")
 IN_TURN = "data.split=leave-one-out"

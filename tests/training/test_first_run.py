@@ -16,6 +16,7 @@ import torch
 from command import HEAD, REPOSITORY, TINY, fake_program, invoke, refused, results, sets, spirit
 from hub import TOKEN, local_hub
 from huggingface_hub import constants
+from mishaps import stop
 from safetensors.torch import load_file, save
 from spirit.config.experiments import load_config
 from spirit.config.settings import settings_of, tomllib
@@ -56,12 +57,12 @@ def small_weights(seed):
 def stop_after_first_stage(monkeypatch, *arguments):
     finish = Run.finish_stage
 
-    def stop(run, stage):
+    def interrupt(run, stage):
         finish(run, stage)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Run, "finish_stage", stop)
+        patch.setattr(Run, "finish_stage", interrupt)
         assert invoke(*arguments).exit_code == 130
 
 
@@ -185,6 +186,43 @@ def test_a_run_is_not_resumed_from_another_file_of_weights(triplet_data, monkeyp
     stop_after_first_stage(monkeypatch, "train", "allcenters-ts", *given, "--out", "run")
     path.write_bytes(small_weights(1)["model.safetensors"])
     assert "start.safetensors: has changed since" in refused("train", "run", "--resume")
+
+
+@pytest.mark.parametrize("key", ["distill.teacher", "train.init"])
+def test_a_resumed_run_keeps_the_hub_model_that_it_began_with(key, triplets, triplet_run, hub):
+    weights = (triplet_run / "weights.safetensors").read_bytes()
+    commit = hub.publish("lab/model", {"weights.safetensors": weights})
+    command = *triplets, *sets(f"{key}=hf://lab/model", "data.test=[]"), "--out", "run"
+    stop(*command, at=1)
+    assert Run(Path("run")).about["models"] == {"hf://lab/model": commit}
+    assert '"hf://lab/model"' in Path("run/config.toml").read_text()
+    hub.publish("lab/model", {"weights.safetensors": b"another model"})
+    shutil.rmtree("hub")
+    assert "resuming" in spirit(*command, "--resume").stderr
+    assert "not a readable weights file" in refused(*command[:-1], "new")
+
+
+def test_a_run_is_not_resumed_with_another_teacher_at_the_same_path(triplets, triplet_run):
+    shutil.copytree(triplet_run, "teacher")
+    stop(*triplets, *sets("distill.teacher=teacher"), "--out", "run", at=1)
+    path = Path("teacher/weights.safetensors")
+    path.write_bytes(path.read_bytes()[:-4] + b"else")
+    assert "teacher: has changed since run was started" in refused("train", "run", "--resume")
+
+
+def test_a_git_lfs_pointer_is_named_as_one(triplets):
+    Path("model").mkdir()
+    Path("model/config.json").write_text("{}")
+    pointer = Path("model/model.safetensors")
+    pointer.write_text(f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\n")
+    for setting in (
+        f"train.init={pointer}",
+        f"model.backbone_weights={pointer}",
+        "model.backbone=./model",
+    ):
+        assert "run `git lfs pull`" in refused(
+            *triplets, *sets(setting, "model.pretrained=true")
+        ), setting
 
 
 def test_a_file_on_the_web_is_downloaded_once_and_known_by_its_hash(hub):

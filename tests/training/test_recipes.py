@@ -87,15 +87,6 @@ def test_a_faulty_stage_is_refused_before_any_is_trained(staged, setting, cause)
     assert not Path("runs").exists()
 
 
-def test_settings_without_effect_are_named(triplets):
-    idle = "sequence.model=unigru", "distill.beta=2", "model.head=flat", "model.tgr=false"
-    notices = spirit(*triplets, *sets(*idle)).stderr
-    assert "no stage has a sequence model: sequence.model\n" in notices
-    assert "no stage distils: distill.beta\n" in notices
-    assert "model.tgr" in notices
-    assert "No effect" not in spirit(*triplets).stderr
-
-
 def test_a_count_of_blocks_that_freezes_everything_is_not_silent(triplet_data):
     others = [setting for setting in TINY if "backbone" not in setting and "frozen" not in setting]
     command = ["train", "allcenters", *sets(f"data.root={triplet_data}", *others)]

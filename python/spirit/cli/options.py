@@ -180,7 +180,3 @@ def trust_code(command: Command) -> Command:
             return command(*arguments, **given)
 
     return with_trust
-
-
-def notice_unused(overrides: Iterable[str], used: tuple[str, ...]) -> None:
-    refuse_unused(overrides, [name.rstrip(".") for name in used])

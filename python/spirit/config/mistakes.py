@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import ValidationError
@@ -23,6 +23,10 @@ _REMOVED = {
 def is_under(key: str, name: str) -> bool:
     """Whether a dotted key is `name`, or lies in the table `name`."""
     return key == name or key.startswith(f"{name}.")
+
+
+def ignored_notice(keys: Sequence[str], reason: str) -> str:
+    return f"{', '.join(keys)} {'is' if len(keys) == 1 else 'are'} ignored, because {reason}"
 
 
 def explain(

@@ -64,6 +64,10 @@ def path_text(path: Path) -> str:
     return f"hf://{name}" if (name := hub_name(path)) else str(path)
 
 
+def _teacher_name(name: str) -> str:
+    return path_text(Path(name)) if hub_name(Path(name)) else name
+
+
 Location = Annotated[
     Path,
     BeforeValidator(lambda value: str(value) if type(value) is int else value),
@@ -446,7 +450,7 @@ class Stage(Section):
     start: str | None = None
     """The earlier stage whose weights it starts from. Without one, it starts from `train.init`,
     or else from a new model."""
-    teachers: list[str] = []
+    teachers: list[Annotated[str, AfterValidator(_teacher_name)]] = []
     """Earlier stages, or the paths of runs, that teach it."""
     reuse: bool = False
     """Cache its weights, so that a run with the same settings and data need not train it again."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Collection, Iterable, Mapping
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -236,25 +237,28 @@ def validate(settings: Settings, source: object, origins: Origins | None = None)
 
     A mistake is reported under its key's place in `origins`, or else under `source`.
     """
-    origins = origins or {}
+    tables = _nested({key: value for key, value in settings.items() if key not in _HEAD_KEYS})
+    try:
+        return Config.model_validate(tables)
+    except ValidationError as error:
+        raise explain(error, settings, source, origins or {}) from None
+
+
+def _nested(settings: Settings) -> dict[str, Any]:
+    """Undo `flatten`."""
     tables: dict[str, Any] = {}
     for key, value in settings.items():
-        if key == "stages" or key in _HEAD_KEYS:
-            continue
         *parents, last = key.split(".")
         table = tables
         for parent in parents:
             table = table.setdefault(parent, {})
             if not isinstance(table, dict):
-                place = origins.get(key, source)
-                raise InputError(f"{place}: {parent} is a single value, so {key} cannot be set")
-        table[last] = value
+                raise InputError(f"{key}: cannot be set, because {parent} is a single value")
+        if key != "stages":
+            table[last] = copy(value)
     if "stages" in settings or "stages" in tables:
         tables["stages"] = _listed(settings.get("stages", []), tables.get("stages", {}))
-    try:
-        return Config.model_validate(tables)
-    except ValidationError as error:
-        raise explain(error, settings, source, origins) from None
+    return tables
 
 
 def _listed(names: object, stages: dict[str, Any]) -> list[Any]:
@@ -271,14 +275,8 @@ def settings_of(config: Config) -> Settings:
     return flatten(with_code(config, portable).model_dump(mode="json", exclude_none=True))
 
 
-def to_toml(config: Config) -> str:
-    """Write a config out in full, for a run's folder."""
-    tables = with_code(config, portable).model_dump(mode="json", exclude_none=True)
-    tables["stages"] = [
-        {key: value for key, value in stage.items() if value not in ({}, [])}
-        for stage in tables["stages"]
-    ]
-    return tomli_w.dumps(tables)
+def to_toml(settings: Settings) -> str:
+    return tomli_w.dumps(_nested(settings))
 
 
 def for_dataset(root: Path | None, format: str | None, overrides: Overrides = ()) -> Config:

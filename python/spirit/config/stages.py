@@ -36,8 +36,9 @@ def stage_config(config: Config, stage: Stage) -> Config:
 
 def check_stages(config: Config) -> None:
     """Refuse a stage whose own keys are wrong, or that starts from no earlier stage."""
-    earlier: list[str] = []
-    for stage in config.stages:
+    names = [stage.name for stage in config.stages]
+    for place, stage in enumerate(config.stages):
+        earlier = names[:place]
         if stage.name == "weights":
             raise InputError("stages.weights: the run's result has that name, so choose another")
         if others := [key for key in stage.data if key not in _OWN_CLIP_KEYS]:
@@ -48,8 +49,9 @@ def check_stages(config: Config) -> None:
         if stage.start and stage.start not in earlier:
             hint = suggestion(stage.start, earlier) or ". To start from a run, set train.init"
             raise InputError(f"stages.{stage.name}.start: {stage.start} is no earlier stage{hint}")
+        if later := [name for name in stage.teachers if name in names and name not in earlier]:
+            raise InputError(f"stages.{stage.name}.teachers: {later[0]} is no earlier stage")
         stage_config(config, stage)
-        earlier.append(stage.name)
 
 
 def selects_by_validation(config: Config) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from spirit.config.mistakes import ignored_notice
 from spirit.config.schema import (
     IN_TURN,
     LEAVE_ONE_GROUP_OUT,
@@ -43,13 +44,50 @@ class Split:
 
 def make_split(dataset: Dataset, data: Data) -> Split:
     """Follow the config. A list that it gives replaces that part, and leaves the others."""
+    split = _make_split(dataset, data)
+    # They are not refused, since a config may inherit them, and a stored one must keep loading.
+    changed = [key for key in SPLIT_KEYS if getattr(data, key) != Data.model_fields[key].default]
+    if unused := [f"data.{key}" for key in unused_split_keys(dataset, data) if key in changed]:
+        is_listed = all(getattr(data, part) is not None for part in PARTS)
+        reason = "data.train, data.val and data.test list the videos"
+        log.warning(
+            "%s", ignored_notice(unused, reason if is_listed else f"the split is {split.name}")
+        )
+    return split
+
+
+def unused_split_keys(dataset: Dataset, data: Data) -> list[str]:
+    """Return those of `SPLIT_KEYS` that have no effect on this config's split."""
+    scheme = dataset.default_split if data.split == "official" else data.split
+    if held_out_fact(data):
+        used = [
+            "split",
+            "split_seed",
+            "test_share",
+            "fold" if data.held_out is None else "held_out",
+        ]
+    elif all(getattr(data, part) is not None for part in PARTS):
+        used = []
+    elif data.split_file:
+        used = ["split_file", "split_official", "fold"]
+    elif data.split == LEAVE_ONE_OUT:
+        used = ["split", "fold"] if data.test is None else ["split"]
+    elif data.split in dataset.splits:
+        used = ["split", "fold"] if len(dataset.splits[data.split]) > 1 else ["split"]
+    elif scheme in _FIXED_SHARES:
+        used = ["split", "split_seed", "fold"] if scheme == "crossval" else ["split", "split_seed"]
+    else:
+        used = ["split", "split_seed", "val_share", "test_share"]
+    return [key for key in SPLIT_KEYS if key not in used]
+
+
+def _make_split(dataset: Dataset, data: Data) -> Split:
     given = {
         part: spelt(dataset, ids) for part in PARTS if (ids := getattr(data, part)) is not None
     }
     if fact := held_out_fact(data):
         return _leave_one_group_out(dataset, data, given, fact)
     if len(given) == len(PARTS):
-        _notice_unused(data, "the listed videos")
         folds = (fold for folds in dataset.splits.values() for fold in folds)
         return Split(given, "listed", any(f.official and _lists(f) == given for f in folds))
     if data.split_file:
@@ -83,16 +121,6 @@ def with_more_training(dataset: Dataset, split: Split, ids: Sequence[str]) -> Sp
     held_out -= {group for id in train for group in groups(id)}
     more = [id for id in ids if id not in train and not groups(id) & held_out]
     return replace(split, lists=split.lists | {"train": train + more})
-
-
-def _notice_unused(data: Data, split: str, *used: str) -> None:
-    """Name the keys that were changed from their defaults to no effect.
-
-    They are not refused, since a config may inherit them, and a stored one must keep loading.
-    """
-    changed = [key for key in SPLIT_KEYS if getattr(data, key) != Data.model_fields[key].default]
-    if unused := [f"data.{key}" for key in changed if key not in used]:
-        log.warning("%s: not used, since the split is %s", ", ".join(unused), split)
 
 
 def leaks(dataset: Dataset, lists: Lists) -> list[str]:
@@ -162,7 +190,6 @@ def _from_file(dataset: Dataset, data: Data, path: Path) -> Split:
             raise InputError(f"{path}: has {part!r:.40}; the lists are train, val and test")
         if not isinstance(ids, list) or not all(isinstance(id, str | int) for id in ids):
             raise InputError(f"{path}: {part} must be a list of video ids")
-    _notice_unused(data, f"in {path.name}", "split_file", "split_official", "fold")
     named = {part: spelt(dataset, [str(id) for id in lists.get(part, [])]) for part in PARTS}
     name = f"{path.name}, fold {data.fold}" if len(folds) > 1 else path.name
     return Split(named, name, data.split_official)
@@ -170,12 +197,7 @@ def _from_file(dataset: Dataset, data: Data, path: Path) -> Split:
 
 def _published(dataset: Dataset, data: Data) -> Split:
     folds = dataset.splits[data.split]
-    if len(folds) > 1:
-        fold = folds[_fold(data, len(folds))]
-        _notice_unused(data, fold.name, "split", "fold")
-    else:
-        fold = folds[0]
-        _notice_unused(data, f"that of {fold.name}", "split")
+    fold = folds[_fold(data, len(folds))] if len(folds) > 1 else folds[0]
     if data.test is None and fold.test is None:
         raise InputError(f"{dataset.root}: {fold.caveat or 'list the test videos in data.test'}")
     if data.test is None and fold.caveat:
@@ -198,14 +220,12 @@ def _leave_one_out(dataset: Dataset, data: Data, given: Lists) -> Split:
     """Listed validation videos serve every fold. Listed test videos leave no fold to make."""
     cases = cases_in_turn(dataset, data)
     if "test" in given:
-        _notice_unused(data, "the listed videos")
         test, name = given["test"], "listed"
     elif len(cases) < 2:
         raise InputError(
             f"{dataset.root}: leaving out each case needs at least two, and there is {len(cases)}"
         )
     else:
-        _notice_unused(data, LEAVE_ONE_OUT, "split", "fold")
         name = f"{LEAVE_ONE_OUT}, fold {data.fold} of {len(cases)}"
         test = cases.pop(_fold(data, len(cases)))
     train = [id for case in cases for id in case]
@@ -240,8 +260,6 @@ def _leave_one_group_out(dataset: Dataset, data: Data, given: Lists, fact: str) 
         name = list(groups)[_fold(data, len(groups))]
     elif not (name := {name_key(n): n for n in groups}.get(name_key(data.held_out), "")):
         raise InputError(f"data.held_out: {data.held_out!r} is no {fact}; there are {some(groups)}")
-    used = "split", "split_seed", "test_share", "fold" if data.held_out is None else "held_out"
-    _notice_unused(data, f"by {fact}", *used)
     test, listed = groups.pop(name), given.get("val", [])
     val = [v.id for v in dataset.require_videos(listed) if v.facts[fact] != name]
     rest = {id for group in groups.values() for id in group} - {*listed}
@@ -261,23 +279,17 @@ def _derive(dataset: Dataset, data: Data) -> Split:
         known = list(dict.fromkeys(["official", *dataset.splits, *_DERIVED, *IN_TURN]))
         hint = suggestion(scheme, known) or f"; there are {', '.join(known)}"
         raise InputError(f"data.split: the {dataset.format} format has no split {scheme!r}{hint}")
-    name, used = f"{scheme}, seed {data.split_seed}", ["split", "split_seed"]
-    if scheme in _FIXED_SHARES:
-        val, test = _FIXED_SHARES[scheme]
-    else:
-        val, test = data.val_share, data.test_share
-        used += ["val_share", "test_share"]
+    name = f"{scheme}, seed {data.split_seed}"
+    val, test = _FIXED_SHARES.get(scheme, (data.val_share, data.test_share))
     groups = _groups(dataset, scheme, data.split_seed)
     total = len(dataset.ids)
     if scheme == "crossval":
         name += f", fold {data.fold}"
-        used.append("fold")
         for _ in range(_fold(data, 3)):
             # Each fold tests on the stretch after the one before.
             before = list(groups)
             _take(groups, test * total, exact=False)
             groups += before[: len(before) - len(groups)]
-    _notice_unused(data, scheme, *used)
     held_out = _take(groups, test * total, exact=scheme in SPLIT_FACTS)
     if scheme in SPLIT_FACTS:
         if not held_out and test:

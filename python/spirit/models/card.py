@@ -22,6 +22,7 @@ from spirit.data.records import Classes, Clock
 from spirit.errors import InputError, first_line
 from spirit.models.migrations import migrate_card
 from spirit.storage.files import check_format
+from spirit.storage.lfs import refuse_lfs_pointer
 
 FORMAT, VERSION = "spirit-weights", 4
 
@@ -135,6 +136,7 @@ class Card(BaseModel):
 
 def read_card(path: Path) -> Card:
     """Read a card as data. To build its model, use `open_card`."""
+    refuse_lfs_pointer(path)
     try:
         with safe_open(path, "numpy") as file:
             stored = json.loads((file.metadata() or {}).get("spirit", "{}"))

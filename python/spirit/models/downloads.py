@@ -6,7 +6,7 @@ Finding out downloads nothing, and asks no server about a file that is on this m
 from __future__ import annotations
 
 import urllib.request
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +22,9 @@ from huggingface_hub import (
 )
 
 from spirit.errors import InputError, Lacking, Need, first_line
+from spirit.models.revisions import pinned
 from spirit.storage.cache.notes import fingerprint
+from spirit.storage.lfs import LFS_CAUSE, LFS_CURE, is_lfs_pointer
 
 TIMEOUT_SECONDS = 10
 # The names under which timm and transformers look for weights, in their order.
@@ -32,26 +34,6 @@ WEIGHTS = (
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
-
-_pinned: dict[str, str] = {}
-
-
-@contextmanager
-def pinning(revisions: Mapping[str, str]) -> Iterator[None]:
-    """Have models load these revisions, whatever their repositories hold by then."""
-    _pinned.update(revisions)
-    try:
-        yield
-    finally:
-        _pinned.clear()
-
-
-def pinned_revisions() -> list[str]:
-    return sorted(_pinned.values())
-
-
-def pinned(repository: str) -> str | None:
-    return _pinned.get(repository)
 
 
 @dataclass(frozen=True)
@@ -98,7 +80,9 @@ class Source:
 @dataclass(frozen=True)
 class LocalFile(Source):
     def need(self) -> Need | None:
-        return None if Path(self.name).is_file() else self._need("is missing: no such file")
+        if not Path(self.name).is_file():
+            return self._need("is missing: no such file")
+        return self._need(LFS_CAUSE, LFS_CURE) if is_lfs_pointer(Path(self.name)) else None
 
 
 @dataclass(frozen=True)
@@ -114,9 +98,9 @@ class ModelFolder(Source):
     """A model that transformers has saved."""
 
     def need(self) -> Need | None:
-        if Path(self.name, "config.json").is_file():
-            return None
-        return self._need("is missing: no such folder with a config.json")
+        if not Path(self.name, "config.json").is_file():
+            return self._need("is missing: no such folder with a config.json")
+        return self._need(LFS_CAUSE, LFS_CURE) if is_lfs_pointer(self.download()) else None
 
     def download(self) -> Path:
         files = [Path(self.name, file) for file in (*WEIGHTS, "config.json")]
@@ -142,7 +126,8 @@ class Address(Source):
         except OSError as error:
             return self._need(
                 f"cannot be downloaded ({first_line(error)})",
-                f"Check the network, or download it elsewhere and put it in {self.path.parent}",
+                f"Check the network, or download it on another machine and put it in "
+                f"{self.path.parent}",
             )
         return None
 
@@ -203,6 +188,8 @@ class Repository(Source):
             log_in = "see that `hf auth whoami` names that account, or else run `hf auth login`"
         if isinstance(error, errors.HFValidationError):
             return self._need("is missing: that is no folder, and no name on Hugging Face")
+        if isinstance(error, errors.RevisionNotFoundError):
+            return self._need(f"is missing: {page} has no such branch, tag or commit")
         if isinstance(error, errors.EntryNotFoundError):
             return self._need(f"is missing: {page} has no {self.files[0]}")
         is_gated = isinstance(error, errors.GatedRepoError)
@@ -217,9 +204,9 @@ class Repository(Source):
         cause = "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else first_line(error)
         return self._need(
             f"is not on this machine, and cannot be downloaded ({cause})",
-            f"To get it: check the network, or run `hf download {self.name}` elsewhere and copy "
-            f"that machine's cache to {constants.HF_HUB_CACHE}. If {page} is gated, request "
-            f"access there and {log_in}",
+            f"To get it: check the network, or run `hf download {self.name}` on another "
+            f"machine and copy its cache to {constants.HF_HUB_CACHE}. If {page} is gated, "
+            f"request access there and {log_in}",
         )
 
 

@@ -13,11 +13,13 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from spirit.errors import InputError, some
+from spirit.storage.lfs import refuse_lfs_pointer
 
 
 def read_tensors(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
+    refuse_lfs_pointer(path)
     try:
         if path.suffix == ".safetensors":
             return load_file(path)

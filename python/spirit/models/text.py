@@ -17,10 +17,10 @@ from spirit.models.downloads import (
     Repository,
     Source,
     Unnamed,
-    pinned,
     transformers_source,
 )
 from spirit.models.foreign import load_strictly, read_tensors
+from spirit.models.revisions import pinned
 
 OPEN_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 DINOTXT_FILE = "dinov3_vitl16_dinotxt_vision_head_and_text_encoder-a442d8f5.pth"

@@ -15,8 +15,9 @@ from spirit.data.splits import Split, make_split
 from spirit.errors import InputError, Lacking, log, some
 from spirit.evaluation.tables import Cell, Table
 from spirit.evaluation.tasks import task_named
-from spirit.training.experiment import needs
-from spirit.training.experiment.opening import open_experiment
+from spirit.training.experiment.loading import open_experiment
+from spirit.training.experiment.plan import Plan
+from spirit.training.experiment.prerequisites import missing_files, missing_weights
 
 
 @dataclass(frozen=True)
@@ -71,11 +72,8 @@ def check_dataset(data: Data, decode: bool, track: str | None = None) -> Finding
         if asked:
             dataset.error(str(error))
     # Part of a benchmark is no fault, unless its split was asked for.
-    if (
-        split
-        and not asked
-        and not {i for ids in split.lists.values() for i in ids} <= set(dataset.ids)
-    ):
+    listed = {id for ids in split.lists.values() for id in ids} if split else set()
+    if not asked and not listed.issubset(dataset.ids):
         split = None
     checks.check_coverage(dataset, split)
     return Findings(dataset, split, recordings)
@@ -84,19 +82,18 @@ def check_dataset(data: Data, decode: bool, track: str | None = None) -> Finding
 def check_config(config: Path, overrides: Overrides, data: Data, decode: bool) -> Findings:
     """Check a config's dataset, and find all else that `spirit train` would say it lacks."""
     try:
-        variants = open_experiment(config, overrides).variants
-    except InputError:
-        log.warning("%s: names code of its run, so only its dataset is checked", config)
-        variants = []
-    lacking = None
+        plans = [Plan(variant) for variant in open_experiment(config, overrides).variants]
+    except InputError as error:
+        log.warning("Only the dataset is checked, because the config cannot be trained: %s", error)
+        plans = []
+    missing = [*missing_files(plans), *missing_weights(plans)]
+    if missing and not (data.root and data.root.exists()):
+        raise Lacking(*missing)
+    if missing and decode:
+        log.info("Also missing, as listed below: %s", some(need.subject for need in missing))
+    track = task_named(plans[0].config.task).track if plans else None
     try:
-        needs.require(variants)
+        findings = check_dataset(data, decode, track)
     except Lacking as error:
-        lacking = error
-        if not (data.root and data.root.exists()):
-            raise
-        if decode:
-            log.info("Also missing, as listed below: %s", some(n.subject for n in error.needs))
-    with needs.listing_all(lambda: variants, None):
-        track = task_named(variants[0].config.task).track if variants else None
-        return replace(check_dataset(data, decode, track), lacking=lacking)
+        raise Lacking(*error.needs, *missing) from None
+    return replace(findings, lacking=Lacking(*missing) if missing else None)

@@ -14,7 +14,7 @@ from safetensors import safe_open
 
 from spirit.config.plugins import file_of
 from spirit.config.plugins.trust import CODE_FOLDER, portable
-from spirit.errors import InputError, counted
+from spirit.errors import InputError, counted, log, suggestion
 from spirit.evaluation.presentation import Results
 from spirit.evaluation.reports.protocol import presentation_of
 from spirit.evaluation.rules import Rules
@@ -26,6 +26,13 @@ from spirit.storage.files import read_text, replacing, write_text
 from spirit.storage.runs.folder import Run, weights_of
 from spirit.storage.runs.hub import WEIGHTS
 
+LICENCE_PAGE = "https://huggingface.co/docs/hub/repositories-licenses"
+LICENCES = (
+    *("cc-by-4.0", "cc-by-sa-4.0", "cc-by-nd-4.0", "cc0-1.0"),
+    *("cc-by-nc-4.0", "cc-by-nc-sa-4.0", "cc-by-nc-nd-4.0"),
+    *("apache-2.0", "mit", "bsd-2-clause", "bsd-3-clause", "mpl-2.0"),
+    *("gpl-2.0", "gpl-3.0", "lgpl-3.0", "agpl-3.0", "openrail", "other"),
+)
 _PATH = re.compile(r"""["'](?:~|[A-Za-z]:)?[/\\]+[\w.-]+[/\\][^"'\n]*""")
 _CARD = """\
 ---
@@ -60,7 +67,7 @@ It is for research, and is no medical device.
 
 def share(path: Path, out: Path, licence: str, data: str) -> None:
     """Write the weights, the code that they name, and a model card. Nothing else of a run goes."""
-    weights = weights_of(path)
+    licence, weights = _licence_id(licence), weights_of(path)
     card, run = open_card(weights), Run(weights.parent)
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out}: is not empty, and all in it would be uploaded; name a new folder")
@@ -82,6 +89,25 @@ def share(path: Path, out: Path, licence: str, data: str) -> None:
         save_file(load_file(weights), partial, {"spirit": json.dumps(stored)})
     for name, text in texts.items():
         write_text(out / name, text)
+
+
+def _licence_id(name: str) -> str:
+    """Turn a name such as `CC BY-NC 4.0` into the Hub's id, since the Hub rejects any other."""
+    ids = {_letters(id): id for id in LICENCES}
+    if _letters(name) in ids:
+        return ids[_letters(name)]
+    dashed = "-".join(name.lower().split())
+    hint = suggestion(dashed, LICENCES) or "."
+    listed = f"The Hub's ids are listed at {LICENCE_PAGE}"
+    # The Hub has more ids than these, but none with a capital or a space.
+    if name != dashed:
+        raise InputError(f"--licence: {name!r} is not an id that the Hub takes{hint} {listed}")
+    log.warning("--licence: %s is not among the usual licences%s %s", name, hint, listed)
+    return name
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"licen[cs]e|\.0\b|[^a-z0-9]", "", name.lower())
 
 
 def _without_paths(value: Any, key: str = "") -> Any:

@@ -1,4 +1,8 @@
-"""`spirit train`. To follow a run from here, read `experiment/run.py`."""
+"""`spirit train`.
+
+In `experiment/`, `loading.py` turns a config into its runs, `plan.py` resolves each into stages,
+`checks.py` checks them, `launch.py` goes through the runs, and `run.py` trains one.
+"""
 
 from __future__ import annotations
 
@@ -17,10 +21,9 @@ from spirit.storage.runs.code import with_kept_code
 from spirit.storage.runs.folder import Run
 from spirit.storage.runs.latest import latest, note_attempt, remember
 from spirit.storage.runs.trained import Location, TrainedRun
-from spirit.training.experiment.folds import with_folds
 from spirit.training.experiment.launch import launch
-from spirit.training.experiment.needs import listing_all
-from spirit.training.experiment.opening import open_experiment
+from spirit.training.experiment.loading import open_experiment
+from spirit.training.experiment.prerequisites import pinning_models
 
 
 def train(
@@ -54,7 +57,8 @@ def train(
     if (given := Run(Path(config).expanduser())).exists:
         if not resume or folder:
             raise InputError(
-                f"{given.folder}: is a run; continue it with --resume alone, or name a config"
+                f"{given.folder}: is a run, not a config. To continue it, give --resume and no "
+                f"--out. To train it again, name {given.folder / 'config.toml'}"
             )
         name, folder = given.about["name"], given.folder
     else:
@@ -65,11 +69,10 @@ def train(
                 f"there is no run of {name} to resume here; name its folder with --out"
             )
         folder = last.folder
-    opening = partial(open_experiment, config, overrides or {})
     # The callback is the caller's program, whose own calls decide what they trust.
     callback = partial(copy_context().run, callback) if callback else None
-    with trusting(trust_code), listing_all(lambda: opening().variants, folder if resume else None):
-        experiment = opening(with_folds)
+    with trusting(trust_code), pinning_models(folder):
+        experiment = open_experiment(config, overrides or {})
         run = launch(name, experiment, folder, resume, callback)
     if is_first_process():
         remember(run)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from spirit.config.mistakes import is_under
 from spirit.config.names import TRACKS
 from spirit.config.plugins.registries import TASKS
-from spirit.config.recipes.heads import head_settings
-from spirit.config.recipes.usual import check_adaptation, usual_stages
+from spirit.config.recipes.heads import PAPER_HEADS, head_settings, short_keys
+from spirit.config.recipes.usual import check_adaptation, ignored, usual_stages
 from spirit.config.schema import HEAD_KEYS, Config
 from spirit.config.settings import Origins, Settings, flatten, overlay, validate
 from spirit.config.stages import check_stages, own_settings, stage_config
@@ -30,6 +32,29 @@ def expand(settings: Settings, source: object, origins: Origins | None = None) -
     config = _with_heads(validate(settings, source, origins), shared)
     check_stages(config)
     return config
+
+
+def chooses_stages(key: str, value: object) -> bool:
+    """Whether a setting acts by choosing among the usual recipes, so that no stage reads it."""
+    switches = ("distill.enabled", "distill.teacher", "adapt.method")
+    return key in switches or (key, value) == ("sequence.model", "none")
+
+
+def unused_short_keys(config: Config, given: Settings) -> Iterator[tuple[str, str]]:
+    """Yield the short keys that `expand` found no use for, with the reasons."""
+    for key, reason in ignored(config, has_stages=bool(given.get("stages"))):
+        # Turning off what would not have happened is no mistake.
+        if given.get(key, given.get(f"{key}.enabled")) is not False:
+            yield key, reason
+    if config.data.features:
+        return
+    head = config.model.head
+    heads = {stage.model.get("head", head) for stage in config.stages}
+    for key in (f"model.{name}" for name in HEAD_KEYS):
+        if not any(key in short_keys(other) for other in heads):
+            yield key, f"the head is {head}, which has no such option outside model.head_options"
+    if given.get("model.head") in PAPER_HEADS.keys() - {head, "spirit"}:
+        yield "model.head", f"that head is for triplets, and {config.task} use {head} in its place"
 
 
 def _with_heads(config: Config, shared: Settings) -> Config:

@@ -17,8 +17,9 @@ from spirit.errors import InputError, first_line, some
 from spirit.models.backbones.base import Backbone, WholeImageBackbone
 from spirit.models.backbones.stand_ins import ROLE, stand_in
 from spirit.models.card import Architecture
-from spirit.models.downloads import WEIGHTS, Source, pinned, transformers_source
+from spirit.models.downloads import WEIGHTS, Source, transformers_source
 from spirit.models.foreign import load_strictly, read_tensors
+from spirit.models.revisions import pinned
 
 
 class HuggingFace(WholeImageBackbone):

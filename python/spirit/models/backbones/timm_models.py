@@ -18,8 +18,9 @@ from spirit.models.backbones.base import Backbone, WholeImageBackbone
 from spirit.models.backbones.rotary import AUGMENTATIONS, Rotary
 from spirit.models.backbones.stand_ins import ROLE, cures
 from spirit.models.card import Architecture
-from spirit.models.downloads import WEIGHTS, Address, Repository, Source, pinned
+from spirit.models.downloads import WEIGHTS, Address, Repository, Source
 from spirit.models.foreign import load_strictly, read_tensors
+from spirit.models.revisions import pinned
 
 _PERIODS = "rope_embed.periods"
 

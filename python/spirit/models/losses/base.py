@@ -40,7 +40,7 @@ class Loss(nn.Module):
 
     Attributes:
         Options: What the config may set in `train.loss_options`.
-        train_keys: Which of the keys `head_weights` and `max_positive_weight` it reads.
+        train_keys: The keys of `[train]` that it reads from its context, such as `head_weights`.
     """
 
     Options: ClassVar[type[declared.Options]] = declared.Options

@@ -42,6 +42,8 @@ class BalancedBCE(SumOverLevels):
 class SummedBCE(SumOverLevels):
     """SelfD's: a sum over all outputs and the whole batch, so that every class counts alike."""
 
+    train_keys = ("batch_size",)
+
     def binary(self, level: str, logits: Tensor, targets: Tensor) -> Tensor:
         total = binary_cross_entropy_with_logits(logits, targets, reduction="sum")
         # These clips may be a part of the batch, and the parts' losses are averaged.

@@ -89,11 +89,14 @@ class Run:
         return with_code(self.config, lambda name: locate(name, self.folder / "config.toml"))
 
     @property
+    def trained_settings(self) -> Settings:
+        """What the run was trained under, even if `config.toml` has been edited."""
+        written = self.about.get("config")
+        return migrate(flatten(tomllib.loads(written))) if written else self.settings
+
+    @property
     def trained_config(self) -> Config:
-        """The config that the run was trained under, even if `config.toml` has been edited."""
-        if written := self.about.get("config"):
-            return _as_stored(migrate(flatten(tomllib.loads(written))), self.folder / "run.json")
-        return self.config
+        return _as_stored(self.trained_settings, self.folder / "run.json")
 
     @property
     def fingerprinted_tracks(self) -> list[str]:

@@ -10,16 +10,21 @@ from spirit.config.plugins import file_of
 from spirit.config.plugins.trust import CODE_FOLDER
 from spirit.models.card import read_card
 from spirit.models.downloads import Repository
+from spirit.models.revisions import pin, pinned, pinning
 
 WEIGHTS = "weights.safetensors"
 
 
 def download(name: str) -> Path:
     """Return a model's weights in the hub's cache, with any code beside them. None of it is run."""
-    repository, _, revision = name.partition("@")
-    with Repository(repository, "the model", (), (WEIGHTS,)).loading():
-        weights = Path(hf_hub_download(repository, WEIGHTS, revision=revision or None))
+    repository, _, asked = name.partition("@")
+    revision = pinned(f"hf://{name}") or asked or "main"
+    source = Repository(repository, "the model", (), (WEIGHTS,))
+    with pinning({repository: revision}), source.loading():
+        weights = Path(hf_hub_download(repository, WEIGHTS, revision=revision))
+        # The cache keeps a file at snapshots/COMMIT/FILE.
+        commit = weights.parent.name
         for file in filter(None, map(file_of, read_card(weights).code_names)):
-            # The cache keeps a file at snapshots/COMMIT/FILE.
-            hf_hub_download(repository, f"{CODE_FOLDER}/{file.name}", revision=weights.parent.name)
+            hf_hub_download(repository, f"{CODE_FOLDER}/{file.name}", revision=commit)
+    pin(f"hf://{name}", commit)
     return weights

@@ -1,150 +1,172 @@
-"""The checks before a run that need its parts: their options, and memory. Imports torch."""
+"""The checks before anything is trained, from the quickest to the slowest.
+
+Each raises an `InputError`. To add one, write a function of a stage and list it in `_check_plan`.
+"""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
-import torch
-from torch import Tensor
-
 from spirit.config.options import parse_options
-from spirit.config.plugins import is_code
-from spirit.config.plugins.registries import SEQUENCE_MODELS
-from spirit.config.schema import Config, Stage
-from spirit.config.stages import require_clip_form, stage_config
+from spirit.config.plugins.registries import OBJECTIVES
+from spirit.config.schema import Config
+from spirit.config.stages import require_clip_form, selects_by_validation
+from spirit.data.classes import take_order
+from spirit.data.corpus import Corpus, open_corpus
 from spirit.data.records import Classes
-from spirit.errors import InputError
+from spirit.errors import InputError, Lacking, log, some
 from spirit.evaluation.tasks import task_named
-from spirit.evaluation.tasks.tracks import Tracks
 from spirit.models.card import open_card, read_card
-from spirit.models.create import head_of
-from spirit.models.heads.base import HeadContext
-from spirit.models.losses.base import own_losses
-from spirit.storage.runs.folder import weights_of
-from spirit.training.objectives.base import objective_of
-from spirit.training.runtime.devices import Device
-from spirit.training.runtime.memory import available_bytes
-
-# Of the made-up inputs on which a user's `losses` is tried: their rows, and their width.
-ROWS, WIDTH = 8, 64
+from spirit.storage.runs.folder import Run, weights_of
+from spirit.storage.runs.provenance import check_same_dataset, seen_by, unreadable
+from spirit.training.experiment.duplicates import refuse_duplicate_runs
+from spirit.training.experiment.plan import Plan, PlannedStage
+from spirit.training.experiment.prerequisites import missing_files, missing_weights
 
 
-def check_parts(config: Config) -> None:
-    """Import every stage's objective, and let it check its settings and its other parts."""
+def check_experiment(plans: Sequence[Plan], out: Path | None) -> Corpus:
+    """Check every run of an experiment, and return the videos of the first."""
+    missing = list(missing_files(plans, out))
+    try:
+        if missing:
+            raise Lacking(*missing)
+        corpus = open_videos(plans[0].config)
+    except Lacking as error:
+        raise Lacking(*error.needs, *missing_weights(plans, out)) from None
+    # A run that has begun may always be finished, on the dataset that it began with.
+    has_begun = bool(out and Run(out).holds_work)
+    if out and has_begun:
+        _check_same_datasets(out, plans, corpus)
+    else:
+        corpus.refuse_copies()
+
+    # From here on torch is imported, which takes seconds.
+    if missing := list(missing_weights(plans, out)):
+        raise Lacking(*missing)
+    for plan in plans:
+        _check_plan(plan, corpus.dataset.classes)
+    if not has_begun:
+        refuse_duplicate_runs(plans)
+    # A test video is first read after the last epoch, which is too late to find it damaged.
+    corpus.check_recordings(decode=["test"])
+    return corpus
+
+
+def open_videos(config: Config) -> Corpus:
+    """Read a run's labels and make its split, and check both against its other models."""
+    corpus = open_corpus(config, _classes_of_init(config))
+    task_named(config.task).require(corpus.dataset)
+    lists = corpus.split.lists
+    if not lists["train"] and any(OBJECTIVES.find(s.objective).needs_videos for s in config.stages):
+        raise InputError(
+            f"{corpus.dataset.root}: the split ({corpus.split.name}) leaves no video to train on. "
+            "List some in data.train"
+        )
+    names = [stage.name for stage in config.stages]
     for stage in config.stages:
-        objective, own = objective_of(stage), stage_config(config, stage)
-        parse_options(objective.Options, stage.options, f"stages.{stage.name}.options")
-        if config.data.features and (own.train.init or not objective.on_top):
-            raise InputError("data.features trains a new sequence model alone, without train.init")
-        has_start = stage.start or config.data.features
-        if objective.on_top and not (has_start and stage is config.stages[-1]):
-            raise InputError(f"stage {stage.name}: a sequence model comes last, and needs a start")
-        if own.train.init:
-            open_card(weights_of(own.train.init))
-        _check_teachers(stage, config)
+        for teacher in stage.teachers:
+            if teacher not in names:
+                _check_outside_teacher(Path(teacher).expanduser(), corpus)
+    if not lists["val"] and selects_by_validation(config):
+        log.warning("There are no validation videos, so the last epoch is kept")
+    return corpus
+
+
+def _classes_of_init(config: Config) -> Classes | None:
+    """Return the classes of `train.init`, if a stage cannot learn others."""
+    if not config.train.init:
+        return None
+    card = open_card(weights_of(config.train.init))
+    if not any(OBJECTIVES.find(stage.objective).keeps_classes for stage in config.stages):
+        return None
+    if card.task != config.task:
+        raise InputError(
+            f"train.init: that model recognises {card.task}, and this config needs one that "
+            f"recognises {config.task}"
+        )
+    return card.classes
+
+
+def _check_outside_teacher(teacher: Path, corpus: Corpus) -> None:
+    task, card = corpus.config.task, open_card(weights_of(teacher))
+    if card.task != task:
+        raise InputError(f"{teacher}: cannot teach {task}: it recognises {card.task}")
+    take_order(corpus.dataset, card.classes)
+    if cause := task_named(task).difference(card.classes, corpus.dataset.classes):
+        raise InputError(f"{teacher}: cannot teach this dataset's {task}: {cause}")
+    if seen := seen_by([Run(teacher)], "train", corpus, ["val", "test"]):
+        raise InputError(
+            f"{teacher}: was trained on {some(seen)}, which are held out here, so the student's "
+            "scores would be too high. Use the teacher's split, or another teacher"
+        )
+
+
+def _check_same_datasets(out: Path, plans: Sequence[Plan], corpus: Corpus) -> None:
+    """Compare the dataset with what every started run saw, so that no sweep mixes two."""
+    members = [(Run(out / plan.folder), plan.config) for plan in plans]
+    started = [(member, config) for member, config in members if member.holds_work]
+    mended: set[str] = set()
+    for member, _ in started:
+        mended.update(unreadable(member), member.repairs.get("mended", []))
+    for member, config in started:
+        if (config.data, config.train.init) != (corpus.config.data, corpus.config.train.init):
+            corpus = open_videos(config)
+        check_same_dataset(member, corpus, mended if member.about["finished"] else ())
+
+
+def _check_plan(plan: Plan, classes: Classes) -> None:
+    from spirit.training.experiment.dry_run import check_losses, check_memory
+
+    for stage in plan.stages:
         try:
-            objective.check(own)
+            _check_order(stage, plan)
+            _check_teachers(stage, plan)
+            _check_options(stage)
+            check_memory(stage, classes)
+            check_losses(stage, classes)
         except InputError as error:
+            # Somebody who wrote no [[stages]] need not hear of them.
+            if not plan.variant.given.get("stages"):
+                raise
             raise InputError(f"stage {stage.name}: {error}") from None
 
 
-def _check_teachers(stage: Stage, config: Config) -> None:
-    objective, stages = objective_of(stage), {other.name: other for other in config.stages}
-    if len(stage.teachers) not in objective.teacher_counts:
-        counts = objective.teacher_counts
+def _check_order(stage: PlannedStage, plan: Plan) -> None:
+    features, is_sequence = plan.config.data.features, stage.objective.on_top
+    if features and (plan.config.train.init or not is_sequence):
+        raise InputError(
+            "data.features trains a new sequence model and nothing else, so it cannot be combined "
+            "with train.init, or with training a backbone or a head"
+        )
+    if features and (further := plan.config.tracks[1:]):
+        raise InputError(
+            f"tracks: with data.features, a run learns one track. Train {some(further)} in a run "
+            "of its own"
+        )
+    has_start = stage.definition.start or features
+    if is_sequence and not (has_start and stage is plan.stages[-1]):
+        raise InputError("a sequence model comes last, and needs a start")
+
+
+def _check_teachers(stage: PlannedStage, plan: Plan) -> None:
+    teachers, counts = stage.definition.teachers, stage.objective.teacher_counts
+    if len(teachers) not in counts:
         wanted = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
         raise InputError(
-            f"stage {stage.name}: has {len(stage.teachers)} teachers, and the objective "
-            f"{stage.objective} takes {wanted}"
+            f"has {len(teachers)} teachers, and the objective {stage.definition.objective} takes "
+            f"{wanted}"
         )
-    for teacher in stage.teachers if objective.teachers_share_clips else ():
-        if teacher in stages:
-            form: object = stage_config(config, stages[teacher]).data
-        else:
-            form = read_card(weights_of(Path(teacher)))
-        require_clip_form(stage_config(config, stage), form, teacher)
+    if stage.objective.teachers_share_clips:
+        clips = {other.name: other.config.data for other in plan.stages}
+        for teacher in teachers:
+            form = clips.get(teacher) or read_card(weights_of(Path(teacher)))
+            require_clip_form(stage.config, form, teacher)
 
 
-def check_losses(config: Config, classes: Classes) -> None:
-    """Try the `losses` of the user's parts on made-up inputs: their stage may be hours away."""
-    task = task_named(config.task)
-    for stage in config.stages:
-        own, objective = stage_config(config, stage), objective_of(stage)
-        levels = Tracks.of(own).levels(classes)
-        labels: dict[str, Tensor] = {
-            level: torch.zeros(ROWS).long()
-            if level in Tracks.of(own).exclusive
-            else torch.zeros(ROWS, len(names))
-            for level, names in levels.items()
-        }
-        if objective.learns_from_clips and is_code(own.model.head):
-            with _trial():
-                kind, options = head_of(own)
-                grid = getattr(options, "grid", kind.grid) or 2
-                shapes = [(WIDTH, grid, grid)] * len(kind.stages)
-                context = HeadContext(
-                    levels, task.level, classes.ontology, shapes, own.data.clip_len
-                )
-                head, tokens = (
-                    kind(context, options),
-                    torch.randn(ROWS, len(shapes) * grid**2, WIDTH),
-                )
-                index = torch.arange(ROWS)[:, None].expand(-1, own.data.clip_len)
-                own_losses(head, head(tokens, index), labels)
-        if objective.on_top and is_code(own.sequence.model):
-            with _trial():
-                model, count = SEQUENCE_MODELS.find(own.sequence.model), len(levels[task.level])
-                part = model(WIDTH, count, model.Options(**own.sequence.options))
-                lengths, real = torch.tensor([ROWS]), torch.ones(1, ROWS).bool()
-                videos = part(torch.randn(1, ROWS, WIDTH), lengths).reshape(-1, ROWS, count)[-1:]
-                outputs = {
-                    task.level: videos[0],
-                    "lengths": lengths,
-                    "videos": videos,
-                    "real": real,
-                }
-                own_losses(part, outputs, {task.level: labels[task.level]})
-
-
-@contextmanager
-def _trial() -> Iterator[None]:
-    """Only our own messages count: any other error may come of the made-up inputs."""
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    except InputError:
-        raise
-    except Exception:
-        return
-
-
-def check_memory(config: Config, classes: Classes) -> None:
-    """Refuse a head that needs more memory than there is, before the system kills the run."""
-    device = Device.choose(config.runtime)
-    # Processes on the CPU share one memory.
-    sharing = 1 if device.is_cuda else int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    available = available_bytes(device) // sharing
-    for stage in config.stages:
-        settings = stage_config(config, stage)
-        head, options = head_of(settings)
-        levels = Tracks.of(settings).levels(classes)
-        shares = int(os.environ.get("WORLD_SIZE", 1)) * settings.runtime.accumulate
-        clips, batch_size = settings.train.batch_size // shares, settings.train.batch_size
-        per_clip = head.bytes_per_clip(levels, options, training=True)
-        if clips * per_clip <= available:
-            continue
-        cures = [head.memory_advice] if head.memory_advice else []
-        for passes in range(settings.runtime.accumulate + 1, batch_size + 1):
-            split = shares // settings.runtime.accumulate * passes
-            if batch_size % split == 0 and batch_size // split * per_clip <= available / 2:
-                cures.insert(0, f"runtime.accumulate = {passes}, which gives the same updates")
-                break
-        counts = ", ".join(f"{len(names):,} {level}" for level, names in levels.items())
-        raise InputError(
-            f"with these classes ({counts}), the head {settings.model.head} needs about "
-            f"{clips * per_clip / 1e9:.0f} GB of memory for {clips} clips at a time, and "
-            f"{available / 1e9:.1f} GB is available. Try {'; or '.join(cures or ['fewer classes'])}"
-        )
+def _check_options(stage: PlannedStage) -> None:
+    """Let the objective check its settings, and those of the parts that it trains."""
+    parse_options(stage.objective.Options, stage.definition.options, f"stages.{stage.name}.options")
+    if stage.config.train.init:
+        open_card(weights_of(stage.config.train.init))
+    stage.objective.check(stage.config)

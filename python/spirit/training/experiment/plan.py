@@ -1,69 +1,182 @@
-"""The first checks of a run, which need no torch and open no video. They end in its corpus."""
+"""The plan of a run: its stages, each with only the settings that it reads.
+
+Each objective declares what it reads. Three things follow from that alone: what a stage is given,
+what the run's `config.toml` lists, and which of the user's settings are reported as ignored.
+"""
 
 from __future__ import annotations
 
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
+from spirit.config.mistakes import ignored_notice, is_under
+from spirit.config.plugins import is_code
 from spirit.config.plugins.registries import OBJECTIVES
-from spirit.config.schema import Config
-from spirit.config.stages import selects_by_validation, stage_config
-from spirit.data.classes import take_order
-from spirit.data.corpus import Corpus, open_corpus
-from spirit.data.records import Classes
-from spirit.errors import InputError, log, some, suggestion
-from spirit.evaluation.tasks import task_named
-from spirit.models.card import open_card
-from spirit.storage.runs.folder import Run, weights_of
-from spirit.storage.runs.provenance import seen_by
+from spirit.config.recipes import chooses_stages, unused_short_keys
+from spirit.config.schema import Config, Stage
+from spirit.config.settings import Settings, settings_of, to_toml, validate
+from spirit.config.stages import stage_config, stage_settings
+from spirit.config.sweeps import Variant
+
+if TYPE_CHECKING:
+    from spirit.training.objectives.base import Objective
+
+# The tables that only some objectives read, each with the reason that it is otherwise ignored.
+_UNREAD = {
+    "model": "the model in train.init is kept as it is",
+    "train": "neither the backbone nor the head is trained by gradient steps",
+    "sequence": "no sequence model is trained",
+    "distill": "there is no distillation (see distill.enabled)",
+    "adapt": "adapt.method is not 'unsupervised'",
+}
 
 
-def plan(config: Config) -> Corpus:
-    names = [stage.name for stage in config.stages]
-    teachers: list[Path] = []
-    for k, stage in enumerate(config.stages):
-        stage_config(config, stage)
-        if stage.name == "weights":
-            raise InputError("a stage cannot be called weights, as the run's result is")
-        if stage.start and stage.start not in names[:k]:
-            hint = suggestion(stage.start, names[:k]) or "; a run to start from goes in train.init"
-            raise InputError(f"stages.{stage.name}.start: {stage.start} is no earlier stage{hint}")
-        teachers += [Path(name).expanduser() for name in stage.teachers if name not in names[:k]]
-    for teacher in teachers:
-        weights_of(teacher)
+@dataclass(frozen=True)
+class PlannedStage:
+    """One step of a run.
 
-    corpus = open_corpus(config, _kept_classes(config))
-    task_named(config.task).require(corpus.dataset)
-    lists = corpus.split.lists
-    if not lists["train"] and any(OBJECTIVES.find(s.objective).needs_videos for s in config.stages):
-        root, split = corpus.dataset.root, corpus.split.name
-        raise InputError(f"{root}: the split ({split}) leaves no video to train on")
-    for teacher in teachers:
-        _check_teacher(teacher, corpus)
-    if not lists["val"] and selects_by_validation(config):
-        log.warning("There are no validation videos, so the last epoch is kept")
-    return corpus
+    Attributes:
+        config: The settings that it reads, with all others at their defaults, and itself as the
+            only stage.
+        objective: What it minimises.
+        unused: The keys and tables that its objective leaves without effect, with the reasons.
+        always_read: The keys that a user's objective is given, whatever it declares.
+    """
+
+    config: Config
+    objective: type[Objective]
+    unused: tuple[tuple[str, str], ...]
+    always_read: frozenset[str]
+
+    @classmethod
+    def resolve(cls, whole: Config, stage: Stage) -> PlannedStage:
+        objective, settings = OBJECTIVES.find(stage.objective), stage_settings(whole, stage)
+        full = stage_config(whole, stage).model_copy(update={"stages": [stage]})
+        always_read = frozenset(settings if is_code(stage.objective) else ())
+        planned = cls(full, objective, tuple(objective.unused_settings(full)), always_read)
+        # Even where no prediction depends on the seed, the layers that stay untrained do.
+        read = {k: v for k, v in settings.items() if k == "train.seed" or not planned.ignores(k)}
+        config = validate(read, f"stages.{stage.name}").model_copy(update={"stages": [stage]})
+        return replace(planned, config=config)
+
+    @property
+    def definition(self) -> Stage:
+        """Its entry in `[[stages]]`, with its start, its teachers and its options."""
+        return self.config.stages[0]
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+    @cached_property
+    def values(self) -> Settings:
+        return settings_of(self.config)
+
+    def ignores(self, key: str) -> str | None:
+        """Return the reason that a key has no effect on this stage, or None if it has one."""
+        if key in self.always_read:
+            return None
+        if reason := _reason_for(key, self.unused):
+            return reason
+        return None if key.startswith(self.objective.reads) else _UNREAD.get(key.partition(".")[0])
 
 
-def _kept_classes(config: Config) -> Classes | None:
-    """Return the classes of `train.init`, if a stage cannot learn others."""
-    if not config.train.init:
-        return None
-    card = open_card(weights_of(config.train.init))
-    if not any(OBJECTIVES.find(stage.objective).keeps_classes for stage in config.stages):
-        return None
-    if card.task != config.task:
-        raise InputError(
-            f"{config.train.init}: recognises {card.task}, and this recipe needs {config.task}"
+@dataclass(frozen=True)
+class Plan:
+    """What one run will do. It is resolved on first use, since its objectives import torch."""
+
+    variant: Variant
+
+    @property
+    def config(self) -> Config:
+        """The settings of the whole run, such as its dataset."""
+        return self.variant.config
+
+    @property
+    def folder(self) -> str:
+        return self.variant.folder
+
+    @cached_property
+    def stages(self) -> tuple[PlannedStage, ...]:
+        return tuple(PlannedStage.resolve(self.config, stage) for stage in self.config.stages)
+
+    @cached_property
+    def _values(self) -> Settings:
+        return settings_of(self.config)
+
+    def uses(self, key: str) -> bool:
+        """Whether any stage runs with this key of the config, at the value that it has there."""
+        stages, inner = self._stages_under(key)
+        if key.partition(".")[0] == "stages":
+            return not any(stage.ignores(inner) for stage in stages)
+        return any(
+            not stage.ignores(key) and stage.values.get(key) == self._values.get(key)
+            for stage in stages
         )
-    return card.classes
+
+    @cached_property
+    def settings(self) -> Settings:
+        """The settings that the run uses, without empty lists and tables or a default runtime."""
+        defaults = settings_of(Config(stages=[Stage(name=stage.name) for stage in self.stages]))
+
+        def says_nothing(key: str, value: object) -> bool:
+            is_minor = key.startswith(("runtime.", "cache.", "data.steps")) or key.endswith(
+                ".reuse"
+            )
+            return value == defaults.get(key) and (is_minor or value in ({}, []))
+
+        return {
+            key: value
+            for key, value in self._values.items()
+            if self.uses(key) and not says_nothing(key, value)
+        }
+
+    def to_toml(self, leave_out: Collection[str] = ()) -> str:
+        """Write the run's `config.toml`, from which the same plan is resolved again."""
+        listed = {key: value for key, value in self.settings.items() if key not in leave_out}
+        if seed := self.config.train.seed:
+            listed["train.seed"] = seed
+        return to_toml(listed)
+
+    def ignores(self, key: str) -> str | None:
+        """Return the reason that a key, as the user wrote it, has no effect, or else None."""
+        given = self.variant.given
+        if reason := _reason_for(key, unused_short_keys(self.config, given)):
+            return reason
+        if chooses_stages(key, given.get(key)):
+            return None
+        stages, inner = self._stages_under(key)
+        reasons = []
+        for stage in stages:
+            own_key = f"stages.{stage.name}.{key}"
+            is_replaced = own_key in given and given[own_key] != given.get(key)
+            reason = f"{own_key} takes its place" if is_replaced else stage.ignores(inner)
+            if not reason:
+                return None
+            reasons.append(reason)
+        # A stage that reads the key's table has a closer reason than one that does not.
+        return min(reasons, key=lambda reason: reason in _UNREAD.values())
+
+    def notices(self) -> list[str]:
+        """Name the settings that the user wrote and that have no effect, with the reasons."""
+        keys = defaultdict(list)
+        for key, value in self.variant.given.items():
+            if key in self.variant.origins and value != {} and (reason := self.ignores(key)):
+                keys[reason].append(key)
+        return [ignored_notice(named, reason) for reason, named in keys.items()]
+
+    def _stages_under(self, key: str) -> tuple[tuple[PlannedStage, ...], str]:
+        """Return the stages that a key is for, and the key as they know it."""
+        for stage in self.stages:
+            inner = key.removeprefix(f"stages.{stage.name}.")
+            if inner != key:
+                return (stage,), inner
+        return self.stages, key
 
 
-def _check_teacher(teacher: Path, corpus: Corpus) -> None:
-    config, card = corpus.config, open_card(weights_of(teacher))
-    if card.task != config.task:
-        raise InputError(f"{teacher}: cannot teach {config.task}: it recognises {card.task}")
-    take_order(corpus.dataset, card.classes)
-    if cause := task_named(config.task).difference(card.classes, corpus.dataset.classes):
-        raise InputError(f"{teacher}: cannot teach this dataset's {config.task}: {cause}")
-    if seen := seen_by([Run(teacher)], "train", corpus, ["val", "test"]):
-        raise InputError(f"{teacher}: was trained on {some(seen)}, which are held out here")
+def _reason_for(key: str, reasons: Iterable[tuple[str, str]]) -> str | None:
+    """Return the reason for a key, or for a table that holds it."""
+    return next((reason for name, reason in reasons if is_under(key, name)), None)

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from spirit.config.schema import Config
+from spirit.config.schema import SPLIT_KEYS
 from spirit.config.settings import settings_of
-from spirit.config.sweeps import Variant
 from spirit.data.corpus import Corpus, drop_option
 from spirit.errors import InputError, Unreadable, some
 from spirit.loader import LoaderError
@@ -19,8 +18,8 @@ from spirit.models.card import read_card
 from spirit.storage.runs.code import check_same_code
 from spirit.storage.runs.folder import Run
 from spirit.storage.runs.latest import remember
-from spirit.storage.runs.provenance import check_same_dataset, note_unreadable, unreadable
-from spirit.training.experiment.plan import plan
+from spirit.storage.runs.provenance import note_unreadable
+from spirit.training.experiment.plan import Plan
 
 # Besides `runtime.*`, these may change on resuming.
 FREE_KEYS = ("cache.budget_gb", "data.root", "data.features")
@@ -39,7 +38,7 @@ def is_finished(run: Run) -> bool:
     return run.exists and run.about["finished"]
 
 
-def check_resumable(run: Run, variants: Sequence[Variant], resume: bool) -> None:
+def check_resumable(run: Run, plans: Sequence[Plan], resume: bool) -> None:
     """Raise unless the folder is free for a new run, or `resume` may go on with the one in it."""
     if not run.exists:
         _check_free(run.folder)
@@ -49,30 +48,16 @@ def check_resumable(run: Run, variants: Sequence[Variant], resume: bool) -> None
     if not resume:
         held = "a finished run" if is_finished(run) else "an unfinished run; add --resume to go on"
         raise InputError(f"{run.folder}: holds {held}. For a new run, choose another --out")
-    names = [variant.folder for variant in variants if variant.choices]
+    names = [plan.folder for plan in plans if plan.folder]
     if names != [member.folder.name for member, _ in run.members]:
         raise InputError(f"{run.folder}: was started as another sweep; choose another --out")
     free = FREE_KEYS if is_finished(run) else FREE_KEYS + COMPARED_BY_CONTENT
-    for variant in variants:
-        if (member := Run(run.folder / variant.folder)).exists:
-            _check_settings(member, variant.config, free)
-            check_same_code(variant.config, member)
+    for plan in plans:
+        if (member := Run(run.folder / plan.folder)).exists:
+            _check_settings(member, plan, free)
+            check_same_code(plan.config, member)
             if not is_finished(member):
                 _check_weights(member)
-
-
-def check_datasets(run: Run, variants: Sequence[Variant], first: Corpus) -> None:
-    """Compare the dataset with what every started run saw, so that no sweep mixes two."""
-    members = [(Run(run.folder / variant.folder), variant.config) for variant in variants]
-    started = [(member, config) for member, config in members if member.holds_work]
-    mended: set[str] = set()
-    for member, _ in started:
-        mended.update(unreadable(member), member.repairs.get("mended", []))
-    planned, corpus = variants[0].config, first
-    for member, config in started:
-        if (config.data, config.train.init) != (planned.data, planned.train.init):
-            planned, corpus = config, plan(config)
-        check_same_dataset(member, corpus, mended if is_finished(member) else ())
 
 
 def _check_free(folder: Path) -> None:
@@ -84,12 +69,15 @@ def _check_free(folder: Path) -> None:
             raise InputError(f"{folder}: holds {name} but is not a run; choose another --out")
 
 
-def _check_settings(run: Run, config: Config, free: tuple[str, ...]) -> None:
+def _check_settings(run: Run, plan: Plan, free: tuple[str, ...]) -> None:
     """Refuse to continue a run under settings that would change its result."""
-    before = settings_of(run.trained_config)
-    now = settings_of(config)
-    for key in sorted(before.keys() | now.keys()):
-        if before.get(key) == now.get(key) or key in free or key.startswith("runtime."):
+    before, now = settings_of(run.trained_config), settings_of(plan.config)
+    # A run lists only the keys that its split used.
+    split_keys = before.keys() & {f"data.{key}" for key in SPLIT_KEYS}
+    unlisted = split_keys - run.trained_settings.keys()
+    for key in sorted(before.keys() | now.keys(), key=lambda key: (key.startswith("stages."), key)):
+        is_free = key in free or key in unlisted or key.startswith("runtime.")
+        if before.get(key) == now.get(key) or is_free or not plan.uses(key):
             continue
         cure = f"Resume with `spirit train {run.folder} --resume`"
         if settings_of(run.config).get(key) != before.get(key):

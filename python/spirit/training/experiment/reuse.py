@@ -20,7 +20,7 @@ from spirit.data.records import Video
 from spirit.data.sampling import recording_key, source_of
 from spirit.errors import log
 from spirit.evaluation.tasks.tracks import Tracks
-from spirit.models.downloads import pinned_revisions
+from spirit.models.revisions import pinned_revisions
 from spirit.storage.cache import CLASSIFIERS, cache_folder, digest, entries
 from spirit.storage.cache.budget import make_room
 from spirit.storage.cache.notes import fingerprint

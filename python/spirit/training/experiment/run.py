@@ -1,6 +1,6 @@
 """One run, from top to bottom: its folder is started, each stage is trained, and it is evaluated.
 
-`launch.py` comes here once a config has passed its checks. Its short keys are stages by then.
+`launch.py` comes here once the run's plan has passed its checks.
 `once` runs a function in the first process, and gives all processes its result. A stage that is
 `on_top` trains a sequence model on the fixed model of the stage before it.
 """
@@ -8,64 +8,75 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from safetensors.torch import load_file
 
 from spirit.config.code import code_names
 from spirit.config.plugins.trust import using_own_code
-from spirit.config.schema import Config, Stage
-from spirit.config.settings import to_toml
-from spirit.config.stages import stage_config
 from spirit.data.corpus import Corpus
-from spirit.data.splits import Split
+from spirit.data.splits import SEEN, Split, unused_split_keys
 from spirit.errors import InputError, log
 from spirit.models.foreign import load_strictly
+from spirit.models.revisions import pinning
 from spirit.models.weights import load_model, save_model, save_tensors
 from spirit.storage.files import remove_partial, write_json, write_text
 from spirit.storage.runs.code import keep_code, with_kept_code
 from spirit.storage.runs.folder import VERSION, Run, weights_of
 from spirit.storage.runs.provenance import check_same_dataset, describe_dataset, record_resume
-from spirit.training.experiment import needs, reuse
+from spirit.training.experiment import reuse
 from spirit.training.experiment.evaluation import evaluate_trained
+from spirit.training.experiment.plan import Plan, PlannedStage
+from spirit.training.experiment.prerequisites import fetch
 from spirit.training.loop import Loop
-from spirit.training.objectives.base import Objective, StageContext, objective_of
+from spirit.training.objectives.base import Objective, StageContext
 from spirit.training.runtime.machine import Machine
 from spirit.training.tuning import tune
 
+_PURPOSES = {
+    "train": "for training",
+    "val": "for validation",
+    "test": "for testing",
+    SEEN: "for testing at the centres that it trains on",
+}
 
-def train_run(run: Run, name: str, corpus: Corpus, machine: Machine) -> None:
+
+def train_run(run: Run, name: str, plan: Plan, corpus: Corpus, machine: Machine) -> None:
     """Train the stages that are not done yet, and evaluate the last one's model."""
-    split = corpus.split = machine.processes.once(lambda: start(run, name, corpus))
-    sizes = ", ".join(f"{len(ids)} {part}" for part, ids in split.lists.items())
-    official = "official" if split.official else "unofficial"
+    once = machine.processes.once
+    for notice in plan.notices():
+        log.warning("%s", notice)
+    corpus.split = once(lambda: start(run, name, plan, corpus))
     log.info("Run folder: %s", run.folder)
-    log.info("Split: %s (%s); videos: %s", split.name, official, sizes)
+    log.info("%s", _describe(corpus.split))
 
-    config = with_kept_code(corpus.config, run.folder)
-    corpus = corpus.under(config)
-    with using_own_code(code_names(config)):
-        _train_stages(run, corpus, machine)
+    corpus = corpus.under(with_kept_code(plan.config, run.folder))
+    with using_own_code(code_names(corpus.config)), pinning(once(lambda: fetch(run, plan))):
+        for stage in plan.stages:
+            if not once(partial(is_done, run, plan, stage)):
+                train_stage(run, plan, stage, corpus, machine)
+                once(partial(run.finish_stage, stage.name))
+                machine.device.release()
+        last = plan.stages[-1]
+        if machine.processes.is_writer and last.objective.on_top:
+            # The run's weights hold both of these.
+            for stage_name in (last.definition.start, last.name):
+                (run.folder / f"{stage_name}.safetensors").unlink(missing_ok=True)
         evaluate_trained(run, corpus, machine)
 
 
-def _train_stages(run: Run, corpus: Corpus, machine: Machine) -> None:
-    config = corpus.config
-    with needs.fetched(run, config, machine.processes):
-        for stage in config.stages:
-            if not machine.processes.once(lambda: is_done(run, config, stage)):  # noqa: B023
-                train_stage(run, stage, corpus, machine)
-                machine.processes.once(lambda: run.finish_stage(stage.name))  # noqa: B023
-                machine.device.release()
-    if machine.processes.is_writer and objective_of(last := config.stages[-1]).on_top:
-        # The run's weights hold both of these.
-        for stage_name in (last.start, last.name):
-            (run.folder / f"{stage_name}.safetensors").unlink(missing_ok=True)
+def _describe(split: Split) -> str:
+    sizes = ", ".join(f"{len(ids)} {_PURPOSES[part]}" for part, ids in split.lists.items())
+    kind = "The benchmark's official split" if split.official else "Split"
+    return f"Videos: {sizes}. {kind}: {split.name}"
 
 
-def start(run: Run, name: str, corpus: Corpus) -> Split:
+def start(run: Run, name: str, plan: Plan, corpus: Corpus) -> Split:
     """Write what the run is trained under. Return its split, whose name tells of any repairs."""
-    config = to_toml(corpus.config)
+    unused = unused_split_keys(corpus.dataset, plan.config.data)
+    # A resume compares `data.split_file` by its name, so that stays.
+    config = plan.to_toml(leave_out=[f"data.{key}" for key in unused if key != "split_file"])
     if run.holds_work:
         check_same_dataset(run, corpus)
         record_resume(run, corpus)
@@ -77,36 +88,39 @@ def start(run: Run, name: str, corpus: Corpus) -> Split:
         run.start(name=name, split=asdict(corpus.split), config=config, dataset=dataset)
     remove_partial(run.folder)
     write_text(run.folder / "config.toml", config)
-    keep_code(corpus.config, run.folder)
+    keep_code(plan.config, run.folder)
     write_json(run.folder / "classes.json", run.about["dataset"]["classes"])
-    # A stored run may have kept its last stage's best weights under that stage's name.
-    last = corpus.config.stages[-1]
-    if (kept := run.folder / f"{last.name}.safetensors").exists() and not objective_of(last).on_top:
-        kept.replace(run.weights)
+    # In a run of an earlier release, the last stage's best weights may be under the stage's name.
+    last = plan.stages[-1]
+    best = run.folder / f"{last.name}.safetensors"
+    if best.exists() and not last.objective.on_top:
+        best.replace(run.weights)
     return Split(**run.about["split"])
 
 
-def is_done(run: Run, config: Config, stage: Stage) -> bool:
-    is_last = stage.name == config.stages[-1].name
-    return run.has_done(stage.name) and (run.weights.exists() or not is_last)
+def is_done(run: Run, plan: Plan, stage: PlannedStage) -> bool:
+    return run.has_done(stage.name) and (run.weights.exists() or stage is not plan.stages[-1])
 
 
-def weights_file(run: Run, config: Config, name: str) -> Path:
+def weights_file(run: Run, plan: Plan, name: str) -> Path:
     """Return the weights file of a stage, or of another run that is named by its path."""
-    names = [stage.name for stage in config.stages]
+    names = [stage.name for stage in plan.stages]
     if name not in names:
         return weights_of(Path(name))
     return run.weights if name == names[-1] else run.folder / f"{name}.safetensors"
 
 
-def train_stage(run: Run, stage: Stage, corpus: Corpus, machine: Machine) -> None:
-    """Build a stage's model, train it by its objective, and keep the selected epoch's weights."""
-    whole, once, place = corpus.config, machine.processes.once, machine.device.place
-    config, kind = stage_config(whole, stage), objective_of(stage)
-    corpus, path = corpus.under(config), weights_file(run, whole, stage.name)
+def train_stage(
+    run: Run, plan: Plan, planned: PlannedStage, corpus: Corpus, machine: Machine
+) -> None:
+    """Build a stage's model, train it by its objective, and save the selected epoch's weights."""
+    once, place = machine.processes.once, machine.device.place
+    config, kind = with_kept_code(planned.config, run.folder), planned.objective
+    (stage,) = config.stages
+    corpus, path = corpus.under(config), weights_file(run, plan, stage.name)
     origin = stage.start or config.train.init
-    earlier = weights_file(run, whole, str(origin)) if origin else None
-    taught_by = [weights_file(run, whole, teacher) for teacher in stage.teachers]
+    earlier = weights_file(run, plan, str(origin)) if origin else None
+    taught_by = [weights_file(run, plan, teacher) for teacher in stage.teachers]
 
     key = reuse.stage_key(stage, corpus, [earlier, *taught_by], machine) if stage.reuse else None
     if key and once(lambda: reuse.take(key, path, run, stage.name)):

@@ -10,13 +10,14 @@ from typing import ClassVar
 from torch import Tensor, nn
 
 from spirit.config import options as declared
-from spirit.config.plugins.registries import OBJECTIVES
+from spirit.config.plugins import is_code
+from spirit.config.plugins.registries import LOSSES, OBJECTIVES
 from spirit.config.schema import Config, Stage
 from spirit.data.corpus import Corpus
-from spirit.data.records import Classes
 from spirit.errors import InputError
 from spirit.evaluation.tasks import task_named
 from spirit.evaluation.tasks.tracks import Tracks
+from spirit.loader._labels import LEVELS
 from spirit.models.create import create_for_training, head_of
 from spirit.models.losses.create import loss_of
 from spirit.models.recogniser import Recogniser
@@ -45,6 +46,7 @@ class Objective:
     Attributes:
         Options: What a stage may set in its `options`.
         reads: The tables and keys of the config that it reads, besides `[data]` and `[runtime]`.
+            The run's `config.toml` lists these.
         teacher_counts: How many teachers it takes.
         teachers_share_clips: Whether its teachers need the student's form of clip.
         learns_from_clips: Whether it trains the backbone and the head, by `[train]`.
@@ -90,46 +92,47 @@ class Objective:
         if not head.takes_steps:
             raise InputError(
                 f"the head {config.model.head} is fitted in closed form, and this recipe trains by "
-                "steps. Set model.head = 'spirit' and model.text = 'learned'"
+                "gradient steps. Set model.head = 'spirit' and model.text = 'learned'"
             )
         loss_of(train.loss or task_named(config.task).loss, train.loss_options, "train")
         is_cached = config.model.frozen_blocks == "all" and train.augment == "none"
         if config.data.lookback and (train.mixup or not is_cached):
             raise InputError(
-                "data.lookback is trained on cached tokens. Set fast.enabled = true; or "
+                "data.lookback needs the backbone's cached output. Set fast.enabled = true; or "
                 "model.frozen_blocks = 'all' and train.augment = 'none', without train.mixup"
             )
         shares = int(os.environ.get("WORLD_SIZE", 1)) * config.runtime.accumulate
         if train.batch_size % shares:
             raise InputError(
-                f"train.batch_size = {train.batch_size} is the batch of all processes together, "
-                f"so it must be a multiple of processes x runtime.accumulate = {shares}"
+                f"train.batch_size = {train.batch_size} is the batch of all GPUs together, so it "
+                f"must be a multiple of processes x runtime.accumulate = {shares}"
             )
 
     @classmethod
-    def ignores(cls, config: Config, classes: Classes) -> Iterator[tuple[str, str]]:
-        """Yield the keys among `reads` that these settings leave without effect, with reasons."""
-        task, train, (head, options) = task_named(config.task), config.train, head_of(config)
-        if head.text_model(options) != "dinotxt":
-            yield "model.text_weights", "the text model is not dinotxt"
-        if train.init:
-            yield "model.backbone_weights", "the weights come from an earlier model"
+    def unused_settings(cls, config: Config) -> Iterator[tuple[str, str]]:
+        """Yield the keys among `reads` that these settings leave without effect, with reasons.
+
+        The stage is not given them, and the run's `config.toml` does not list them.
+        """
+        train = config.train
+        if "model." in cls.reads:
+            head, options = head_of(config)
+            if head.text_model(options) != "dinotxt":
+                yield "model.text_weights", "the head's text model is not dinotxt"
+            if train.init:
+                yield "model.backbone_weights", "the weights come from train.init"
+        if "train." not in cls.reads:
+            return
         if config.model.frozen_blocks == "all":
             yield "train.backbone_lr", "the whole backbone is frozen"
             yield "runtime.checkpoint_activations", "the whole backbone is frozen"
         if train.optimizer != "sgd":
-            yield "train.momentum", "the optimizer is not sgd"
+            yield "train.momentum", "train.optimizer is not sgd"
+        if not (train.warmup_epochs or train.schedules):
+            yield "train.warmup_from", "train.warmup_epochs is 0"
         for key in ("cosine_to",) if train.schedule == "step" else ("decay_rate", "decay_epochs"):
-            yield f"train.{key}", f"the schedule is {train.schedule}"
-        name = train.loss or task.loss
-        loss, _ = loss_of(name, train.loss_options, "train")
-        for key in {"head_weights", "max_positive_weight"} - {*loss.train_keys}:
-            yield f"train.{key}", f"the loss is {name}"
-        if task.is_exclusive:
-            yield "train.max_positive_weight", f"each frame has one of the {task.name}"
-        levels = Tracks.of(config).levels(classes)
-        for level in train.head_weights.keys() - levels.keys():
-            yield f"train.head_weights.{level}", f"the model's levels are {', '.join(levels)}"
+            yield f"train.{key}", f"train.schedule is {train.schedule}"
+        yield from _unused_by_loss(config)
 
     @classmethod
     def create_model(cls, corpus: Corpus, start: Recogniser | None) -> Recogniser:
@@ -160,6 +163,24 @@ class Objective:
     def validate(self) -> float | None:
         """Score the validation videos, if there are any. Higher is better."""
         return None
+
+
+def _unused_by_loss(config: Config) -> Iterator[tuple[str, str]]:
+    tracks = Tracks.of(config)
+    name = config.train.loss or tracks.first.loss
+    if is_code(name) or is_code(config.task):
+        return
+    for key in ("head_weights", "max_positive_weight"):
+        if key not in LOSSES.find(name).train_keys:
+            yield f"train.{key}", f"the loss {name} does not use it"
+    if all(task.is_exclusive for task in tracks.tasks):
+        yield "train.max_positive_weight", f"each frame has one of the {tracks.first.name}"
+    outputs = [task.level for task in tracks.tasks]
+    if tracks.first.track == "triplet":
+        outputs = list(dict.fromkeys([*LEVELS, *outputs]))
+    for output in config.train.head_weights:
+        if output not in outputs:
+            yield f"train.head_weights.{output}", f"the model's outputs are {', '.join(outputs)}"
 
 
 def objective_of(stage: Stage) -> type[Objective]:

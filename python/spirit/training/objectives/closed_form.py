@@ -71,10 +71,6 @@ class ClosedForm(Objective):
         if config.data.lookback:
             raise InputError("data.lookback needs a head that takes steps, such as 'spirit'")
 
-    @classmethod
-    def ignores(cls, config: Config, classes: Classes) -> Iterator[tuple[str, str]]:
-        yield "model.text_weights", "the head reads no text"
-
     @torch.no_grad()
     def __init__(self, context: StageContext) -> None:
         super().__init__(context)

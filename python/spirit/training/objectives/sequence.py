@@ -14,12 +14,12 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from spirit.config.options import parse_options
-from spirit.config.plugins.registries import HIDDEN_MARKOV_MODELS, SEQUENCE_MODELS
-from spirit.config.schema import Config, Train
+from spirit.config.plugins.registries import HIDDEN_MARKOV_MODELS, LOSSES, SEQUENCE_MODELS
+from spirit.config.schema import CLIP_KEYS, Config, Train
 from spirit.data.corpus import Corpus
 from spirit.data.course import Course
 from spirit.data.features import Rows
-from spirit.data.records import UNLABELLED, Classes, Integers, Video
+from spirit.data.records import UNLABELLED, Integers, Video
 from spirit.errors import InputError
 from spirit.evaluation.tasks import task_named
 from spirit.inference.feature_cache import FeatureCache
@@ -102,7 +102,7 @@ class WholeVideos(Objective):
     `[sequence]` gives the optimiser's settings, and the stage's own `train` keys go on top.
     """
 
-    reads = ("sequence.", "train.seed", "train.select")
+    reads = ("sequence.", "train.")
     learns_from_clips = False
     on_top = True
 
@@ -151,14 +151,27 @@ class WholeVideos(Objective):
             loss_of(settings.loss, settings.loss_options, "sequence")
 
     @classmethod
-    def ignores(cls, config: Config, classes: Classes) -> Iterator[tuple[str, str]]:
-        for key in CLIPS_ONLY:
-            yield f"train.{key}", "a sequence model is not trained on clips"
-        if not SEQUENCE_MODELS.find(name := config.sequence.model).takes_steps:
+    def unused_settings(cls, config: Config) -> Iterator[tuple[str, str]]:
+        settings, own = config.sequence, config.stages[0].train
+        if config.data.features:
+            clip_keys = (f"data.{key}" for key in CLIP_KEYS if not key.endswith("fps"))
+            for key in ("model", *clip_keys, "cache.quality", "sequence.stride"):
+                yield key, "data.features gives the features directly"
+        read = {"seed", *(key for key in own if key not in CLIPS_ONLY)}
+        if not SEQUENCE_MODELS.find(settings.model).takes_steps:
             for key in ("epochs", "batch_size", "lr", "loss", "loss_options", "select"):
-                yield f"sequence.{key}", f"{name} takes no gradient steps"
-            if name in HIDDEN_MARKOV_MODELS:
-                yield "train.seed", f"{name} draws no random numbers"
+                yield f"sequence.{key}", f"{settings.model} is fitted without gradient steps"
+            if settings.model in HIDDEN_MARKOV_MODELS:
+                yield "train.seed", f"{settings.model} draws no random numbers"
+            for key in Train.model_fields.keys() - {"seed"}:
+                yield f"train.{key}", f"{settings.model} is fitted without gradient steps"
+            return
+        if not settings.select:
+            read.add("select")
+        if loss := own.get("loss", settings.loss):
+            read.update(LOSSES.find(loss).train_keys)
+        for key in Train.model_fields.keys() - read:
+            yield f"train.{key}", "only a sequence model is trained, by the keys of [sequence]"
 
     @classmethod
     def create_model(cls, corpus: Corpus, start: Recogniser | None) -> Recogniser:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from spirit.config.schema import Config
 from spirit.config.stages import require_clip_form
 from spirit.data.corpus import Corpus
-from spirit.data.records import Classes
 from spirit.errors import InputError, some
 from spirit.models.card import read_card
 from spirit.models.recogniser import Recogniser
@@ -22,10 +21,10 @@ class Untrained(Objective):
     learns_from_clips = False
 
     @classmethod
-    def ignores(cls, config: Config, classes: Classes) -> Iterator[tuple[str, str]]:
-        yield from super().ignores(config, classes)
-        if config.model.pretrained or config.data.features:
-            yield "train.seed", "the features are fixed"
+    def unused_settings(cls, config: Config) -> Iterator[tuple[str, str]]:
+        yield from super().unused_settings(config)
+        if config.model.pretrained:
+            yield "train.seed", "the backbone is pretrained and frozen"
 
     @classmethod
     def create_model(cls, corpus: Corpus, start: Recogniser | None) -> Recogniser:
@@ -47,7 +46,7 @@ class Unchanged(Objective):
     @classmethod
     def check(cls, config: Config) -> None:
         if not config.train.init:
-            raise InputError("it keeps the model in train.init, and there is none")
+            raise InputError("the model in train.init is to be kept, but train.init is not set")
         require_clip_form(config, read_card(weights_of(config.train.init)), config.train.init)
 
     @classmethod
