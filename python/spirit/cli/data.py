@@ -4,31 +4,13 @@ from __future__ import annotations
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from spirit.cli import options
 from spirit.errors import log
 
-if TYPE_CHECKING:
-    from spirit.config.schema import Config
-
 _format = click.option("--format", type=options.FORMAT, help="The layout of ROOT.")
-
-
-def _config(source: Path, format: str | None, overrides: tuple[str, ...]) -> Config:
-    """Take a dataset with its format, or else a config."""
-    from spirit.config.experiments import load_config
-    from spirit.config.settings import for_dataset
-    from spirit.data.corpus import with_root
-
-    if format:
-        return for_dataset(source, format, overrides)
-    if source.exists() and source.suffix != ".toml":
-        raise click.UsageError(f"Name the layout of {source}, as in --format table")
-    config = load_config(str(source), overrides)
-    return config.model_copy(update={"data": with_root(config.data)})
 
 
 @click.command()
@@ -58,7 +40,7 @@ def init(root: Path, format: str, task: str | None, out: Path, overrides: tuple[
 
 @click.group()
 def data() -> None:
-    """Check a dataset, print its labels, or pack it.
+    """Check a dataset, print its labels, or decode its videos into frame stores.
 
     \b
     Example:
@@ -75,7 +57,7 @@ def data() -> None:
     type=options.PATH,
     help="Draw frames beside their labels into this PNG, JPEG or PDF file.",
 )
-@click.option("--quick", is_flag=True, help="Do not decode every frame.")
+@click.option("--quick", is_flag=True, help="Decode only the first and last frame of each video.")
 @options.show_out_of_body
 @options.overwrite
 def check(
@@ -87,16 +69,17 @@ def check(
     show_out_of_body: bool,
     overwrite: bool,
 ) -> None:
-    """Report all of a dataset's problems. Only errors give a non-zero status.
+    """Report all of a dataset's problems. The status is non-zero only if there is an error.
 
-    ROOT is a dataset with --format, or a config. Its split is then checked too, and whether the
-    weights that it starts from can be had.
+    ROOT is a dataset's folder with --format, or a config. For a config, the split is checked too,
+    and so is whether its pretrained weights are available.
 
     \b
     Examples:
       spirit data check ~/recordings --format table --contact-sheet sheet.png
       spirit data check /data/CholecT50 --format cholect50 --set data.split_file=split.json
     """
+    from spirit.data.named_dataset import config_for
     from spirit.storage.outputs import Outputs
     from spirit.tools.data_check import check_config, check_dataset
 
@@ -107,7 +90,7 @@ def check(
 
         check_name(contact_sheet)
         outputs.file(contact_sheet)
-    data = _config(source, format, overrides).data
+    data = config_for(source, format, overrides).data
     if format:
         options.refuse_unused(overrides, ["data"])
         findings = check_dataset(data, decode=not quick)
@@ -130,7 +113,7 @@ def check(
 @click.option("--format", type=options.FORMAT, help="The layout of SOURCE; by default table.")
 @options.overrides
 def labels(source: Path, format: str | None, overrides: tuple[str, ...]) -> None:
-    """Print the labels that were read, as CSV that reads back.
+    """Print the labels as they are read. The output is itself a label file.
 
     SOURCE is a dataset, a label file or a config. A row without a label is time that was looked at
     and shows nothing. Time without a row is unknown.
@@ -142,10 +125,7 @@ def labels(source: Path, format: str | None, overrides: tuple[str, ...]) -> None
     """
     from spirit.importers.listing import labels_text
 
-    if source.exists() and source.suffix != ".toml":
-        format = format or "table"
-    options.refuse_unused(overrides, ["data"])
-    for text in labels_text(_config(source, format, overrides).data):
+    for text in labels_text(source, format, overrides):
         click.echo(text.encode(), nl=False)
 
 
@@ -168,10 +148,11 @@ def pack(
     quality: int | None,
     overrides: tuple[str, ...],
 ) -> None:
-    """Decode frames once into stores. An interrupted attempt is continued.
+    """Decode frames once into frame stores, which are faster to read than videos.
 
-    SOURCE is a config, or a dataset with --format: its stores go into the cache, where training
-    finds them. With --out, it is one video or frame folder, and --set takes data.crop alone.
+    SOURCE is a config, or a dataset with --format. Its stores go into the cache, where training
+    finds them. With --out, SOURCE is one video or folder of frames, and --set takes only data.crop.
+    If packing is interrupted, the same command continues it.
 
     \b
     Examples:
@@ -179,24 +160,9 @@ def pack(
       spirit data pack /data/cholec80 --format cholec80 --fps 8 --quality 90
       spirit data pack case1.mp4 --out case1.frames
     """
-    from spirit.data import stores
-    from spirit.data.recordings import pack_dataset
-    from spirit.data.sampling import Sampling
-    from spirit.loader import open_frames
+    from spirit.tools.packing import pack
 
-    if out and (format or not all(pair.startswith("data.crop=") for pair in overrides)):
-        raise click.UsageError("--out is for one recording; a dataset is packed into $SPIRIT_CACHE")
-    if out:
-        crop = Sampling.of(_config(source, "table", overrides).data).crop if overrides else None
-        frames = open_frames(source, fps, size or ..., crop=crop)
-        packed = stores.pack([stores.Job(frames, out, quality)])
-    elif not format and source.is_file() and source.suffix != ".toml":
-        raise click.UsageError(f"name the store for {source} with --out")
-    else:
-        options.refuse_unused(overrides, ["data", "cache", "runtime.threads"])
-        given = {"data.fps": fps, "data.size": size and list(size), "cache.quality": quality}
-        overrides += tuple(f"{key}={value}" for key, value in given.items() if value)
-        packed = pack_dataset(_config(source, format, overrides))
+    packed = pack(source, format, out, fps, size, quality, overrides)
     count = sum(map(len, packed))
     size_gb = sum(store.path.stat().st_size for store in packed) / 1e9
     click.echo(f"{count:,} frames, {size_gb:.3g} GB, in {out or packed[0].path.parent}")

@@ -192,4 +192,4 @@ def how_to_convert(path: Path) -> str:
     command = "ffmpeg -i {} -c:v copy -an {}".format(*names)
     is_dicom = path.suffix.lower() in (".dcm", ".dicom")
     cure = "export it as MP4 from your DICOM viewer" if is_dicom else f"convert it, as by {command}"
-    return f"{path}: is a recording of a kind that is not read; {cure}"
+    return f"{path}: is a recording in a format that SPIRIT does not read; {cure}"

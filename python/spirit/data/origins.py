@@ -1,7 +1,8 @@
-"""Where the benchmarks come from. None may be shipped, and most ask for a form to be filled in."""
+"""How to get what a dataset lacks. No benchmark may be shipped, and most must be requested."""
 
 from __future__ import annotations
 
+import shlex
 from pathlib import Path
 
 from spirit.config.plugins.registries import READERS
@@ -50,3 +51,17 @@ def dataset_need(root: Path | None, format: str, cause: str = "no such folder") 
             -1, "For your own videos and labels: --set data.format=table, or `spirit init`"
         )
     return Need(str(root), fault, tuple(cures))
+
+
+def labels_need(root: Path) -> Need:
+    """Say how a folder of recordings gets its first labels."""
+    cures = (
+        how_to_label(root),
+        "Or put a spreadsheet with the header video,start,end,phase in that folder.",
+    )
+    return Need(str(root), f"{root}: has recordings, but no labels yet.", cures)
+
+
+def how_to_label(root: Path) -> str:
+    command = f"spirit label {shlex.quote(str(root))} --classes phases.txt --out labelling"
+    return f"To label videos in your browser, list the phases in phases.txt, and run: {command}"

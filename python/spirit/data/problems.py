@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from spirit.errors import some
 
@@ -21,13 +21,15 @@ _PLACE = re.compile(r"(?:row|line|frame|element|annotation|region) \w?\d+")
 class Problem:
     """An error stops the use of its video or, without one, of the dataset; and only of its track.
 
-    A message reads "FILE: cause", and its cause may start with a row or a frame.
+    A message reads "FILE: cause", and its cause may start with a row or a frame. `unread` is the
+    file, if the problem is only that no reader took it.
     """
 
     message: str
     video: str | None = None
     is_error: bool = True
     track: str | None = None
+    unread: Path | None = None
 
 
 def distinct(problems: Iterable[Problem]) -> list[Problem]:
@@ -48,7 +50,9 @@ def distinct(problems: Iterable[Problem]) -> list[Problem]:
             merged += alike
             continue
         places = dict.fromkeys(_place(problem, first) for problem in others)
-        message = f"{first.message}. Likewise {len(others):,} more: {some(places, MAX_PLACES)}"
+        message = (
+            f"{first.message}. The same holds for {len(others):,} more: {some(places, MAX_PLACES)}"
+        )
         merged.append(Problem(message, is_error=first.is_error))
     return merged
 

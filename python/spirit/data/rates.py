@@ -37,24 +37,27 @@ def check_rate(dataset: Dataset, track: str, fps: int, is_chosen: bool) -> None:
             track=track,
         )
         return
-    lost = {v.id: count for v in videos if (count := int(v.tracks[track].unsampled(fps).sum()))}
+    counts = {video.id: int(video.tracks[track].unsampled(fps).sum()) for video in videos}
+    lost = {id: count for id, count in counts.items() if count}
     better = suitable_rate(dataset, track) if lost else fps
     if lost:
         first = dataset.videos[next(iter(lost))].tracks[track]
         message = (
-            f"{dataset.root}: at {fps} a second, {counted(sum(lost.values()), 'label')} of the "
-            f"{plural(track)} would be in no sample, in {some(lost)}; the first is at "
+            f"{dataset.root}: at data.label_fps = {fps}, {counted(sum(lost.values()), 'label')} of the "
+            f"{plural(track)} would fall between two samples and be lost, in {some(lost)}. The "
+            "first is at "
             f"{first.starts[first.unsampled(fps)][0]:.10g} s"
         )
         if better > fps and not is_chosen:
-            cure = f"--set data.label_fps={better} to keep them, or --set data.label_fps={fps}"
-            dataset.error(f"{message}. Give {cure}", track=track)
+            keep, accept = (f"--set data.label_fps={rate}" for rate in (better, fps))
+            cure = f"Give {keep} to keep them, or {accept} to go on without them"
+            dataset.error(f"{message}. {cure}", track=track)
         else:
             dataset.warn(f"{message}. A higher data.label_fps keeps them", track=track)
     elif not is_chosen and _blurred_share(videos, track, fps) > MAX_LOST:
         dataset.warn(
             f"{dataset.root}: its {plural(track)} are labelled more finely than the {fps} a second "
-            "at which they are sampled; see data.label_fps",
+            "at which they are sampled. A higher data.label_fps uses that detail",
             track=track,
         )
 

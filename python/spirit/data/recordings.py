@@ -14,7 +14,7 @@ import numpy as np
 
 from spirit.config.schema import Config, Data
 from spirit.data import stores
-from spirit.data.features import attach_features
+from spirit.data.feature_checks import attach_features
 from spirit.data.layout import attach_recordings
 from spirit.data.problems import distinct
 from spirit.data.rates import check_rate
@@ -141,7 +141,7 @@ def open_sources(
 ) -> dict[str, Frames]:
     """Open each video's store or source. One that fails or is cut off gets an error instead."""
     if dataset.features:
-        raise InputError("this needs frames, and data.features takes the place of the recordings")
+        raise InputError("This needs the videos, but data.features gives features in their place")
 
     def open_one(video: Video) -> Frames:
         frames = stores.open_packed(video, sampling, quality)

@@ -1,4 +1,4 @@
-"""What every reader gives."""
+"""What every reader gives: a dataset, with its classes, its videos and their tracks."""
 
 from __future__ import annotations
 
@@ -284,6 +284,11 @@ class Dataset:
     def warn(self, message: str, video: str | None = None, track: str | None = None) -> None:
         self.problems.append(Problem(message, video, is_error=False, track=track))
 
+    def warn_unread(self, path: Path, cure: str) -> None:
+        """Name a file that may hold labels. The notice is withdrawn if it proves to be features."""
+        message = f"{path}: is not read; if it holds labels, {cure}"
+        self.problems.append(Problem(message, is_error=False, unread=path))
+
     @contextmanager
     def collecting(self, video: str | None = None, track: str | None = None) -> Iterator[None]:
         """Note an error in one video, and go on to the next."""
@@ -322,7 +327,7 @@ class Dataset:
             self.require_videos(self.ids)
             message = f"{self.root}: holds no labels for {plural(track)}"
             if self.format == "table" and track != "triplet":
-                message += f". Name their column, tier or `shapes`: --set data.columns.{track}=NAME"
+                message += f". If a column or tier has them, give --set data.columns.{track}=NAME"
             raise InputError(message)
 
     def require_videos(self, ids: Iterable[str]) -> list[Video]:

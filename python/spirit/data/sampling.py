@@ -23,10 +23,14 @@ from spirit.storage.cache.notes import fingerprint
 class Form(Protocol):
     """A config's `[data]`, or a model's card."""
 
-    fps: int
-    size: tuple[int, int]
-    crop: Crop
-    tolerance: float
+    @property
+    def fps(self) -> float: ...
+    @property
+    def size(self) -> tuple[int, int]: ...
+    @property
+    def crop(self) -> Crop: ...
+    @property
+    def tolerance(self) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,9 @@ class Sampling:
     def of(cls, form: Form) -> Sampling:
         # A sample never reaches back to the time of the one before it, so no two share a frame.
         tolerance = min(form.tolerance, 0.99 / form.fps)
-        return cls(form.fps, form.size, None if form.crop == "none" else form.crop, tolerance)
+        crop = None if form.crop == "none" else form.crop
+        # Only features come at a rate that is no whole number, and no frames are read for those.
+        return cls(math.ceil(form.fps), form.size, crop, tolerance)
 
     def open(self, source: Source, fps: Fraction | None = None) -> Frames:
         """Open a folder under its files' numbers, and anything else at this rate.
@@ -142,7 +148,7 @@ def label_times(frames: Frames, fps: int, label_fps: int) -> Seconds:
     return seconds_of(frames.numbers[frames.numbers % step == 0] // step, label_fps)
 
 
-def source_of(video: Video, fps: int) -> Source:
+def source_of(video: Video, fps: float) -> Source:
     """Prefer extracted frames, unless the model wants more than the usual one a second."""
     path = (video.folder or video.file) if fps == 1 else (video.file or video.folder)
     assert path, "attach_recordings comes first"
@@ -155,7 +161,7 @@ def content_id(source: Source) -> str:
     return parts[0] if len(parts) == 1 else digest(parts)
 
 
-def recording_fingerprint(video: Video, fps: int) -> str:
+def recording_fingerprint(video: Video, fps: float) -> str:
     """Hash the content of the recording that is read at `fps`."""
     return content_id(source_of(video, fps))
 
@@ -256,7 +262,7 @@ def join(video: Video, source: Frames, fps: int) -> tuple[Recording, list[str]]:
     return Recording(video, frames, fps), notices
 
 
-def fit_labels(video: Video, seconds: Seconds, fps: int) -> Video:
+def fit_labels(video: Video, seconds: Seconds, fps: float) -> Video:
     """Return the labels of a recording with frames at `seconds`, or raise for those it lacks."""
     path = source_of(video, fps)
     if len(seconds):

@@ -38,7 +38,7 @@ def check_series(files: Sequence[Path]) -> None:
         fault := _twins(files) or _unfinished(files) or _break_in_names(files) or _pause(files)
     ):
         raise InputError(
-            f"{files[0].parent}: its videos are not joined, since {fault}. Mend the folder, or "
+            f"{files[0].parent}: its videos are not joined, since {fault}. Correct the folder, or "
             "list the recording's files in a videos.csv with the columns video and files"
         )
 

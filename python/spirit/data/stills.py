@@ -1,4 +1,4 @@
-"""A frame that is about to be passed on. `spirit.privacy` makes them."""
+"""A frame that is about to be passed on."""
 
 from __future__ import annotations
 

@@ -167,7 +167,7 @@ class LabelFiles:
                 f"{path}: looks like labels, in a form that is not read; {unread.cure(path)}"
             )
         elif not unread.is_split_file(_head(path)):
-            self.dataset.warn(f"{path}: is not read; if it holds labels, {unread.cure(path)}")
+            self.dataset.warn_unread(path, unread.cure(path))
         return []
 
     def _sheets(self, path: Path) -> list[LabelFile]:

@@ -94,7 +94,7 @@ class Clips:
             augment=augment or False,
             seed=train.seed,
             labels=[labels_of(r.video, model, given) for r, given in labelled] if model else None,
-            ends=[samples_at(video_seconds, data.fps) for video_seconds in seconds],
+            ends=[samples_at(video_seconds, data.clip_fps) for video_seconds in seconds],
             threads=machine.runtime.threads,
             rank=processes.rank,
             world_size=processes.count,

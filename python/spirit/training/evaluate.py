@@ -253,6 +253,8 @@ def _listing_bad_videos(corpus: Corpus, part: str, kind: type[Exception]) -> Ite
 
 def _config(card: Card, run: Run, given: Settings) -> Config:
     clip = {f"data.{key}": getattr(card, key) for key in CLIP_KEYS}
+    if card.features:
+        clip["data.fps"] = card.features.fps
     # Only the card says where the code of a user's task lies now.
     stored = (settings_of(run.config) if run.exists else {}) | {"task": card.task}
     # The machine may be another, the stored split lacks its dropped videos already, and other

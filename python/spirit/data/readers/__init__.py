@@ -12,7 +12,8 @@ from spirit.config.options import parse_options
 from spirit.config.plugins.registries import READERS
 from spirit.config.schema import Data
 from spirit.data.classes import name_key
-from spirit.data.origins import dataset_need
+from spirit.data.layout import recordings
+from spirit.data.origins import dataset_need, labels_need
 from spirit.data.readers.action_segmentation import has_layout
 from spirit.data.records import MAX_CELLS, UNLABELLED, Classes, Dataset, Video, plural
 from spirit.errors import InputError, Lacking, log, some
@@ -61,8 +62,10 @@ def read_labels(
         reader.read(dataset)
     _set_predictions_aside(dataset)
     if not dataset.ids and not any(problem.is_error for problem in dataset.problems):
-        need = dataset_need(root, format, f"has no {format} labels")
+        need = dataset_need(root, format, f"has no labels in the {format} format")
         left_out = [problem.message for problem in dataset.distinct_problems()[:5]]
+        if format == "table" and root.is_dir() and any(recordings(root)):
+            need = labels_need(root)
         raise Lacking(need._replace(cures=(*left_out, *need.cures)))
     broken = {problem.video for problem in dataset.problems if problem.is_error}
     facts = with_distinct_cases({id: video.facts for id, video in dataset.videos.items()})
@@ -95,7 +98,7 @@ def _set_predictions_aside(dataset: Dataset) -> None:
 
 def _require_known_classes(id: str, video: Video, classes: Classes) -> None:
     if video.id != id:
-        raise video.fault(f"its id is {video.id}, but it is kept under {id}")
+        raise video.fault(f"its id is {video.id}, but it is stored under {id}")
     for name, track in video.tracks.items():
         count = len(classes.names(name))
         if not count and (track.ids != UNLABELLED).any():
@@ -105,7 +108,10 @@ def _require_known_classes(id: str, video: Video, classes: Classes) -> None:
         if ((track.ids < UNLABELLED) | (track.ids >= count)).any():
             raise video.fault(f"{plural(name)} must be ids from 0 to {count - 1}, or -1")
         if track.last_second * count > MAX_CELLS and track.frames is None:
-            raise InputError(f"{video.label_file}: {id} has over {MAX_CELLS:,} seconds x classes")
+            raise InputError(
+                f"{video.label_file}: the seconds of {id} times its classes are past the limit of "
+                f"{MAX_CELLS:,}"
+            )
 
 
 def with_distinct_cases(facts: Mapping[str, dict[str, str]]) -> dict[str, dict[str, str]]:
@@ -114,9 +120,8 @@ def with_distinct_cases(facts: Mapping[str, dict[str, str]]) -> dict[str, dict[s
     for known in facts.values():
         if "case" in known and "centre" in known:
             centres[name_key(known["case"])].add(name_key(known["centre"]))
-    return {
-        id: known | {"case": f"{known.get('centre', id)} {known['case']}"}
-        if len(centres.get(name_key(known.get("case", "")), ())) > 1
-        else known
-        for id, known in facts.items()
-    }
+    distinct = dict(facts)
+    for id, known in facts.items():
+        if "case" in known and len(centres[name_key(known["case"])]) > 1:
+            distinct[id] = known | {"case": f"{known.get('centre', id)} {known['case']}"}
+    return distinct

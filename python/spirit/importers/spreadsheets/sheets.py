@@ -29,7 +29,8 @@ _NO_LABELS = {"score", "source", "filepath"}
 _NO_LABELS |= {key for column in PLACING if column != "image" for key in PLACING[column]}
 _NO_TIME = re.compile(r"[-\u2013\u2014/]*|n/?a|nan|none", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand |sub-?)?totals?|sum|mean|average|gesamt|summe|totale|totaal")
-_EDGES: dict[str, Edge] = dict.fromkeys(START_WORDS, "start") | dict.fromkeys(STOP_WORDS, "stop")
+_EDGES: dict[str, Edge] = dict.fromkeys(START_WORDS, "start")
+_EDGES |= dict.fromkeys(STOP_WORDS, "stop")
 _EDGES |= {"point": "point", "ende": "stop", "stopp": "stop", "beginn": "start"}
 # These may also be labels, so they count only under a header such as `status`.
 _SWITCHES: dict[str, Edge] = dict.fromkeys(("on", "in", "enter", "appear", "appears"), "start")

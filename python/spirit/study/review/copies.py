@@ -13,6 +13,7 @@ import numpy as np
 from spirit.config.schema import Crop
 from spirit.data.clock import samples_at
 from spirit.data.joined import Source
+from spirit.data.run_lengths import runs
 from spirit.evaluation.predictions.scores import Scores
 from spirit.loader import Frames
 from spirit.loader._access import keep_private
@@ -120,8 +121,8 @@ def write_copy(
             hidden[number:] = is_hidden
             add_frame(pixels, number, 1)
             advance(1)
-    changes = np.flatnonzero(np.diff(hidden, prepend=False, append=False))
-    return Copy(path, (changes.reshape(-1, 2) / rate).tolist(), hiding.warning)
+    edges = np.column_stack(runs(hidden))
+    return Copy(path, (edges[hidden[edges[:, 0]]] / rate).tolist(), hiding.warning)
 
 
 def _reopened(samples: Frames, rate: int) -> Frames:

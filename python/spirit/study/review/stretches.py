@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 
 from spirit.data.records import Integers
+from spirit.data.run_lengths import runs
 from spirit.evaluation.predictions.scores import Scores, best_classes, durations
 
 # Below this certainty, averaged over a few samples, part of a stretch is a doubt of its own.
@@ -48,9 +49,13 @@ def predicted(values: NDArray[np.floating], threshold: float | None) -> NDArray[
 
 def stretches(flags: NDArray[np.bool_]) -> list[Stretch]:
     """Turn flags [samples, C] into each class's runs, in order of time."""
-    ids, changes = np.nonzero(np.diff(flags.T, prepend=False, append=False))
-    runs = zip(changes[::2].tolist(), changes[1::2].tolist(), ids[::2].tolist(), strict=True)
-    return sorted(Stretch(*run) for run in runs)
+    found = []
+    for id, column in enumerate(flags.T):
+        starts, stops = runs(column)
+        shown = column[starts]
+        pairs = zip(starts[shown].tolist(), stops[shown].tolist(), strict=True)
+        found += [Stretch(start, stop, id) for start, stop in pairs]
+    return sorted(found)
 
 
 def certainties(values: NDArray[np.floating], threshold: float | None) -> NDArray[np.floating]:

@@ -76,10 +76,10 @@ class Trial:
         self.model = self.device.load(random_model(config, classes))
         self.frames = open_frames(folder, size=config.data.size)
         rng = np.random.default_rng(0)
-        seconds = np.arange(len(self.frames) // config.data.fps)
+        seconds = np.arange(len(self.frames) // config.data.clip_fps)
         triplets = rng.random((len(seconds), len(classes.ontology.triplets))) < 0.02
         video = Video("generated", folder, seconds, triplets, seconds % len(classes.phases))
-        self.recording = Recording(video, self.frames, config.data.fps)
+        self.recording = Recording(video, self.frames, config.data.clip_fps)
 
     def renew_model(self) -> None:
         """Drop what training left. Its model is compiled, and those of `spirit eval` are not."""
@@ -148,7 +148,9 @@ class Trial:
                 clip_outputs(model, self.frames, seconds, self.device, runtime)
                 return
             form = data.clip_len, data.stride, self.config.train.batch_size
-            for batch in ClipLoader([self.frames], *form, ends=[samples_at(seconds, data.fps)]):
+            for batch in ClipLoader(
+                [self.frames], *form, ends=[samples_at(seconds, data.clip_fps)]
+            ):
                 pixels = torch.from_numpy(batch.frames[batch.index]).to(self.device.place)
                 next(iter(baseline.forward(model, pixels).values())).cpu()
 
