@@ -70,6 +70,8 @@ def test_the_header_says_what_a_time_that_excel_took_for_hours_is(unit, seconds)
         ("start (min),end (min),phase\n0,1.30,cut", "could stand for 1:30"),
         ("start (mm.ss),end (mm.ss),phase\n0,1.30,cut", "with a colon"),
         ("start (mm:ss),end (mm:ss),phase\n0,01:30:00,cut", "its header says mm:ss"),
+        ("Start (mm:ss:ff),End (mm:ss:ff),phase\n0,00:30:02,cut", "unknown unit"),
+        ("start_frame,duration,phase\n0,5,cut", "duration (frames)"),
         ("start (min),duration,phase\n0,5,cut", "in no stated unit"),
         ("start_min,start_sec,end_min,end_sec,phase\n1,10,2,20,cut", "in both"),
     ],
@@ -110,11 +112,19 @@ def test_label_studio_takes_a_rate_below_one_as_its_reciprocal(data, settings):
         "time,phase,event\n0,a,Begin\n20,,End\n30,b,Begin\n55,,End",
         "time,phase,status\n0,a,on\n20,a,off\n30,b,on\n55,b,off",
         "time,phase\n0,a start\n20,a stop\n30,Start of b\n55,End of b",
+        "start,phase,Type\n0,a,phase_start\n20,a,phase_end\n30,b,phase_start\n55,b,phase_end",
+        "start,phase,comment\n0,a,\n20,a,stop\n30,b,\n55,b,stop",
         "start,phase\n0,a\n20,stop\n30,b\n55,stop",
     ],
 )
 def test_a_row_that_says_stop_starts_nothing(table):
     assert rows(table) == ["phase,0,20,a", "phase,30,55,b"]
+
+
+@pytest.mark.parametrize("words", [("Anfang", "Schluss") * 2, ("good view", "stop", "smoke", "")])
+def test_a_column_that_may_mark_stops_in_other_words_is_asked_about(words):
+    table = "start,phase,note\n0,a,{}\n20,a,{}\n30,b,{}\n55,b,{}".format(*words)
+    assert "may say that some rows stop a label" in question(table)
 
 
 def test_starts_and_stops_of_events_may_overlap_and_must_pair():

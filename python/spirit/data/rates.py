@@ -41,9 +41,10 @@ def check_rate(dataset: Dataset, track: str, fps: int, is_chosen: bool) -> None:
     lost = {id: count for id, count in counts.items() if count}
     better = suitable_rate(dataset, track) if lost else fps
     if lost:
+        labels = counted(sum(lost.values()), "label")
         first = dataset.videos[next(iter(lost))].tracks[track]
         message = (
-            f"{dataset.root}: at data.label_fps = {fps}, {counted(sum(lost.values()), 'label')} of the "
+            f"{dataset.root}: at data.label_fps = {fps}, {labels} of the "
             f"{plural(track)} would fall between two samples and be lost, in {some(lost)}. The "
             "first is at "
             f"{first.starts[first.unsampled(fps)][0]:.10g} s"

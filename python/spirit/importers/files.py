@@ -230,7 +230,7 @@ class LabelFiles:
         which = f"its sheet {sheet.name!r}" if sheet.name else "it"
         if len(sheet.header) > 1 and (path.suffix.lower() != ".txt" or is_named_as_labels):
             self.dataset.warn(f"{headers.no_times(sheet)}. Until then {which} is left out")
-        elif sheet.cells and not unread.holds_no_labels(path):
+        elif not unread.holds_no_labels(path):
             self.dataset.warn(
                 f"{path}: {which} has no header with times, and is not read; if it holds labels, "
                 f"{unread.AS_A_TABLE}"

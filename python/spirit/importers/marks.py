@@ -7,6 +7,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from statistics import median_low
 
 from spirit.data.records import Dataset
@@ -90,15 +91,17 @@ def with_ends(
 
 
 def _without_stops(dataset: Dataset, file: LabelFile, marks: list[Interval]) -> list[Interval]:
-    """A row that only says "stop" or "end" ends the label before it, and starts none."""
-    last = marks[-1].start
-    for mark in marks:
-        if mark.name in STOP_WORDS and (mark.name, mark.start) != ("end", last):
+    """A row that says "stop", or "end of" the label before it, ends that and starts none."""
+    starts = []
+    for before, mark in itertools.pairwise([Interval(0, 0), *marks]):
+        if mark.name not in STOP_WORDS and _edge_in(mark.name) != (before.name, "stop"):
+            starts.append(mark)
+        elif mark.name != "end" or mark is not marks[-1]:
             dataset.warn(
                 f"{file.path}: {mark.place} says {mark.name!r}, so it ends the label before it and "
                 "starts none. If that is the name of a class, give each row an end"
             )
-    return [mark for mark in marks if mark.name not in STOP_WORDS]
+    return starts
 
 
 def _from_both_ends(file: LabelFile, marks: Sequence[Interval]) -> list[Interval]:
@@ -116,6 +119,7 @@ def _from_both_ends(file: LabelFile, marks: Sequence[Interval]) -> list[Interval
     return intervals
 
 
+@lru_cache(maxsize=1 << 12)
 def _edge_in(name: str) -> tuple[str, Edge]:
     """Split "dissection stop" into the class and what the row does to it."""
     for pattern in _EDGE_IN_NAME:
@@ -125,10 +129,15 @@ def _edge_in(name: str) -> tuple[str, Edge]:
 
 
 def name_their_edges(intervals: Sequence[Interval]) -> bool:
-    """Whether one mark says that it stops a class that another starts."""
-    names = {interval.name for interval in intervals if interval.end == NO_END}
-    edges = set(map(_edge_in, names))
-    return any((name, "start") in edges for name, edge in edges if edge == "stop")
+    """Whether most marks come as pairs, such as "dissection start" and "dissection stop"."""
+    names = [mark.name for mark in sorted(intervals) if mark.end == NO_END]
+    edges = [_edge_in(name) for name in names]
+    started = {name for name, edge in edges if edge == "start"}
+    stopped = {name for name, edge in edges if edge == "stop"}
+    in_pairs = sum(name in started and name in stopped for name, _ in edges)
+    # Samples of a class that merely has such a name come several times in a row.
+    repeats = sum(one == other for one, other in itertools.pairwise(names))
+    return 2 * in_pairs > len(names) and 4 * repeats < len(names)
 
 
 def from_starts_and_stops(
@@ -149,6 +158,8 @@ def from_starts_and_stops(
         elif edge == "start":
             paired.append(interval)
     running: dict[str, Interval] = {}
+    # A label's last frame belongs to it.
+    step = 0 if file.unit == "seconds" else file.step
     for time in sorted(marks):
         # What was running stops before anything starts at the same time.
         stoppable = {"", *running}
@@ -161,7 +172,7 @@ def from_starts_and_stops(
             if edge == "start" and name and name not in running:
                 running[name] = mark
             elif edge == "stop" and name in running:
-                paired.append(running.pop(name)._replace(end=time))
+                paired.append(running.pop(name)._replace(end=time + step))
             else:
                 state = "is running already" if name in running else "is not running"
                 raise InputError(

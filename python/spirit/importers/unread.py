@@ -31,6 +31,8 @@ _NUMBER = re.compile(r"\d[\d.:,]*")
 def holds_no_labels(path: Path) -> bool:
     """Whether a file's name shows that nothing is lost by passing over it."""
     name = path.name.lower()
+    if name in ("labels.toml", "annotations.toml"):
+        return False
     return path.suffix.lower() in _NO_LABELS or name == MANIFEST or bool(_NOTES.fullmatch(name))
 
 

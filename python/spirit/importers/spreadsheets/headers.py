@@ -36,7 +36,7 @@ PLACING = {
     "end": _with_units(*_ENDS),
     "start_frame": ("framestart", "firstframe", *_in_frames(*_STARTS)),
     "end_frame": ("frameend", "lastframe", *_in_frames(*_ENDS)),
-    "duration": _with_units("duration"),
+    "duration": (*_with_units("duration"), *_in_frames("duration")),
     "frame": (
         *("frameno", "framenumber", "framenum", "frameid", "frameindex", "frameidx"),
         *_in_frames("time"),
@@ -58,6 +58,7 @@ INTERVALS = (
     ("start_frame", "end_frame"),
     ("frame", "end_frame"),
     ("start", "duration"),
+    ("start_frame", "duration"),
     ("time", "end"),
     ("time", "duration"),
 )

@@ -43,7 +43,7 @@ def review_places(sheet: Sheet) -> dict[str, int]:
 
 def is_model(annotator: str) -> bool:
     """Whether an annotator's name says that it is a model. Initials never do."""
-    return annotator.lower() in _MODELS
+    return any(word in _MODELS for word in re.split(r"[ _-]", annotator.lower()))
 
 
 def makers(sheet: Sheet, is_review: bool) -> Callable[[int], Maker]:
@@ -63,7 +63,9 @@ def makers(sheet: Sheet, is_review: bool) -> Callable[[int], Maker]:
         # Beside "human", "AI" is nobody's initials.
         known |= dict.fromkeys(_MAYBE_MODELS, "model")
     # A `source` may also be a hospital or a recorder.
-    names_makers = not is_review and bool(sources & {*known, *_MAYBE_MODELS})
+    filled = sources - {""}
+    may_be_models = bool(filled) and filled <= {*_MAYBE_MODELS}
+    names_makers = not is_review and (bool(sources & known.keys()) or may_be_models)
 
     def maker(row: int) -> Maker:
         said, is_scored = cell(row, source), any(cell(row, place) for place in scores)

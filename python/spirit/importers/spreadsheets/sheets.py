@@ -16,10 +16,10 @@ from spirit.data.run_lengths import runs
 from spirit.data.tables import Sheet, header_key
 from spirit.errors import InputError
 from spirit.importers.answers import setting
-from spirit.importers.label_file import NO_END, Edge, LabelFile, Time
-from spirit.importers.marks import START_WORDS, STOP_WORDS
+from spirit.importers.label_file import NO_END, LabelFile, Time
 from spirit.importers.spreadsheets.headers import INTERVALS, LABEL_KEYS, PLACING, no_times
 from spirit.importers.spreadsheets.makers import makers, review_places
+from spirit.importers.spreadsheets.stop_rows import read_edges, require_no_stops
 from spirit.importers.spreadsheets.times import Times
 from spirit.importers.spreadsheets.units import unit_of
 from spirit.importers.videos import Videos
@@ -29,13 +29,6 @@ _NO_LABELS = {"score", "source", "filepath"}
 _NO_LABELS |= {key for column in PLACING if column != "image" for key in PLACING[column]}
 _NO_TIME = re.compile(r"[-\u2013\u2014/]*|n/?a|nan|none", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand |sub-?)?totals?|sum|mean|average|gesamt|summe|totale|totaal")
-_EDGES: dict[str, Edge] = dict.fromkeys(START_WORDS, "start")
-_EDGES |= dict.fromkeys(STOP_WORDS, "stop")
-_EDGES |= {"point": "point", "ende": "stop", "stopp": "stop", "beginn": "start"}
-# These may also be labels, so they count only under a header such as `status`.
-_SWITCHES: dict[str, Edge] = dict.fromkeys(("on", "in", "enter", "appear", "appears"), "start")
-_SWITCHES |= dict.fromkeys(("off", "out", "exit", "leave", "disappear", "disappears"), "stop")
-_SWITCH_HEADER = re.compile(r".*(type|status|state|action|event|edge|change|onoff|inout)")
 
 
 def tidy_rows(dataset: Dataset, sheet: Sheet, videos: Videos) -> None:
@@ -65,7 +58,7 @@ def read(dataset: Dataset, sheet: Sheet, videos: Videos) -> LabelFile:
     places, label_places = sheet.places, _label_places(sheet, videos)
     file.names_tracks = "track" in places
     file.is_review = not file.names_tracks and bool(review_places(sheet))
-    if not file.is_ours and (edge_column := _read_edges(sheet, file, label_places)):
+    if not file.is_ours and (edge_column := read_edges(sheet, file, label_places)):
         del label_places[edge_column]
     if not file.names_tracks:
         file.columns = dict.fromkeys(label_places)
@@ -73,6 +66,7 @@ def read(dataset: Dataset, sheet: Sheet, videos: Videos) -> LabelFile:
     if file.marks == "starts" and not file.edges and not videos.answers.marks:
         starts = {row: first for row, (_, first, _) in timed.items()}
         _require_no_ends(sheet, starts, label_places, start.replace("start", "end"))
+        require_no_stops(sheet, label_places, videos)
     maker = makers(sheet, file.is_review)
     for row, (video, first, stop) in timed.items():
         cells = sheet.cells[row]
@@ -171,43 +165,6 @@ def _require_whole_times(sheet: Sheet, column: str) -> None:
                 f"{sheet.path}: has its times in both {header!r} and {sheet.header[place]!r}. Keep "
                 "one column for each time, in seconds or as h:mm:ss"
             )
-
-
-def _read_edges(sheet: Sheet, file: LabelFile, places: Mapping[str, int]) -> str | None:
-    """Find a column that says whether a row starts or stops a label, and return its name."""
-    filled = [name for name, k in places.items() if any(c[k] for c in sheet.cells.values())]
-    for name in filled if len(filled) > 1 else ():
-        key = header_key(name)
-        words = _EDGES | _SWITCHES if _SWITCH_HEADER.fullmatch(key) else _EDGES
-        said = {row: cells[places[name]] for row, cells in sheet.cells.items()}
-        # The Observer XT writes "State start", "State stop" and "State point".
-        edges = {
-            text: words.get(re.sub(r"^(state|event)\W*|\W*event$", "", text.lower()))
-            for text in set(said.values())
-        }
-        are_edges = sum(edges[text] is not None for text in said.values())
-        is_mostly_edges = 2 * are_edges > sum(map(bool, said.values()))
-        if key in ("phase", "step") or "stop" not in edges.values() or not is_mostly_edges:
-            continue
-        if file.needs_labels and not _stops_have_no_length(sheet, said, edges):
-            continue
-        for row, text in said.items():
-            edge = edges[text] if text else "start"
-            if edge is None:
-                raise sheet.fault(row, f"has {name} {text!r:.40}; write start or stop")
-            file.edges[sheet.where(row)] = edge
-        return name
-    return None
-
-
-def _stops_have_no_length(
-    sheet: Sheet, said: Mapping[int, str], edges: Mapping[str, Edge | None]
-) -> bool:
-    """Whether the rows that say stop only repeat the ends, in a table with durations."""
-    if "duration" not in sheet.places:
-        return False
-    stops = (sheet.cells[row] for row, text in said.items() if edges[text] == "stop")
-    return not any(cells[sheet.places["duration"]].strip("0.,:") for cells in stops)
 
 
 def _note_rate(sheet: Sheet, row: int, file: LabelFile, video: str, videos: Videos) -> None:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from spirit.data.records import MAX_SECONDS
 from spirit.data.tables import Sheet
-from spirit.importers.spreadsheets.units import SECONDS, Unit, unit_named, unit_of
+from spirit.importers.spreadsheets.units import SECONDS, Unit, unit_named, unit_of, unknown_unit
 from spirit.importers.spreadsheets.workbook import NO_SECONDS
 from spirit.importers.videos import Videos
 
@@ -21,7 +21,7 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _EXPONENT = re.compile(r"\d(\.\d{1,20})?[eE][-+]?[01]?\d", re.ASCII)
 _WITH_UNIT = re.compile(r"([\d.,:]+) ?([a-zµμ]+)", re.IGNORECASE)
 # What a title above the header may say, as in "Times in minutes" or "Phases (hh:mm)".
-_UNIT_IN_TITLE = re.compile(r"(?:\b(?:in|unit:?|units:?) |[(\[])([a-z:]{2,})|\b(h+:mm)\b(?!:)")
+_UNIT_IN_TITLE = re.compile(r"(?:\bin |\bunits?:? |[(\[])([a-z:]{2,})(?:$|[.,;)\]])")
 _TIME_COLUMNS = ("start", "end", "time")
 AS_FRAMES = "if these are frame numbers, name the columns start_frame and end_frame"
 
@@ -34,7 +34,14 @@ class Times:
         self.videos = videos
 
     def frame(self, row: int, column: str) -> int:
-        text = self.sheet.cells[row][self.sheet.places[column]]
+        place = self.sheet.places[column]
+        text = self.sheet.cells[row][place]
+        if column == "duration" and unit_of(self.sheet.header[place]) != "frames":
+            raise self.sheet.fault(
+                row,
+                "starts at a frame, and has a duration. If that counts frames, name its column "
+                "`duration (frames)`; otherwise give the row an end_frame",
+            )
         if _EXPONENT.fullmatch(text) and Fraction(text).denominator == 1:
             text = str(Fraction(text))
         if not (match := _FRAME.fullmatch(text)):
@@ -68,7 +75,10 @@ class Times:
 
     def _unit(self, row: int, column: str) -> Unit | None:
         sheet = self.sheet
-        if unit := unit_of(sheet.header[sheet.places[column]]):
+        header = sheet.header[sheet.places[column]]
+        if unknown := unknown_unit(header):
+            raise ValueError(f", in the unknown unit {unknown!r}; write seconds, mm:ss or h:mm:ss")
+        if unit := unit_of(header):
             return unit
         if "unit" in sheet.places and (unit := unit_named(sheet.cells[row][sheet.places["unit"]])):
             return unit
@@ -81,8 +91,8 @@ class Times:
         """The unit for a column that states none: another column's, or that in a title."""
         sheet = self.sheet
         headers = [sheet.header[sheet.places[key]] for key in _TIME_COLUMNS if key in sheet.places]
-        titles = " ".join(cell.lower() for row in sheet.above for cell in row)
-        in_titles = ("".join(groups) for groups in _UNIT_IN_TITLE.findall(titles))
+        titles = (cell.lower() for row in sheet.above for cell in row)
+        in_titles = (text for title in titles for text in _UNIT_IN_TITLE.findall(title))
         return next(filter(None, [*map(unit_of, headers), *map(unit_named, in_titles)]), None)
 
     def _seconds(self, text: str, unit: Unit | None, video: str) -> Fraction:
