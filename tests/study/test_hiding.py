@@ -11,14 +11,17 @@ import av
 import numpy as np
 import pytest
 from command import refused, sets, spirit
-from footage import write
+from footage import remux, write
+from hypothesis import given
+from hypothesis import strategies as st
 from matplotlib.cbook import get_sample_data
 from mishaps import PHASES
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 from spirit.loader import open_frames
-from spirit.study.hiding import likeness
-from spirit.study.hiding.frames import Hiding
+from spirit.models.downloads import transformers_source
+from spirit.study.hiding import networks, pictures
+from spirit.study.hiding.frames import Hiding, NotEndoscopic
 
 SIDE = 168
 ROOM = 4, 6
@@ -56,19 +59,32 @@ def on_page(folder="out"):
     return json.loads(re.search(r'id="data">(.*?)</script>', text, re.DOTALL)[1])["videos"]
 
 
-@pytest.fixture
-def by_colour(monkeypatch):
-    """A frame's mean colour stands in for DINOv2's view of it."""
+class StandIn:
+    """Takes the place of both networks. The made-up tissue is grained alike in every row."""
 
-    def embed(centres, device):
-        colours = np.stack(centres).mean(axis=(1, 2)) + 1
+    def __init__(self):
+        self.pictures = 0
+
+    def inside_score(self, picture):
+        self.pictures += 1
+        is_grained = 0.03 < picture[..., 0].std(axis=1).mean() < 0.12
+        return 10.0 if is_grained and picture.mean(axis=1).std() < 0.05 else 0.0
+
+    def embed(self, pictures):
+        self.pictures += len(pictures)
+        colours = np.stack(pictures).mean(axis=(1, 2))
         return colours / np.linalg.norm(colours, axis=1, keepdims=True)
 
-    monkeypatch.setattr(likeness, "embed", embed)
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    monkeypatch.setattr(networks, "networks_on", lambda device: made)
+    made = StandIn()
+    return made
 
 
 @pytest.fixture
-def operation(by_colour):
+def operation(stand_in):
     """Ten seconds, of which those from 4 to 6 show the room."""
     frames = [room() if ROOM[0] <= k / 5 < ROOM[1] else tissue(k) for k in range(50)]
     Path("data").mkdir()
@@ -109,7 +125,7 @@ def test_overlays_maps_and_contact_sheets_hide_the_room(triplet_run, operation, 
     assert [share > 0.001 for share in shares] == 3 * [bool(flags)]
 
 
-def test_a_reports_mistakes_hide_the_room(five_videos, by_colour):
+def test_a_reports_mistakes_hide_the_room(five_videos, stand_in):
     frames = [room() if k >= 10 else tissue(k) for k in range(50)]
     for id in "de":
         write(f"data/{id}.mp4", frames=frames[: 50 - (id == "e")], fps=5)
@@ -126,27 +142,75 @@ def test_a_reports_mistakes_hide_the_room(five_videos, by_colour):
         assert (shown, "Hidden: out of the body" in report) == (bool(flags), not flags)
 
 
-def test_other_footage_is_shown_and_marked_without_any_model(phase_run, monkeypatch):
-    monkeypatch.setattr(likeness, "embed", None)
-    said = spirit("review", phase_run, write("a.mp4"), write("b.mp4", 50), "--out", "out").stderr
-    assert said.count("does not look endoscopic") == 1
-    for video in on_page():
-        assert not video["hidden"] and video["warning"].startswith("Not hidden")
-        assert all(np.ptp(frame) > 100 for frame in played(Path("out", video["copy"])).values())
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["review", "RUN", "data/a.mp4", "--out", "out"],
+        ["label", "data/a.mp4", "--classes", "classes.txt", "--out", "out"],
+        ["clips", "data", "--out", "out"],
+        ["predict", "RUN", "data/a.mp4", "--out", "p.csv", "--overlay", "out"],
+        ["data", "check", "data", "--format", "table", "--contact-sheet", "out/sheet.png"],
+    ],
+    ids=lambda command: command[0],
+)
+def test_footage_that_does_not_look_endoscopic_needs_the_flag(command, phase_run, stand_in):
+    Path("data").mkdir()
+    write("data/a.mp4")
+    Path("data/labels.csv").write_text("video,start,end,phase\na,0,4,access\n")
+    Path("classes.txt").write_text("access\ncut\n")
+    command = [phase_run if word == "RUN" else word for word in command]
+
+    def written():
+        return [*Path("out").rglob("*.mp4"), *Path("out").rglob("*.png")]
+
+    said = refused(*command)
+    assert "a.mp4: does not look endoscopic" in said and "--show-out-of-body" in said
+    assert not written()
+    spirit(*command, "--show-out-of-body")
+    assert written()
 
 
-def test_a_scope_that_never_enters_the_body_is_hidden_whole():
-    y, x = np.ogrid[-1 : 1 : SIDE * 1j, -1 : 1 : SIDE * 1j]
-    frame = room() * (x**2 + y**2 < 1.1)[..., None].astype(np.uint8)
-    assert hidden(write("a.mp4", frames=[frame] * 5, fps=1)).all()
+def test_evaluation_goes_on_without_pictures(five_videos, stand_in):
+    spirit(*PHASES, *sets("data.root=data"), "--out", "run")
+    assert "The report has no pictures" in spirit("eval", "run", "--mistakes", 2).stderr
+    assert "image/jpeg" not in Path("run/eval/test/report.html").read_text()
+
+
+def test_the_demo_is_shown_but_not_what_is_made_from_it(triplet_data, stand_in):
+    video = triplet_data / "videos/C1V1.mp4"
+    assert not hidden(video).any() and not stand_in.pictures
+    Path("edited.mp4").write_bytes(video.read_bytes().replace(b"x264 - core", b"x264 - edit"))
+    for other in (remux(video, "remuxed.mp4"), "edited.mp4"):
+        stand_in.inside_score = lambda picture: 0.0
+        with pytest.raises(NotEndoscopic):
+            hidden(other)
+
+
+@pytest.mark.parametrize("filler", [room(), room() * 0], ids=["room", "black"])
+def test_a_brief_operation_is_found_in_a_long_recording(filler, stand_in):
+    frames = [tissue(k) if 101 <= k < 107 else filler for k in range(250)]
+    shown = np.flatnonzero(~hidden(write("a.mp4", frames=frames, fps=1)))
+    assert set(range(102, 106)) <= set(shown) <= set(range(101, 107))
+
+
+def test_verdicts_are_cached(operation, stand_in):
+    first = hidden(operation)
+    stand_in.pictures = 0
+    assert (hidden(operation) == first).all() and not stand_in.pictures
+
+
+@given(st.tuples(*3 * [st.floats(0.5, 1)]))
+def test_the_picture_that_siglip_sees_does_not_depend_on_the_white_balance(gains):
+    picture = pictures.resized(face((224, 224)), pictures.SIDE) // 2 + 60
+    tinted = (picture * gains).round().astype(np.uint8)
+    difference = pictures.locally_balanced(tinted) - pictures.locally_balanced(picture)
+    assert np.abs(difference).mean() < 0.005
 
 
 def test_without_the_model_nothing_is_shown(phase_run, monkeypatch):
-    from spirit.models.downloads import transformers_source
-
-    missing = transformers_source("./absent", likeness.MODEL.role, likeness.MODEL.cures)
-    monkeypatch.setattr(likeness, "MODEL", missing)
-    likeness._network.cache_clear()
+    missing = transformers_source("./absent", networks.SIGLIP.role, networks.SIGLIP.cures)
+    monkeypatch.setattr(networks, "SIGLIP", missing)
+    monkeypatch.setattr(networks, "networks_on", networks.networks_on.__wrapped__)
     video = write("a.mp4", frames=[tissue(k) for k in range(3)], fps=1)
     assert "--show-out-of-body" in refused("review", phase_run, video, "--out", "out")
     assert not list(Path("out").rglob("*.mp4"))
@@ -157,26 +221,44 @@ def face(size):
     return np.asarray(portrait.crop((180, 150, 345, 320)).resize(size[::-1]))
 
 
-def test_a_real_operations_room_and_a_face_are_hidden_and_little_else(real_data):
-    frames = open_frames(real_data / "cholec80-timelapse/video04.mp4", 1, None)
-    pictures = list(frames.read(range(len(frames))))
-    pictures[200] = face(frames.size)
-    found = hidden(write("a.mp4", frames=pictures, fps=1))
-    is_operation = np.ones(len(found), bool)
-    is_operation[199:202] = False
+def real_frames(real_data, video):
+    """Return an operation's frames, and the places of those that show the room."""
     with (real_data / "cholec80-timelapse-tracks/out-of-body.csv").open() as file:
-        for row in (row for row in csv.DictReader(file) if row["video"] == "video04"):
-            stretch = slice(int(row["start"]), int(row["end"]))
-            is_operation[stretch] = False
-            assert row["event"] != "room" or found[stretch].all()
-    assert found[199:202].all() and found[is_operation].mean() < 0.05
+        rows = [row for row in csv.DictReader(file) if row["video"] == video]
+    stretches = [
+        range(int(row["start"]), int(row["end"])) for row in rows if row["event"] == "room"
+    ]
+    frames = open_frames(real_data / f"cholec80-timelapse/{video}.mp4", 1, None)
+    return frames, [place for stretch in stretches for place in stretch]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("gains", [(1.2, 0.8, 0.8), (0.7, 1, 1.3)], ids=["red", "blue"])
+def test_under_a_cast_the_room_is_hidden_and_fluorescence_is_not(real_data, gains):
+    frames, room_places = real_frames(real_data, "video05")
+    operation = frames.read(range(20, 140, 10)).astype(float)
+    y, x = np.ogrid[-1:1:224j, -1:1:224j]
+    glow = 0.7 * np.exp(-(x**2 / 0.15 + y**2 / 0.4))[..., None]
+    operation[:4] = operation[:4] * (1 - glow) + glow * (0, 255, 0)
+    recording = [*operation, *frames.read(room_places), face(frames.size)]
+    tinted = [(frame * np.array(gains)).clip(0, 255).astype(np.uint8) for frame in recording]
+    found = hidden(write("a.mp4", frames=tinted, fps=1))
+    assert not found[:11].any() and found[11:].all()
+
+
+@pytest.mark.slow
+def test_a_real_recording_of_nothing_but_the_room_is_refused(real_data):
+    frames, room_places = real_frames(real_data, "video03")
+    with pytest.raises(NotEndoscopic):
+        hidden(write("a.mp4", frames=list(frames.read(room_places)), fps=1))
+
+
+@pytest.mark.slow
 def test_a_face_is_hidden_in_another_operation_without_a_border(real_data):
     frames = open_frames(real_data / "laparoscopy-1080p.mp4", 5, (270, 480))
-    pictures = list(frames.read(range(len(frames))))
-    pictures[22] = face(frames.size)
-    found = hidden(write("a.mp4", frames=pictures, fps=5), 5)
+    recording = list(frames.read(range(len(frames))))
+    recording[22] = face(frames.size)
+    found = hidden(write("a.mp4", frames=recording, fps=5), 5)
     assert np.flatnonzero(found).tolist() == list(range(17, 28))
 
 

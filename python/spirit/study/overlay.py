@@ -73,7 +73,7 @@ def write_overlay(
     threshold: float | None,
     path: Path,
     show_out_of_body: bool = False,
-    device: str = "cpu",
+    device: str = "auto",
 ) -> None:
     """Show the classes that reach `threshold`, or else the best one.
 
@@ -84,7 +84,7 @@ def write_overlay(
     rate = VIDEO_FPS if frames.kind == "video" else 2
     if frames.kind != "store":
         frames = sampling.open(stores.get(sampling, source))
-    hiding = Hiding(frames, _numbers_per_second(frames, scores), show_out_of_body, device)
+    hiding = Hiding(frames, _numbers_per_second(frames, scores), show_out_of_body, device, source)
     lettering = Lettering([*names, hiding.warning or HIDDEN])
     with writing_video(path, parts_of(source), sampling.size, rate, {}) as add_frame:
         for k, (number, pixels, is_hidden) in enumerate(hiding):

@@ -11,7 +11,7 @@ from spirit.storage.cache import cache_folder
 from spirit.storage.files import read_text, write_text
 
 # Raised whenever the drawing changes.
-VERSION = 1
+VERSION = 2
 
 
 def ensure_dataset(kind: str, root: Path | None) -> Path:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
+from spirit.data.demo.seal import seal
 from spirit.storage.files import replacing
 
 SIDE = 128
@@ -74,7 +75,13 @@ class Scene:
 
 
 def write_video(path: Path, frames: Iterable[NDArray[np.uint8]], fps: int = FPS) -> None:
-    with replacing(path) as partial, av.open(f"file:{partial}", "w", format="mp4") as container:
+    with replacing(path) as partial:
+        _encode(partial, frames, fps)
+        seal(partial)
+
+
+def _encode(path: Path, frames: Iterable[NDArray[np.uint8]], fps: int) -> None:
+    with av.open(f"file:{path}", "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=fps, options={"preset": "veryfast"})
         # One thread gives the same bytes on every machine.
         stream.codec_context.thread_count = 1

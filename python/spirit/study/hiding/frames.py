@@ -6,54 +6,35 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
 
-from spirit.errors import log
+from spirit.data.demo.seal import is_sealed
+from spirit.data.joined import Source, parts_of
+from spirit.errors import InputError, some
 from spirit.loader import ClipLoader, Frames, LoaderError
-from spirit.study.hiding import signs
-from spirit.study.hiding.signs import Pixels, Signs
+from spirit.study.hiding.judge import Judge, View
+from spirit.study.hiding.pictures import SIDE, Pixels, find_centre, is_blank, resized
 
 MARGIN_SECONDS = 1.0
 # A frame that is hidden is all of this grey, so nothing of it can be recovered.
 GREY = 64
 HIDDEN = "Hidden: out of the body"
-NOT_ENDOSCOPIC = "Not hidden: this footage does not look endoscopic"
+SHOWN_ON_REQUEST = "Not hidden: out-of-body frames are shown on request"
 # Frames that are shown smaller than this are judged at this size.
-LEAST_SIDE = 168
-SURVEYED_FRAMES = 48
-# The model looks again once the picture has changed by this share of its brightness, and at least
-# once in each margin.
+LEAST_SIDE = SIDE
+# This many frames are searched for the operation, and then the next number if too few show it.
+SURVEYED_FRAMES = 32, 128
+ENOUGH_REFERENCES = 8
+# A frame is judged anew once it differs by this share of its brightness from the last that was, and
+# at least once in each margin.
 CHANGE = 0.2
-# Steps of likeness. Half of an operation's frames have more than 0.75.
-FOREIGN, UNUSUAL, ALIKE = 0.28, 0.48, 0.65
 BATCH = 32
 
 
-class Seen(Enum):
-    INSIDE = "inside"
-    UNCLEAR = "glare, gauze, darkness or odd tissue, which is hidden without a margin"
-    OUTSIDE = "outside"
-
-
-def judge(frame: Signs, likeness: float) -> Seen:
-    """Say where the scope is, from a frame's colours and its likeness to the inside of the body."""
-    has_no_tissue = frame.crimson < 0.06
-    if frame.detail < 0.015:
-        return Seen.UNCLEAR if has_no_tissue else Seen.INSIDE
-    has_colours_of_a_room = has_no_tissue or frame.drapes > 0.15
-    is_all_drapes = has_no_tissue and frame.drapes > 0.3
-    if likeness < FOREIGN or is_all_drapes or (has_colours_of_a_room and likeness < ALIKE):
-        return Seen.OUTSIDE
-    # The body, seen through a trocar or a specimen bag, is unlike the rest of the operation.
-    is_through_grey = frame.grey > 0.45
-    if likeness >= UNUSUAL or is_through_grey:
-        return Seen.INSIDE
-    # Tissue against the lens, or else a face in red light.
-    return Seen.UNCLEAR if frame.crimson > 0.2 else Seen.OUTSIDE
+class NotEndoscopic(InputError):
+    """No frame of a recording was found that certainly shows the inside of the body."""
 
 
 class Shown(NamedTuple):
@@ -62,60 +43,69 @@ class Shown(NamedTuple):
     is_hidden: bool
 
 
-def _survey(frames: Frames) -> Pixels:
-    """Read frames from all over a recording, but for those that are damaged."""
-    places = np.unique(np.linspace(0, len(frames) - 1, SURVEYED_FRAMES).astype(int))
-    try:
-        return frames.read(places)
-    except LoaderError:
-        whole = []
-        for place in places:
-            with suppress(LoaderError):
-                whole.append(frames.read([place]))
-        if not whole:
-            raise
-        return np.concatenate(whole)
+def _spread_over(frames: Frames, count: int) -> list[Pixels]:
+    """Read small copies of frames from all over a recording, but for blank and damaged ones."""
+    found, damage = [], None
+    for place in np.unique(np.linspace(0, len(frames) - 1, count).round().astype(int)):
+        try:
+            found.append(resized(frames.read([place])[0], 2 * SIDE))
+        except LoaderError as error:
+            damage = error
+    if damage and not found:
+        raise damage
+    middle = slice(SIDE // 2, -SIDE // 2)
+    return [frame for frame in found if not is_blank(frame[middle, middle])]
 
 
 class Hiding:
-    """Hides what one recording shows outside the body.
+    """Hides every frame of one recording that may not show the inside of the body.
 
     Args:
         rate: How many of the frames' numbers make a second.
         show: The user has passed `--show-out-of-body`.
+        device: Where the networks run.
+        source: The recording, if `frames` are read from a copy of it.
 
     Attributes:
-        warning: Why out-of-body frames are not hidden, if they are not. It goes on the picture.
+        warning: Says that nothing is hidden, if the user asked for that. It goes on the picture.
+
+    Raises:
+        NotEndoscopic: The recording does not look like an operation, so nothing could be shown.
     """
 
-    def __init__(self, frames: Frames, rate: float, show: bool, device: str = "cpu") -> None:
+    def __init__(
+        self,
+        frames: Frames,
+        rate: float,
+        show: bool,
+        device: str = "auto",
+        source: Source | None = None,
+    ) -> None:
         self.frames = frames
-        self.warning: str | None = None
+        self.warning = SHOWN_ON_REQUEST if show else None
         self._rate = rate
-        if show:
-            self.warning = "Not hidden: out-of-body frames are shown on request"
+        self._judge: Judge | None = None
+        files = parts_of(source) if source else frames.paths
+        is_demo = bool(files) and all(map(is_sealed, files))
+        if show or is_demo:
             return
-        survey = _survey(frames)
-        self._picture = signs.picture_in(survey)
-        centres = [signs.centre_of(frame, self._picture) for frame in survey]
-        tissue = [centre for centre in centres if signs.looks_like_tissue(centre)]
-        self._likeness = None
-        if len(tissue) >= len(survey) / 25:
-            # torch takes seconds to import, and other footage needs no model.
-            from spirit.study.hiding.likeness import Likeness
+        self._judge = self._find_operation(device)
+        if not self._judge.references:
+            raise NotEndoscopic(
+                f"{some(files)}: does not look endoscopic, so the frames that may show people "
+                "cannot be told from the others. To write its pictures with nothing hidden, add "
+                "--show-out-of-body, and look through them before you pass them on"
+            )
 
-            self._likeness = Likeness(tissue, device)
-        elif signs.has_round_edge(survey, self._picture):
-            log.warning(
-                "A recording through a scope that never shows tissue is hidden whole; "
-                "--show-out-of-body shows it"
-            )
-        else:
-            self.warning = NOT_ENDOSCOPIC
-            log.warning(
-                "Footage that does not look endoscopic is not hidden, and is marked so. Look for "
-                "people in it before you pass it on"
-            )
+    def _find_operation(self, device: str) -> Judge:
+        """Find where the picture lies within the frames, and some frames inside the body."""
+        for count in SURVEYED_FRAMES:
+            survey = _spread_over(self.frames, count)
+            self._centre = find_centre(survey)
+            judge = Judge([resized(frame, SIDE, self._centre) for frame in survey], device)
+            if len(judge.references) >= ENOUGH_REFERENCES or count >= len(self.frames):
+                break
+        return judge
 
     def __iter__(self) -> Iterator[Shown]:
         """Yield every frame, in one pass over the recording."""
@@ -137,7 +127,7 @@ class Hiding:
 
     def hides(self, number: int) -> bool:
         """Whether the frame of a number is hidden, for its own sake or a neighbour's."""
-        if self.warning:
+        if not self._judge:
             return False
         return next(self.among(range(number, number + 1))).is_hidden
 
@@ -147,45 +137,43 @@ class Hiding:
 
     def _hide(self, frames: Iterable[tuple[int, Pixels]]) -> Iterator[Shown]:
         """Hold each frame back until no later one can reach it with its margin."""
-        if self.warning:
+        if not self._judge:
             yield from (Shown(number, pixels, False) for number, pixels in frames)
             return
-        waiting: deque[tuple[int, Pixels, Seen]] = deque()
+        waiting: deque[tuple[int, Pixels, View]] = deque()
         last_outside = -math.inf
 
         def release() -> Shown:
-            number, pixels, seen = waiting.popleft()
-            if seen is Seen.INSIDE and abs(number - last_outside) > self._margin:
+            number, pixels, view = waiting.popleft()
+            if view is View.INSIDE and abs(number - last_outside) > self._margin:
                 return Shown(number, pixels, False)
             return Shown(number, np.full_like(pixels, GREY), True)
 
-        for number, pixels, seen in self._judged(frames):
+        for number, pixels, view in self._judged(frames, self._judge):
             while waiting and waiting[0][0] < number - self._margin:
                 yield release()
-            if seen is Seen.OUTSIDE:
+            if view is View.OUTSIDE:
                 last_outside = number
-            waiting.append((number, pixels, seen))
+            waiting.append((number, pixels, view))
         while waiting:
             yield release()
 
-    def _judged(self, frames: Iterable[tuple[int, Pixels]]) -> Iterator[tuple[int, Pixels, Seen]]:
-        """Judge every frame. One that is much like the last that the model saw shares its value."""
-        if not self._likeness:
-            yield from ((number, pixels, Seen.OUTSIDE) for number, pixels in frames)
-            return
+    def _judged(
+        self, frames: Iterable[tuple[int, Pixels]], judge: Judge
+    ) -> Iterator[tuple[int, Pixels, View]]:
+        """Judge every frame. One that is much like the last that was judged shares its verdict."""
         frames = iter(frames)
-        looked_at, last_look, likeness = -math.inf, np.zeros(1), 0.0
+        last_number, last_thumbnail, view = -math.inf, np.zeros(1), View.OUTSIDE
         while batch := list(itertools.islice(frames, BATCH)):
-            centres = [signs.centre_of(pixels, self._picture) for _, pixels in batch]
-            looks = []
-            for k, ((number, _), centre) in enumerate(zip(batch, centres, strict=True)):
-                small = centre.reshape(14, 9, 14, 9, 3).mean(axis=(1, 3))
-                is_due = number - looked_at >= self._margin
-                if is_due or np.abs(small - last_look).mean() > CHANGE * (small.mean() + 20):
-                    looked_at, last_look = number, small
-                    looks.append(k)
-            values = self._likeness.of([centres[k] for k in looks]).tolist() if looks else []
-            fresh = dict(zip(looks, values, strict=True))
-            for k, (number, pixels) in enumerate(batch):
-                likeness = fresh.get(k, likeness)
-                yield number, pixels, judge(Signs.of(centres[k]), likeness)
+            changed = {}
+            for number, pixels in batch:
+                thumbnail = resized(pixels, 14, self._centre).astype(np.float32)
+                change = np.abs(thumbnail - last_thumbnail).mean() / (thumbnail.mean() + 20)
+                if number - last_number >= self._margin or change > CHANGE:
+                    last_number, last_thumbnail = number, thumbnail
+                    changed[number] = resized(pixels, SIDE, self._centre)
+            views = dict(zip(changed, judge.views(list(changed.values())), strict=True))
+            for number, pixels in batch:
+                view = views.get(number, view)
+                yield number, pixels, view
+        judge.save()

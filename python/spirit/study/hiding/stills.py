@@ -27,7 +27,8 @@ class Stills:
     def __call__(self, id: str, second: float) -> Still:
         recording = self._recordings[id]
         video, frames, fps = recording.video, recording.frames, recording.fps
-        sources = parts_of(source_of(video, fps))
+        source = source_of(video, fps)
+        sources = parts_of(source)
         if id not in self._hidings:
             judged = frames
             if min(frames.size) < LEAST_SIDE and not self._show:
@@ -35,7 +36,7 @@ class Stills:
                 crop = frames.crop if len(sources) == 1 else None
                 larger = Sampling(fps, (LEAST_SIDE, LEAST_SIDE), crop)
                 judged = join(video, open_source(video, larger), fps)[0].frames
-            self._hidings[id] = Hiding(judged, fps, self._show)
+            self._hidings[id] = Hiding(judged, fps, self._show, source=source)
         hiding, place = self._hidings[id], recording.positions(np.array([second]))[0]
         (pixels,) = frames.read([place])
         if hiding.hides(int(frames.numbers[place])):

@@ -23,7 +23,6 @@ from spirit.evaluation.tasks import Task
 from spirit.storage.cache import digest
 from spirit.storage.files import check_format, write_text
 from spirit.study.doubts import Doubt
-from spirit.study.hiding.frames import NOT_ENDOSCOPIC
 from spirit.study.review import stretches
 from spirit.study.review.copies import Copy
 
@@ -131,7 +130,7 @@ class Page:
     def not_hidden(self) -> list[str]:
         """Name the recordings that were copied without a search for out-of-body frames."""
         videos = self._data["videos"]
-        return [video["id"] for video in videos if video["warning"] not in (None, NOT_ENDOSCOPIC)]
+        return [video["id"] for video in videos if video["warning"]]
 
     def _read(self) -> dict[str, Any]:
         """Return what the page holds now, or refuse one that cannot be added to."""

@@ -1,0 +1,37 @@
+"""The descriptions that SigLIP compares a picture with."""
+
+INSIDE_PROMPTS = (
+    "laparoscopic view of the liver and gallbladder",
+    "laparoscopic view of the bowel",
+    "laparoscopic view of the uterus and ovaries",
+    "laparoscopic view with green fluorescence from indocyanine green",
+    "intraoperative laparoscopic image of internal organs",
+    "wet glistening tissue with blood vessels and fat",
+    "endoscopic image of mucosa",
+)
+OUTSIDE_PROMPTS = (
+    "this is a photo of an operating room with equipment.",
+    "this is a photo of a person's face.",
+    "this is a photo of surgeons and nurses in an operating theatre.",
+    "this is a photo of surgical drapes and cloth.",
+    "this is a photo of gloved hands.",
+    "this is a photo of the skin of a patient's belly.",
+    "this is a photo of a room with walls, a ceiling and a floor.",
+    "this is a photo of a document with text.",
+    "this is a photo of a blurry photo.",
+    "this is a photo of a drawing.",
+    "this is a photo of a test pattern.",
+    "this is a photo of a computer screen.",
+    "a blurred fabric",
+    "folds of cloth",
+    "a plastic sheet",
+    "human skin",
+    "gauze",
+    "medical equipment in a hospital room",
+    "a person",
+    "a hand",
+    "food",
+    "an animal",
+    "a photo",
+    "a trocar inserted in the belly, seen from outside",
+)
