@@ -3,30 +3,56 @@
 from __future__ import annotations
 
 import errno
+import importlib
 import logging
 import os
 import signal
 import sys
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import click
 
-from spirit.cli import (
-    bench,
-    cache,
-    clips,
-    data,
-    export,
-    features,
-    install,
-    live,
-    predict,
-    results,
-    review,
-    summary,
-    train,
-)
+from spirit.cli import install
 from spirit.errors import InputError, Notices, Stopped, first_line, is_first_process, log
+
+# Each command's module in this package, and its function there.
+_COMMANDS = {
+    "train": "train:train",
+    "eval": "train:evaluate",
+    "predict": "predict:predict",
+    "challenge": "predict:challenge",
+    "review": "review:review",
+    "label": "review:label",
+    "summary": "summary:summary",
+    "clips": "clips:clips",
+    "live": "live:live",
+    "export": "export:export",
+    "share": "export:share",
+    "features": "features:features",
+    "score": "results:score",
+    "compare": "results:compare",
+    "table": "results:table",
+    "init": "data:init",
+    "data": "data:data",
+    "cache": "cache:cache",
+    "bench": "bench:bench",
+    "doctor": "install:doctor",
+}
+
+
+class LazyCommands(Mapping[str, click.Command]):
+    """Imports only the command that is run."""
+
+    def __getitem__(self, name: str) -> click.Command:
+        module, _, function = _COMMANDS[name].partition(":")
+        return getattr(importlib.import_module(f"{__name__}.{module}"), function)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_COMMANDS)
+
+    def __len__(self) -> int:
+        return len(_COMMANDS)
 
 
 def _stop(number: int, _: object) -> None:
@@ -59,7 +85,11 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except (Stopped, KeyboardInterrupt) as stop:
-            hint = " Add --resume to go on." if ctx.invoked_subcommand == "train" else ""
+            hint = (
+                " To continue, run the same command with --resume."
+                if ctx.invoked_subcommand == "train"
+                else ""
+            )
             log.info("Stopped.%s", hint)
             ctx.exit(128 + getattr(stop, "signal", signal.SIGINT))
         except (click.ClickException, click.exceptions.Exit):
@@ -73,7 +103,9 @@ class Commands(click.Group):
 
 
 @click.group(
-    cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+    cls=Commands,
+    commands=LazyCommands(),
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.option(
     "--version",
@@ -90,28 +122,3 @@ def main() -> None:
     Example:
       spirit train demo && spirit eval
     """
-
-
-for _command in (
-    train.train,
-    train.evaluate,
-    predict.predict,
-    predict.challenge,
-    review.review,
-    review.label,
-    summary.summary,
-    clips.clips,
-    live.live,
-    export.export,
-    export.share,
-    features.features,
-    results.score,
-    results.compare,
-    results.table,
-    data.init,
-    data.data,
-    cache.cache,
-    bench.bench,
-    install.doctor,
-):
-    main.add_command(_command)

@@ -27,15 +27,20 @@ class Training(click.Command):
 
 @click.command(cls=Training)
 @click.argument("config")
-@click.option("--out", type=options.PATH, help="The run folder; by default a new one in runs/.")
+@click.option("--out", type=options.PATH, help="The run folder. The default is a new one in runs/.")
 @options.overrides
-@click.option("--resume", is_flag=True, help="Go on with the run in --out, or else the latest.")
+@click.option(
+    "--resume",
+    is_flag=True,
+    help="Continue the run in --out. Without --out, continue this config's latest run.",
+)
 @options.trust_code
 @options.as_json
 def train(config: str, as_json: bool, **given: Any) -> None:
-    """Train a config, and print its held-out results.
+    """Train a model, and print its results on the held-out videos.
 
-    CONFIG is a TOML file, the name of a shipped config or, with --resume, a run folder.
+    CONFIG is a TOML file, or the name of a shipped config such as demo. With --resume, it may also
+    be a run's folder.
 
     \b
     Examples:
@@ -51,7 +56,9 @@ def train(config: str, as_json: bool, **given: Any) -> None:
     if not is_first_process():
         return
     if not all(member.about["evaluated"] for member, _ in run.rows or [(run, {})]):
-        log.info("Trained. There are no validation or test videos to evaluate on")
+        log.info(
+            "The model is trained. It was not evaluated, as there are no test or validation videos"
+        )
     else:
         print_results(stored_results(run, None, Rules()), as_json)
 

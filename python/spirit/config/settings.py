@@ -17,7 +17,6 @@ from spirit.config.code import with_code
 from spirit.config.mistakes import explain, is_under
 from spirit.config.names import known_name
 from spirit.config.plugins import file_of, with_file
-from spirit.config.plugins.scripts import name_of
 from spirit.config.plugins.trust import portable
 from spirit.config.schema import HEAD_KEYS, IN_TURN, Config
 from spirit.errors import InputError, some, suggestion
@@ -212,7 +211,11 @@ def _named(value: Any) -> Any:
         value = getattr(sys.modules["__main__"], value.partition(":")[2], value)
     if hasattr(value, "state_dict") and not isinstance(value, type):
         raise InputError(f"pass the class {type(value).__name__} itself, and not an instance of it")
-    return name_of(value) if isinstance(value, type) else value
+    if not isinstance(value, type):
+        return value
+    from spirit.config.plugins.scripts import name_of
+
+    return name_of(value)
 
 
 def _plain(value: Any) -> Any:

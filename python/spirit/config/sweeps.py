@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from spirit.config.plugins import scripts
+from spirit.config.plugins import short_name
 from spirit.config.schema import Config
 from spirit.config.settings import Origins, Settings, locate, overlay, read_settings
 from spirit.errors import InputError
@@ -71,6 +71,6 @@ def combinations(
             choices["with"] = layer.stem
         swept = {key: value for key, value in choices.items() if key != "with"}
         fixed = {key: value for key, value in merged.items() if key not in swept}
-        shown = {key: scripts.shown(value) for key, value in choices.items()}
+        shown = {key: short_name(value) for key, value in choices.items()}
         # The swept keys come last, since the later of a key's two spellings counts.
         yield shown, without(fixed, "sweep.") | swept

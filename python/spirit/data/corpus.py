@@ -86,8 +86,8 @@ class Corpus:
         """Return these videos under a stage's config, opened only once if it samples them alike."""
         if (other := config.data.label_fps) != (own := self.config.data.label_fps):
             raise InputError(
-                f"data.label_fps is {own}, and a stage, teacher or member has {other}; models that "
-                "work together need the same"
+                f"data.label_fps is {own}, but a teacher or a member of the ensemble has {other}. "
+                "Models that work together must predict at the same rate"
             )
         if sampling_of(config.data) == sampling_of(self.config.data):
             return replace(self, config=config)
@@ -185,8 +185,9 @@ def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
     known = {*dataset.ids, *(id for ids in split.lists.values() for id in ids)}
     if unknown := [id for id in dropped if id not in known]:
         raise InputError(
-            f"data.drop names {some(unknown)}, for which {dataset.root} has no labels. Keep a "
-            "dropped video's labels, so that the other videos keep their places in the split"
+            f"data.drop names {some(unknown)}, for which {dataset.root} has no labels. Check the "
+            "spelling. If you deleted its labels, put them back, so that the other videos keep "
+            "their places in the split"
         )
     split = without(split, dropped)
     listed = [id for ids in split.lists.values() for id in ids]
@@ -225,13 +226,13 @@ def _notice_unused(
     # Part of a benchmark is often left out on purpose.
     if not dataset.splits and (unused := [id for id in labelled if id not in listed]):
         log.warning(
-            "Labelled, but in none of the lists and so not used: %s. To train on a video, add it "
-            "to data.train",
+            "These videos are labelled but not used, because they are not in data.train, data.val "
+            "or data.test: %s. To train on a video, add it to data.train",
             some(unused),
         )
     if unlabelled := [id for id in dataset.ids if id not in labelled and id not in dropped]:
         log.warning(
-            "%s: have no %s, so none are learnt or scored there",
+            "%s: have no %s, so they are neither trained on nor scored",
             some(unlabelled),
             " or ".join(map(plural, tracks)),
         )

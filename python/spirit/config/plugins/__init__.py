@@ -16,6 +16,8 @@ from typing import Any
 from spirit.config.names import known_name
 from spirit.errors import InputError, first_line, suggestion
 
+# How the temporary folder begins to which a script's classes are written.
+SCRIPT_FOLDER = "spirit-code-"
 _CODE_NAME = re.compile(r"(.+\.py|\w+(?:\.\w+)*):(\w+)")
 
 
@@ -33,6 +35,12 @@ def file_of(name: str) -> Path | None:
 def with_file(name: str, file: Path) -> str:
     """Name the same class in another file."""
     return f"{file}:{name.rpartition(':')[2]}"
+
+
+def short_name(setting: Any) -> Any:
+    """Call a script's class by its own name, since its file is another in every process."""
+    is_from_script = isinstance(setting, str) and SCRIPT_FOLDER in setting
+    return setting.rpartition(":")[2] if is_from_script else setting
 
 
 @dataclass(frozen=True, eq=False)

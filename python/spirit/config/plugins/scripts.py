@@ -20,9 +20,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from spirit.config.plugins import SCRIPT_FOLDER
 from spirit.errors import InputError
-
-_PREFIX = "spirit-code-"
 
 
 def name_of(kind: type) -> str:
@@ -38,15 +37,9 @@ def name_of(kind: type) -> str:
     return f"{file}:{kind.__name__}"
 
 
-def shown(setting: Any) -> Any:
-    """Call a script's class by its own name, since its file is another in every process."""
-    is_extract = isinstance(setting, str) and _PREFIX in setting
-    return setting.rpartition(":")[2] if is_extract else setting
-
-
 @cache
 def _scratch() -> TemporaryDirectory[str]:
-    return TemporaryDirectory(prefix=_PREFIX)
+    return TemporaryDirectory(prefix=SCRIPT_FOLDER)
 
 
 class _Extract:
@@ -117,7 +110,7 @@ class _Extract:
     def _refusal(self, cause: str) -> InputError:
         name = self.kind.__name__
         return InputError(
-            f"{name}: cannot be kept with the run, since {cause}. A class from a script or "
+            f"{name}: cannot be saved with the run, since {cause}. A class from a script or "
             "notebook may use imports, functions, classes and plain constants. Or put it in a "
             f"file, and name it as my_idea.py:{name}"
         )

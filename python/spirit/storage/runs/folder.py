@@ -21,7 +21,7 @@ from spirit.errors import InputError, log
 from spirit.storage.files import check_format, hub_name, read_json, write_json, write_text
 from spirit.storage.versions import package_versions
 
-FORMAT, VERSION = "spirit-run", 2
+FORMAT, VERSION = "spirit-run", 3
 RUNS = Path("runs")
 
 

@@ -76,13 +76,14 @@ def _train_all(
     first: Corpus,
     machine: Machine,
 ) -> None:
-    from spirit.training.experiment.all_folds import report_over_folds
     from spirit.training.experiment.run import train_run
 
     if not plans[0].variant.choices:
         with noting_unreadable(whole, first, whole):
             train_run(whole, name, plans[0], first, machine)
         return
+    from spirit.training.experiment.all_folds import report_over_folds
+
     machine.processes.once(lambda: _start_sweep(whole, name, experiment, plans))
     for k, plan in enumerate(plans, 1):
         run = Run(whole.folder / plan.folder)
@@ -135,7 +136,10 @@ def _evaluate_ensemble(sweep: Run, folder: str, experiment: Experiment, machine:
         machine.processes.once(lambda: run.start(name=name, ensemble=relative))
     splits = [Split(**Run(sweep.folder / member).about["split"]) for member in members]
     if any(split.lists != splits[0].lists for split in splits):
-        raise InputError(f"{run.folder}: its members must have the same split, and do not")
+        raise InputError(
+            f"{run.folder}: the members of an ensemble must have the same split, and these do not. "
+            f"Set the split in the ensemble's own file, which applies to them all"
+        )
     log.info("Ensemble: %s", some(members))
     configs = {variant.folder: variant.config for variant in experiment.variants}
     kept = [with_kept_code(configs[member], sweep.folder / member) for member in members]

@@ -46,7 +46,9 @@ def check_resumable(run: Run, plans: Sequence[Plan], resume: bool) -> None:
     if not run.holds_work:
         return
     if not resume:
-        held = "a finished run" if is_finished(run) else "an unfinished run; add --resume to go on"
+        held = "a finished run"
+        if not is_finished(run):
+            held = "an unfinished run; add --resume to continue it"
         raise InputError(f"{run.folder}: holds {held}. For a new run, choose another --out")
     names = [plan.folder for plan in plans if plan.folder]
     if names != [member.folder.name for member, _ in run.members]:
@@ -82,8 +84,9 @@ def _check_settings(run: Run, plan: Plan, free: tuple[str, ...]) -> None:
         cure = f"Resume with `spirit train {run.folder} --resume`"
         if settings_of(run.config).get(key) != before.get(key):
             cure = "Put that back in its config.toml"
+        old, new = before.get(key, "its default"), now.get(key, "its default")
         raise InputError(
-            f"{run.folder}: was started with {key} = {before.get(key)}, not {now.get(key)}. "
+            f"{run.folder}: was started with {key} = {old}, not {new}. "
             f"{cure}, or choose another --out"
         )
 
