@@ -1,12 +1,13 @@
 """No command replaces what it did not write, mixes two models' files, or loses finished work."""
 
+import fcntl
 import os
 import shutil
 from pathlib import Path
 
 import click
 import pytest
-from command import refused, spirit
+from command import REPOSITORY, invoke, refused, spirit
 from footage import write
 from spirit.cli import main
 from spirit.data.unlabelled import find_inputs
@@ -156,3 +157,23 @@ def test_prune_leaves_all_that_the_cache_did_not_make(five_videos):
     assert files() == before
     spirit("cache", "prune", "--all")
     assert files() - {"frames/.case1.frames.lock"} == {*mine, "frames/case1.frames"}
+
+
+def test_no_file_is_locked_while_it_is_written(monkeypatch):
+    """On SMB, a lock bars every other descriptor from the file."""
+    locked, flock = set(), fcntl.flock
+    monkeypatch.setattr(fcntl, "flock", lambda *a: (flock(*a), locked.add(os.fstat(a[0]).st_ino)))
+    with replacing(Path("a.txt")) as partial:
+        assert locked and partial.stat().st_ino not in locked
+
+
+@pytest.mark.parametrize("file", ["a-phase.txt", "a-scores.csv", "scores.csv", "segments.csv"])
+def test_a_copy_of_a_models_file_is_never_read_as_labels(file):
+    stored = REPOSITORY / "tests/stored/v3"
+    predicting = "predict", stored / "phases", stored / "data/a.mp4", "--out"
+    spirit(*predicting, "o")
+    spirit(*predicting, "o/scores.csv", "--segments", "o/segments.csv")
+    Path("study").mkdir()
+    for path in (stored / "data/a.mp4", Path("o", file)):
+        shutil.copy(path, "study")
+    assert "open" not in invoke("data", "labels", "study").stdout

@@ -2,6 +2,7 @@
 
 import csv
 import errno
+import fcntl
 import itertools
 import json
 import multiprocessing
@@ -9,15 +10,20 @@ import os
 import random
 import re
 import signal
+import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import numpy as np
 import pytest
-from command import REPOSITORY, invoke
+from command import REPOSITORY, invoke, spirit
 from footage import index_of, picture, write
-from spirit import features, predict
+from spirit import InputError, features, predict
+from spirit.storage import runner as runner_module
+from spirit.storage.files import write_text
 from spirit.storage.manifest import MANIFEST
+from spirit.storage.runner import Runner
 
 # Triplets, with phases as a further track; and phases alone. Both predict twice a second.
 TRACKS, PHASES = (REPOSITORY / "tests/stored/v3" / name for name in ("triplets", "phases"))
@@ -238,3 +244,79 @@ def test_no_mishap_loses_a_result_and_the_same_command_finishes_the_job(name, mo
     damaged.write_text("no video")
     assert invoke(*words).exit_code == 1
     check(new, *([] if command.refuses_namesakes else ["namesake"]))
+
+
+def test_what_is_finished_is_skipped_until_it_or_a_setting_changes():
+    paths = [write_recording(Path("in", f"{name}.mp4"), k) for k, name in enumerate("ab")]
+
+    def done(*flags):
+        lines = spirit("predict", PHASES, *paths, "--out", "o", *flags).stdout.splitlines()
+        return [line[0] for line in lines if line.endswith("(offline)")]
+
+    assert (done(), done()) == (["a", "b"], [])
+    Path("o/b-scores.csv").unlink()
+    assert done() == ["b"]
+    assert done("--overwrite") == done("--look-every", 2) == ["a", "b"]
+    assert list(predict(PHASES, paths, out="o", look_every=2.0)) == ["a", "b"]
+
+
+def test_a_fault_in_the_work_on_one_recording_does_not_end_the_batch(notices):
+    os.mkfifo("pipe")
+    recordings = {name: Path(name) for name in ("pipe", "absent", "a", "b")}
+    Path("a").touch(), Path("b").touch()
+
+    def work(name, source):
+        write_text(Path("o", f"{name}.txt"), str(1 / (name == "b")))
+
+    with (
+        pytest.raises(InputError, match="3 of 4 recordings failed"),
+        Runner("test", recordings, [Path("o")]) as runner,
+    ):
+        runner.files(Path("o"), ".txt")
+        runner.run(work)
+    assert runner.done == ["b"]
+    assert "a: failed with ZeroDivisionError" in notices[-1]
+
+
+def test_the_rows_that_are_written_grow_linearly_with_the_recordings(monkeypatch):
+    """The clock counts the rows that have been computed or written."""
+    clock, count = [0], 300
+    monkeypatch.setattr(runner_module, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    Path("a").touch()
+
+    def write(path, rows):
+        clock[0] += len(rows)
+        write_text(path, "\n".join(rows))
+
+    def work(name, source):
+        clock[0] += 1
+        add("")
+
+    with Runner("test", {str(k): Path("a") for k in range(count)}, [Path("o")]) as runner:
+        add = runner.table(Path("o/all.txt"), None, write)
+        runner.run(work)
+    assert len(Path("o/all.txt").read_text().split()) == count
+    assert clock[0] < 6 * count
+
+
+@pytest.mark.parametrize("has_locks", [True, False])
+def test_a_second_command_waits_for_the_first(has_locks, monkeypatch, notices):
+    def refuse(*arguments):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    if not has_locks:
+        monkeypatch.setattr(fcntl, "flock", refuse)
+    order = []
+
+    def second():
+        with Runner("test", {}, [Path("o")]):
+            order.append("second")
+
+    with Runner("test", {}, [Path("o")]):
+        (thread := threading.Thread(target=second)).start()
+        while not notices and thread.is_alive():
+            thread.join(0.01)
+        order.append("first")
+    thread.join()
+    assert order == ["first", "second"]
+    assert "waiting" in notices[0]

@@ -52,4 +52,4 @@ def clips(**given: Any) -> None:
     from spirit.study.clips import clips
 
     options.refuse_unused(given["overrides"], LABEL_KEYS)
-    clips(**given, echo=click.echo)
+    clips(**given, echo=options.print_path)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import math
+import os
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
@@ -69,7 +70,7 @@ ensemble = click.option(
 overwrite = click.option(
     "--overwrite",
     is_flag=True,
-    help="Also replace files that this command did not write, or that have been changed since.",
+    help="Replace files that would otherwise be refused, such as those that somebody has edited.",
 )
 show_out_of_body = click.option(
     "--show-out-of-body",
@@ -158,6 +159,11 @@ def refuse_unused(overrides: Iterable[str], used: Collection[str]) -> None:
     from spirit.config import settings
 
     settings.refuse_unused(overrides, used, f"`{click.get_current_context().command_path}`")
+
+
+def print_path(path: Path) -> None:
+    """Print a path's own bytes, which need not be UTF-8."""
+    click.echo(os.fsencode(path))
 
 
 def print_json(content: object) -> None:

@@ -38,7 +38,7 @@ def review(**given: Any) -> None:
     """
     from spirit.study.review.folder import review
 
-    review(**given, echo=click.echo)
+    review(**given, echo=options.print_path)
 
 
 @click.command()
@@ -69,4 +69,4 @@ def label(**given: Any) -> None:
     """
     from spirit.study.label import label
 
-    label(**given, echo=click.echo)
+    label(**given, echo=options.print_path)

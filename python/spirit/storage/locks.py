@@ -27,7 +27,9 @@ def locked_folder(folder: Path) -> Iterator[None]:
         if error.errno not in _NO_LOCKS:
             raise
         # Some network file systems have no locks. There, the lock is a file's existence.
-        lock = _acquire(SoftFileLock(folder / f"{LOCK}-file"), folder)
+        marker = folder / f"{LOCK}-file"
+        cure = f" If that command has been killed, delete {marker}."
+        lock = _acquire(SoftFileLock(marker), folder, cure)
     try:
         yield
     finally:
@@ -39,7 +41,7 @@ def locked_folder(folder: Path) -> Iterator[None]:
                 empty.rmdir()
 
 
-def _acquire(lock: BaseFileLock, folder: Path) -> BaseFileLock:
+def _acquire(lock: BaseFileLock, folder: Path, cure: str = "") -> BaseFileLock:
     is_waiting = False
     while True:
         folder.mkdir(parents=True, exist_ok=True)
@@ -49,7 +51,7 @@ def _acquire(lock: BaseFileLock, folder: Path) -> BaseFileLock:
             continue  # The command that held the lock has removed the empty folder.
         except Timeout:
             if not is_waiting:
-                log.warning("%s: another command is writing here; waiting for it to finish", folder)
+                log.warning("%s: waiting for another command that is writing here.%s", folder, cure)
             is_waiting = True
             continue
         # Whoever releases the lock deletes its file, and a lock on a deleted file stops nobody.

@@ -44,6 +44,7 @@ class Record:
     Attributes:
         model: The identity of the model whose results the file holds.
         recordings: Those that the file holds results of, by name.
+        settings: For a file that names no recording, as `Origin.settings`.
         about: What a file's own format has no room for, such as the classes of its columns.
     """
 
@@ -53,6 +54,7 @@ class Record:
     command: str
     model: str | None = None
     recordings: Mapping[str, Origin] = field(default_factory=dict)
+    settings: str | None = None
     about: Mapping[str, Any] | None = None
 
 
@@ -147,6 +149,7 @@ def _record(stored: Mapping[str, Any]) -> Record:
         stored["command"],
         stored.get("model"),
         {name: Origin(**origin) for name, origin in stored.get("recordings", {}).items()},
+        stored.get("settings"),
         stored.get("about"),
     )
 

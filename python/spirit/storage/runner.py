@@ -220,7 +220,7 @@ class Runner(Outputs):
     def is_current(self, path: Path) -> bool:
         """Whether a file that names no recording is whole, and was made with these settings."""
         record = self.own_record(path)
-        return bool(record and record.about == {"settings": self._settings} and not self.overwrite)
+        return bool(record and record.settings == self._settings and not self.overwrite)
 
     # The loop.
 
@@ -373,7 +373,7 @@ class Runner(Outputs):
             origins = {self._current: self._origin(self._current, kind.with_paths)}
             record = replace(record, model=self._model, recordings=origins)
         else:
-            record = replace(record, about={"settings": self._settings})
+            record = replace(record, settings=self._settings)
         # Another model's results go all together, and only once this one has given a result.
         while self._other_models_files:
             self._other_models_files.pop().unlink(missing_ok=True)

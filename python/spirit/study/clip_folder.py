@@ -99,7 +99,7 @@ class ClipFolder:
     def _is_unfinished(self, name: str) -> bool:
         """Judge a clip that `clips.csv` does not list."""
         record = self._runner.own_record(self.path(name))
-        if record and not record.about:
+        if record and not record.settings:
             # Earlier releases did not list a clip without labels.
             return name not in self._key
         if not (self._folder / CLIPS).exists():
