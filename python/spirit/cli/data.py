@@ -8,7 +8,6 @@ from pathlib import Path
 import click
 
 from spirit.cli import options
-from spirit.errors import log
 
 _format = click.option("--format", type=options.FORMAT, help="The layout of ROOT.")
 
@@ -79,31 +78,11 @@ def check(
       spirit data check ~/recordings --format table --contact-sheet sheet.png
       spirit data check /data/CholecT50 --format cholect50 --set data.split_file=split.json
     """
-    from spirit.data.named_dataset import config_for
-    from spirit.storage.outputs import Outputs
-    from spirit.tools.data_check import check_config, check_dataset
+    from spirit.tools.data_check import check_data
 
-    outputs = Outputs("data check", overwrite)
-    if contact_sheet:
-        from spirit.study.contact_sheet import check_name, draw_contact_sheet
-        from spirit.study.hiding.stills import Stills
-
-        check_name(contact_sheet)
-        outputs.file(contact_sheet)
-    data = config_for(source, format, overrides).data
-    if format:
-        options.refuse_unused(overrides, ["data"])
-        findings = check_dataset(data, decode=not quick)
-    else:
-        findings = check_config(source, overrides, data, decode=not quick)
-    click.echo(findings.text())
-    if contact_sheet:
-        stills = Stills(findings.recordings, show_out_of_body)
-        with outputs.guarding():
-            draw_contact_sheet(findings.recordings, findings.dataset.classes, stills, contact_sheet)
-        log.info("Contact sheet: %s", contact_sheet)
-    if findings.lacking:
-        raise findings.lacking
+    findings = check_data(
+        source, format, overrides, contact_sheet, quick, show_out_of_body, overwrite, click.echo
+    )
     if findings.errors:
         raise click.exceptions.Exit(1)
 

@@ -133,9 +133,12 @@ def leaks(dataset: Dataset, lists: Lists) -> list[str]:
             other, other_part = first.setdefault(_case(dataset, id), (id, part))
             if id in seen:
                 where = f"twice in {part}" if seen[id] == part else f"in {seen[id]} and in {part}"
-                found.append(f"{id} is {where}; a video may be in one split only")
+                found.append(f"{id} is {where}; list each video only once")
             elif other_part != part:
-                found.append(f"{other} in {other_part} and {id} in {part} show the same case")
+                found.append(
+                    f"{other} in {other_part} and {id} in {part} show the same case. Put both in "
+                    "one list, or the model would be tested on a patient that it has learnt from"
+                )
             seen[id] = part
     return found
 
@@ -223,7 +226,8 @@ def _leave_one_out(dataset: Dataset, data: Data, given: Lists) -> Split:
         test, name = given["test"], "listed"
     elif len(cases) < 2:
         raise InputError(
-            f"{dataset.root}: leaving out each case needs at least two, and there is {len(cases)}"
+            f"{dataset.root}: leaving out each case needs at least two labelled cases, and there "
+            f"is {len(cases)}. Label another one"
         )
     else:
         name = f"{LEAVE_ONE_OUT}, fold {data.fold} of {len(cases)}"
@@ -252,14 +256,18 @@ def _leave_one_group_out(dataset: Dataset, data: Data, given: Lists, fact: str) 
     """Test on one centre. `data.test_share` of the others' cases show how the seen ones score."""
     if "test" in given or data.split_file:
         key = "data.test" if "test" in given else "data.split_file"
-        raise InputError(f"the {fact} that is held out makes the test videos, so remove {key}")
+        raise InputError(f"The {fact} that is held out gives the test videos, so remove {key}")
     groups = groups_in_turn(dataset, data, fact)
     if len(groups) < 2:
-        raise InputError(f"{dataset.root}: a split by {fact} needs at least two of them")
+        raise InputError(_too_few(dataset, fact))
     if data.held_out is None:
         name = list(groups)[_fold(data, len(groups))]
-    elif not (name := {name_key(n): n for n in groups}.get(name_key(data.held_out), "")):
-        raise InputError(f"data.held_out: {data.held_out!r} is no {fact}; there are {some(groups)}")
+    else:
+        name = next((n for n in groups if name_key(n) == name_key(data.held_out)), "")
+    if not name:
+        raise InputError(
+            f"data.held_out: no video has the {fact} {data.held_out!r}; there are {some(groups)}"
+        )
     test, listed = groups.pop(name), given.get("val", [])
     val = [v.id for v in dataset.require_videos(listed) if v.facts[fact] != name]
     rest = {id for group in groups.values() for id in group} - {*listed}
@@ -271,6 +279,13 @@ def _leave_one_group_out(dataset: Dataset, data: Data, given: Lists, fact: str) 
     train = sorted(id for case in cases for id in case)
     lists = {"train": train, "val": val, "test": test, SEEN: sorted(seen)}
     return Split(lists, f"{fact} {name} held out", False)
+
+
+def _too_few(dataset: Dataset, fact: str) -> str:
+    return (
+        f"{dataset.root}: a split by {fact} needs at least two {fact}s, and these videos have one. "
+        "Check videos.csv, or choose another data.split"
+    )
 
 
 def _derive(dataset: Dataset, data: Data) -> Split:
@@ -293,7 +308,7 @@ def _derive(dataset: Dataset, data: Data) -> Split:
     held_out = _take(groups, test * total, exact=scheme in SPLIT_FACTS)
     if scheme in SPLIT_FACTS:
         if not held_out and test:
-            raise InputError(f"{dataset.root}: a split by {scheme} needs at least two of them")
+            raise InputError(_too_few(dataset, scheme))
         # Validation comes from the training side, so that the test side stays unseen.
         groups = [g for g in _groups(dataset, "random", data.split_seed) if g[0] not in held_out]
     validation = _take(groups, val * total, exact=False)
@@ -341,13 +356,19 @@ def _groups(dataset: Dataset, scheme: str, seed: int) -> list[list[str]]:
     fact = "date" if scheme == "chronological" else scheme
     dataset.require_videos(id for id in dataset.ids if id not in dataset.videos)
     if lacking := [id for id in facts if fact not in facts[id]]:
-        raise InputError(f"{dataset.root}: this split needs the {fact} of {some(lacking)}")
+        raise InputError(
+            f"{dataset.root}: this split needs the {fact} of {some(lacking)}. Give it in a "
+            f"videos.csv with the columns video and {fact}"
+        )
     if scheme == "chronological":
         dates = read_dates({id: facts[id]["date"] for id in facts})
         return sorted(groups, key=lambda group: min(dates[id] for id in group), reverse=True)
     merged: dict[str, list[str]] = defaultdict(list)
     for group in groups:
         if len(values := {facts[id][fact] for id in group}) > 1:
-            raise InputError(f"{some(group)} show one case, but differ in {fact}: {some(values)}")
+            raise InputError(
+                f"{some(group)} show one case, but differ in {fact}: {some(values)}. Correct their "
+                f"case or their {fact} in videos.csv"
+            )
         merged[values.pop()] += group
     return [merged[value] for value in sorted(merged, key=lambda v: digest(seed, name_key(v)))]

@@ -6,6 +6,7 @@ Every other file that could hold labels is named, in an error or in a notice.
 from __future__ import annotations
 
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -227,10 +228,11 @@ class LabelFiles:
         is_csv = path.suffix.lower() in (".csv", ".tsv")
         if is_csv and (path.parent == self.dataset.root or is_named_as_labels):
             raise InputError(headers.no_times(sheet))
+        is_one_line_of_prose = not sheet.cells and not re.search(r"\d", "".join(sheet.header))
         which = f"its sheet {sheet.name!r}" if sheet.name else "it"
         if len(sheet.header) > 1 and (path.suffix.lower() != ".txt" or is_named_as_labels):
             self.dataset.warn(f"{headers.no_times(sheet)}. Until then {which} is left out")
-        elif not unread.holds_no_labels(path):
+        elif not is_one_line_of_prose and not unread.holds_no_labels(path):
             self.dataset.warn(
                 f"{path}: {which} has no header with times, and is not read; if it holds labels, "
                 f"{unread.AS_A_TABLE}"

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from spirit.config.schema import Data
-from spirit.config.settings import Overrides
+from spirit.config.settings import Overrides, refuse_unused
 from spirit.data import checks
+from spirit.data.named_dataset import config_for
 from spirit.data.recordings import open_labels
 from spirit.data.records import Dataset, plural
 from spirit.data.sampling import Recording
@@ -15,6 +17,7 @@ from spirit.data.splits import Split, make_split
 from spirit.errors import InputError, Lacking, log, some
 from spirit.evaluation.tables import Cell, Table
 from spirit.evaluation.tasks import task_named
+from spirit.storage.outputs import Outputs
 from spirit.training.experiment.loading import open_experiment
 from spirit.training.experiment.plan import Plan
 from spirit.training.experiment.prerequisites import missing_files, missing_weights
@@ -59,6 +62,52 @@ class Findings:
         lines = [f"{'error' if p.is_error else 'warning'}: {p.message}" for p in problems]
         lines.append(f"Errors: {self.errors}. Warnings: {len(problems) - self.errors}.")
         return "\n\n".join([*(table.text() for table in self._counts()), "\n".join(lines)])
+
+
+def check_data(
+    source: Path,
+    format: str | None = None,
+    overrides: Sequence[str] = (),
+    contact_sheet: Path | None = None,
+    quick: bool = False,
+    show_out_of_body: bool = False,
+    overwrite: bool = False,
+    report: Callable[[str], object] = print,
+) -> Findings:
+    """Find all of a dataset's problems.
+
+    Args:
+        source: A dataset's folder with its `format`, or a config.
+        format: The dataset's layout.
+        overrides: Settings, each as `KEY=VALUE`.
+        contact_sheet: A picture to draw, of frames beside their labels.
+        quick: Decode only the first and last frame of each video.
+        show_out_of_body: Do not hide out-of-body frames in the contact sheet.
+        overwrite: Replace a contact sheet that this command did not write.
+        report: Takes the findings as text, before the contact sheet is drawn.
+    """
+    outputs = Outputs("data check", overwrite)
+    if contact_sheet:
+        from spirit.study.contact_sheet import check_name, draw_contact_sheet
+        from spirit.study.hiding.stills import Stills
+
+        check_name(contact_sheet)
+        outputs.file(contact_sheet)
+    data = config_for(source, format, overrides).data
+    if format:
+        refuse_unused(overrides, ["data"], "`spirit data check`")
+        findings = check_dataset(data, decode=not quick)
+    else:
+        findings = check_config(source, overrides, data, decode=not quick)
+    report(findings.text())
+    if contact_sheet:
+        stills = Stills(findings.recordings, show_out_of_body)
+        with outputs.guarding():
+            draw_contact_sheet(findings.recordings, findings.dataset.classes, stills, contact_sheet)
+        log.info("Contact sheet: %s", contact_sheet)
+    if findings.lacking:
+        raise findings.lacking
+    return findings
 
 
 def check_dataset(data: Data, decode: bool, track: str | None = None) -> Findings:
