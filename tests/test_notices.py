@@ -33,7 +33,7 @@ def test_notices_on_labels_recordings_and_models_are_in_results_and_reports(five
 
     weights = shutil.copy("run/weights.safetensors", "w.safetensors")
     bare = spirit("eval", weights, *HERE, *sets("data.format=table"), "--out", "o", "--json")
-    assert_kept("may have been trained", bare.stderr, json.loads(bare.stdout), "o/report.html")
+    assert_kept("was trained on a, b", bare.stderr, json.loads(bare.stdout), "o/report.html")
 
     labels = "--data", "data", "--format", "table"
     scored = spirit("score", "run/eval/test/predictions", *labels, "--report", "r.html", "--json")

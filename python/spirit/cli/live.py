@@ -39,13 +39,13 @@ def live(
       spirit live runs/phases /dev/video0
       ffmpeg -re -i case1.mp4 -c:v copy -f nut - | spirit live runs/phases -
     """
-    from spirit.inference.live import session as api
+    from spirit.inference.live import session
     from spirit.inference.live.source import LiveSource
 
     if not all("=" in option for option in input_options):
-        raise click.UsageError("--input-option takes KEY=VALUE")
+        raise click.UsageError("--input-option takes KEY=VALUE, as in video_size=1280x720")
     given = dict(option.split("=", 1) for option in input_options)
     opened = LiveSource(source, input_format, given)
-    with closing(api.live(api.Request(run, **wanted), opened)) as predictions:
+    with closing(session.live(run, opened, **wanted)) as predictions:
         for prediction in predictions:
             click.echo(json.dumps(prediction))

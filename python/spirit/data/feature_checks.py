@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spirit.data.classes import name_key
+from spirit.data.feature_origins import Encoder, read_origin
 from spirit.data.features import (
     FeatureForm,
     feature_files,
@@ -38,7 +39,9 @@ def attach_features(dataset: Dataset, folder: Path, fps: float, label_fps: int) 
     if not shapes:
         dataset.require_videos(dataset.ids)
         raise InputError(f"{dataset.root}: holds no labels")
-    form = FeatureForm(*_layout(dataset, shapes, timed, fps), fps, label_fps)
+    form = FeatureForm(
+        *_layout(dataset, shapes, timed, fps), fps, label_fps, _encoder(dataset, shapes)
+    )
     times_of = {}
     for id in shapes:
         video = dataset.videos[id]
@@ -50,6 +53,14 @@ def attach_features(dataset: Dataset, folder: Path, fps: float, label_fps: int) 
                 times_of[id] = video, times
     _refuse_long_rows(dataset, form, times_of, timed)
     return form
+
+
+def _encoder(dataset: Dataset, shapes: Shapes) -> Encoder | None:
+    """Return what made most of the files, if any of them says."""
+    files = [dataset.videos[id].file for id in shapes]
+    origins = [read_origin(file) for file in files if isinstance(file, Path)]
+    counts = Counter(origin.encoder for origin in origins if origin)
+    return counts.most_common(1)[0][0] if counts else None
 
 
 def _find_files(dataset: Dataset, folder: Path) -> tuple[Shapes, dict[str, int]]:

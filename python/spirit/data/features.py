@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spirit.data.clock import Seconds, samples_at, seconds_of
+from spirit.data.feature_origins import Encoder, read_origin
 from spirit.data.joined import Source
 from spirit.data.records import MAX_SECONDS, Video
 from spirit.data.run_lengths import runs
@@ -21,7 +22,7 @@ from spirit.errors import InputError, some
 from spirit.storage.files import check_format
 
 # Of the files that `spirit features` writes.
-FORMAT, VERSION = "spirit-features", 1
+FORMAT, VERSION = "spirit-features", 2
 # A row that comes more slowly than the samples stands for at most this many of its usual steps.
 SPARSE_REACH = 2
 Rows = NDArray[np.float32]
@@ -73,12 +74,14 @@ class FeatureForm:
     Attributes:
         transposed: They were saved as [D, N]. This only decides for a square one.
         fps: Rows per second, in a file without `seconds`.
+        encoder: What made the files, if they are from `spirit features` and say so.
     """
 
     width: int
     transposed: bool
     fps: int | float
     label_fps: int
+    encoder: Encoder | None = None
 
     def read(self, path: Path) -> tuple[Seconds, Rows]:
         """Return the times to predict, and the latest row at each [N, D]."""
@@ -104,6 +107,13 @@ class FeatureForm:
     def timed_rows(self, path: Path) -> tuple[NDArray[Any], NDArray[np.float64]]:
         """Return a file's table as [N, D], and the second of each row."""
         table, times = load_table(path)
+        origin = read_origin(path)
+        if origin and self.encoder and origin.encoder.id != self.encoder.id:
+            raise InputError(
+                f"{path}: was made by {origin.encoder}, but the features that the model learns "
+                f"from were made by {self.encoder}, so their numbers mean other things. Write "
+                "them all with `spirit features` from one run"
+            )
         if self.width not in table.shape:
             raise InputError(
                 f"{path}: has the shape {list(table.shape)}, where {self.width} features in a row "

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from spirit.config.schema import LABEL_KEYS, Data
 from spirit.config.settings import Overrides, for_dataset, refuse_unused
 from spirit.data.classes import name_key
+from spirit.data.lineage import Seen
 from spirit.data.rates import check_rate
 from spirit.data.readers.phase_values import Spelling
 from spirit.data.recordings import announce, notices_on
@@ -24,6 +25,7 @@ from spirit.evaluation.predictions.opening import (
     predicted_rate,
 )
 from spirit.evaluation.predictions.scores import Prediction, Scores
+from spirit.evaluation.predictions.seen import seen_in
 from spirit.evaluation.rules import Protocol, Rules
 from spirit.evaluation.scoring import Evaluation, Origin, names_of, score_predictions
 from spirit.evaluation.stored_results import (
@@ -152,6 +154,7 @@ def score_against_labels(given: Path | Mapping[str, Scores], options: Scoring) -
     fps = _rate(predicted, predictions, data)
     origin = _origin(predicted, list(chosen), fps, options)
     origin = replace(origin, names=names_of(given if isinstance(given, Path) else None, data))
+    origin = origin.having_seen(_seen(given, chosen))
     if folder := _evaluation_folder(given, predicted):
         origin = origin.with_cautions_of(read_results(folder / RESULTS))
         predictions = [(v, with_other_outputs(folder, chosen[v.id], p)) for v, p in predictions]
@@ -178,6 +181,15 @@ def _open(given: Path | Mapping[str, Scores], options: Scoring) -> Predicted:
     if Run(given).exists:
         raise InputError(f"{given}: is a run, not predictions. Score it with `spirit eval {given}`")
     return open_predicted(given, options.data, options.phases_as, options.task)
+
+
+def _seen(given: Path | Mapping[str, Scores], chosen: Mapping[str, str]) -> Seen:
+    """Return the ids of the scored videos that the model has learnt from."""
+    seen = seen_in(given)
+    return Seen(
+        [id for id, name in chosen.items() if name in seen.trained_on],
+        [id for id, name in chosen.items() if name in seen.selected_on],
+    )
 
 
 def _evaluation_folder(given: Path | Mapping[str, Scores], predicted: Predicted) -> Path | None:

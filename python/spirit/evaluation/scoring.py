@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from spirit.config.schema import Data
+from spirit.data.lineage import Seen
 from spirit.data.records import Classes, Video
+from spirit.errors import notify, some
 from spirit.evaluation import intervals
 from spirit.evaluation.pairs import Pair, join
 from spirit.evaluation.predictions.scores import Prediction
@@ -23,6 +25,10 @@ from spirit.storage.files import hub_name
 from spirit.storage.versions import package_versions
 
 FORMAT, VERSION = "spirit-results", 1
+_NOT_HELD_OUT = (
+    "or it builds on a model that was, through train.init, a teacher or its features. So this is "
+    "no held-out result"
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,29 @@ class Origin:
     notices: Sequence[str] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
     names: Mapping[str, Any] = field(default_factory=dict)
+
+    def having_seen(self, seen: Seen, expected: str = "") -> Origin:
+        """Say that the videos which the model has learnt from are not held out.
+
+        Args:
+            expected: "train" or "val", if the user asked for that part of the split by name.
+        """
+        name, notices = self.split, []
+        for part, verb, ids in (
+            ("train", "trained", seen.trained_on),
+            ("val", "selected", seen.selected_on),
+        ):
+            if ids and part != expected:
+                name = f"{name}, but {verb} on {some(ids)}"
+                notices.append(notify(f"The model was {verb} on {some(ids)}, {_NOT_HELD_OUT}"))
+        return replace(
+            self,
+            split=name,
+            official=self.official and not notices,
+            trained_on=seen.trained_on,
+            selected_on=seen.selected_on,
+            notices=[*notices, *self.notices],
+        )
 
     def with_cautions_of(self, stored: Results) -> Origin:
         """Add all that an earlier evaluation of the same predictions had to say about them."""

@@ -42,7 +42,12 @@ task = "{task}"
 {cases}{lists}size = {size}  # height and width that frames are resized to
 label_fps = {label_fps}      # labels and predictions per second
 clip_len = {clip_len}       # frames that each prediction sees
-{tables}"""
+{tolerance}{tables}"""
+_TOLERANCE = """\
+# A sample may be up to this many seconds early, if a frame there is quicker to decode. With 0,
+# each sample is exactly the frame on its second.
+tolerance = {seconds:g}
+"""
 _OVERLAPPING = """
 [model]
 # Small and frozen, so frames are encoded once and training works without a GPU.
@@ -241,13 +246,26 @@ def _split(dataset: Dataset, data: Data, task: Task) -> Split:
     return replace(split, lists=split.lists | {"train": train, "val": []})
 
 
+def _tolerance_text(data: Data, dataset: Dataset) -> str:
+    """Labels that are timed to the second do not need the very frame on the second.
+
+    Every task gets the same value, so that a study's models share their encoded frames.
+    """
+    if "tolerance" in data.model_fields_set:
+        return _TOLERANCE.format(seconds=data.tolerance)
+    has_videos = not data.features and any(video.file for video in dataset.videos.values())
+    if has_videos and data.format == "table" and data.fps == data.label_fps == 1:
+        return _TOLERANCE.format(seconds=1)
+    return ""
+
+
 def _config_text(data: Data, dataset: Dataset, task: Task, split: Split) -> str:
     lists: dict[str, Any] = split.lists
     in_turn = (data.split in IN_TURN or data.held_out) and data.test is None
     if in_turn:
         scheme = data.model_dump(mode="json", include={*SPLIT_KEYS}, exclude_defaults=True)
         lists = scheme | {part: lists[part] for part in PARTS if getattr(data, part) is not None}
-    written_apart = {*PARTS, *SPLIT_KEYS, "size", "clip_len", "label_fps"}
+    written_apart = {*PARTS, *SPLIT_KEYS, "size", "clip_len", "label_fps", "tolerance"}
     source = data.model_dump(mode="json", exclude=written_apart, exclude_defaults=True)
     file = file_of(data.format)
     source["format"] = with_file(data.format, file.absolute()) if file else data.format
@@ -262,6 +280,7 @@ def _config_text(data: Data, dataset: Dataset, task: Task, split: Split) -> str:
         label_fps=data.label_fps,
         split=data.split if in_turn and not data.held_out else split.name,
         cases="" if has_cases else _NO_CASES,
+        tolerance=_tolerance_text(data, dataset),
         lists=tomli_w.dumps(lists),
         clip_len=data.clip_len if "clip_len" in data.model_fields_set else clip_len,
     )

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from spirit.data.features import is_features
 from spirit.data.joined import Source
 from spirit.data.sampling import Sampling
 from spirit.data.stores import Job
@@ -16,7 +15,7 @@ from spirit.loader._frames import pack_together
 from spirit.storage.files import scratch_folder
 
 Stores = dict[Sampling, Path]
-# Frames that are only shown are kept as JPEG.
+# Frames that are only shown are stored as JPEG.
 SHOWN_QUALITY = 90
 
 
@@ -25,7 +24,7 @@ def decoded_once(
     source: Source, samplings: Sequence[Sampling], shown: Sampling | None = None
 ) -> Iterator[Stores]:
     """Yield a temporary store for each sampling, or none if they would not help or do not fit."""
-    if source.is_dir() or is_features(source) or len(samplings) + bool(shown) < 2:
+    if len(samplings) + bool(shown) < 2:
         yield {}
         return
     qualities: dict[Sampling, int | None] = dict.fromkeys(samplings)
@@ -43,7 +42,7 @@ def decoded_once(
         needed = sum(job.bytes for job in jobs)
         if needed > shutil.disk_usage(folder).free / 2:
             log.info(
-                "%s: is decoded several times, since TMPDIR lacks the room for %.3g GB of frames",
+                "%s: is decoded more than once, since $TMPDIR has no room for %.3g GB of frames",
                 *(source, needed / 1e9),
             )
             yield {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,17 +13,22 @@ from numpy.typing import NDArray
 
 from spirit.config.plugins.trust import trusting
 from spirit.data.clock import Seconds
+from spirit.data.feature_origins import Encoder, FeatureOrigin
 from spirit.data.features import FORMAT, VERSION
 from spirit.data.joined import Source, parts_of
+from spirit.data.lineage import Lineage, ModelLineage
+from spirit.data.sampling import content_id
 from spirit.data.unlabelled import find_inputs, one_recording
 from spirit.errors import InputError, log, show_notices
 from spirit.models.card import open_card
 from spirit.models.identity import model_identity
+from spirit.storage.cache import digest
 from spirit.storage.cache.budget import running_without_shrinking
 from spirit.storage.files import replacing
 from spirit.storage.runner import Runner
 from spirit.storage.runs.ensembles import Ensemble
 from spirit.storage.runs.folder import weights_of
+from spirit.storage.runs.lineage import lineage_of
 from spirit.storage.runs.trained import Location
 
 
@@ -89,14 +95,37 @@ class Extractor:
         self.model = chosen.load(load_model(weights))
         self._cache = FeatureCache(self.model, chosen, runtime)
         self._budget_gb = cache_budget(weights)
+        self._lineage = lineage_of(weights) or ModelLineage()
+
+    @property
+    def _gives_clip_features(self) -> bool:
+        return self.model.gives_feature and not self.model.feature_is_logits
+
+    @cached_property
+    def _encoder(self) -> tuple[Encoder, Lineage]:
+        """Name the parts that the features pass through, and say what those have learnt from."""
+        from spirit.models.weights import checksum
+
+        model, card, lineage = self.model, self.model.card, self._lineage.backbone
+        parts = [checksum(model.backbone), card.size, model.tokeniser.form]
+        if self._gives_clip_features:
+            parts.append([offset / card.fps for offset in card.offsets])
+            if model.head.feature_width:
+                parts.append(checksum(model.head))
+                lineage |= self._lineage.head
+        # A backbone that was loaded from a folder is named by its path, which stays private.
+        return Encoder(Path(card.architecture.name).name, digest(parts)), lineage
+
+    def origin(self, source: Source) -> FeatureOrigin:
+        return FeatureOrigin(content_id(source), *self._encoder)
 
     def extract(self, source: Source, folder_fps: float | None) -> Features:
         from spirit.inference.inputs import folder_rate, open_samples
 
-        model, card = self.model, self.model.card
+        card = self.model.card
         samples, numbers = open_samples(source, card, folder_rate(source, card, folder_fps))
         with running_without_shrinking(self._budget_gb):
-            if model.gives_feature and not model.feature_is_logits:
+            if self._gives_clip_features:
                 rows = np.array(self._cache.features([samples])[0])
             else:
                 rows = self._cache.tokens(samples)
@@ -144,6 +173,7 @@ def write_features(
 
         def write(name: str, source: Source) -> None:
             arrays: dict[str, Any] = vars(extractor.extract(source, folder_fps))
+            arrays = arrays | extractor.origin(source).arrays()
             # Pictures can be recovered from a grid of tokens.
             with replacing(out / f"{name}.npz", parts_of(source)) as partial:
                 np.savez(partial, format=FORMAT, version=VERSION, **arrays)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from spirit.data.lineage import Lineage
 from spirit.data.readers.phase_file import ENDING
 from spirit.errors import InputError
 from spirit.evaluation.predictions import phases, spreadsheets, triplets
@@ -20,10 +21,13 @@ from spirit.storage.runner import Runner
 Writer = Callable[[str, Scores], None]
 
 
-def about_tracks(card: Card, online: bool) -> dict[str, About]:
+def about_tracks(card: Card, online: bool, lineage: Lineage) -> dict[str, About]:
     """Describe the predictions of each of a model's tracks, starting with its first."""
     tracks, mode = Tracks.named(card.task, card.further), "online" if online else "offline"
-    about = {name: About(card.classes.only(name), card.label_fps, mode) for name in tracks.names}
+    about = {
+        name: About(card.classes.only(name), card.label_fps, mode, lineage=lineage)
+        for name in tracks.names
+    }
     counts = dict(zip(tracks.first.class_names(card.classes), card.train_counts, strict=False))
     return about | {tracks.first.track: replace(about[tracks.first.track], train_counts=counts)}
 
@@ -33,6 +37,7 @@ class PredictionFiles:
 
     Args:
         online: Whether each prediction depends on earlier frames alone.
+        lineage: The recordings that the model has learnt from.
         out: A .json or .csv file, or a folder of phases.
         segments: A CSV file of segments.
         threshold: The least score in a segment, where classes may overlap.
@@ -42,10 +47,16 @@ class PredictionFiles:
     """
 
     def __init__(
-        self, card: Card, online: bool, out: Path | None, segments: Path | None, threshold: float
+        self,
+        card: Card,
+        online: bool,
+        lineage: Lineage,
+        out: Path | None,
+        segments: Path | None,
+        threshold: float,
     ) -> None:
         self._card = card
-        self._about = about_tracks(card, online)
+        self._about = about_tracks(card, online, lineage)
         self._threshold = threshold
         self._tracks = Tracks.named(card.task, card.further)
         self._segments = dict(self._tracks.placed(segments)) if segments else {}

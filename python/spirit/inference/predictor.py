@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Literal
 
@@ -25,6 +26,7 @@ from spirit.models.recogniser import Recogniser
 from spirit.models.weights import load_model
 from spirit.storage.cache.budget import running_without_shrinking
 from spirit.storage.runs.ensembles import Ensemble
+from spirit.storage.runs.lineage import ids_of, joint_lineage
 from spirit.training.runtime.devices import Device, runtime_of
 
 
@@ -78,7 +80,7 @@ class Predictor:
         self.tracks: dict[str, list[str]] = self._models[0].class_names
         self.label_fps: int = first.label_fps
         self.online: bool = all(model.card.online for model in self._models)
-        self._about = about_tracks(first, self.online)
+        self._lineage = joint_lineage(self._ensemble.weights)
 
     def predict(
         self, path: Given, *, join: bool = False, folder_fps: float | None = None
@@ -96,27 +98,31 @@ class Predictor:
             LoaderError: The recording, or one of its frames, cannot be decoded.
         """
         source = one_recording(path, join)
-        with decoded_once(source, self._samplings(source)) as stores:
+        with self._decoded_once(source) as stores:
             return self._predict(source, stores, folder_fps)
 
-    def _samplings(self, source: Source) -> list[Sampling]:
-        """Return what the models would decode all of a video for."""
-        if source.is_dir() or is_features(source):
-            return []
+    def _decoded_once(
+        self, source: Source, shown: Sampling | None = None
+    ) -> AbstractContextManager[Stores]:
+        """Decode a video in one pass, if several models, or a model and `shown`, need all of it."""
+        has_several_readers = len(self._models) > 1 or shown is not None
+        if not has_several_readers or source.is_dir() or is_features(source):
+            return nullcontext({})
         caches = [cache for cache in self._caches if not self._skims(cache.model)]
         with running_without_shrinking(self._budget_gb):
-            return [
+            samplings = [
                 Sampling.of(cache.model.card)
                 for cache in caches
                 if cache.must_decode(open_samples(source, cache.model.card, 1)[0])
             ]
+        return decoded_once(source, samplings, shown)
 
     def _skims(self, model: Recogniser) -> bool:
         return bool(self._look_every) and model.skims
 
     def _predict(self, source: Source, stores: Stores, folder_fps: float | None) -> Scores:
         """Read a model's samples from their store, if `stores` has one."""
-        members, strangest, ignored = [], 0.0, 0
+        members, most_unfamiliar, ignored = [], 0.0, 0
         folder_fps = folder_rate(source, self._models[0].card, folder_fps)
         with running_without_shrinking(self._budget_gb):
             for cache in reversed(self._caches):
@@ -134,7 +140,7 @@ class Predictor:
                     seconds, ignored = samples.seconds, samples.frames.ignored
                     outputs = self._outputs(cache, samples)
                 members.append(scores_of(model, outputs, self._device))
-                strangest = max(strangest, unfamiliarity(model, outputs, self._device))
+                most_unfamiliar = max(most_unfamiliar, unfamiliarity(model, outputs, self._device))
         if ignored:
             log.warning("%s: files that are not frames were ignored (%d)", source, ignored)
         values = {
@@ -142,7 +148,11 @@ class Predictor:
             for task in model.tracks.tasks
         }
         first = values.pop(model.task.track)
-        return Scores(numbers, seconds, first, self.label_fps, strangest, values, self._about)
+        seen = self._lineage.only(ids_of(source))
+        if seen.trained_on:
+            log.info("%s: the model was trained on this recording, so it is no test of it", source)
+        about = about_tracks(model.card, self.online, seen)
+        return Scores(numbers, seconds, first, self.label_fps, most_unfamiliar, values, about)
 
     def _outputs(self, cache: FeatureCache, samples: Samples) -> Levels:
         if (step := coarse_step(cache.model, samples.frames, self._look_every)) > 1:

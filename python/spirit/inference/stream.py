@@ -64,10 +64,7 @@ class Stream:
         self._model = self._device.load(model)
         card = model.card
         card.require_input(run)
-        if not card.can_stream:
-            raise InputError(
-                f"{run}: a {card.sequence} needs the whole video; use a causal sequence.model"
-            )
+        card.require_streaming(run)
         self.classes: list[str] = model.task.class_names(card.classes)
         self.tracks: dict[str, list[str]] = model.class_names
         self.size: tuple[int, int] = card.size

@@ -18,6 +18,7 @@ from spirit.config.schema import Amount, Count, Crop, Lookback, Side, TaskName, 
 from spirit.data.classes import from_lists
 from spirit.data.course import Course
 from spirit.data.features import FeatureForm
+from spirit.data.lineage import ModelLineage
 from spirit.data.records import Classes, Clock
 from spirit.errors import InputError, first_line
 from spirit.models.migrations import migrate_card
@@ -84,6 +85,8 @@ class Card(BaseModel):
     train_counts: list[int] = []
     # Of a sequence model's training videos, where a sample has one class.
     course: Course | None = None
+    # The recordings that each part has learnt from. Weights before version 4 do not say.
+    lineage: ModelLineage | None = None
 
     @cached_property
     def classes(self) -> Classes:
@@ -116,6 +119,14 @@ class Card(BaseModel):
             )
         if is_features and not self.features:
             raise InputError(f"{source}: the model reads recordings, and not files of features")
+
+    def require_streaming(self, run: object) -> None:
+        """Refuse a model that cannot predict a frame at a time."""
+        if not self.can_stream:
+            raise InputError(
+                f"{run}: its sequence model, {self.sequence}, needs the whole video, so it cannot "
+                "run a frame at a time. Train with a causal sequence.model, such as unigru"
+            )
 
     @property
     def code_names(self) -> list[str]:

@@ -20,6 +20,7 @@ from spirit.models.card import Card, open_cards
 from spirit.models.identity import model_identity
 from spirit.storage.runner import Runner
 from spirit.storage.runs.ensembles import Ensemble
+from spirit.storage.runs.lineage import joint_lineage
 from spirit.storage.runs.trained import Location
 from spirit.study.doubts import DOUBTS, Doubt, doubt_of, doubt_row, read_doubts, write_doubts
 
@@ -78,7 +79,8 @@ def predict(
     card, task = cards[0], task_named(cards[0].task)
     names, online = task.class_names(card.classes), all(member.online for member in cards)
     recordings = find_inputs(paths_in(inputs), join)
-    files = PredictionFiles(card, online, _path(out), _path(segments), threshold)
+    lineage = joint_lineage(members.weights)
+    files = PredictionFiles(card, online, lineage, _path(out), _path(segments), threshold)
     overlays, maps = _path(overlay), _path(attention)
     parents = {part.parent for source in recordings.values() for part in parts_of(source)}
     runner = Runner(
@@ -102,7 +104,6 @@ def predict(
             runner.files(maps, ".png", lambda name: [_map_name(name, number) for number in at])
 
         # Only now is torch imported, which takes seconds.
-        from spirit.inference.decoding import decoded_once
         from spirit.inference.predictor import Predictor
 
         predictor = Predictor(*runs, device=device, trust_code=trust_code, look_every=look_every)
@@ -117,7 +118,7 @@ def predict(
 
         def work(name: str, source: Source) -> None:
             shown = overlay_sampling(source) if overlays else None
-            with decoded_once(source, predictor._samplings(source), shown) as stores:
+            with predictor._decoded_once(source, shown) as stores:
                 scores = predictor._predict(source, stores, folder_fps)
                 files.add(name, scores)
                 for own, add in add_doubt.items():

@@ -7,11 +7,12 @@ it is part of the file's record in the manifest.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from spirit.data.classes import from_lists, to_lists
+from spirit.data.lineage import Lineage
 from spirit.data.records import Classes
 from spirit.errors import InputError
 from spirit.storage.files import check_format, hash_file, read_json, write_json
@@ -28,6 +29,8 @@ class About:
     Attributes:
         rates: For each video of a folder, how many of its frame numbers make a second.
         train_counts: How many of the model's training frames show each class, by its name.
+        lineage: The recordings that the model has learnt from. In one recording's `Scores`, it
+            has only that recording, if any.
     """
 
     classes: Classes
@@ -35,11 +38,12 @@ class About:
     mode: str = "unknown"
     rates: Mapping[str, float] = field(default_factory=dict)
     train_counts: Mapping[str, int] = field(default_factory=dict)
+    lineage: Lineage = field(default_factory=Lineage)
 
     def stored(self) -> dict[str, Any]:
         content = {"format": FORMAT, "version": VERSION, **to_lists(self.classes)}
         content |= {"label_fps": self.label_fps, "mode": self.mode, "rates": self.rates}
-        return content | {"train_counts": self.train_counts}
+        return content | {"train_counts": self.train_counts, **asdict(self.lineage)}
 
 
 def _is_one_file(path: Path) -> bool:
@@ -79,4 +83,8 @@ def _parsed(file: Path, content: Mapping[str, Any]) -> About:
     counts = content.get("train_counts", {})
     if not isinstance(counts, dict) or not all(type(count) is int for count in counts.values()):
         raise InputError(f"{file}: its train_counts must give each class a whole number")
-    return About(from_lists(content, file), fps, content.get("mode", "unknown"), rates, counts)
+    ids = [content.get(key, []) for key in ("trained_on", "selected_on")]
+    if not all(isinstance(own, list | tuple) and all(type(id) is str for id in own) for own in ids):
+        raise InputError(f"{file}: its trained_on and selected_on must be lists of hashes")
+    mode = content.get("mode", "unknown")
+    return About(from_lists(content, file), fps, mode, rates, counts, Lineage.of(*ids))

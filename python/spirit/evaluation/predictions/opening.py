@@ -12,6 +12,7 @@ from spirit.config.schema import Data
 from spirit.data.classes import name_key
 from spirit.data.clock import seconds_of
 from spirit.data.layout import attach_recordings
+from spirit.data.lineage import Lineage
 from spirit.data.readers import read_labels
 from spirit.data.readers.phase_values import Spelling
 from spirit.data.recordings import open_labels, seconds_in
@@ -76,12 +77,16 @@ def open_returned(videos: Mapping[str, Scores], data: Data, name: str | None) ->
             )
     if not videos:
         raise InputError(f"{path}: hold no video")
-    tracks = next(iter(videos.values())).about
-    if any(scores.about != tracks for scores in videos.values()):
+    abouts = {
+        id: {track: replace(own, lineage=Lineage()) for track, own in scores.about.items()}
+        for id, scores in videos.items()
+    }
+    tracks = next(iter(abouts.values()))
+    if any(own_tracks != tracks for own_tracks in abouts.values()):
         # Models of different folds differ in their training frames alone.
         tracks = {track: replace(own, train_counts={}) for track, own in tracks.items()}
-        for id, scores in videos.items():
-            if {t: replace(own, train_counts={}) for t, own in scores.about.items()} != tracks:
+        for id, own_tracks in abouts.items():
+            if {t: replace(own, train_counts={}) for t, own in own_tracks.items()} != tracks:
                 raise InputError(f"{path}: those of {id} have other classes, rates or modes")
     first = next(iter(tracks))
     task = task_named(name) if name else task_for(first)

@@ -21,11 +21,7 @@ def export(run: Path, out: Path, overwrite: bool = False) -> float:
     card.require_input(run)
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise InputError(f"{out}: --out names a file that ends in .onnx")
-    if not card.can_stream:
-        raise InputError(
-            f"{run}: a {card.sequence} needs the whole video, so it cannot run a frame at a time; "
-            "train with a causal sequence.model"
-        )
+    card.require_streaming(run)
     require_extra("onnx", "exporting")
     outputs = Outputs("export", overwrite)
     outputs.file(out)

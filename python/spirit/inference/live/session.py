@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Generator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import av
 import numpy as np
 
-from spirit.errors import InputError, counted, log
+from spirit.errors import counted, log
 from spirit.evaluation.tasks import Task
 from spirit.evaluation.tasks.tracks import Tracks
 from spirit.inference.live.feed import Feed
@@ -23,28 +22,30 @@ if TYPE_CHECKING:
     from spirit.inference import Stream
 
 
-@dataclass(frozen=True)
-class Request:
-    run: Path
-    threshold: float = 0.5
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+def live(
+    run: Path,
+    source: LiveSource,
+    *,
+    threshold: float = 0.5,
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+) -> Generator[dict[str, Any], None, None]:
+    """Yield each prediction as soon as it is made, and log the latency at the end.
 
-
-def live(request: Request, source: LiveSource) -> Generator[dict[str, Any], None, None]:
-    """Yield each prediction as soon as it is made, and log the latency at the end."""
-    card = open_card(weights_of(request.run))
-    if not card.can_stream:
-        raise InputError(
-            f"{request.run}: a {card.sequence} needs the whole video; train with a causal "
-            "sequence.model"
-        )
+    Args:
+        run: A run folder or a weights file.
+        source: The video, as it plays.
+        threshold: The least score of a label that is listed, where classes may overlap.
+        device: "auto" takes CUDA if there is one.
+    """
+    card = open_card(weights_of(run))
+    card.require_streaming(run)
     # Reading starts first, or what a camera sends while the model loads would queue up.
     feed: Feed[av.VideoFrame] = Feed(card.fps, source.is_file)
     feed.start(source.frames())
 
     from spirit.inference import Stream
 
-    stream = Stream(request.run, device=request.device)
+    stream = Stream(run, device=device)
     tracks = Tracks.named(card.task, card.further)
     latencies: list[float] = []
     start: float | None = None
@@ -61,12 +62,12 @@ def live(request: Request, source: LiveSource) -> Generator[dict[str, Any], None
             if stream.seconds is None or stream.seconds == reported:
                 continue
             reported = stream.seconds
-            said = {task.track: _said(task, stream, request.threshold) for task in tracks.tasks}
+            by_track = {task.track: _prediction(task, stream, threshold) for task in tracks.tasks}
             latencies.append(time.monotonic() - waiting_since)
             yield {
                 "time": round(start + reported, 6),
-                **said.pop(tracks.first.track),
-                **({"tracks": said} if said else {}),
+                **by_track.pop(tracks.first.track),
+                **({"tracks": by_track} if by_track else {}),
                 "latency": round(latencies[-1], 4),
                 "dropped": feed.dropped,
             }
@@ -80,10 +81,14 @@ def live(request: Request, source: LiveSource) -> Generator[dict[str, Any], None
             )
 
 
-def _said(task: Task, stream: Stream, threshold: float) -> dict[str, Any]:
+def _prediction(task: Task, stream: Stream, threshold: float) -> dict[str, Any]:
     names, scores = stream.tracks[task.track], stream.scores[task.track]
     order = np.argsort(-scores, kind="stable")
-    shown = order[: int(scores.any())] if task.is_exclusive else order[scores[order] >= threshold]
+    if not task.is_exclusive:
+        shown = order[scores[order] >= threshold]
+    else:
+        # A frame without a phase has no score above zero.
+        shown = order[:1] if scores.any() else order[:0]
     return {
         "labels": [names[id] for id in shown],
         "scores": {name: round(s, 6) for name, s in zip(names, scores.tolist(), strict=True)},

@@ -93,7 +93,12 @@ def find_all(folder: Path, pattern: str, recordings: Sequence[Path]) -> list[Pat
     if session.has_scratch:
         folders.append(session.scratch_path(folder / "entry").parent)
     names = {path.name for place in folders if is_there(place) for path in place.glob(pattern)}
-    return [place for name in sorted(names) if (place := find(folder / name, recordings))]
+    found: list[Path] = []
+    for name in sorted(names):
+        # A folder of frames is slow to examine, so the first entry stands for it.
+        if place := find(folder / name, found[:1] or recordings):
+            found.append(place)
+    return found
 
 
 def report_damage(path: Path) -> None:

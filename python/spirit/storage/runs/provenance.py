@@ -54,24 +54,6 @@ def labels_fingerprint(video: Video, classes: Classes, further: Sequence[str] = 
     return digest(hashes, video.clock.rate, video.clock.origin, raw_rate)
 
 
-def seen_by(runs: Sequence[Run], part: str, corpus: Corpus, among: Sequence[str]) -> list[str]:
-    """Return the videos in these parts of a corpus that a run had in `part`, under any name.
-
-    A recording is known by its content, or by its name where a run has no fingerprint of it.
-    """
-    videos, seen = [video for other in among for video in corpus.videos(other)], set()
-    for run in (run for run in runs if run.exists):
-        ids = run.about["split"]["lists"][part]
-        known = run.about.get("dataset", {}).get("recordings", {})
-        contents = {known[id] for id in ids if id in known}
-        is_same_dataset = run.config.data.root == corpus.config.data.root
-        for video in videos:
-            by_name = video.id in ids and (is_same_dataset or video.id not in known)
-            if by_name or recording_fingerprint(video, run.config.data.fps) in contents:
-                seen.add(video.id)
-    return sorted(seen)
-
-
 def describe_dataset(corpus: Corpus, tracks: Sequence[str] | None = None) -> dict[str, Any]:
     """Return the classes, the split, and fingerprints of each video's labels and recording."""
     videos = [video for part in corpus.split.lists for video in corpus.videos(part)]

@@ -19,7 +19,8 @@ from spirit.errors import InputError, Lacking, log, some
 from spirit.evaluation.tasks import task_named
 from spirit.models.card import open_card, read_card
 from spirit.storage.runs.folder import Run, weights_of
-from spirit.storage.runs.provenance import check_same_dataset, seen_by, unreadable
+from spirit.storage.runs.lineage import seen_by, seen_by_backbone
+from spirit.storage.runs.provenance import check_same_dataset, unreadable
 from spirit.training.experiment.duplicates import refuse_duplicate_runs
 from spirit.training.experiment.plan import Plan, PlannedStage
 from spirit.training.experiment.prerequisites import missing_files, missing_weights
@@ -68,6 +69,13 @@ def open_videos(config: Config) -> Corpus:
         for teacher in stage.teachers:
             if teacher not in names:
                 _check_outside_teacher(Path(teacher).expanduser(), corpus)
+    start = weights_of(config.train.init) if config.train.init else None
+    if seen := seen_by_backbone(start, corpus.videos("test")).trained_on:
+        log.warning(
+            "The backbone of %s was trained on %s, so this run's test scores will be too high. "
+            "Test on other videos, or use a backbone that was trained without those",
+            *("train.init" if start else "data.features", some(seen)),
+        )
     if not lists["val"] and selects_by_validation(config):
         log.warning("There are no validation videos, so the last epoch is kept")
     return corpus
@@ -95,7 +103,7 @@ def _check_outside_teacher(teacher: Path, corpus: Corpus) -> None:
     take_order(corpus.dataset, card.classes)
     if cause := task_named(task).difference(card.classes, corpus.dataset.classes):
         raise InputError(f"{teacher}: cannot teach this dataset's {task}: {cause}")
-    if seen := seen_by([Run(teacher)], "train", corpus, ["val", "test"]):
+    if seen := seen_by([weights_of(teacher)], corpus, ["val", "test"]).trained_on:
         raise InputError(
             f"{teacher}: was trained on {some(seen)}, which are held out here, so the student's "
             "scores would be too high. Use the teacher's split, or another teacher"

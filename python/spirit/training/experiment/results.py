@@ -7,11 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from spirit.config.stages import selects_by_validation
 from spirit.data.clock import Seconds
 from spirit.data.corpus import Corpus, with_root
 from spirit.data.records import Video
-from spirit.errors import InputError, notify, some
+from spirit.errors import InputError, notify
 from spirit.evaluation.metrics import Floats
 from spirit.evaluation.predictions.scores import Prediction
 from spirit.evaluation.rules import Rules
@@ -22,7 +21,7 @@ from spirit.evaluation.tasks.tracks import Tracks, slug
 from spirit.models.card import Card
 from spirit.storage.runs.ensembles import Ensemble
 from spirit.storage.runs.folder import Run
-from spirit.storage.runs.provenance import seen_by
+from spirit.storage.runs.lineage import lineage_of, seen_by
 
 
 def origin_of(path: Path, ensemble: Ensemble, corpus: Corpus, part: str) -> Origin:
@@ -32,29 +31,21 @@ def origin_of(path: Path, ensemble: Ensemble, corpus: Corpus, part: str) -> Orig
         path: The run, ensemble or weights file, as the user named it.
         ensemble: Its models.
     """
-    runs = [Run(weights.parent) for weights in ensemble.weights]
-    seen = {other: seen_by(runs, other, corpus, [part]) for other in ("train", "val")}
-    if not selects_by_validation(corpus.config):
-        seen["val"] = []
-    name, is_official, notices = corpus.split.name, corpus.split.official, []
-    for other, verb in (("train", "trained"), ("val", "selected")):
-        if other != part and (ids := some(seen[other])):
-            notices.append(f"The model was {verb} on {ids}, so this is no held-out result")
-            name, is_official = f"{name}, but {verb} on {ids}", False
-    for weights, run in zip(ensemble.weights, runs, strict=True):
-        if not run.exists:
-            notices.append(
-                f"{weights.name}: is not in its run, so it may have been trained on these videos"
-            )
-    return Origin(
-        f"{part} of {name}",
-        official=is_official,
-        trained_on=seen["train"],
-        selected_on=seen["val"],
+    run = Run(ensemble.weights[0].parent)
+    notices = [
+        f"{weights.name}: is from an earlier release and is not in its run, so it may have been "
+        "trained on these videos"
+        for weights in ensemble.weights
+        if lineage_of(weights) is None
+    ]
+    origin = Origin(
+        f"{part} of {corpus.split.name}",
+        official=corpus.split.official,
         notices=[*map(notify, notices), *corpus.notices(part)],
-        details=ensemble.protocol | (runs[0].repairs if runs[0].exists else {}),
+        details=ensemble.protocol | (run.repairs if run.exists else {}),
         names=names_of(path, with_root(corpus.config.data)),
     )
+    return origin.having_seen(seen_by(ensemble.weights, corpus, [part]), expected=part)
 
 
 def score_model(

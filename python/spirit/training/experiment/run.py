@@ -25,7 +25,7 @@ from spirit.storage.files import remove_partial, write_json, write_text
 from spirit.storage.runs.code import keep_code, with_kept_code
 from spirit.storage.runs.folder import VERSION, Run, weights_of
 from spirit.storage.runs.provenance import check_same_dataset, describe_dataset, record_resume
-from spirit.training.experiment import reuse
+from spirit.training.experiment import lineage, reuse
 from spirit.training.experiment.evaluation import evaluate_trained
 from spirit.training.experiment.plan import Plan, PlannedStage
 from spirit.training.experiment.prerequisites import fetch
@@ -133,7 +133,9 @@ def train_stage(
     model = machine.device.load(kind.create_model(corpus, load_model(earlier) if earlier else None))
     if kind.learns_from_clips:
         corpus.open_all()
+    before = lineage.checksums(model)
     objective = kind(StageContext(stage, model, teachers, corpus, machine))
+    model.card.lineage = lineage.stage_lineage(objective, before, earlier, taught_by, corpus, run)
     if kind.learns_from_clips and not objective.steps:
         raise InputError(f"{stage.objective}: must set self.steps, its updates in each epoch")
     if kind.learns_from_clips:

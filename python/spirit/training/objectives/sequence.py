@@ -75,7 +75,8 @@ class OneAtATime(Sequence[Rows]):
 def extract(cache: FeatureCache, corpus: Corpus, part: str) -> list[tuple[Video, Integers, Rows]]:
     """Return each video's labels, the times that are predicted, and their features."""
     if form := corpus.dataset.features:
-        form = replace(form, width=cache.model.feature_width)
+        encoder = (cache.model.card.features or form).encoder or form.encoder
+        form = replace(form, width=cache.model.feature_width, encoder=encoder)
         return [form.labelled(video) for video in corpus.videos(part)]
     recordings = recordings_to_encode(cache, corpus, part)
     features = cache.features([recording.samples() for recording in recordings])
