@@ -61,6 +61,7 @@ def test_videos_that_go_on_after_their_labels_only_get_a_notice():
     ("times_of", "lacking"),
     [
         (lambda length: np.arange(0.267, length, 1 / 7.5), []),
+        (lambda length: np.arange(-1.5, length), []),
         (lambda length: np.arange(2, length, 4), []),
         (lambda length: np.arange(30, length), range(30)),
         (lambda length: np.delete(np.arange(length), range(50, 70)), range(50, 70)),

@@ -89,9 +89,8 @@ def test_a_split_file_from_windows_is_official_only_if_declared():
 
 
 def test_two_views_of_a_case_on_two_sides_are_a_leak():
-    assert leaks(VIEWS, {"train": ["v1-0"], "test": ["v1-1"]}) == [
-        "v1-0 in train and v1-1 in test show the same case"
-    ]
+    (leak,) = leaks(VIEWS, {"train": ["v1-0"], "test": ["v1-1"]})
+    assert leak.startswith("v1-0 in train and v1-1 in test show the same case")
 
 
 def test_dates_that_read_two_ways_are_refused():

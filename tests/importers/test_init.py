@@ -104,7 +104,7 @@ def test_unlabelled_videos_lead_to_the_labelling_page_and_two_cases_both_train()
     for k in range(3):
         write(f"study/case{k}.mp4", 6, fps=1, first=20 * k)
     said = refused("init", "study")
-    assert "3 recordings, and no labels" in said and "spirit label " in said
+    assert "has recordings, but no labels" in said and "spirit label " in said
 
     rows = "".join(f"case{k},0,3,open\ncase{k},3,6,cut\n" for k in range(2))
     Path("study/labels.csv").write_text("video,start,end,phase\n" + rows)

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,16 +40,15 @@ def attach_features(dataset: Dataset, folder: Path, fps: float, label_fps: int) 
     if not shapes:
         dataset.require_videos(dataset.ids)
         raise InputError(f"{dataset.root}: holds no labels")
-    form = FeatureForm(
-        *_layout(dataset, shapes, timed, fps), fps, label_fps, _encoder(dataset, shapes)
-    )
+    width, transposed = _layout(dataset, shapes, timed, fps)
+    form = FeatureForm(width, transposed, fps, label_fps, _encoder(dataset, shapes))
     times_of = {}
     for id in shapes:
         video = dataset.videos[id]
         assert isinstance(video.file, Path)
         with dataset.collecting(id):
-            _, times = form.timed_rows(video.file)
-            dataset.videos[id] = _with_rows(dataset, video, form, times)
+            table, times = form.timed_rows(video.file)
+            dataset.videos[id] = _with_rows(dataset, video, form, table, times)
             if len(dataset.videos[id].seconds):
                 times_of[id] = video, times
     _refuse_long_rows(dataset, form, times_of, timed)
@@ -68,9 +68,11 @@ def _find_files(dataset: Dataset, folder: Path) -> tuple[Shapes, dict[str, int]]
     if not (found := feature_files(folder)):
         raise InputError(f"{folder}: data.features must be a folder of .npy or .npz files")
     # A reader has named these as files that it does not read.
-    leads = tuple(f"{path}: " for path in found)
+    files_of_features = {path.absolute() for path in found}
     dataset.problems = [
-        p for p in dataset.problems if p.is_error or not p.message.startswith(leads)
+        problem
+        for problem in dataset.problems
+        if not (problem.unread and problem.unread.absolute() in files_of_features)
     ]
     named = defaultdict(list)
     for path in found:
@@ -131,10 +133,14 @@ def _layout(
 
 
 def _with_rows(
-    dataset: Dataset, video: Video, form: FeatureForm, times: NDArray[np.float64]
+    dataset: Dataset,
+    video: Video,
+    form: FeatureForm,
+    table: NDArray[Any],
+    times: NDArray[np.float64],
 ) -> Video:
     """Return the video without the labels that have no row, and say how many those are."""
-    fitted, seconds, _ = form.labelled(video)
+    fitted, seconds, _ = form.fitted(video, table, times)
     wanted = len(video.at_rate(form.label_fps).ending_at(float(seconds[-1])).seconds)
     lacking = wanted - len(fitted.seconds)
     if lacking <= 0:
@@ -163,7 +169,7 @@ def _refuse_long_rows(
     filled = np.array([own[-1] + usual_step(own) for own in times])
     factors = np.array([own[-1] for own in times]) / (labelled + ROUNDING)
     # Events are looked for up to the video's end, so their last one says little about its length.
-    is_open = np.array([any(np.isinf(t.ends).any() for t in v.tracks.values()) for v in videos])
+    is_open = np.array([all(np.isinf(t.ends).any() for t in v.tracks.values()) for v in videos])
     has_seconds = np.array([video.id in timed for video in videos])
     is_stretched = ~is_open & _is_stretched(filled, labelled, form)
     is_too_long = (factors > ONE_TOO_LONG) | (~is_open & (factors > ALL_TOO_LONG).all())

@@ -90,7 +90,13 @@ class FeatureForm:
     def labelled(self, video: Video) -> tuple[Video, Seconds, Rows]:
         """Return a video with the labels that have a row, the times to predict, and their rows."""
         assert isinstance(video.file, Path)
-        table, times = self.timed_rows(video.file)
+        return self.fitted(video, *self.timed_rows(video.file))
+
+    def fitted(
+        self, video: Video, table: NDArray[Any], times: NDArray[np.float64]
+    ) -> tuple[Video, Seconds, Rows]:
+        """Do the same with the result of `timed_rows`."""
+        assert isinstance(video.file, Path)
         seconds, rows = self._sampled(video.file, table, times)
         last, period = float(seconds[-1]), 1 / self.label_fps
         # Rows that start late, or far apart, may end as early. The rounding of an end is allowed.
@@ -124,10 +130,10 @@ class FeatureForm:
         if times is None:
             times = np.arange(len(table)) / self.fps
         is_list = times.shape == (len(table),) and times.dtype.kind in "fiu"
-        if not (is_list and (times[1:] > times[:-1]).all() and times[0] >= 0):
+        if not (is_list and (times[1:] > times[:-1]).all() and np.isfinite(times).all()):
             raise InputError(
                 f"{path}: its `seconds` must have a time for each of its {len(table)} rows, in "
-                "ascending order, and none below 0"
+                "ascending order"
             )
         if times[-1] > MAX_SECONDS:
             raise InputError(f"{path}: its rows would last over {MAX_SECONDS // 3600} hours")
@@ -190,9 +196,3 @@ def misfit(video: Video, form: FeatureForm, times: NDArray[np.float64]) -> str:
 
 def last_stated(video: Video) -> float:
     return max(track.last_second for track in video.tracks.values())
-
-
-def attach_features(dataset: Any, folder: Path, fps: float, label_fps: int) -> FeatureForm:
-    from spirit.data import feature_checks
-
-    return feature_checks.attach_features(dataset, folder, fps, label_fps)

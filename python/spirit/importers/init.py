@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from spirit.config.schema import IN_TURN, Data
 from spirit.config.settings import for_dataset, parse_overrides, refuse_unused
 from spirit.data.features import feature_files
 from spirit.data.layout import recordings, visible
+from spirit.data.origins import how_to_label
 from spirit.data.rates import check_rate, suitable_rate
 from spirit.data.readers.action_segmentation import has_layout
 from spirit.data.recordings import announce, attach_sources, open_labels
@@ -28,7 +28,7 @@ from spirit.data.splits import (
     leaks,
     make_split,
 )
-from spirit.errors import InputError, Lacking, Need, counted, log, some
+from spirit.errors import InputError, counted, log, some
 from spirit.evaluation.tasks import Task, all_tasks, task_named
 from spirit.storage.files import write_text
 
@@ -103,9 +103,9 @@ def write_starter_config(
     """
     if out.exists():
         raise InputError(f"{out}: exists already. Delete it, or choose another name with --out")
-    refuse_unused(overrides, ["data"], "spirit init")
+    refuse_unused(overrides, ["data"], "`spirit init`")
     data = _data_settings(root, format, overrides)
-    dataset = _open(data)
+    dataset = open_labels(data)
     unlabelled = attach_sources(dataset, data)
     learnt = _task_to_learn(dataset, task)
     dataset = _without_faults_of_other_tracks(dataset, learnt, is_named=bool(task))
@@ -114,7 +114,7 @@ def write_starter_config(
     data = _settled(data, dataset, learnt.track)
     if dataset.features and dataset.features.label_fps != data.label_fps:
         # The features must fit the labels at the rate that was chosen, too.
-        dataset = _open(data).for_tracks([learnt.track])
+        dataset = open_labels(data).for_tracks([learnt.track])
         attach_sources(dataset, data)
     check_rate(dataset, learnt.track, data.label_fps, is_chosen=True)
     announce(dataset)
@@ -124,7 +124,7 @@ def write_starter_config(
         log.warning("These videos have no %s, and are not used: %s", learnt.name, some(lacking))
     if unlabelled:
         names = some(path.name for path in unlabelled)
-        log.warning("These have no labels, and are not used: %s. %s", names, _how_to_label(root))
+        log.warning("These have no labels, and are not used: %s. %s", names, how_to_label(root))
     write_text(out, _config_text(data, labelled, learnt, _split(labelled, data, learnt)))
 
 
@@ -150,33 +150,6 @@ def _data_settings(root: Path, format: str, overrides: Sequence[str]) -> Data:
         # That layout has a row of features for each line of labels.
         found["data.fps"] = given["data.format_options.fps"]
     return for_dataset(root, format, found | given if found else overrides).data
-
-
-def _open(data: Data) -> Dataset:
-    """Read the labels. If there are recordings and no labels, say how to make some."""
-    try:
-        return open_labels(data)
-    except Lacking as lacking:
-        root = data.root
-        if data.format != "table" or not root or not root.is_dir() or not any(recordings(root)):
-            raise
-        count = counted(len(list(recordings(root))), "recording")
-        # The notices about files that were not read come first among the cures.
-        left_out = [cure for cure in lacking.needs[0].cures if cure.startswith(str(root))]
-        cures = [
-            *left_out,
-            _how_to_label(root),
-            "Or put a spreadsheet with the header video,start,end,phase in the folder.",
-            "Then run `spirit init` again.",
-        ]
-        raise Lacking(
-            Need(str(root), f"{root}: has {count}, and no labels.", tuple(cures))
-        ) from None
-
-
-def _how_to_label(root: Path) -> str:
-    command = f"spirit label {shlex.quote(str(root))} --classes phases.txt --out labelling"
-    return f"To label videos in your browser, list the phases in phases.txt, and run `{command}`"
 
 
 def _task_to_learn(dataset: Dataset, name: str | None) -> Task:
