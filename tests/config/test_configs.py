@@ -3,10 +3,12 @@ from pathlib import Path
 
 import pytest
 from command import BACKBONE, HEAD, REPOSITORY, SMALL_RDV, results, sets, spirit
+from encoded import count_encoded
 from spirit.cli.reference import reference
 from spirit.config.experiments import load_config, load_experiment
 from spirit.config.settings import parse_overrides, shipped_names
 from spirit.errors import InputError
+from spirit.loader import open_frames
 from spirit.storage.runs.folder import Run
 
 SMALL_VIDEO = {
@@ -70,12 +72,14 @@ def test_the_demo_of_the_baselines_ends_in_one_table(triplet_data):
 
 def test_the_rows_of_the_real_operations_share_their_tokens(triplet_data, monkeypatch):
     monkeypatch.setenv("SPIRIT_CACHE", str(Path("cache").absolute()))
-    assert len(load_experiment("real-operations").variants) == 9
+    encoded = count_encoded(monkeypatch)
+    assert len(load_experiment("real-operations").variants) == 11
     data = f"data.root={triplet_data}", "data.format=multibypass", "data.train=[C1V1,C2V1]"
     rows = "table.rows=[flat,flat-temporal,allcenters]"
     tiny = *BACKBONE, "model.frozen_blocks=all", "model.text=learned"
     spirit("train", "real-operations", *sets(*data, *tiny, rows), "--out", "run")
-    assert len(list(Path("cache").rglob("*.tokens.npy"))) == 2
+    videos = [open_frames(triplet_data / f"videos/{id}.mp4") for id in ("C1V1", "C2V1")]
+    assert sum(encoded) == sum(map(len, videos))
     assert list(results("table", "run", "--against", "flat")["differences"]) == [
         "Linear probe",
         "SPIRIT",

@@ -18,6 +18,7 @@ VARIANTS = [
     ("model.text=dinotxt", "model.phase_head=true"),
     ("model.refine_edges=false",),
     ("model.pic=false", "model.tgr=false", "model.scene=false"),
+    ("model.head_options.relations=false",),
     ("data.clip_len=1", "model.frozen_blocks=0"),
     ("model.head=flat",),
     ("model.backbone=test_resnet", "data.size=[64,64]"),
@@ -72,6 +73,12 @@ def test_encoding_frames_once_equals_encoding_every_clip(settings, tmp_path):
             alone = model(model.frozen(clip), torch.arange(card.clip_len)[None])
         for level, logits in alone.items():
             np.testing.assert_allclose(once[level][k], logits[0], atol=1e-5)
+
+
+def test_the_first_row_of_table_9_has_flat_classifiers_and_nothing_for_pairs():
+    head = random_model(load_config("ablation-none", TINY), CLASSES).head
+    assert {name for name, _ in head.named_children()} == {"vision", "text", "unary", "readouts"}
+    assert len(head.readouts["ivt"].weight) == len(CLASSES.ontology.triplets)
 
 
 def test_evaluation_encodes_each_frame_once(tmp_path):

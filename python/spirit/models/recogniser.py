@@ -23,6 +23,7 @@ from spirit.models.tokens import (
     ClassTokeniser,
     InstrumentTokeniser,
     Tokeniser,
+    TwoDepthAndGridTokeniser,
     TwoDepthTokeniser,
 )
 
@@ -64,7 +65,9 @@ class Recogniser(nn.Module):
                 f"{card.model.backbone} takes evenly spaced frames, so no data.lookback"
             )
         self.tokeniser: Tokeniser
-        if head.reads_two_depths:
+        if head.reads_grid_too and grid:
+            self.tokeniser = TwoDepthAndGridTokeniser(backbone, card.size, grid)
+        elif head.reads_two_depths:
             self.tokeniser = TwoDepthTokeniser(backbone, card.size)
         elif head.reads_instruments:
             self.tokeniser = InstrumentTokeniser(backbone, card.size)
@@ -176,6 +179,9 @@ class Recogniser(nn.Module):
             return []
         kinds = Tokeniser, ClassTokeniser, InstrumentTokeniser, TwoDepthTokeniser
         usual = [kind(self.backbone, self.card.size) for kind in kinds]
+        if self.head.has_class_queries:
+            side = self.head.options.grid
+            usual.append(TwoDepthAndGridTokeniser(self.backbone, self.card.size, side))
         by_form = {tokeniser.form: tokeniser for tokeniser in usual}
         return [tokeniser for form, tokeniser in by_form.items() if form != self.tokeniser.form]
 

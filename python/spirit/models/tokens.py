@@ -201,3 +201,18 @@ class TwoDepthTokeniser(Tokeniser):
             return [output]
         summed = layer_norm(middle.float(), (width,)) + layer_norm(last.float(), (width,))
         return [summed[:, -rows * columns :].mT.unflatten(2, (rows, columns))]
+
+
+class TwoDepthAndGridTokeniser(TwoDepthTokeniser):
+    """Every patch at two depths, followed by the output's tokens, pooled to a grid."""
+
+    def __init__(self, backbone: Backbone, size: tuple[int, int], pooled_side: int) -> None:
+        super().__init__(backbone, size)
+        self.pooled_side = pooled_side
+
+    @property
+    def form(self) -> object:
+        return super().form, self.pooled_side
+
+    def _maps(self, output: Tensor) -> list[Tensor]:
+        return [*super()._maps(output), adaptive_avg_pool2d(output, self.pooled_side)]

@@ -12,11 +12,14 @@ from spirit.errors import log, some
 from spirit.models.foreign import load_strictly
 from spirit.models.recogniser import Recogniser
 
+HEADS_THAT_SHARE_LAYERS = {"spirit", "spirit-plus"}
+
 
 def transfer_weights(start: Recogniser, model: Recogniser) -> None:
     """Copy every weight that has a place. Rows per class follow their names; new ones stay new."""
     weights, earlier = model.state_dict(), start.state_dict()
-    same_head = portable(model.card.model.head) == portable(start.card.model.head)
+    heads = {portable(model.card.model.head), portable(start.card.model.head)}
+    same_head = len(heads) == 1 or heads == HEADS_THAT_SHARE_LAYERS
     same_classes = model.card.classes == start.card.classes
     fresh = []
     for key, value in weights.items():
@@ -33,7 +36,8 @@ def transfer_weights(start: Recogniser, model: Recogniser) -> None:
         else:
             fresh.append(key)
     load_strictly(model, weights, "the run to start from")
-    if fresh:
+    # A head that is fitted in closed form always starts anew.
+    if fresh and model.head.takes_steps:
         layers = dict.fromkeys(".".join(key.split(".")[:4]) for key in fresh)
         log.info("New in this model, and so untrained: %s", some(layers, 3))
 

@@ -88,7 +88,7 @@ def draw_attention(
             continue
         level, id = queries[row - 1]
         # One colour scale per query, so that frames can be compared.
-        weights = maps[level][0, id].unflatten(1, model.tokeniser.shapes[0][1:]).numpy()
+        weights = maps[level][0, id].unflatten(1, model.tokeniser.shapes[-1][1:]).numpy()
         style = {"cmap": "inferno", "alpha": 0.6, "interpolation": "bicubic"}
         axes.imshow(weights[slot], extent=(0, 1, 0, 1), vmin=0, vmax=weights.max(), **style)
         if slot == 0:

@@ -7,6 +7,7 @@ HEADS = Registry(
     "spirit.models.heads.base:Head",
     {
         "spirit": "spirit.models.heads.spirit.head:SpiritHead",
+        "spirit-plus": "spirit.models.heads.spirit.plus:SpiritPlusHead",
         "flat": "spirit.models.heads.flat:FlatHead",
         "prototypes": "spirit.models.heads.prototypes:PrototypeHead",
         "peak": "spirit.models.heads.peak:PeakHead",

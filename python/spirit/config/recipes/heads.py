@@ -13,6 +13,7 @@ from spirit.models.heads.spirit.options import SpiritOptions
 
 PAPER_HEADS: dict[str, type[Options]] = {
     "spirit": SpiritOptions,
+    "spirit-plus": SpiritOptions,
     "flat": FlatOptions,
     "clip": ClipOptions,
 }

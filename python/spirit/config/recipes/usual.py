@@ -18,6 +18,8 @@ Table = dict[str, Any]
 def usual_stages(config: Config) -> list[Table]:
     if config.data.features:
         return [{"name": "sequence", "objective": "sequence"}]
+    if config.model.head == "spirit-plus":
+        return spirit_plus(config)
     if config.distill.enabled or config.distill.teacher:
         return distilled(config)
     if task_named(config.task).two_stage:
@@ -36,6 +38,18 @@ def closed_form(config: Config) -> list[Table]:
         return [head]
     backbone = {"name": "backbone", "data": {"clip_len": 1}, "model": {"head": "peak"}}
     return [backbone, head | {"start": "backbone", "model": {"frozen_blocks": "all"}}]
+
+
+def spirit_plus(config: Config) -> list[Table]:
+    """SPIRIT is trained by its usual recipe. Prototypes are then fitted on the trained backbone."""
+    spirit = {"head": "spirit", "head_options": config.model.head_options}
+    model = config.model.model_copy(update=spirit)
+    stages = usual_stages(config.model_copy(update={"model": model}))
+    for stage in stages:
+        own = stage.get("model", {})
+        stage["model"] = own if "head" in own else spirit | own
+    fit = {"name": "prototypes", "objective": "closed-form", "start": stages[-1]["name"]}
+    return [*stages, fit | {"model": {"frozen_blocks": "all"}}]
 
 
 def distilled(config: Config) -> list[Table]:

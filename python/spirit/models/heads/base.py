@@ -55,6 +55,8 @@ class Head(nn.Module):
         classifies_mean_token: Whether `classify_token` gives the same logits as `forward`.
         reads_two_depths: Whether a transformer's tokens are the sum of a middle block's and the
             last one's.
+        reads_grid_too: Whether those tokens are followed by the output's, pooled to `grid`.
+            `feature_maps` unpacks the two.
         takes_steps: False if an objective of its own fits it, and no gradient step can.
         compiles: Whether `runtime.compile` covers it in training. It is then given a copy of
             a frame for each clip that has it, so it must take no statistics over a batch's frames.
@@ -71,6 +73,7 @@ class Head(nn.Module):
     stages: ClassVar[tuple[int, ...]] = (-1,)
     classifies_mean_token: ClassVar[bool] = False
     reads_two_depths: ClassVar[bool] = False
+    reads_grid_too: ClassVar[bool] = False
     takes_steps: ClassVar[bool] = True
     compiles: ClassVar[bool] = False
     has_class_queries: ClassVar[bool] = False

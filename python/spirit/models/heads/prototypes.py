@@ -47,8 +47,23 @@ class Codebook(nn.Module):
         self.register_buffer("prototypes", torch.zeros(count, width))
 
     def forward(self, patches: Tensor) -> Tensor:
+        """[U, N, D] -> [U, K]."""
+        return self.codes(self.best_matches(patches))
+
+    def best_matches(self, patches: Tensor) -> Tensor:
         """[U, N, D] -> [U, K] cosines."""
         return (self._directions(patches) @ self.prototypes.T).amax(dim=1)
+
+    def codes(self, matches: Tensor) -> Tensor:
+        """Turn frames' best matches into what the regressions read."""
+        return matches
+
+    def fit_codes(self, matches: Tensor) -> None:
+        """Learn what `codes` needs from the training frames' best matches [U, K]."""
+
+    def scale_of(self, codes: Tensor) -> Tensor:
+        """Return the divisor after which a frame's centred codes have a length of about 1."""
+        return (codes.std(dim=0, correction=0) + 1e-4) * codes.shape[1] ** 0.5
 
     def _whitened(self, patches: Tensor) -> Tensor:
         return (patches - self.mean) @ self.whitening
@@ -79,6 +94,33 @@ class Codebook(nn.Module):
         self.prototypes.copy_(centres)
 
 
+class SparseCodebook(Codebook):
+    """Counts only the matches that are better than usual, and scales each frame's to length 1.
+
+    How poorly a frame matches a prototype that it does not show depends on the tissue and the
+    light, and so tells operations apart and not classes.
+    """
+
+    usual_match: Tensor
+    match_spread: Tensor
+
+    def __init__(self, width: int, count: int) -> None:
+        super().__init__(width, count)
+        self.register_buffer("usual_match", torch.zeros(count))
+        self.register_buffer("match_spread", torch.ones(count))
+
+    def codes(self, matches: Tensor) -> Tensor:
+        return normalize(((matches - self.usual_match) / self.match_spread).relu())
+
+    def fit_codes(self, matches: Tensor) -> None:
+        self.usual_match.copy_(matches.mean(dim=0))
+        self.match_spread.copy_(matches.std(dim=0, correction=0) + 1e-4)
+
+    def scale_of(self, codes: Tensor) -> Tensor:
+        # The matches are standardised already. One divisor for all keeps the strong ones strong.
+        return codes.var(dim=0, correction=0).sum().sqrt() + 1e-4
+
+
 class Regression(nn.Module):
     """One level's regression, and the scale and shift that turn its evidence into logits."""
 
@@ -105,10 +147,12 @@ class PrototypeHead(Head):
     takes_steps = False
     frame_weights: Tensor
 
-    def __init__(self, context: HeadContext, options: PrototypeOptions) -> None:
+    def __init__(
+        self, context: HeadContext, options: PrototypeOptions, codebook: type[Codebook] = Codebook
+    ) -> None:
         super().__init__(context, options)
         self.feature_width = width = options.prototypes
-        self.codebook = Codebook(context.width, width)
+        self.codebook = codebook(context.width, width)
         self.regressions = nn.ModuleDict(
             {level: Regression(width, len(names)) for level, names in context.classes.items()}
         )
@@ -120,18 +164,25 @@ class PrototypeHead(Head):
             self.register_buffer(f"{level}_of_triplet", class_of, persistent=False)
 
     def forward(self, tokens: Tensor, index: Tensor) -> Outputs:
+        answers, codes = self.regress(tokens, index)
+        return self.logits(answers) | {"feature": codes}
+
+    def regress(self, tokens: Tensor, index: Tensor) -> tuple[Outputs, Tensor]:
+        """Return each level's answers, which aim at 0 or 1, and the clips' codes [B, K]."""
         # The regression tells apart cosines that bf16 would round to the same value.
         with torch.autocast(tokens.device.type, enabled=False):
             codes = self.over_clips(self.codebook(tokens.float()), index)
-            answers = {level: regress(codes) for level, regress in self.regressions.items()}
-            logits = {}
-            for level, evidence in self.evidence(answers).items():
-                scale, shift = self.get_buffer(f"regressions.{level}.calibration")
-                logits[level] = scale * evidence + shift
-        return logits | {"feature": codes}
+            return {level: regress(codes) for level, regress in self.regressions.items()}, codes
+
+    def logits(self, answers: Outputs) -> Outputs:
+        logits = {}
+        for level, evidence in self.evidence(answers).items():
+            scale, shift = self.get_buffer(f"regressions.{level}.calibration")
+            logits[level] = scale * evidence + shift
+        return logits
 
     def evidence(self, answers: Outputs) -> Outputs:
-        """Multiply each triplet's chance by those of its five parts, which have more examples."""
+        """Multiply a triplet's probability by those of its five parts, which are less rare."""
         if not self.parts:
             return answers
         logs = {level: logsigmoid((answers[level] - MIDPOINT) / WIDTH) for level in self.parts}

@@ -1,4 +1,4 @@
-"""Fitting the head `prototypes`, in one pass over the frames and with no schedule."""
+"""Fitting prototypes and their regressions, in one pass over the frames and with no schedule."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from spirit.config.schema import Config
 from spirit.data.clock import Integers, samples_at
+from spirit.data.corpus import Corpus
 from spirit.data.records import Classes
 from spirit.data.sampling import Recording
-from spirit.errors import InputError
+from spirit.errors import InputError, log
 from spirit.evaluation.metrics import Floats
 from spirit.evaluation.tasks.tracks import Tracks, is_labelled
 from spirit.inference.token_cache import Tokens
@@ -22,10 +23,12 @@ from spirit.loader import ClipLoader
 from spirit.models.create import head_of
 from spirit.models.heads.base import Outputs
 from spirit.models.heads.prototypes import Codebook, PrototypeHead
+from spirit.models.heads.spirit.plus import DEFAULT_ATTENTION_SHARE, SpiritPlusHead
 from spirit.models.losses.cross_entropy import positive_weights
 from spirit.progress import progress
 from spirit.training.objectives.base import Objective, StageContext
 from spirit.training.recordings import recordings_to_encode
+from spirit.training.validation import validation_score
 
 # Each recording, and the reader of its tokens.
 Videos = Sequence[tuple[Recording, Tokens]]
@@ -37,6 +40,7 @@ MAX_FOLDS = 5
 # What a frame may count, as a share of the one after it.
 DECAYS = (0, 0.2, 0.4, 0.6, 0.8)
 MAX_POSITIVE_WEIGHT = 10
+ATTENTION_SHARES = (DEFAULT_ATTENTION_SHARE, 0.25, 0.5, 0.75, 1)
 
 
 @dataclass(frozen=True)
@@ -59,35 +63,72 @@ class Examples:
 class ClosedForm(Objective):
     """Clusters the patches, and then fits ridge regressions. It needs no validation videos."""
 
-    reads = ("model.", "train.seed", "train.init")
+    reads = ("model.", "train.seed", "train.init", "train.select")
     learns_from_clips = False
 
     @classmethod
     def check(cls, config: Config) -> None:
-        if not issubclass(head_of(config)[0], PrototypeHead) or config.model.frozen_blocks != "all":
+        has_prototypes = issubclass(head_of(config)[0], PrototypeHead | SpiritPlusHead)
+        if not has_prototypes or config.model.frozen_blocks != "all":
             raise InputError(
-                "closed-form needs model.head = 'prototypes' and frozen_blocks = 'all'"
+                "The objective closed-form needs model.head = 'prototypes' or 'spirit-plus', and "
+                "model.frozen_blocks = 'all'"
             )
         if config.data.lookback:
-            raise InputError("data.lookback needs a head that takes steps, such as 'spirit'")
+            raise InputError(
+                f"The head {config.model.head} cannot use data.lookback. Remove that setting, or "
+                "set model.head = 'spirit'"
+            )
+
+    @classmethod
+    def unused_settings(cls, config: Config) -> Iterator[tuple[str, str]]:
+        yield from super().unused_settings(config)
+        if not issubclass(head_of(config)[0], SpiritPlusHead):
+            yield "train.select", "the head is fitted without epochs"
 
     @torch.no_grad()
     def __init__(self, context: StageContext) -> None:
         super().__init__(context)
         head = self.model.eval().head
-        assert isinstance(head, PrototypeHead)
+        if isinstance(head, SpiritPlusHead):
+            self._fit(head.matching, self._videos(context.corpus, "train"))
+            if self.train.select == "val":
+                self._choose_attention_share(head, self._videos(context.corpus, "val"))
+        else:
+            assert isinstance(head, PrototypeHead)
+            self._fit(head, self._videos(context.corpus, "train"))
+
+    def _videos(self, corpus: Corpus, part: str) -> Videos:
         cache = self.machine.feature_cache(self.model)
-        recordings = recordings_to_encode(cache, context.corpus, "train")
+        recordings = recordings_to_encode(cache, corpus, part)
         readers = cache.training_tokens([recording.samples() for recording in recordings])
-        videos = list(zip(recordings, readers, strict=True))
+        return list(zip(recordings, readers, strict=True))
+
+    def _fit(self, head: PrototypeHead, videos: Videos) -> None:
         self._fit_codebook(head.codebook, videos)
-        codes = []
+        recordings, batches = [recording for recording, _ in videos], []
         with progress("Matching", sum(len(r.frames) for r in recordings)) as advance:
             for recording, reader in videos:
-                for tokens in self._tokens(reader, np.arange(len(recording.frames))):
-                    codes.append(head.codebook(tokens))
-                    advance(len(tokens))
-        fit_regressions(head, self._examples(recordings, torch.cat(codes)), self.model.tracks)
+                for patches in self._patches(reader, np.arange(len(recording.frames))):
+                    batches.append(head.codebook.best_matches(patches))
+                    advance(len(patches))
+        matches = torch.cat(batches)
+        head.codebook.fit_codes(matches)
+        examples = self._examples(recordings, head.codebook.codes(matches))
+        fit_regressions(head, examples, self.model.tracks)
+
+    def _choose_attention_share(self, head: SpiritPlusHead, videos: Videos) -> None:
+        """Take the share with the best validation score. Without one, the default stays."""
+        scores = {}
+        for share in ATTENTION_SHARES:
+            head.attention_share.fill_(share)
+            if (score := validation_score(self.model, videos, self.machine)) is not None:
+                scores[share] = score
+        best = max(scores, key=scores.__getitem__, default=DEFAULT_ATTENTION_SHARE)
+        head.attention_share.fill_(best)
+        if scores:
+            message = "Attention counts for %g and prototypes for %g, with validation %.1f"
+            log.info(message, best, 1 - best, 100 * scores[best])
 
     def _fit_codebook(self, codebook: Codebook, videos: Videos) -> None:
         """Whiten by all videos alike. Find prototypes where classes show, above all rare ones."""
@@ -101,27 +142,28 @@ class ClosedForm(Objective):
         codebook.fit_whitening(torch.cat(usual))
 
         by_class = rarity(recordings, self.model.tracks, self.model.card.classes)
-        chances = by_class + EVEN_WEIGHT * max(by_class.sum(), 1) * even
-        sample = self._sample_frames(videos, chances / chances.sum(), rng)
+        probabilities = by_class + EVEN_WEIGHT * max(by_class.sum(), 1) * even
+        sample = self._sample_frames(videos, probabilities / probabilities.sum(), rng)
         unusual = torch.cat([codebook.unusual(tokens) for tokens in sample])
         codebook.fit_prototypes(unusual[rng.permutation(len(unusual))])
 
     def _sample_frames(
-        self, videos: Videos, chances: Floats, rng: np.random.Generator
+        self, videos: Videos, probabilities: Floats, rng: np.random.Generator
     ) -> Iterator[Tensor]:
-        """Yield the tokens of some frames. `chances` covers all frames, video after video."""
-        drawn = np.zeros(len(chances), bool)
-        count = min(SAMPLED_FRAMES, len(chances))
-        drawn[rng.choice(len(chances), count, replace=False, p=chances)] = True
+        """Yield the tokens of some frames. `probabilities` covers all frames, video after video."""
+        drawn = np.zeros(len(probabilities), bool)
+        count = min(SAMPLED_FRAMES, len(probabilities))
+        drawn[rng.choice(len(probabilities), count, replace=False, p=probabilities)] = True
         ends = np.cumsum([len(recording.frames) for recording, _ in videos])
         for (_, reader), own in zip(videos, np.split(drawn, ends[:-1]), strict=True):
             if own.any():
-                yield from self._tokens(reader, np.flatnonzero(own))
+                yield from self._patches(reader, np.flatnonzero(own))
 
-    def _tokens(self, reader: Tokens, positions: Integers) -> Iterator[Tensor]:
-        size = self.machine.runtime.eval_batch_size
+    def _patches(self, reader: Tokens, positions: Integers) -> Iterator[Tensor]:
+        head, size = self.model.head, self.machine.runtime.eval_batch_size
         for batch in np.split(positions, range(size, len(positions), size)):
-            yield torch.from_numpy(reader(batch)).to(self.machine.device.place).float()
+            tokens = torch.from_numpy(reader(batch)).to(self.machine.device.place).float()
+            yield head.patches_and_grid(tokens)[0] if isinstance(head, SpiritPlusHead) else tokens
 
     def _examples(self, recordings: Sequence[Recording], codes: Tensor) -> Examples:
         tracks, card, place = self.model.tracks, self.model.card, codes.device
@@ -199,7 +241,7 @@ def _ridge(head: PrototypeHead, examples: Examples, fold: Tensor) -> Outputs:
     """Set the regressions. Return their answers for every frame [U, C], each without its fold."""
     codes, ends = examples.codes, examples.clips[:, -1]
     # A frame's squared inputs sum to about 1, whatever their number. The last is the bias's.
-    mean, scale = codes.mean(dim=0), (codes.std(dim=0, correction=0) + 1e-4) * codes.shape[1] ** 0.5
+    mean, scale = codes.mean(dim=0), head.codebook.scale_of(codes)
     inputs = torch.cat([(codes - mean) / scale, torch.ones_like(codes[:, :1])], dim=1)
     penalty = head.options.penalty * torch.eye(inputs.shape[1], device=codes.device)
     # Levels that are labelled on the same frames share their equations.

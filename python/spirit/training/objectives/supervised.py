@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import zip_longest
 
-import numpy as np
 from torch import Tensor, nn
 
 from spirit.evaluation.tasks.tracks import known_key
-from spirit.inference.clips import clip_outputs
 from spirit.models.losses.base import own_losses, scalar
 from spirit.models.losses.create import create_loss
 from spirit.training.clips import AUGMENTATIONS, Clips, MicroBatch
@@ -17,6 +16,7 @@ from spirit.training.mixup import as_probabilities, draw_share, mix, smooth
 from spirit.training.objectives.base import Objective, Pass, StageContext
 from spirit.training.runtime.devices import Arrays, Tensors
 from spirit.training.tuning import tune_loss
+from spirit.training.validation import validation_score
 
 SURELY_NOT = -30.0
 
@@ -115,14 +115,5 @@ class Supervised(Objective):
         return outputs, labels
 
     def validate(self) -> float | None:
-        model, task, machine, scored = self.model, self.model.task, self.machine, []
-        for k, recording in enumerate(self.val):
-            video = task.labelled(recording.video)
-            if not len(video.numbers):
-                continue
-            tokens = self.val_tokens[k] if self.val_tokens else None
-            where = machine.device, machine.runtime, machine.processes
-            logits = clip_outputs(model, recording.frames, video.seconds, *where, tokens)
-            scored.append((task.targets(video, model.card.classes, task.level), logits[task.level]))
-        score = task.validation_score(scored) if scored else np.nan
-        return None if np.isnan(score) else score
+        videos = list(zip_longest(self.val, self.val_tokens))
+        return validation_score(self.model, videos, self.machine)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from spirit.data.classes import component_names
 from spirit.errors import InputError
+from spirit.loader import Ontology
 from spirit.models.heads.base import Head, HeadContext, Outputs
 from spirit.models.heads.readout import make_readouts, readout_rows
 from spirit.models.heads.spirit.options import SpiritOptions
@@ -18,6 +19,7 @@ from spirit.models.heads.spirit.tuf import ResidualAttention, UnaryBranch
 from spirit.models.layers import grid_sinusoids, in_clips, sinusoids
 
 COMPONENTS = ("i", "v", "t")
+RELATIONS = ("iv", "it", "ivt")
 
 
 class SpiritHead(Head):
@@ -39,7 +41,6 @@ class SpiritHead(Head):
         if not ontology or context.main_level != "ivt":
             raise InputError("the SPIRIT head predicts triplets only")
         self.counts = [len(context.classes[level]) for level in COMPONENTS]
-        instruments, verbs, targets = self.counts
 
         self.vision = nn.Linear(context.width, width)
         in_time = sinusoids(context.clip_len, width)[:, None]
@@ -59,15 +60,21 @@ class SpiritHead(Head):
             UnaryBranch(width, options.heads, options.dropout, temporal=context.clip_len > 1)
             for _ in COMPONENTS
         )
-        self.scene = nn.Linear(width, options.pair_width) if options.scene else None
+        shared: tuple[str, ...] = ()
+        if options.relations:
+            self._build_relations(ontology, options)
+            shared = RELATIONS if options.readout == "shared" else ()
+        self.readouts = make_readouts(context.classes, width, shared)
+
+    def _build_relations(self, ontology: Ontology, options: SpiritOptions) -> None:
+        instruments, verbs, targets = self.counts
+        self.scene = nn.Linear(options.width, options.pair_width) if options.scene else None
         self.pairs = nn.ModuleDict()
         for level, columns in (("iv", verbs), ("it", targets)):
             self.pairs[level] = PairBranch(instruments, columns, options)
             valid = [row * columns + column for row, column in ontology.classes(level)]
             self.register_buffer(f"valid_{level}", torch.tensor(valid), persistent=False)
         self.triplets = TripletGraph(ontology, options)
-        shared = ("iv", "it", "ivt") if options.readout == "shared" else ()
-        self.readouts = make_readouts(context.classes, width, shared)
 
     def forward(self, tokens: Tensor, index: Tensor) -> Outputs:
         memory, queries = self._memory_and_queries(tokens, index)
@@ -76,14 +83,24 @@ class SpiritHead(Head):
             for level, branch in zip(COMPONENTS, self.unary, strict=True)
         }
         clip_mean = memory.mean(dim=(1, 2))
-        scene = self.scene(clip_mean) if self.scene else None
-        for level, partner in (("iv", "v"), ("it", "t")):
-            edges = self.pairs[level](features["i"], features[partner], scene)  # Eq. 11-20
-            features[level] = edges.index_select(1, self.get_buffer(f"valid_{level}"))
-        features["ivt"] = self.triplets(features["it"], features["iv"])  # Eq. 22-25
+        if self.options.relations:
+            features |= self._relation_features(features, clip_mean)
+        else:
+            pooled = torch.cat(list(features.values()), dim=1).mean(dim=1, keepdim=True)
+            features |= dict.fromkeys(RELATIONS, pooled)
         # Eq. 10, 17, 21 and 26. Further tracks are read from the clip's mean.
         features = dict.fromkeys(self.readouts, clip_mean[:, None]) | features
         return {level: readout(features[level]) for level, readout in self.readouts.items()}
+
+    def _relation_features(self, unary: Outputs, clip_mean: Tensor) -> Outputs:
+        """Return a feature [B, C, d] for each valid pair and triplet."""
+        scene = self.scene(clip_mean) if self.scene else None
+        features = {}
+        for level, partner in (("iv", "v"), ("it", "t")):
+            edges = self.pairs[level](unary["i"], unary[partner], scene)  # Eq. 11-20
+            features[level] = edges.index_select(1, self.get_buffer(f"valid_{level}"))
+        features["ivt"] = self.triplets(features["it"], features["iv"])  # Eq. 22-25
+        return features
 
     def attention_maps(self, tokens: Tensor, index: Tensor) -> Outputs:
         """Return, for `i`, `v` and `t`, where each class's query looks: [B, C, T, N]."""
@@ -112,6 +129,8 @@ class SpiritHead(Head):
     def bytes_per_clip(
         cls, classes: Mapping[str, Sequence[str]], options: SpiritOptions, training: bool
     ) -> int:
+        if not options.relations:
+            return 0
         instruments, *partners = (len(classes[level]) for level in COMPONENTS)
         return sum(coupling_bytes(instruments, count, options, training) for count in partners)
 

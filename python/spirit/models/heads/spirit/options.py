@@ -21,6 +21,8 @@ class SpiritOptions(DropoutOptions):
     """Width of PIC's nodes and of the scene vector."""
     heads: Count = 4
     """Attention heads, in TUF and in every GATv2."""
+    relations: bool = True
+    """Build pairs and triplets from their parts (Eq. 11-25). False gives each a flat classifier."""
     pic: bool = True
     """Pass messages between components (Eq. 12-16)."""
     refine_edges: bool = True
@@ -41,4 +43,4 @@ class SpiritOptions(DropoutOptions):
     @property
     def couples_pairs(self) -> bool:
         """Whether Eq. 12-16 are built. Unless they refine the edges, nothing would read them."""
-        return self.pic and self.refine_edges
+        return self.relations and self.pic and self.refine_edges
