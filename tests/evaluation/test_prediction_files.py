@@ -252,7 +252,7 @@ def test_the_overlap_is_scored_only_on_request_and_says_what_it_left_out():
     }
     printed = spirit(*CHOLEC80, "--overlap", "--report", "r.html").stdout
     for text in (printed, Path("r.html").read_text()):
-        assert "20 labelled frames and 3 predicted frames left out" in text
+        assert "leaves out 20 labelled frames and 3 predicted frames" in text
     assert "strict, overlap only" in spirit("table", *CHOLEC80[1:], "--overlap").stdout
 
 
@@ -264,8 +264,5 @@ def test_the_test_list_chooses_the_videos():
     save_phases("p", LATE, 25, "video77")
     got = results(*CHOLEC80, *sets("data.test=[Video01]"))
     assert (got["protocol"]["videos"], got["accuracy"]) == (["video01"], 0.9)
-    assert (
-        "data.fold: not used"
-        in spirit(*CHOLEC80, *sets("data.test=[video01]", "data.fold=2")).stderr
-    )
+    assert "does not use data.fold" in refused(*CHOLEC80, *sets("data.fold=2"))
     assert "no predictions for video03" in refused(*CHOLEC80, *sets("data.test=[video01,video03]"))

@@ -67,6 +67,8 @@ def test_compare_takes_runs_and_predictions(predictions, triplet_run, triplet_da
         sum(ours[id]["ivt"] - theirs[id]["ivt"] for id in ours) / 2
     )
     assert "p = 1" in spirit("compare", triplet_run, triplet_run / "eval/test").stdout
+    stored = triplet_run / "eval/test"
+    assert "other options" in refused("compare", stored, stored, "--no-nulls")
     del flipped["C1V3"]
     assert "only one scores C1V3" in refused(
         "compare", triplet_run, *score(flipped, triplet_data)[1:]

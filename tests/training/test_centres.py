@@ -61,7 +61,7 @@ def test_the_manuals_study_of_centres(config):
         printed.append(
             spirit(command, *(config + tuple(words[1:]) if command == "train" else words))
         )
-    each, named, _, compared, table = (result.stdout for result in printed)
+    _, compared, table, each, named = (result.stdout for result in printed)
 
     (folds,) = results("table", "runs/centres")["rows"].values()
     for fold, centre, other in zip(folds, ("C1", "C2"), ("C2", "C1"), strict=True):
@@ -70,10 +70,11 @@ def test_the_manuals_study_of_centres(config):
         row = rf"centre {centre} held out +{seen:.1f} +{unseen:.1f} +{seen - unseen:.1f}"
         assert re.search(row, each)
     assert re.search(row, named)
-    assert "Paired t test over 6 videos and 2 and 2 seeds" in compared
+    assert "and 3 and 3 seeds" in compared and "compares the two methods" in compared
     interval = re.search("95% interval of A - B: (.*)", compared)[1]
     assert interval in table
-    assert Path("paper/gap.tex").exists()
+    spirit("table", "runs/centres", "--out", "gaps")
+    assert Path("gaps/gap.tex").exists()
     assert "runs/heads:" in refused("compare", "runs/heads", "runs/centres")
 
 

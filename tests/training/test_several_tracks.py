@@ -64,7 +64,7 @@ def test_each_track_is_learnt_where_it_is_labelled_and_is_evaluated(trained):
     phase, step, smoke = (evaluated["tracks"][track] for track in ("phase", "step", "smoke"))
     assert (evaluated["ap"]["ivt"], phase["accuracy"]) == (1, 1)
     assert (step["metrics"]["accuracy"], smoke["metrics"]["mAP"]) == (1, 1)
-    assert "Track step, on 1 video" in spirit("eval", "run").stdout
+    assert "The track step, on 1 video" in spirit("eval", "run").stdout
     assert "Track phase" in Path("run/eval/test/report.html").read_text()
     assert results("score", "run/eval/test/phase/predictions", *LABELS)["accuracy"] == 1
 

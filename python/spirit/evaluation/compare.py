@@ -12,6 +12,7 @@ from spirit.errors import InputError, log, show_notices, some
 from spirit.evaluation import differences
 from spirit.evaluation.presentation import Results
 from spirit.evaluation.reports.cautions import caution_lines
+from spirit.evaluation.rules import Rules
 from spirit.evaluation.score import Scoring, score_against_labels, scoring_of
 from spirit.evaluation.scoring import FORMAT
 from spirit.evaluation.stored_results import RESULTS, read_results, run_results, sweep_rows
@@ -121,17 +122,35 @@ def _stored_rows(
     if run.exists:
         return {name: [run_results(run, part, options.rules)]}
     if (path / RESULTS).is_file():
-        return {name: [read_results(path / RESULTS)]}
+        return {name: [_under(options.rules, path / RESULTS)]}
     is_json = path.suffix == ".json" and path.is_file()
     may_be_results = is_json and path.stat().st_size < _LARGEST_RESULTS
     if may_be_results and read_json(path).get("format") == FORMAT:
-        return {name: [read_results(path)]}
+        return {name: [_under(options.rules, path)]}
     if path.exists() and not options.data.root:
         raise InputError(
             f"{path}: is not a run. If it holds predictions, name their labels with --data and "
             "--format"
         )
     return {}
+
+
+def _under(rules: Rules, path: Path) -> Results:
+    """Read stored results, which cannot be changed to follow the options that were given."""
+    results = read_results(path)
+    protocol = results["protocol"]
+    stored = Rules(
+        nulls=protocol.get("null_triplets", True),
+        starter_kit=protocol["name"] == "starter-kit",
+        tolerance=protocol.get("tolerance_seconds", 0),
+        background=tuple(sorted(protocol.get("background", ()))) if rules.background else (),
+    )
+    if rules.suffix and rules.suffix != stored.suffix:
+        raise InputError(
+            f"{path}: was scored with other options than these. Run `spirit eval` with the same "
+            "options, and name the run in place of this evaluation"
+        )
+    return results
 
 
 def _one_row(path: Path, part: str | None, options: Scoring) -> list[Results]:

@@ -126,19 +126,22 @@ def paired_test(a: Floats, b: Floats, flip_signs: bool = True) -> dict[str, Any]
 def _variances(a: Floats, b: Floats) -> list[Variance]:
     """Return the sources of variance of mean A - mean B: the units, and each side's seeds.
 
-    They are added up with Satterthwaite's degrees of freedom, as in Clark's min F'. That fails for
-    an estimate from two values, which is often near 0 by chance, so such an estimate stays apart.
+    They are added up with Satterthwaite's degrees of freedom, as in Clark's min F'. An estimate
+    from only two values is often near 0 by chance, and would then borrow the others' degrees of
+    freedom. So such estimates are added up apart from the others.
     """
     samples = [a.mean(axis=0) - b.mean(axis=0), a.mean(axis=1), b.mean(axis=1)]
     # Identical values can differ in their last bits.
     varying = [values for values in samples if np.ptp(values) > 1e-12]
     sources = [Variance(values.var(ddof=1) / len(values), len(values) - 1) for values in varying]
-    variances = [source for source in sources if source.freedom == 1]
-    if others := [source for source in sources if source.freedom > 1]:
-        total = sum(source.value for source in others)
-        freedom = total**2 / sum(source.value**2 / source.freedom for source in others)
-        variances.append(Variance(total, freedom))
-    return variances
+    from_two = [source for source in sources if source.freedom == 1]
+    from_more = [source for source in sources if source.freedom > 1]
+    return [_sum_of(group) for group in (from_two, from_more) if group]
+
+
+def _sum_of(variances: Sequence[Variance]) -> Variance:
+    total = sum(v.value for v in variances)
+    return Variance(total, total**2 / sum(v.value**2 / v.freedom for v in variances))
 
 
 def _half_width(variances: Sequence[Variance], error_rate: float) -> float:

@@ -28,6 +28,10 @@ COMMON_MEANINGS = {
     "videos like these.",
     "AP": AP_MEANING,
     "mAP": f"The mean over the classes of their AP. {AP_MEANING}",
+    "Mode": "Online predictions use only the past. Offline ones may use the whole recording.",
+    "Seen": "The score on new cases from the centres that the model was trained on.",
+    "Unseen": "The score on a centre that it was not trained on.",
+    "Gap": "What the model loses at a new centre: Seen minus Unseen.",
     "accuracy": "The share of frames whose class was predicted correctly.",
 }
 

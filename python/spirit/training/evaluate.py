@@ -205,7 +205,8 @@ def _open_corpus(
     task = task_named(card.task)
     task.check_rules(rules)
     config = _config(card, run, given)
-    background_ids(rules.for_dataset(config.data).background, card.classes.phases)
+    if card.classes.phases:
+        background_ids(rules.for_dataset(config.data).background, card.classes.phases)
     for other in cards:
         other.require_input(path, bool(config.data.features))
     dataset = open_dataset(with_root(config.data), card.classes, [task.track, *card.further])

@@ -86,6 +86,9 @@ def _read_rows(path: Path, phases: PhaseValues) -> tuple[dict[int, Cells], dict[
 
     def two_cells(line: str) -> Cells | None:
         """Split a frame number from a phase, whose name may hold spaces and commas."""
+        frame, _, rest = line.partition("\t")
+        if frame.isdecimal() and rest in phases.names:
+            return [frame, rest]
         if (match := _FRAME_FIRST.fullmatch(line)) and (phase := as_phase(match["phase"])):
             return [match["frame"], phase]
         if (match := _FRAME_LAST.fullmatch(line)) and (phase := as_phase(match["phase"])):

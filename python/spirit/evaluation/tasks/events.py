@@ -58,8 +58,9 @@ class EventPresentation(Presentation):
     def verdict(self, results: Results) -> list[str]:
         return [
             f"On {videos_words(results)}, the model recognises events with a mean average "
-            f"precision (mAP) of {percent(results['map'])}, where a perfect model would get 100% "
-            f"and one that has learnt nothing {percent(results['chance_map'])}.",
+            f"precision (mAP) of {percent(results['map'])}.",
+            "A perfect model would get 100%, and one that has learnt nothing "
+            f"{percent(results['chance_map'])}.",
             *best_and_worst(results["by_class"]),
         ]
 
