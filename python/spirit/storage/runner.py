@@ -37,10 +37,6 @@ Work = Callable[[str, Source], None]
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
 
-def content_of(source: Source) -> list[str]:
-    return [content_id(part) for part in parts_of(source)]
-
-
 @dataclass(frozen=True)
 class _Files:
     """A kind of file of which each recording has its own."""

@@ -12,15 +12,15 @@ import numpy as np
 
 from spirit.config.schema import Crop
 from spirit.data.clock import samples_at
-from spirit.data.joined import Source
+from spirit.data.joined import Source, parts_of
 from spirit.data.run_lengths import runs
+from spirit.data.sampling import content_id
 from spirit.evaluation.predictions.scores import Scores
 from spirit.loader import Frames
 from spirit.loader._access import keep_private
 from spirit.loader._frames import resampled
 from spirit.progress import progress
 from spirit.storage.cache import digest
-from spirit.storage.runner import content_of
 from spirit.study.hiding.frames import Hiding, Shown
 from spirit.study.video_files import display_size, writing_video
 
@@ -53,7 +53,7 @@ class Copy:
 
 def recording_identity(source: Source, folder_fps: float) -> str:
     """Identify a recording on a page: by its content, and by how its seconds are counted."""
-    return digest(content_of(source), float(folder_fps))
+    return digest([content_id(part) for part in parts_of(source)], float(folder_fps))
 
 
 def copy_of(
