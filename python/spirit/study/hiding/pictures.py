@@ -73,7 +73,8 @@ def without_green_overlay(picture: Pixels) -> Floats:
     """Give pixels that are far greener than the rest, as fluorescence is shown, the usual green."""
     # Adding 1 keeps ratios finite where a channel is black.
     red, green, blue = np.moveaxis(picture.astype(np.float32) + 1, 2, 0)
-    others = np.sqrt(red * blue)
-    usual_green = others * np.quantile(green / others, 0.25)
-    green = np.where(green > 2 * usual_green, usual_green, green)
+    # Green drapes are bluish too, so an overlay must stand out from red and from blue.
+    from_red, from_blue = (other * np.quantile(green / other, 0.25) for other in (red, blue))
+    is_overlay = green > 1.7 * np.maximum(from_red, from_blue)
+    green = np.where(is_overlay, np.sqrt(from_red * from_blue), green)
     return np.stack([red, green, blue], axis=2).astype(np.float32)
