@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from spirit.evaluation.compare import compare, table
     from spirit.evaluation.score import score
     from spirit.inference.features import Features, features
+    from spirit.models.library.factory import create_model, load_model
+    from spirit.models.library.loss import create_loss
     from spirit.storage.runs.trained import TrainedRun
     from spirit.study.predict import predict
     from spirit.training.evaluate import evaluate
@@ -29,8 +31,11 @@ __all__ = [
     "InputError",
     "TrainedRun",
     "compare",
+    "create_loss",
+    "create_model",
     "evaluate",
     "features",
+    "load_model",
     "metrics",
     "predict",
     "score",
@@ -48,6 +53,9 @@ _MODULES = {
     "table": "spirit.evaluation.compare",
     "features": "spirit.inference.features",
     "Features": "spirit.inference.features",
+    "load_model": "spirit.models.library.factory",
+    "create_model": "spirit.models.library.factory",
+    "create_loss": "spirit.models.library.loss",
     "TrainedRun": "spirit.storage.runs.trained",
     "InputError": "spirit.errors",
 }

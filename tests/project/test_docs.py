@@ -14,6 +14,7 @@ from footage import COLOURS, write, write_folder
 from spirit.cli import main
 from spirit.config.experiments import load_experiment
 from spirit.config.settings import parse_overrides
+from spirit.models.library.factory import create_model
 from spirit.training.train import train
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*/*.md"))]
@@ -46,6 +47,10 @@ def test_examples_run(page, triplet_run, phase_run, triplet_data, monkeypatch):
     shrunk = parse_overrides([*BACKBONE, *HEAD, f"data.root={triplet_data}"])
     monkeypatch.setattr(
         "spirit.train", lambda name, given, **rest: train(name, given | shrunk, **rest)
+    )
+    tiny = parse_overrides([*BACKBONE, *HEAD])
+    monkeypatch.setattr(
+        "spirit.create_model", lambda name, given, **rest: create_model(name, given | tiny, **rest)
     )
     for k, code in enumerate(blocks(page, "python")):
         (script := Path(f"example{k}.py").absolute()).write_text(code)

@@ -1,0 +1,1 @@
+"""Models and losses for a program of your own: `load_model`, `create_model` and `create_loss`."""
