@@ -1,6 +1,7 @@
 import logging
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -17,10 +18,6 @@ os.environ["OMP_NUM_THREADS"] = "1"
 VISIBLE_GPUS = os.environ.setdefault("SPIRIT_TEST_GPUS", os.getenv("CUDA_VISIBLE_DEVICES", "all"))
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 DATA = os.environ.get("SPIRIT_TEST_DATA") and Path(os.environ["SPIRIT_TEST_DATA"]).resolve()
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "cuda: needs an NVIDIA GPU, and skips without one")
 
 
 @pytest.fixture(autouse=True)
@@ -43,9 +40,57 @@ def real_data():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def cache(tmp_path_factory):
-    os.environ["SPIRIT_CACHE"] = str(folder := tmp_path_factory.mktemp("cache"))
-    return folder
+def cache_of_shared_fixtures(tmp_path_factory):
+    os.environ["SPIRIT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    """Each test starts with an empty cache."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("SPIRIT_CACHE", str(folder))
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture(autouse=True)
+def fresh_logger():
+    """A command gives our logger a handler and a level, which the next test must not inherit."""
+    yield
+    log.handlers, log.propagate = [], True
+    log.setLevel(logging.NOTSET)
+
+
+@pytest.fixture(autouse=True)
+def no_packages_left_imported(tmp_path):
+    """Forget the modules that a test wrote, since another may write its own of the same name."""
+    before = set(sys.modules)
+    yield
+    added = set(sys.modules) - before
+    written = {path.stem for path in tmp_path.glob("*")} - before
+    for name in added:
+        if name.partition(".")[0] in written and _lies_in(sys.modules[name], tmp_path):
+            del sys.modules[name]
+
+
+def _lies_in(module, folder):
+    places = [getattr(module, "__file__", None), *getattr(module, "__path__", ())]
+    return any(place and Path(place).resolve().is_relative_to(folder) for place in places)
+
+
+@pytest.fixture(autouse=True)
+def shared_folders_stay_as_they_are(request):
+    """Fail a test that writes into a run or a dataset that the whole session shares."""
+    names = {"triplet_run", "phase_run", "triplet_data", "phase_data"} & {*request.fixturenames}
+    folders = [request.getfixturevalue(name) for name in names]
+
+    def files():
+        paths = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+        return {path: path.stat().st_mtime_ns for path in paths}
+
+    before = files()
+    yield
+    assert files() == before, "copy the shared folder before writing into it, or pass --out"
 
 
 @pytest.fixture(autouse=True)

@@ -140,25 +140,40 @@ def test_two_processes_cannot_train_one_folder(triplets):
         assert "another process" in refused(*triplets, "--out", "run")
 
 
+UNLEARNING = """
+from spirit import extend
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+
+class Unlearning(extend.Loss):
+    '''After 20 steps it asks for the opposite of each label, and is higher than ever before.'''
+
+    steps = 0
+
+    def forward(self, outputs, labels):
+        self.steps += 1
+        if self.steps <= 20:
+            return binary_cross_entropy_with_logits(outputs["ivt"], labels["ivt"])
+        return 10 + binary_cross_entropy_with_logits(outputs["ivt"], 1 - labels["ivt"])
+"""
+
+
 @pytest.mark.parametrize("rule", ["val", "train-loss", "last"])
 def test_the_selected_epoch_is_kept(triplets, rule):
-    spirit(
-        *triplets, *sets("train.epochs=4", "train.lr=0.03", f"train.select={rule}"), "--out", "run"
-    )
-    rows = [
-        row
-        for row in map(json.loads, Path("run/metrics.jsonl").read_text().splitlines())
-        if "val" in row
-    ]
-    key = {
-        "val": lambda r: r["val"],
-        "train-loss": lambda r: -r["train_loss"],
-        "last": lambda r: r["epoch"],
+    Path("loss.py").write_text(UNLEARNING)
+    settings = "train.epochs=4", "train.lr=0.01", "train.loss=loss.py:Unlearning"
+    spirit(*triplets, *sets(*settings, f"train.select={rule}"), "--out", "run")
+    rows = map(json.loads, Path("run/metrics.jsonl").read_text().splitlines())
+    epochs = [row for row in rows if "val" in row]
+    selected = {
+        "val": max(epochs, key=lambda row: row["val"]),
+        "train-loss": min(epochs, key=lambda row: row["train_loss"]),
+        "last": epochs[-1],
     }
-    assert len({row["val"] for row in rows}) > 1
-    assert results("eval", "run", "--split", "val")["ap"]["ivt"] == pytest.approx(
-        max(rows, key=key[rule])["val"]
-    )
+    assert selected["val"]["val"] > epochs[-1]["val"] + 1e-3
+    assert selected["train-loss"]["val"] != pytest.approx(epochs[-1]["val"], abs=1e-4)
+    scored = results("eval", "run", "--split", "val", "--trust-code")["ap"]["ivt"]
+    assert scored == pytest.approx(selected[rule]["val"])
 
 
 def test_accumulation_and_checkpointing_change_no_update(triplets):

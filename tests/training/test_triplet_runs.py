@@ -42,6 +42,7 @@ def test_scoring_a_runs_predictions_gives_its_results(triplet_run, triplet_data)
 
 
 def test_evaluating_other_videos_says_if_they_were_trained_on_and_keeps_the_test(triplet_run):
+    triplet_run = Path(shutil.copytree(triplet_run, "run"))
     before = (triplet_run / "eval/test/results.json").read_text()
     assert (
         "but trained on C1V1"
