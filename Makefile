@@ -12,7 +12,7 @@ CHECKED := $(CARGO_FLAGS) -p spirit-loader \
 	--config profile.release.package.spirit-loader.overflow-checks=true \
 	$(UNOPTIMISED:%=--config profile.release.package.%.opt-level=0)
 
-.PHONY: install demo test lint format docs wheel loader-wheel check-wheel
+.PHONY: install demo test quick lint format docs site wheel loader-wheel check-wheel
 
 install:
 	scripts/install-packages
@@ -22,10 +22,15 @@ demo: install
 	spirit train demo
 	@echo "For the spirit command: source .venv/bin/activate" >&2
 
-test: lint
+test: lint site
 	cargo test $(CHECKED) --lib
 	cargo run $(CHECKED) --example clips -- tests/stored/v1/pictures.frames | grep '^3 clips'
 	pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+# For use while you work. It builds nothing, so run `make install` after a change to the Rust code.
+quick:
+	ruff check
+	pytest --numprocesses auto --maxprocesses 8 --dist worksteal -m "not slow" -q
 
 lint: install
 	ruff format --check
@@ -41,6 +46,10 @@ format: install
 
 docs: install
 	python -m spirit.cli.reference > docs/reference/config.md
+	$(MAKE) --assume-old=install site
+
+site: install
+	mkdocs build
 
 wheel: install
 	rm -rf target/check-wheel
