@@ -29,9 +29,9 @@ DESIGNS = {
 # The standard deviation of a run's luck for A and for B, and by how much A is better.
 WORLDS = {
     "No luck": (0, 0, 0),
-    "Equal luck": (0.3, 0.3, 0),
+    "Luck": (0.3, 0.3, 0),
     "Strong luck": (1, 1, 0),
-    "Luck in A only": (1, 0, 0),
+    "Strong luck in A only": (1, 0, 0),
     "A is better": (0.3, 0.3, 1.5),
 }
 

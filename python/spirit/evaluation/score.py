@@ -228,7 +228,8 @@ def _origin(predicted: Predicted, ids: list[str], fps: int, options: Scoring) ->
     not_scored = [id for id in dataset.labelled_for(task.track).ids if id not in ids]
     forgotten = [id for id in not_scored if id not in spelt(dataset, data.drop)]
     if forgotten and data.test is None:
-        notices.append(notify(f"Not predicted, so not scored: {some(forgotten, 50)}"))
+        cause = "These labelled videos have no predictions, so they were not scored"
+        notices.append(notify(f"{cause}: {some(forgotten, 50)}"))
     official = [name for name, test in official_tests(dataset).items() if set(test) == set(ids)]
     own_name = "the predicted videos" if data.test is None else "listed"
     doubts = list(predicted.doubts)

@@ -91,7 +91,7 @@ def _selected(members: Sequence[Results]) -> str | None:
 
 def _left_out(members: Sequence[Results]) -> str | None:
     # Seeds leave out the same frames, which count once.
-    by_video = {}
+    by_video: dict[str, int] = {}
     for results in members:
         by_video |= (results["protocol"].get("left_out") or {}).get("labelled_by_video", {})
     if not (frames := sum(by_video.values())):

@@ -74,7 +74,7 @@ def protocol_lines(results: Results) -> list[str]:
     if "interval" in protocol and len(protocol["videos"]) < intervals.MIN_VIDEOS:
         lines.append(f"There is no 95% interval, since that needs {intervals.MIN_VIDEOS} videos.")
     elif "interval" in protocol:
-        lines.append("The intervals are for this model and these classes, on videos like these.")
+        lines.append("An interval holds for this model and these classes, on videos like these.")
     return lines
 
 

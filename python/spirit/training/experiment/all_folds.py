@@ -62,7 +62,7 @@ def _write(sweep: Run, folder: Path, config: Config, runs: Sequence[Run], rules:
         train_counts=np.mean([c.train_counts for c in cards], axis=0).round().astype(int).tolist(),
         names=names_of(sweep.folder, data),
     )
-    by_track = defaultdict(list)
+    by_track: dict[str, list[tuple[Video, Prediction]]] = defaultdict(list)
     for run, fold in zip(runs, folds, strict=True):
         origin, stored = origin.with_cautions_of(fold), run.evaluation("test" + rules.suffix)
         by_track[tracks.first.track] += _read(stored, fold, tracks.first, card.classes, dataset)

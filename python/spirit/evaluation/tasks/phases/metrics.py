@@ -96,10 +96,10 @@ class Counts:
     def pooled(self) -> Counts:
         """Take all videos as one, which has no order of segments and so no edit score."""
         return Counts(
-            self.confusion.sum(axis=0)[None],
-            self.was_found.any(axis=0)[None],
-            self.segments_found.sum(axis=0)[None],
-            self.segments.sum()[None],
+            self.confusion.sum(axis=0, keepdims=True),
+            self.was_found.any(axis=0, keepdims=True),
+            self.segments_found.sum(axis=0, keepdims=True),
+            self.segments.sum(keepdims=True),
             np.array([np.nan]),
         )
 
@@ -192,7 +192,7 @@ def phase_results(
         "relative_duration_errors": timing.relative,
         "confusion": confusion[:, :-1],
         "no_phase": confusion[:, -1],
-        "never_predicted": [names[k] for k in np.flatnonzero((frames > 0) & ~is_predicted)],
+        "never_predicted": [names[k] for k in range(count) if frames[k] and not is_predicted[k]],
         "commonest_phase": {"name": names[commonest]}
         | _means(Counts.of(guesses, count, tolerance, background).scores()),
     }
