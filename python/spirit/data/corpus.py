@@ -26,9 +26,9 @@ from spirit.data.sampling import Recording
 from spirit.data.splits import (
     Split,
     copy_leaks,
+    dataset_ids,
     leaks,
     make_split,
-    spelt,
     with_more_training,
 )
 from spirit.errors import InputError, Lacking, log, some
@@ -181,7 +181,7 @@ def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
         split = with_more_training(dataset, split, _labelled_for(dataset, tracks[1:]))
     if found := leaks(dataset, split.lists):
         raise InputError("\n".join(found[:8]))
-    dropped = spelt(dataset, config.data.drop)
+    dropped = dataset_ids(dataset, config.data.drop)
     known = {*dataset.ids, *(id for ids in split.lists.values() for id in ids)}
     if unknown := [id for id in dropped if id not in known]:
         raise InputError(

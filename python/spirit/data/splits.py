@@ -83,7 +83,9 @@ def unused_split_keys(dataset: Dataset, data: Data) -> list[str]:
 
 def _make_split(dataset: Dataset, data: Data) -> Split:
     given = {
-        part: spelt(dataset, ids) for part in PARTS if (ids := getattr(data, part)) is not None
+        part: dataset_ids(dataset, ids)
+        for part in PARTS
+        if (ids := getattr(data, part)) is not None
     }
     if fact := held_out_fact(data):
         return _leave_one_group_out(dataset, data, given, fact)
@@ -164,7 +166,7 @@ def _lists(fold: Fold) -> Lists:
     return {"train": list(fold.train), "val": list(fold.val), "test": list(fold.test or ())}
 
 
-def spelt(dataset: Dataset, ids: Sequence[str]) -> list[str]:
+def dataset_ids(dataset: Dataset, ids: Sequence[str]) -> list[str]:
     """Return ids as the dataset spells them."""
     known = {name_key(id): id for id in dataset.ids}
     return [id if id in dataset.videos else known.get(name_key(id), tidy(id)) for id in ids]
@@ -193,7 +195,7 @@ def _from_file(dataset: Dataset, data: Data, path: Path) -> Split:
             raise InputError(f"{path}: has {part!r:.40}; the lists are train, val and test")
         if not isinstance(ids, list) or not all(isinstance(id, str | int) for id in ids):
             raise InputError(f"{path}: {part} must be a list of video ids")
-    named = {part: spelt(dataset, [str(id) for id in lists.get(part, [])]) for part in PARTS}
+    named = {part: dataset_ids(dataset, [str(id) for id in lists.get(part, [])]) for part in PARTS}
     name = f"{path.name}, fold {data.fold}" if len(folds) > 1 else path.name
     return Split(named, name, data.split_official)
 
@@ -210,10 +212,10 @@ def _published(dataset: Dataset, data: Data) -> Split:
 
 def cases_in_turn(dataset: Dataset, data: Data) -> list[list[str]]:
     """Return the test videos of each fold of `leave-one-out`: a case of `data.train`, or any."""
-    held_out = spelt(dataset, [*(data.val or ()), *(data.test or ())])
+    held_out = dataset_ids(dataset, [*(data.val or ()), *(data.test or ())])
     taken = {_case(dataset, id) for id in held_out}
     cases = defaultdict(list)
-    for id in dataset.ids if data.train is None else spelt(dataset, data.train):
+    for id in dataset.ids if data.train is None else dataset_ids(dataset, data.train):
         if data.train is not None or _case(dataset, id) not in taken:
             cases[_case(dataset, id)].append(id)
     return list(cases.values())
@@ -245,7 +247,7 @@ def held_out_fact(data: Data) -> str | None:
 
 def groups_in_turn(dataset: Dataset, data: Data, fact: str) -> dict[str, list[str]]:
     """Return the videos of each centre, or other `fact`, by name: of `data.train`, or any."""
-    ids = dataset.ids if data.train is None else spelt(dataset, data.train)
+    ids = dataset.ids if data.train is None else dataset_ids(dataset, data.train)
     dataset.require_videos(ids)
     groups = ([id for id in group if id in ids] for group in _groups(dataset, fact, 0))
     named = {dataset.videos[group[0]].facts[fact]: sorted(group) for group in groups if group}

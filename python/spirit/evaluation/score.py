@@ -15,7 +15,7 @@ from spirit.data.rates import check_rate
 from spirit.data.readers.phase_values import Spelling
 from spirit.data.recordings import announce, notices_on
 from spirit.data.records import Dataset, Video
-from spirit.data.splits import official_tests, spelt
+from spirit.data.splits import dataset_ids, official_tests
 from spirit.errors import InputError, notify, show_notices, some, suggestion
 from spirit.evaluation.predictions.alignment import align
 from spirit.evaluation.predictions.opening import (
@@ -226,7 +226,7 @@ def _origin(predicted: Predicted, ids: list[str], fps: int, options: Scoring) ->
     dataset, task, about, data = predicted.dataset, predicted.task, predicted.about, options.data
     notices = []
     not_scored = [id for id in dataset.labelled_for(task.track).ids if id not in ids]
-    forgotten = [id for id in not_scored if id not in spelt(dataset, data.drop)]
+    forgotten = [id for id in not_scored if id not in dataset_ids(dataset, data.drop)]
     if forgotten and data.test is None:
         cause = "These labelled videos have no predictions, so they were not scored"
         notices.append(notify(f"{cause}: {some(forgotten, 50)}"))
@@ -239,7 +239,7 @@ def _origin(predicted: Predicted, ids: list[str], fps: int, options: Scoring) ->
     counts = {name_key(name): count for name, count in about.train_counts.items()} if about else {}
     names = task.class_names(dataset.classes) if counts else []
     train_counts = [counts.get(name_key(name), 0) for name in names]
-    if train := dataset.require_videos(spelt(dataset, data.train or [])):
+    if train := dataset.require_videos(dataset_ids(dataset, data.train or [])):
         train_counts = task.counts([v.at_rate(fps) for v in train], dataset.classes).tolist()
     return Origin(
         official[0] if official else own_name,
@@ -253,7 +253,7 @@ def _origin(predicted: Predicted, ids: list[str], fps: int, options: Scoring) ->
 
 
 def _without_dropped(chosen: dict[str, str], dataset: Dataset, drop: list[str]) -> dict[str, str]:
-    dropped = spelt(dataset, drop)
+    dropped = dataset_ids(dataset, drop)
     if unknown := [id for id in dropped if id not in dataset.ids]:
         raise InputError(f"data.drop names {some(unknown)}, which {dataset.root} does not have")
     if set(chosen) <= set(dropped):
@@ -264,7 +264,7 @@ def _without_dropped(chosen: dict[str, str], dataset: Dataset, drop: list[str]) 
 def _choose_videos(predicted: Predicted, test: Sequence[str] | None) -> dict[str, str]:
     """Map the ids of the videos to score to the names that the predictions give them."""
     path, dataset, videos = predicted.path, predicted.dataset, predicted.source.videos
-    names = dict(zip(spelt(dataset, videos), videos, strict=True))
+    names = dict(zip(dataset_ids(dataset, videos), videos, strict=True))
     if not names or len(names) < len(videos):
         raise InputError(f"{path}: holds {'a video twice' if names else 'no video'}")
     if test is None:
@@ -275,7 +275,7 @@ def _choose_videos(predicted: Predicted, test: Sequence[str] | None) -> dict[str
                 f"the videos to score with --set data.test=[...]{hint}"
             )
         return names
-    wanted = [video.id for video in dataset.require_videos(spelt(dataset, test))]
+    wanted = [video.id for video in dataset.require_videos(dataset_ids(dataset, test))]
     if not wanted:
         raise InputError("data.test is empty; list the videos to score, or leave it out")
     if absent := [id for id in wanted if id not in names]:

@@ -12,7 +12,7 @@ from spirit.data.classes import name_key
 from spirit.data.readers import read_labels, reader_options
 from spirit.data.records import Dataset, Integers, Video
 from spirit.data.run_lengths import runs
-from spirit.data.splits import spelt
+from spirit.data.splits import dataset_ids
 from spirit.data.tracks import UNLABELLED, Interval, Track
 from spirit.errors import InputError, log, some
 from spirit.evaluation.predictions.about import About, read_about
@@ -89,7 +89,7 @@ def _corrected(predicted: Dataset, labels: Dataset, track: str) -> Dataset:
     ids = np.array([list(names).index(name_key(name)) for name in labels.classes.names(track)])
     videos = dict(predicted.videos)
     for id, video in predicted.videos.items():
-        if (known := spelt(labels, [id])[0]) not in labels.labelled_for(track).ids:
+        if (known := dataset_ids(labels, [id])[0]) not in labels.labelled_for(track).ids:
             continue
         (labelled,) = labels.require_videos([known])
         own = labelled.tracks[track].labels.renumbered(ids)

@@ -24,7 +24,7 @@ from spirit.data.corpus import Corpus, require_classes, with_root, without
 from spirit.data.recordings import open_dataset
 from spirit.data.records import Dataset
 from spirit.data.sampling import Recording
-from spirit.data.splits import PARTS, SEEN, Split, make_split, spelt
+from spirit.data.splits import PARTS, SEEN, Split, dataset_ids, make_split
 from spirit.data.stills import StillAt
 from spirit.errors import InputError, log, notify, show_notices
 from spirit.evaluation.presentation import Results
@@ -215,7 +215,7 @@ def _open_corpus(
     for track in filter(dataset.classes.names, card.further):
         require_classes(dataset, card.classes, track)
     split = _split(run, config, dataset.labelled_for(task.track), part, given)
-    split = without(split, spelt(dataset, config.data.drop))
+    split = without(split, dataset_ids(dataset, config.data.drop))
     if part == SEEN and not split.lists.get(part):
         raise InputError(f"{path}: has no {SEEN} videos; a run that holds out a centre has them")
     if not split.lists[part]:
@@ -282,7 +282,7 @@ def _split(run: Run, config: Config, dataset: Dataset, part: str, given: Setting
         Split(**run.about["split"]) if run.exists else Split({p: [] for p in PARTS}, "", False)
     )
     if f"data.{part}" in given:
-        return Split({part: spelt(dataset, getattr(config.data, part))}, "listed", False)
+        return Split({part: dataset_ids(dataset, getattr(config.data, part))}, "listed", False)
     if any(key.startswith(_SPLIT_KEYS) for key in given):
         unlisted = {p: None for p in PARTS if f"data.{p}" not in given}
         return make_split(dataset, config.data.model_copy(update=unlisted))

@@ -17,7 +17,7 @@ from spirit.data.readers import read_labels
 from spirit.data.readers.phase_values import Spelling
 from spirit.data.recordings import open_labels, seconds_in
 from spirit.data.records import Classes, Dataset, Video
-from spirit.data.splits import spelt
+from spirit.data.splits import dataset_ids
 from spirit.errors import InputError, some
 from spirit.evaluation.predictions.about import About, read_about
 from spirit.evaluation.predictions.score_tables import read_score_table
@@ -190,7 +190,7 @@ def _from_segments(path: Path, data: Data, name: str | None) -> Predicted:
     def read(id: str) -> Prediction:
         track = segments.videos[id].tracks[task.track].renumbered(ids)
         track = track.as_labels()
-        (truth,) = dataset.require_videos(spelt(dataset, [id]))
+        (truth,) = dataset.require_videos(dataset_ids(dataset, [id]))
         last = max(track.last_second, truth.seconds.max(initial=0) + 1 / fps)
         samples = np.arange(round(last * fps))
         flags = track.flags_at(seconds_of(samples, fps), len(places))

@@ -16,7 +16,7 @@ from spirit.data.corpus import Corpus, drop_option, without
 from spirit.data.recordings import for_each_video
 from spirit.data.records import Classes, Video
 from spirit.data.sampling import recording_fingerprint
-from spirit.data.splits import Split, spelt
+from spirit.data.splits import Split, dataset_ids
 from spirit.data.tracks import UNLABELLED
 from spirit.errors import InputError, log, some
 from spirit.evaluation.tasks import all_tasks, task_named
@@ -175,7 +175,7 @@ def _class_changes(run: Run, corpus: Corpus) -> Iterator[str]:
 
 
 def _split_changes(run: Run, corpus: Corpus, excused: Collection[str]) -> Iterator[str]:
-    dropped = spelt(corpus.dataset, corpus.config.data.drop) + run.repairs.get("dropped", [])
+    dropped = dataset_ids(corpus.dataset, corpus.config.data.drop) + run.repairs.get("dropped", [])
     may_go = {*excused, *dropped}
     for part, before in _started_split(run).lists.items():
         now = corpus.split.lists[part]

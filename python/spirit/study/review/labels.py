@@ -11,7 +11,7 @@ from spirit.data.joined import Source, parts_of
 from spirit.data.layout import attach_recordings
 from spirit.data.recordings import open_labels
 from spirit.data.records import Classes, Video
-from spirit.data.splits import spelt
+from spirit.data.splits import dataset_ids
 from spirit.errors import InputError, first_line, log
 from spirit.evaluation.predictions.scores import Scores, durations, label_lengths
 from spirit.evaluation.tasks import Task
@@ -43,7 +43,7 @@ class KnownLabels:
 
     def of(self, id: str, source: Source) -> Video | None:
         """Return a recording's labels, if it has any."""
-        (id,) = spelt(self.dataset, [id])
+        (id,) = dataset_ids(self.dataset, [id])
         if id not in self.dataset.ids:
             if not self.same_file_only:
                 log.warning("%s: has no labels for %s", self.dataset.root, id)

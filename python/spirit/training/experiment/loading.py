@@ -29,7 +29,7 @@ from spirit.config.settings import (
 from spirit.config.sweeps import MAX_RUNS, Variant, without
 from spirit.data.corpus import with_root
 from spirit.data.recordings import open_dataset
-from spirit.data.splits import cases_in_turn, groups_in_turn, held_out_fact, spelt
+from spirit.data.splits import cases_in_turn, dataset_ids, groups_in_turn, held_out_fact
 from spirit.errors import InputError, Lacking, log
 from spirit.evaluation.tasks import task_named
 from spirit.models.card import open_card
@@ -138,6 +138,6 @@ def _folds(config: Config) -> list[int]:
     except Lacking:
         return []
     dataset.raise_errors()
-    fact, dropped = held_out_fact(data), set(spelt(dataset, data.drop))
+    fact, dropped = held_out_fact(data), set(dataset_ids(dataset, data.drop))
     tests = groups_in_turn(dataset, data, fact).values() if fact else cases_in_turn(dataset, data)
     return [fold for fold, test in enumerate(tests, 1) if set(test) - dropped]
