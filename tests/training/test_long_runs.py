@@ -161,7 +161,8 @@ class Unlearning(extend.Loss):
 @pytest.mark.parametrize("rule", ["val", "train-loss", "last"])
 def test_the_selected_epoch_is_kept(triplets, rule):
     Path("loss.py").write_text(UNLEARNING)
-    settings = "train.epochs=4", "train.lr=0.01", "train.loss=loss.py:Unlearning"
+    settings = "train.epochs=5", "train.lr=0.03", "train.loss=loss.py:Unlearning"
+    settings += "data.val=[C2V2,C1V3,C2V3]", "data.test=[]", "train.warmup_epochs=0"
     spirit(*triplets, *sets(*settings, f"train.select={rule}"), "--out", "run")
     rows = map(json.loads, Path("run/metrics.jsonl").read_text().splitlines())
     epochs = [row for row in rows if "val" in row]
