@@ -79,10 +79,9 @@ def test_a_card_that_the_build_has_no_code_for_stops_the_work(monkeypatch):
             is_available=lambda: True,
             device_count=lambda: 1,
             current_device=lambda: 0,
-            get_device_name=lambda _: "Tesla V100",
         ),
         mock.patch.object(torch, "ones", side_effect=error),
-        pytest.raises(InputError, match=r"no code for the Tesla V100.*bootstrap"),
+        pytest.raises(InputError, match=r"no kernel image.*has no code for it.*bootstrap"),
     ):
         Device.choose(Runtime())
 

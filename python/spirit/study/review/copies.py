@@ -64,7 +64,7 @@ def copy_of(
     crop: Crop,
     scores: Scores,
     show_out_of_body: bool,
-    device: str = "cpu",
+    device: str = "auto",
 ) -> Copy:
     """Return the copy of a recording that the page has, or write it."""
     # No patient's name is in the file's, and it is never taken for a labelled recording.
@@ -90,7 +90,7 @@ def write_copy(
     scores: Scores,
     path: Path,
     show_out_of_body: bool = False,
-    device: str = "cpu",
+    device: str = "auto",
 ) -> Copy:
     """Write H.264 of the picture that a model saw, without the source's sound or metadata.
 

@@ -111,10 +111,11 @@ def _kernel_fault() -> str | None:
             )
         torch.ones(1, device=f"cuda:{index}").item()
     except RuntimeError as error:
-        if "no kernel image" not in str(error):
-            return f"the GPU cannot be used: {first_line(error)}. See what nvidia-smi shows on it"
-        name = torch.cuda.get_device_name(index)
-        return f"torch {torch.__version__} has no code for the {name}. {_REINSTALL}"
+        return (
+            f"torch {torch.__version__} cannot run on the GPU: {first_line(error)}. Check in "
+            "nvidia-smi that the card is free and working. If it is, this build of torch probably "
+            f"has no code for it. {_REINSTALL}"
+        )
     return None
 
 
