@@ -99,7 +99,7 @@ def build_model(config):
 
 
 def attach_sequence(model, config):
-    return model.attach_sequence(config.sequence.model, config.sequence.options)
+    return model.add_sequence(model.task, config.sequence.model, config.sequence.options)
 
 
 def build_objective(name, config, machine):
@@ -219,7 +219,7 @@ def rehearse_sequence(config):
             None if sequence.decodes_on_host else sequence(features, lengths)[:, -1],
             None,
         )
-        for second in range(2 if model.card.can_stream else 0):
+        for second in range(2 if sequence.causal or sequence.streams else 0):
             logits, state = sequence.step(features[:, second], state)
     assert logits.shape == (1, len(CLASSES.phases))
 

@@ -77,8 +77,8 @@ def test_time_without_a_phase_goes_through_every_file(study, monkeypatch):
     root, run, _ = study
     scores = Recogniser.scores
 
-    def with_late_start(model, logits):
-        values = scores(model, logits)
+    def with_late_start(model, logits, level):
+        values = scores(model, logits, level)
         values[:20] = 0
         return values
 

@@ -26,7 +26,7 @@ def untrained(task, *settings, sequence=None):
     config = load_config("demo", [*backbone, *HEAD, f"task={task}", "data.clip_len=3", *settings])
     model = random_model(config, from_lists(LISTS, "test")).eval()
     if sequence:
-        model.attach_sequence(sequence, {})
+        model.add_sequence(model.task, sequence, {})
         random = np.random.default_rng(0)
         features = random.normal(size=(2, 30, model.feature_width)).astype(np.float32)
         model.sequence.prepare(list(features), [np.arange(30) // 10] * 2)

@@ -1,7 +1,9 @@
 import math
 
+import numpy as np
 import pytest
 import torch
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from spirit.config.plugins.registries import SEQUENCE_MODELS
 from spirit.config.schema import Sequence
 from spirit.models.sequence import base
@@ -104,3 +106,25 @@ def test_ms_tcns_smoothing_is_truncated_and_skips_padding():
     squares = [math.log(0.5) ** 2, math.log(1.5) ** 2, 16, math.log(4 / 3) ** 2]
     smoothing = build("ms-tcn", 3, 2).losses(outputs, {})["smoothing"]
     assert smoothing.item() == pytest.approx(0.15 * sum(squares) / 4, rel=1e-4)
+
+
+def test_the_offline_ms_tcn_ignores_what_all_of_a_videos_seconds_share():
+    model, features = made("ms-tcn-offline")
+    shifted = 3 * features + torch.randn(3, 1, 12)
+    expected = model(features, LENGTHS)[0]
+    torch.testing.assert_close(model(shifted, LENGTHS)[0], expected, atol=1e-4, rtol=1e-4)
+
+
+def test_the_linear_model_without_shrinkage_is_scikit_learns_discriminant():
+    rng = np.random.default_rng(0)
+    flags = (rng.random((4000, 2)) < [0.2, 0.6]).astype(np.int8)
+    features = (flags @ rng.normal(size=(2, 5)) + rng.normal(size=(4000, 5))).astype(np.float32)
+    kind = SEQUENCE_MODELS.find("linear")
+    model = kind(5, 2, kind.Options(shrinkage=1e-9))
+    # Seconds without a label must not count.
+    unlabelled = np.full((100, 2), -1, np.int8)
+    model.prepare([features, features[:100] + 5], [flags, unlabelled])
+    ours = model(torch.tensor(features)[None], torch.tensor([4000]))[0].sigmoid().detach()
+    for k in range(2):
+        theirs = LinearDiscriminantAnalysis().fit(features, flags[:, k]).predict_proba(features)
+        np.testing.assert_allclose(ours[:, k], theirs[:, 1], atol=0.01)

@@ -12,6 +12,7 @@ from footage import write
 from labelled import printed, write_files
 from spirit.inference import Predictor, Stream
 from spirit.loader import open_frames
+from spirit.storage.runs.folder import Run
 
 TRACKS = 'tracks=["triplet","phase","step","smoke"]'
 SETTINGS = (*BACKBONE, *HEAD, "data.format=table", "data.clip_len=1", "train.batch_size=8")
@@ -64,8 +65,10 @@ def test_each_track_is_learnt_where_it_is_labelled_and_is_evaluated(trained):
     phase, step, smoke = (evaluated["tracks"][track] for track in ("phase", "step", "smoke"))
     assert (evaluated["ap"]["ivt"], phase["accuracy"]) == (1, 1)
     assert (step["metrics"]["accuracy"], smoke["metrics"]["mAP"]) == (1, 1)
+    modes = [one["protocol"]["mode"] for one in (evaluated, phase, step, smoke)]
+    assert modes == ["online", "offline", "offline", "online"]
     assert "The track step, on 1 video" in spirit("eval", "run").stdout
-    assert "Track phase" in Path("run/eval/test/report.html").read_text()
+    assert "The track phase" in Path("run/eval/test/report.html").read_text()
     assert results("score", "run/eval/test/phase/predictions", *LABELS)["accuracy"] == 1
 
 
@@ -101,9 +104,11 @@ def test_a_stream_and_an_exported_model_give_every_track(trained):
     for k, frame in enumerate(open_frames("data/test.mp4", size=(32, 32)).read(range(16))):
         stream.push(frame, k)
         state, step = session.run(["next_state", "scores_step"], {"frame": frame, "state": state})
-        np.testing.assert_allclose(step, whole.of("step").values[k], atol=1e-4)
-        for track, values in whole.further.items():
-            np.testing.assert_allclose(stream.scores[track], values[k], atol=1e-4)
+        np.testing.assert_allclose(step, stream.scores["step"], atol=1e-4)
+        np.testing.assert_allclose(stream.scores["smoke"], whole.further["smoke"][k], atol=1e-4)
+        # Live, the sequence models of phases and steps have only the past.
+        for track in ("phase", "step"):
+            assert stream.scores[track].argmax() == whole.further[track][k].argmax()
     last = json.loads(spirit("live", "run", "data/test.mp4").stdout.splitlines()[-1])
     assert last["tracks"]["phase"]["labels"] == ["close"]
 
@@ -130,3 +135,50 @@ def test_the_first_track_gives_the_task(trained):
     assert evaluated["protocol"]["task"] == "steps" and evaluated["tracks"]["triplet"]["ap"]
     assert "holds no labels for events" in refused(*train("data", "x", "tracks=[phase,event]"))
     assert "first of tracks must be" in refused(*train("data", "x", "tracks=[smoke]"))
+
+
+@pytest.mark.parametrize("tracks", ["[phase,step,smoke]", "[triplet,step,phase]"])
+def test_tracks_added_to_the_phase_config_of_init_are_fitted_without_epochs(trained, tracks):
+    spirit(
+        "init",
+        "data",
+        "--task",
+        "phases",
+        *sets("data.test=[test]", "data.train=[a,b,phases-only]"),
+    )
+    small = sets(*BACKBONE, "model.frozen_blocks=all", f"tracks={tracks}")
+    evaluated = results("train", "spirit.toml", *small, "--out", "fitted")
+    assert not Run(Path("fitted")).log()
+    assert [path.name for path in Path("fitted").glob("*.safetensors")] == ["weights.safetensors"]
+    first = tracks.strip("[]").split(",")[0]
+    by_track = {first: evaluated} | evaluated["tracks"]
+    assert by_track["phase"]["edit"] == by_track["step"]["metrics"]["accuracy"] == 1
+    if "smoke" in by_track:
+        assert by_track["smoke"]["metrics"]["mAP"] == 1
+    else:
+        assert by_track["triplet"]["ap"]["ivt"] == 1
+
+
+@pytest.mark.parametrize("model", ["hmm-ensemble", "tcn"])
+def test_a_tracks_sequence_model_is_the_same_whichever_track_comes_first(model):
+    rng, rows = np.random.default_rng(0), ["video,track,start,end,label"]
+    Path("features").mkdir()
+    for video in "abcd":
+        steps = np.repeat(range(4), lengths := rng.integers(10, 20, 4))
+        np.save(f"features/{video}.npy", np.eye(8)[steps] + 0.5 * rng.normal(size=(len(steps), 8)))
+        for step, end in enumerate(lengths.cumsum()):
+            times = f"{end - lengths[step]},{end}"
+            rows += [f"{video},step,{times},s{step}", f"{video},phase,{times},p{step // 2}"]
+    write_files({"labels.csv": "\n".join(rows)}, Path("data"))
+    Path("config.toml").write_text(
+        'data = {root = "data", format = "table", features = "features", train = ["a", "b", "c"], '
+        f'val = [], test = ["d"]}}\nsequence = {{model = "{model}", epochs = 2}}'
+    )
+    scores = []
+    for name, tracks in (("first", "[phase,step]"), ("second", "[step,phase]")):
+        spirit("train", "config.toml", *sets(f"tracks={tracks}"), "--out", name)
+        scores.append(Predictor(name).predict("features/d.npy"))
+    # A network's dropout is drawn by its stage's name, so its two runs differ a little.
+    tolerance = 1e-6 if model == "hmm-ensemble" else 0.1
+    np.testing.assert_allclose(scores[0].values, scores[1].further["phase"], atol=tolerance)
+    np.testing.assert_allclose(scores[0].further["step"], scores[1].values, atol=tolerance)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from spirit.config.plugins.registries import HIDDEN_MARKOV_MODELS
+from spirit.config.plugins.registries import FITTED_SEQUENCE_MODELS
 from spirit.config.schema import CLIP_KEYS, Config, Stage
 from spirit.config.settings import Settings, flatten, overlay, validate
 from spirit.errors import InputError, suggestion
@@ -60,7 +60,7 @@ def selects_by_validation(config: Config) -> bool:
         own = stage_config(config, stage)
         rule = own.train.select
         if stage.objective == "sequence":
-            has_epochs = own.sequence.model not in HIDDEN_MARKOV_MODELS
+            has_epochs = own.sequence.model not in FITTED_SEQUENCE_MODELS
             rule = stage.train.get("select") or own.sequence.select or rule
         else:
             has_epochs = stage.objective not in _WITHOUT_EPOCHS

@@ -99,7 +99,9 @@ class Extractor:
 
     @property
     def _gives_clip_features(self) -> bool:
-        return self.model.gives_feature and not self.model.feature_is_logits
+        model = self.model
+        is_two_stage = model.sequence or model.task.two_stage or model.backbone.sees_clips
+        return bool(is_two_stage) and not model.feature_is_logits
 
     @cached_property
     def _encoder(self) -> tuple[Encoder, Lineage]:

@@ -21,11 +21,11 @@ from spirit.storage.runner import Runner
 Writer = Callable[[str, Scores], None]
 
 
-def about_tracks(card: Card, online: bool, lineage: Lineage) -> dict[str, About]:
+def about_tracks(card: Card, lineage: Lineage) -> dict[str, About]:
     """Describe the predictions of each of a model's tracks, starting with its first."""
-    tracks, mode = Tracks.named(card.task, card.further), "online" if online else "offline"
+    tracks = Tracks.named(card.task, card.further)
     about = {
-        name: About(card.classes.only(name), card.label_fps, mode, lineage=lineage)
+        name: About(card.classes.only(name), card.label_fps, card.mode_of(name), lineage=lineage)
         for name in tracks.names
     }
     counts = dict(zip(tracks.first.class_names(card.classes), card.train_counts, strict=False))
@@ -36,7 +36,6 @@ class PredictionFiles:
     """The first track goes to the paths that the user gave, and each further one beside them.
 
     Args:
-        online: Whether each prediction depends on earlier frames alone.
         lineage: The recordings that the model has learnt from.
         out: A .json or .csv file, or a folder of phases.
         segments: A CSV file of segments.
@@ -49,14 +48,13 @@ class PredictionFiles:
     def __init__(
         self,
         card: Card,
-        online: bool,
         lineage: Lineage,
         out: Path | None,
         segments: Path | None,
         threshold: float,
     ) -> None:
         self._card = card
-        self._about = about_tracks(card, online, lineage)
+        self._about = about_tracks(card, lineage)
         self._threshold = threshold
         self._tracks = Tracks.named(card.task, card.further)
         self._segments = dict(self._tracks.placed(segments)) if segments else {}

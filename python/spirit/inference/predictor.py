@@ -22,6 +22,7 @@ from spirit.inference.inputs import cache_budget, folder_rate, open_samples
 from spirit.inference.offline import outputs_from_features, scores_of, unfamiliarity
 from spirit.inference.prediction_files import about_tracks
 from spirit.inference.skimming import coarse_step, skimmed_features
+from spirit.models.card import joint_card
 from spirit.models.recogniser import Recogniser
 from spirit.models.weights import load_model
 from spirit.storage.cache.budget import running_without_shrinking
@@ -151,7 +152,7 @@ class Predictor:
         seen = self._lineage.only(ids_of(source))
         if seen.trained_on:
             log.info("%s: the model was trained on this recording, so it is no test of it", source)
-        about = about_tracks(model.card, self.online, seen)
+        about = about_tracks(joint_card([one.card for one in self._models]), seen)
         return Scores(numbers, seconds, first, self.label_fps, most_unfamiliar, values, about)
 
     def _outputs(self, cache: FeatureCache, samples: Samples) -> Levels:

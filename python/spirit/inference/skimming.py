@@ -1,4 +1,7 @@
-"""Phases of a long video: a coarse look at all of it, and then a close one at each change."""
+"""`look_every`: encoding a few frames of a long video, and every frame near a change of phase.
+
+It is only done on request, since a phase that is briefer than the step may be missed.
+"""
 
 from __future__ import annotations
 
@@ -15,9 +18,10 @@ from spirit.inference.feature_cache import FeatureCache
 from spirit.inference.offline import sequence_scores
 from spirit.loader import Frames, open_frames
 from spirit.models.recogniser import Recogniser
-from spirit.training.runtime.devices import Device
 
-# A change that moves is followed this often.
+Features = NDArray[np.float32]
+
+# A change that moves as more frames are encoded is followed this often.
 ROUNDS = 8
 
 
@@ -28,60 +32,74 @@ def coarse_step(model: Recogniser, frames: Frames, look_every: float | None = No
     return max(round(look_every * model.card.fps), 1)
 
 
-def skimmed_features(cache: FeatureCache, samples: Samples, step: int) -> NDArray[np.float32]:
+def skimmed_features(cache: FeatureCache, samples: Samples, step: int) -> Features:
     """Return a feature for each of a video's samples: that of the nearest one that was encoded.
 
     Each predicted change then lies between two samples that were both encoded.
     """
-    model, source, frames = cache.model, samples.source, samples.frames
-    sampling, sample_frames = Sampling.of(model.card), samples.frame_ids
+    source, frames, sampling = samples.source, samples.frames, Sampling.of(cache.model.card)
 
-    def features_of(among: Frames, positions: Integers) -> NDArray[np.float32]:
+    def encode(among: Frames, positions: Integers) -> Features:
         chosen = among.select(positions, np.arange(len(positions)))
         times = seconds_of(chosen.numbers, sampling.fps)
         return cache.compute(Samples.of(source, chosen, times, sampling))["feature"]
 
     seconds = step / sampling.fps
-    # Short of a whole step, so that no two looks share a keyframe.
+    # The tolerance is short of a whole step, so that no two samples share a keyframe.
     coarse = open_frames(
         source, 1 / seconds, sampling.size, crop=sampling.crop, tolerance=seconds - 0.01
     )
     # A coarse frame stands for the first sample at or after it.
-    rows = np.searchsorted(sample_frames, np.asarray(coarse.source_frames))
+    rows = np.searchsorted(samples.frame_ids, np.asarray(coarse.source_frames))
     rows, positions = np.unique(rows.clip(max=len(frames) - 1), return_index=True)
-    first_looks, look = features_of(coarse, positions), partial(features_of, frames)
-    return looked_closely(model, cache.device, len(frames), step, rows, first_looks, look)
+    features = np.zeros((len(frames), cache.model.feature_width), np.float32)
+    features[rows] = encode(coarse, positions)
+    return _refined(cache, features, rows, step, partial(encode, frames))
 
 
-def looked_closely(
-    model: Recogniser,
-    device: Device,
-    samples: int,
+def _refined(
+    cache: FeatureCache,
+    features: Features,
+    coarse_rows: Integers,
     step: int,
-    rows: Integers,
-    first_looks: NDArray[np.float32],
-    look: Callable[[Integers], NDArray[np.float32]],
-) -> NDArray[np.float32]:
-    """Start from the coarse looks at `rows`, and `look` around the changes until they stay put."""
-    features = np.zeros((samples, model.feature_width), np.float32)
-    is_seen, is_exact = np.zeros((2, samples), bool)
-    features[rows], is_seen[rows] = first_looks, True
-    # How far apart the looks near a change are, and how far from it they reach.
-    levels = [(step // 4, step // 2)] * (step >= 8) + [(1, max(min(step // 2, 2), step // 8))]
-    for spacing, reach in levels:
-        is_wanted = np.arange(samples) % spacing == 0
+    encode: Callable[[Integers], Features],
+) -> Features:
+    """Encode the samples around each predicted change, ever more densely, until it stays put."""
+    has_feature, is_exact = np.zeros((2, len(features)), bool)
+    has_feature[coarse_rows] = True
+    for spacing, reach in _passes(step):
+        is_wanted = np.arange(len(features)) % spacing == 0
         for _ in range(ROUNDS):
-            phases = best_classes(sequence_scores(model, _filled(features, is_seen), device))
-            is_near, is_lacking = np.zeros(samples, bool), is_wanted & ~is_exact
-            for change in np.flatnonzero(np.diff(phases)) + 1:
+            is_near, is_lacking = np.zeros(len(features), bool), is_wanted & ~is_exact
+            for change in _changes(cache, _filled(features, has_feature)):
                 if is_lacking[max(change - spacing, 0) : change + spacing].any():
                     is_near[max(change - reach, 0) : change + reach] = True
-            if not len(rows := np.flatnonzero(is_near & is_lacking)):
+            rows = np.flatnonzero(is_near & is_lacking)
+            if not len(rows):
                 break
-            features[rows], is_seen[rows], is_exact[rows] = look(rows), True, True
-    return _filled(features, is_seen)
+            features[rows] = encode(rows)
+            has_feature[rows] = is_exact[rows] = True
+    return _filled(features, has_feature)
 
 
-def _filled(features: NDArray[np.float32], is_seen: NDArray[np.bool_]) -> NDArray[np.float32]:
-    seen = np.flatnonzero(is_seen)
-    return features[seen[np.searchsorted((seen[1:] + seen[:-1]) / 2, np.arange(len(features)))]]
+def _passes(step: int) -> list[tuple[int, int]]:
+    """Return how far apart each pass's samples are, and how far from a change they reach."""
+    if step < 8:
+        return [(1, min(step // 2, 2))]
+    return [(step // 4, step // 2), (1, max(step // 8, 2))]
+
+
+def _changes(cache: FeatureCache, features: Features) -> Integers:
+    """Return the samples at which any track's prediction changes."""
+    model = cache.model
+    classes = [
+        best_classes(sequence_scores(model, level, features, cache.device))
+        for level in model.sequences
+    ]
+    return np.flatnonzero(np.diff(classes).any(axis=0)) + 1
+
+
+def _filled(features: Features, has_feature: NDArray[np.bool_]) -> Features:
+    known = np.flatnonzero(has_feature)
+    midpoints = (known[1:] + known[:-1]) / 2
+    return features[known[np.searchsorted(midpoints, np.arange(len(features)))]]

@@ -83,7 +83,8 @@ class Stream:
         self.seconds: float | None = None
         self._tokens: dict[int, Tensor] = {}
         self._cropper = Cropper(self._model.card.crop, self.fps)
-        self._state: Any = None
+        # The state of each sequence model, by its track's level.
+        self._states: dict[str, Any] = {}
         self.scores: dict[str, NDArray[np.float32]] = {}
         self._clock = SampleClock(self.fps)
         self._last_time: float | None = None
@@ -151,13 +152,12 @@ class Stream:
             tokens = self._tokens_of(self._on_screen, numbers[0])
         for number in numbers:
             self._keep(tokens, number)
-            if not self._model.sequence:
-                if is_latest and number == numbers[-1]:
-                    self._score(number)
-            elif number % self._step == 0:
+            if self._model.sequences and number % self._step == 0:
                 # A video backbone that ran for each step that it missed would never catch up.
                 is_missed = not is_latest or number + self._step <= numbers[-1]
                 self._score(number, reuse=is_missed and self._model.backbone.sees_clips)
+            elif not self._model.sequence and is_latest and number == numbers[-1]:
+                self._score(number)
 
     def _tokens_of(self, frame: NDArray[np.uint8], number: int) -> Tensor:
         frame = self._cropper.apply(frame, number)
@@ -176,11 +176,15 @@ class Stream:
             held = list(self._tokens)
             (places,) = clip_positions(held, [number], self._model.card.offsets)
             self._output = self._decide(torch.cat([self._tokens[held[k]] for k in places]))
-        _, *widths = map(len, self.tracks.values())
-        logits, *further = self._output.split([self._output.shape[1] - sum(widths), *widths], dim=1)
-        if self._model.sequence:
-            with torch.no_grad():
-                logits, self._state = self._model.sequence.step(logits.float(), self._state)
-        rows = [self._model.scores(logits[0]), *(scores[0] for scores in further)]
-        self.scores = {t: row.cpu().numpy() for t, row in zip(self.tracks, rows, strict=True)}
+        model, is_step = self._model, self.seconds is None or number % self._step == 0
+        outputs = self._output.split(model.live_widths, dim=1)
+        for task, output in zip(model.tracks.tasks, outputs, strict=True):
+            level = task.level
+            if level in model.sequences:
+                if not is_step:
+                    continue
+                with torch.no_grad():
+                    state = self._states.get(level)
+                    output, self._states[level] = model.sequences[level].step(output, state)
+            self.scores = self.scores | {task.track: model.scores(output[0], level).cpu().numpy()}
         self.seconds = number / self.fps

@@ -49,6 +49,21 @@ class Parts(BaseModel):
     head_options: dict[str, Any]
 
 
+class SequenceCard(BaseModel):
+    """The sequence model of one track."""
+
+    model: str
+    options: dict[str, Any] = {}
+    # Whether a prediction depends on earlier frames alone.
+    causal: bool = True
+    # Whether it can also go by those alone, though its predictions do not.
+    streams: bool = False
+    # Of its training videos, where a sample has one class.
+    course: Course | None = None
+    # Whether it is a hidden Markov model in the form of version 3 or earlier.
+    is_version_3: bool = False
+
+
 class Card(BaseModel):
     format: str = FORMAT
     version: int = VERSION
@@ -69,12 +84,11 @@ class Card(BaseModel):
     clip_len: Count
     stride: Count
     lookback: Lookback = []
-    sequence: str | None = None
-    sequence_options: dict[str, Any] = {}
-    # Whether a prediction depends on earlier frames alone.
-    online: bool = True
-    # Whether its sequence model can also go by those alone, though its predictions do not.
-    streams: bool = False
+    # The sequence model of the first track, and those of the further tracks that have one.
+    sequence: SequenceCard | None = None
+    further_sequences: dict[str, SequenceCard] = {}
+    # False for a user's head that was found to read the later frames of its batch.
+    head_is_causal: bool = True
     head_is_trained: bool = True
     # Whether `precision = "auto"` may run its frozen backbone in bf16 on a CPU. A model that was
     # trained with "fp32", or stored in version 3 or earlier, keeps its exact scores instead.
@@ -83,8 +97,6 @@ class Card(BaseModel):
     numbering: tuple[Count, Count, int] = (1, 1, 0)
     # Training frames per class.
     train_counts: list[int] = []
-    # Of a sequence model's training videos, where a sample has one class.
-    course: Course | None = None
     # The recordings that each part has learnt from. Weights before version 4 do not say.
     lineage: ModelLineage | None = None
 
@@ -97,8 +109,26 @@ class Card(BaseModel):
         return Clock(Fraction(*self.numbering[:2]), self.numbering[2])
 
     @property
-    def can_stream(self) -> bool:
-        return self.online or self.streams
+    def sequences(self) -> list[SequenceCard]:
+        return [one for one in (self.sequence, *self.further_sequences.values()) if one]
+
+    def sequence_of(self, track: str) -> SequenceCard | None:
+        return self.further_sequences.get(track) if track in self.further else self.sequence
+
+    def course_of(self, track: str) -> Course | None:
+        sequence = self.sequence_of(track)
+        return sequence.course if sequence else None
+
+    def mode_of(self, track: str) -> Literal["online", "offline"]:
+        """Say whether a track's predictions depend on earlier frames alone."""
+        sequence = self.sequence_of(track)
+        is_causal = self.head_is_causal and (sequence is None or sequence.causal)
+        return "online" if is_causal else "offline"
+
+    @property
+    def online(self) -> bool:
+        """Whether every track's predictions depend on earlier frames alone."""
+        return self.head_is_causal and all(sequence.causal for sequence in self.sequences)
 
     @property
     def samples_per_label(self) -> int:
@@ -122,11 +152,13 @@ class Card(BaseModel):
 
     def require_streaming(self, run: object) -> None:
         """Refuse a model that cannot predict a frame at a time."""
-        if not self.can_stream:
-            raise InputError(
-                f"{run}: its sequence model, {self.sequence}, needs the whole video, so it cannot "
-                "run a frame at a time. Train with a causal sequence.model, such as unigru"
-            )
+        for sequence in self.sequences:
+            if not (sequence.causal or sequence.streams):
+                raise InputError(
+                    f"{run}: its sequence model, {sequence.model}, needs the whole video, so it "
+                    "cannot run a frame at a time. Train with a causal sequence.model, such as "
+                    "unigru"
+                )
 
     @property
     def code_names(self) -> list[str]:
@@ -141,8 +173,22 @@ class Card(BaseModel):
         card.model.head = rename(card.model.head)
         card.model.backbone = rename(card.model.backbone)
         card.architecture.name = rename(card.architecture.name)
-        card.sequence = card.sequence and rename(card.sequence)
+        for sequence in card.sequences:
+            sequence.model = rename(sequence.model)
         return card
+
+
+def joint_card(cards: Sequence[Card]) -> Card:
+    """Describe an ensemble by its first member. A track is offline if it is so in any member."""
+    joint = cards[0].model_copy(deep=True)
+    for card in cards:
+        joint.head_is_causal &= card.head_is_causal
+        if card.sequence and not card.sequence.causal:
+            joint.sequence = card.sequence
+        for track, sequence in card.further_sequences.items():
+            if not sequence.causal:
+                joint.further_sequences[track] = sequence
+    return joint
 
 
 def read_card(path: Path) -> Card:

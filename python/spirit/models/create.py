@@ -18,6 +18,7 @@ from spirit.errors import InputError, log
 from spirit.evaluation.tasks.tracks import Tracks
 from spirit.models.backbones import Backbone, create_backbone, rebuild_backbone
 from spirit.models.card import Architecture, Card, Parts
+from spirit.models.causality import require_causal_head
 from spirit.models.heads.base import Head
 from spirit.models.recogniser import Recogniser
 from spirit.models.text import DINOTXT, encode_classes
@@ -70,6 +71,7 @@ def create_for_training(corpus: Corpus, start: Recogniser | None) -> Recogniser:
     """Make the model of a corpus's config, with a card that tells of its training videos."""
     config, classes, form = corpus.config, corpus.dataset.classes, corpus.dataset.features
     model = _on_features(config, classes, form) if form else create_model(config, classes, start)
+    require_causal_head(model.head, model.tokeniser.shape, model.card.model.head)
     videos = corpus.videos("train")
     clock = videos[0].clock
     about = {
@@ -92,6 +94,7 @@ def _on_features(config: Config, classes: Classes, form: FeatureForm) -> Recogni
     parts = Model(backbone="features", pretrained=False, frozen_blocks="all", head="clip")
     card = Card(
         task=config.task,
+        further=Tracks.of(config).names[1:],
         class_lists=to_lists(classes),
         model=Parts.model_validate(parts.model_dump()),
         architecture=architecture,

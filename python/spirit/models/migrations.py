@@ -20,20 +20,41 @@ _V1_LAYERS = {
 
 
 def migrate_card(stored: dict[str, Any]) -> dict[str, Any]:
-    model = stored.get("model")
+    model, version = stored.get("model"), stored["version"]
     if not isinstance(model, dict):
         return stored
-    if stored["version"] < 3 and stored.get("task") == "triplets" and model.get("phase_head"):
+    if version < 2:
+        stored = _from_version_1(stored, model)
+    if version < 3 and stored.get("task") == "triplets" and model.get("phase_head"):
         stored = stored | {"further": ["phase"]}
-    if stored["version"] > 1:
-        return stored
-    # Version 1 held every head's options, and phase models named a head that they did not use.
+    if version < 4 and stored.get("sequence"):
+        stored = stored | {"sequence": _sequence_of_version_3(stored)}
+    return stored
+
+
+def _from_version_1(stored: dict[str, Any], model: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 held every head's options, and phase models named a head that they did not use."""
     head = "clip" if stored.get("task") == "phases" else model.get("head")
     names = _V1_SPIRIT_OPTIONS.split() if head == "spirit" else ["dropout"]
     options = {name: model[name] for name in names if name in model}
     return stored | {
         "model": model | {"head": head, "head_options": options},
         "online": stored.get("sequence") not in ("bigru", "transformer"),
+    }
+
+
+def _sequence_of_version_3(stored: dict[str, Any]) -> dict[str, Any]:
+    """Up to version 3 there was one sequence model, which keys of the card itself described."""
+    name, options = stored["sequence"], stored.get("sequence_options", {})
+    if name == "ms-tcn-offline" and isinstance(options, dict):
+        options = options | {"normalise": False}
+    return {
+        "model": name,
+        "options": options,
+        "causal": stored.get("online", True),
+        "streams": stored.get("streams", False),
+        "course": stored.get("course"),
+        "is_version_3": name in ("hmm", "hmm-offline", "hmm-ensemble"),
     }
 
 

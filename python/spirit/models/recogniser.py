@@ -12,12 +12,14 @@ from torch import Tensor, nn
 from spirit.config.options import parse_options
 from spirit.config.plugins.registries import HEADS, SEQUENCE_MODELS
 from spirit.errors import InputError
+from spirit.evaluation.tasks import Task
 from spirit.evaluation.tasks.tracks import Tracks
 from spirit.models.backbones import Backbone
-from spirit.models.card import Card
+from spirit.models.card import Card, SequenceCard
 from spirit.models.heads.base import Head, HeadContext, Outputs
 from spirit.models.layers import in_clips, mean_token
 from spirit.models.sequence.base import SequenceModel
+from spirit.models.sequence.hmm.version_3 import STORED_MODELS
 from spirit.models.tokens import (
     OUTPUT,
     ClassTokeniser,
@@ -32,10 +34,10 @@ BF16_FRAMES_PER_PASS = 8
 
 
 class Recogniser(nn.Module):
-    """Frozen blocks, trainable blocks, and a head; then, in some models, a sequence model.
+    """Frozen blocks, trainable blocks, and a head; then, for some tracks, a sequence model.
 
     `decide(tokens(frozen(pixels)), index)` gives the logits of B clips over U distinct frames.
-    `sequence` reads the output `feature` of a whole video's clips.
+    Each of `sequences` reads the output `feature` of a whole video's clips.
 
     Attributes:
         backbone_in_bf16: Whether `frozen` computes in bf16 on a CPU. `Device.load` decides it.
@@ -92,24 +94,51 @@ class Recogniser(nn.Module):
                 f"{', '.join(context.classes)}"
             )
         self.sequence: SequenceModel | None = None
+        # By the track's place among the further ones, since a track's name may be any text.
+        self.further_sequences = nn.ModuleDict()
         self.feature_is_logits = False
-        if card.sequence:
-            self.attach_sequence(card.sequence, card.sequence_options)
+        for task in self.tracks.tasks:
+            if stored := card.sequence_of(task.track):
+                self._build_sequence(task, stored)
 
-    def attach_sequence(self, name: str, given: Mapping[str, Any]) -> SequenceModel:
-        """Put a new sequence model on top."""
+    def add_sequence(self, task: Task, name: str, given: Mapping[str, Any]) -> SequenceModel:
+        """Put a new sequence model on top, for one of the tracks."""
         kind = SEQUENCE_MODELS.find(name)
-        options = parse_options(kind.Options, given, "sequence.options")
-        classes = len(self.task.class_names(self.card.classes))
-        self.feature_is_logits = kind.reads_logits
-        self.sequence = sequence = kind(self.feature_width, classes, options)
-        sequence.is_exclusive = self.task.is_exclusive
-        if self.head.reads_instruments and not kind.reads_logits:
-            sequence.instrument_width = self.backbone.width
-        about = {"sequence_options": options.model_dump(mode="json")}
-        about |= {"online": kind.causal, "streams": kind.streams}
-        self.card = self.card.model_copy(update={"sequence": name} | about)
+        options = parse_options(kind.Options, given, "sequence.options").model_dump(mode="json")
+        about = SequenceCard(model=name, options=options, causal=kind.causal, streams=kind.streams)
+        self.card = card = self.card.model_copy()
+        if task.track in card.further:
+            added = card.further_sequences | {task.track: about}
+            card.further_sequences = {t: added[t] for t in card.further if t in added}
+        else:
+            card.sequence = about
+        return self._build_sequence(task, about)
+
+    def _build_sequence(self, task: Task, about: SequenceCard) -> SequenceModel:
+        card, name = self.card, about.model
+        kind = STORED_MODELS[name] if about.is_version_3 else SEQUENCE_MODELS.find(name)
+        options = parse_options(kind.Options, about.options, "sequence.options")
+        self.feature_is_logits |= kind.reads_logits
+        sequence = kind(self.feature_width, len(task.class_names(card.classes)), options)
+        sequence.is_exclusive = task.is_exclusive
+        if not (self.feature_is_logits or self.head.feature_width or card.features):
+            sequence.reads_pictures = self.backbone.wholly_frozen
+            if self.head.reads_instruments:
+                sequence.instrument_width = self.backbone.width
+        if task.track in card.further:
+            self.further_sequences[str(card.further.index(task.track))] = sequence
+        else:
+            self.sequence = sequence
         return sequence
+
+    @property
+    def sequences(self) -> dict[str, SequenceModel]:
+        """The sequence model of each track that has one, by the track's level."""
+        found: dict[str, Any] = {self.task.level: self.sequence} if self.sequence else {}
+        for place, task in enumerate(self.tracks.further):
+            if str(place) in self.further_sequences:
+                found[task.level] = self.further_sequences[str(place)]
+        return found
 
     @property
     def class_names(self) -> dict[str, list[str]]:
@@ -125,7 +154,7 @@ class Recogniser(nn.Module):
     @property
     def gives_feature(self) -> bool:
         """Whether a pass over a video also keeps what a sequence model reads."""
-        return self.sequence is not None or self.task.two_stage or self.backbone.sees_clips
+        return bool(self.sequences) or self.task.two_stage or self.backbone.sees_clips
 
     @property
     def outputs_follow_from_feature(self) -> bool:
@@ -135,9 +164,10 @@ class Recogniser(nn.Module):
     def skims(self) -> bool:
         """Whether it can do with looking at some of a video's samples, each a frame on its own."""
         is_by_frame = self.card.offsets == [0] and self.card.samples_per_label == 1
-        allows = self.sequence is not None and self.sequence.skims
-        allows = allows and not (self.card.features or self.card.further)
-        return allows and is_by_frame and self.outputs_follow_from_feature
+        sequences = [self.sequences.get(task.level) for task in self.tracks.tasks]
+        all_allow_it = all(sequence is not None and sequence.skims for sequence in sequences)
+        reads_frames = self.outputs_follow_from_feature and not self.card.features
+        return all_allow_it and is_by_frame and reads_frames
 
     @property
     def fixed_tokens(self) -> bool:
@@ -204,16 +234,27 @@ class Recogniser(nn.Module):
         return self.decide(self.tokens(hidden), index)
 
     def decide_live(self, tokens: Tensor, index: Tensor) -> list[Tensor]:
-        """Return the logits, or what the sequence model reads; then each further track's scores."""
-        outputs = self.decide(tokens, index, bool(self.sequence))
-        further = [task.activate(outputs[task.level], task.level) for task in self.tracks.further]
-        return [outputs["feature" if self.sequence else self.task.level].float(), *further]
+        """Return for each track what its sequence model reads, or else its logits."""
+        sequences = self.sequences
+        outputs = self.decide(tokens, index, with_feature=bool(sequences))
+        levels = [task.level for task in self.tracks.tasks]
+        return [outputs["feature" if level in sequences else level].float() for level in levels]
 
-    def scores(self, logits: Tensor) -> Tensor:
-        """Turn the last output, which is the sequence model's if there is one, into scores."""
-        if self.sequence and self.sequence.gives_log_chances:
+    @property
+    def live_widths(self) -> list[int]:
+        """The width of each output of `decide_live`."""
+        classes, levels = self.head.context.classes, [task.level for task in self.tracks.tasks]
+        return [
+            self.feature_width if level in self.sequences else len(classes[level])
+            for level in levels
+        ]
+
+    def scores(self, logits: Tensor, level: str) -> Tensor:
+        """Turn a track's last output, which is its sequence model's if it has one, into scores."""
+        sequence = self.sequences.get(level)
+        if sequence and sequence.gives_log_probabilities:
             return logits.float().exp()
-        return self.task.activate(logits, self.task.level)
+        return self.tracks.task_at(level).activate(logits, level)
 
     def _check_logits(self, outputs: Outputs, clips: int) -> None:
         for level in self.head.outputs:

@@ -10,9 +10,12 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import nn
 
+from spirit.config.plugins import is_code
 from spirit.config.plugins.trust import portable
+from spirit.errors import log
 from spirit.models.backbones import rebuild_backbone
 from spirit.models.card import VERSION, Card, open_card
+from spirit.models.causality import head_reads_future, sequence_reads_future
 from spirit.models.foreign import load_strictly
 from spirit.models.migrations import migrate_tensors
 from spirit.models.recogniser import Recogniser
@@ -51,4 +54,24 @@ def load_model(path: Path) -> Recogniser:
     with torch.random.fork_rng(devices=[]):
         model = Recogniser(card, rebuild_backbone(card.architecture, card.size))
     load_strictly(model, migrate_tensors(load_file(path), card.version), path)
+    _test_causality(model, path)
     return model.eval()
+
+
+def _test_causality(model: Recogniser, path: Path) -> None:
+    """Call a stored model offline if a user's part of it reads the future."""
+    card, parts = model.card, []
+    if is_code(card.model.head) and head_reads_future(model.head, model.tokeniser.shape):
+        card.head_is_causal = False
+        parts.append(card.model.head)
+    for stored, sequence in zip(card.sequences, model.sequences.values(), strict=True):
+        if stored.causal and is_code(stored.model) and sequence_reads_future(sequence):
+            stored.causal = False
+            parts.append(stored.model)
+    for name in parts:
+        log.warning(
+            "%s: %s was stored as causal, but its outputs depend on later frames. Its results are "
+            "reported as offline",
+            path,
+            portable(name),
+        )

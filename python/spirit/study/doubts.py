@@ -9,31 +9,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from spirit.data.course import Course, stretches_of
+from spirit.data.course import Course
 from spirit.data.records import UNLABELLED
+from spirit.data.run_lengths import runs
 from spirit.errors import some
 from spirit.evaluation.predictions.scores import Scores, best_classes, durations
 from spirit.evaluation.predictions.spreadsheets import BOM, csv_text, unescaped
+from spirit.models.sequence.hmm.strangeness import strangeness
 from spirit.storage.files import read_text, write_text
 
 DOUBTS = "doubts.csv"
-# Multiples of the usual distance from the training videos' frames: nothing to remark on, and
-# surely another kind of operation.
-FAMILIAR, STRANGE = 1.15, 1.5
 # A phase is expected if this share of the training videos has it.
 EXPECTED = 0.75
 # A length is odd beyond this factor, and beyond this many standard deviations of its logarithm.
 ODD_FACTOR, ODD_DEVIATIONS = 3, 2.5
 UNSURE = 0.6
-
-
-def strangeness(unfamiliarity: Any) -> Any:
-    """Map an array or a tensor of `Scores.unfamiliarity` to the range from 0 to 1."""
-    return ((unfamiliarity - FAMILIAR) / (STRANGE - FAMILIAR)).clip(0, 1)
 
 
 class Reason(NamedTuple):
@@ -76,7 +70,8 @@ class _Case:
         self.phases, self.confidence = best_classes(scores.values), scores.values.max(axis=1)
         self.starts = scores.samples
         self.lengths = durations(self.starts, scores.label_fps)
-        ids, firsts, stops = stretches_of(self.phases)
+        firsts, stops = runs(self.phases)
+        ids = self.phases[firsts]
         ends = (self.starts + self.lengths)[stops - 1]
         found = zip(ids.tolist(), self.starts[firsts].tolist(), ends.tolist(), strict=True)
         self.stretches = [stretch for stretch in found if stretch[0] != UNLABELLED]

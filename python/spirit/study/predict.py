@@ -16,7 +16,7 @@ from spirit.evaluation.reports.terminal import timeline
 from spirit.evaluation.tables import one_line
 from spirit.evaluation.tasks import Task, task_named
 from spirit.inference.prediction_files import PredictionFiles
-from spirit.models.card import Card, open_cards
+from spirit.models.card import Card, joint_card, open_cards
 from spirit.models.identity import model_identity
 from spirit.storage.runner import Runner
 from spirit.storage.runs.ensembles import Ensemble
@@ -76,11 +76,16 @@ def predict(
     members = Ensemble.of([Path(one).expanduser() for one in runs])
     with trusting(trust_code, *runs):
         cards = open_cards(members.weights)
-    card, task = cards[0], task_named(cards[0].task)
-    names, online = task.class_names(card.classes), all(member.online for member in cards)
+        if any(member.code_names for member in cards):
+            # Whether a user's model is online is only known once it has been built and tested.
+            from spirit.models.weights import load_model
+
+            cards = [load_model(weights).card for weights in members.weights]
+    card, task = joint_card(cards), task_named(cards[0].task)
+    names = task.class_names(card.classes)
     recordings = find_inputs(paths_in(inputs), join)
     lineage = joint_lineage(members.weights)
-    files = PredictionFiles(card, online, lineage, _path(out), _path(segments), threshold)
+    files = PredictionFiles(card, lineage, _path(out), _path(segments), threshold)
     overlays, maps = _path(overlay), _path(attention)
     parents = {part.parent for source in recordings.values() for part in parts_of(source)}
     runner = Runner(
@@ -126,7 +131,7 @@ def predict(
                 if not echo:
                     collected[name] = scores
                 elif task.is_exclusive:
-                    echo(_timeline_text(name, card, task, scores, online))
+                    echo(_timeline_text(name, card, task, scores))
                 if overlays:
                     # Where a frame has one class, that is the best one, whatever its score.
                     least = None if task.is_exclusive else threshold
@@ -161,13 +166,11 @@ def _map_name(name: str, number: int) -> str:
 
 
 def _doubt(card: Card, task: Task, scores: Scores) -> Doubt:
-    """A model knows the usual course of an operation only for its first track."""
-    course = None if task.track in card.further else card.course
-    return doubt_of(scores, task.class_names(card.classes), course)
+    return doubt_of(scores, task.class_names(card.classes), card.course_of(task.track))
 
 
-def _timeline_text(name: str, card: Card, task: Task, scores: Scores, online: bool) -> str:
-    title = f"{name} ({'online' if online else 'offline'})"
+def _timeline_text(name: str, card: Card, task: Task, scores: Scores) -> str:
+    title = f"{name} ({card.mode_of(task.track)})"
     text = timeline(title, scores, task.class_names(card.classes)).text()
     doubt = _doubt(card, task, scores).text
     return f"{text}\nTo check: {one_line(doubt)}\n" if doubt else f"{text}\n"

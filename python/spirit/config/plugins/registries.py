@@ -32,9 +32,10 @@ SEQUENCE_MODELS = Registry(
     "sequence.model",
     "spirit.models.sequence.base:SequenceModel",
     {
-        "hmm": "spirit.models.sequence.hmm:OnlineHMM",
-        "hmm-ensemble": "spirit.models.sequence.hmm_ensemble.model:HMMEnsemble",
-        "hmm-offline": "spirit.models.sequence.hmm:OfflineHMM",
+        "hmm": "spirit.models.sequence.hmm.model:OnlineHMM",
+        "hmm-ensemble": "spirit.models.sequence.hmm.model:HMM",
+        "hmm-offline": "spirit.models.sequence.hmm.model:OfflineHMM",
+        "linear": "spirit.models.sequence.linear:Linear",
         "unigru": "spirit.models.sequence.gru:UniGRU",
         "bigru": "spirit.models.sequence.gru:BiGRU",
         "blend": "spirit.models.sequence.blend:Blend",
@@ -44,8 +45,9 @@ SEQUENCE_MODELS = Registry(
         "transformer": "spirit.models.sequence.transformer:Transformer",
     },
 )
-# These are fitted in one go, to the features alone.
 HIDDEN_MARKOV_MODELS = ("hmm", "hmm-offline", "hmm-ensemble")
+# These are fitted in one go, to the features alone.
+FITTED_SEQUENCE_MODELS = (*HIDDEN_MARKOV_MODELS, "linear")
 # Published backbones are named as their libraries name them.
 BACKBONES = Registry("model.backbone", "spirit.models.backbones.custom:ImageEncoder", {})
 VIDEO_BACKBONES = ("i3d", "slowfast", "timesformer", "swin3d")

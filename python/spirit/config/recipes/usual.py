@@ -5,27 +5,38 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from spirit.config.plugins.registries import HIDDEN_MARKOV_MODELS, VIDEO_BACKBONES
+from spirit.config.plugins.registries import VIDEO_BACKBONES
+from spirit.config.recipes.sequences import features_are_fixed, sequence_stages
 from spirit.config.schema import Config
 from spirit.errors import InputError
 from spirit.evaluation.tasks import task_named
-from spirit.evaluation.tasks.tracks import Tracks
 
 # A stage, as it would be written under `[[stages]]`.
 Table = dict[str, Any]
 
 
 def usual_stages(config: Config) -> list[Table]:
+    if config.adapt.method == "none":
+        last = {"select": "last"}
+        return [{"name": "assembly", "objective": "unchanged", "train": last, "sequence": last}]
+    stages = _clip_stages(config)
+    return [*stages, *sequence_stages(config, stages[-1]["name"] if stages else None)]
+
+
+def _clip_stages(config: Config) -> list[Table]:
+    """Return the stages that come before the tracks' sequence models."""
     if config.data.features:
-        return [{"name": "sequence", "objective": "sequence"}]
+        return []
     if config.model.head == "spirit-plus":
         return spirit_plus(config)
     if config.distill.enabled or config.distill.teacher:
         return distilled(config)
-    if task_named(config.task).two_stage:
-        return two_stage(config)
+    if features_are_fixed(config):
+        return [{"name": "classifier", "objective": "none"}]
     if config.model.head == "prototypes":
         return closed_form(config)
+    if task_named(config.task).two_stage:
+        return [clip_classifier(config)]
     if config.fast.enabled and not _obstacle_to_fast(config):
         return fast(config)
     return [{"name": "train"}]
@@ -44,7 +55,7 @@ def spirit_plus(config: Config) -> list[Table]:
     """SPIRIT is trained by its usual recipe. Prototypes are then fitted on the trained backbone."""
     spirit = {"head": "spirit", "head_options": config.model.head_options}
     model = config.model.model_copy(update=spirit)
-    stages = usual_stages(config.model_copy(update={"model": model}))
+    stages = _clip_stages(config.model_copy(update={"model": model}))
     for stage in stages:
         own = stage.get("model", {})
         stage["model"] = own if "head" in own else spirit | own
@@ -63,35 +74,17 @@ def distilled(config: Config) -> list[Table]:
     return [{"name": "teacher"}, student]
 
 
-def two_stage(config: Config) -> list[Table]:
-    """The phase paper: a clip classifier, and then a sequence model on its features.
+def clip_classifier(config: Config) -> Table:
+    """The phase paper's first stage, on whose features a sequence model is then trained.
 
     `adapt.method` gives the rows of its Table 4, for the run in `train.init` at another hospital.
     """
-    last = {"select": "last"}
     classifiers: dict[str, Table] = {
         "finetune": {"reuse": True},
         "unsupervised": {"objective": "self-training", "reuse": True},
         "frozen": {"objective": "none"},
     }
-    if config.adapt.method == "none":
-        return [{"name": "assembly", "objective": "unchanged", "train": last, "sequence": last}]
-    method = "frozen" if _features_are_fixed(config) else config.adapt.method
-    stages = [{"name": "classifier"} | classifiers[method]]
-    if config.sequence.model != "none":
-        stages.append({"name": "sequence", "objective": "sequence", "start": "classifier"})
-    return stages
-
-
-def _features_are_fixed(config: Config) -> bool:
-    """Whether training the classifier would change nothing that is predicted."""
-    head, sequence = task_named(config.task).head_for(config.model.head), config.sequence.model
-    if config.model.frozen_blocks != "all" or sequence in ("none", "blend"):
-        return False
-    if Tracks.of(config).further:
-        return False
-    # The paper's models are set beside their clip classifier, so that is still trained.
-    return head == "instruments" or (head == "clip" and sequence in HIDDEN_MARKOV_MODELS)
+    return {"name": "classifier"} | classifiers[config.adapt.method]
 
 
 def fast(config: Config) -> list[Table]:
@@ -143,6 +136,8 @@ def _obstacle_to_fast(config: Config) -> str | None:
         return "distill trains its teacher and its student end to end"
     if task_named(config.task).two_stage:
         return f"{config.task} have a two-stage recipe already"
+    if features_are_fixed(config):
+        return "only sequence models are fitted, on the frozen backbone's features"
     if config.model.head == "prototypes":
         return "the head prototypes has a faster recipe of its own"
     if config.model.backbone in VIDEO_BACKBONES:

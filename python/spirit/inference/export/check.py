@@ -35,9 +35,10 @@ def largest_difference(path: Path, stream: Stream, card: Card) -> float:
         # Between a sequence model's steps, a stream keeps its last scores.
         if stream.seconds == number / card.fps:
             differences += [np.abs(theirs - ours).max() for theirs, ours in pairs]
-        if not scores.any():
+        if not all(row.any() for row in (scores, *further)):
             # Made-up frames may have no phase. What the model made of them is in its state.
-            leaves = [leaf.flatten().numpy() for leaf in pytree.tree_leaves(stream._state)]
-            ours = np.concatenate([scores, *leaves] if stream._state else [scores])
-            differences.append(np.abs(inputs["state"][-len(ours) :] - ours).max())
+            leaves = pytree.tree_leaves(list(stream._states.values()))
+            ours = np.concatenate([scores[:0], *(leaf.flatten().numpy() for leaf in leaves)])
+            theirs = inputs["state"][len(inputs["state"]) - len(ours) :]
+            differences.append(np.abs(theirs - ours).max(initial=0))
     return float(np.max(differences))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
@@ -15,8 +17,8 @@ class Step(nn.Module):
 
     It calls only the model's `encode`, `decide` and `step`, so it serves any head. The state is
     one vector, of zeros at a video's start. It holds, in this order: whether a frame has been seen;
-    the frames since the last label's time; earlier frames' tokens; and, with a sequence model, the
-    last scores and that model's state.
+    the frames since the last label's time; earlier frames' tokens; the last scores of each
+    sequence model; and the state of each.
     """
 
     def __init__(self, model: Recogniser) -> None:
@@ -33,9 +35,8 @@ class Step(nn.Module):
             tokens = model.encode(torch.zeros(1, *card.size, 3, dtype=torch.uint8))
             earlier = tokens.expand(span - 1, *tokens.shape[1:])
             self.parts = [torch.zeros(()), torch.zeros(()), earlier]
-            if model.sequence:
-                feature = self._decide(tokens.expand(span, *tokens.shape[1:]))[0]
-                self.parts += self._sequence_parts(feature)
+            outputs = self._decide(tokens.expand(span, *tokens.shape[1:]))
+            self.parts += self._sequence_parts(outputs)
         self.parts = [part.to("meta") for part in self.parts]
         self.state_size = sum(part.numel() for part in self.parts)
 
@@ -46,17 +47,19 @@ class Step(nn.Module):
         tokens = model.encode(pixels[None])
         # A clip that reaches back before the start repeats the first frame.
         held = torch.cat([torch.where(started, earlier, tokens), tokens])
-        output, *further = self._decide(held)
-        if model.sequence:
-            stepped = self._step_sequence(output, started, carried[1:])
+        outputs, count = self._decide(held), len(model.sequences)
+        if count:
+            stepped = self._step_sequences(outputs, started, carried[count:])
             carried = _either(since_step == 0, stepped, carried)
-            scores = carried[0]
-        else:
-            scores = model.scores(output[0])
+        of_sequences = dict(zip(model.sequences, carried[:count], strict=True))
+        scores, *further = (
+            of_sequences[level] if level in of_sequences else model.scores(output[0], level)
+            for level, output in outputs.items()
+        )
         counters = [torch.ones_like(since_step), (since_step + 1) % model.card.samples_per_label]
         parts = [*counters, held[1:], *carried]
         after = torch.cat([part.flatten().float() for part in parts])
-        return scores, after, *(rows[0] for rows in further)
+        return scores, after, *further
 
     def _unpack(self, state: Tensor) -> list[Tensor]:
         pieces = state.split([part.numel() for part in self.parts])
@@ -65,34 +68,45 @@ class Step(nn.Module):
             for piece, part in zip(pieces, self.parts, strict=True)
         ]
 
-    def _decide(self, held: Tensor) -> list[Tensor]:
+    def _decide(self, held: Tensor) -> dict[str, Tensor]:
+        """Return `decide_live`'s output for each track, by its level."""
         clip = held if len(self.clip) == len(held) else held[self.clip]
-        return self.model.decide_live(clip, self.clip_index)
+        levels = [task.level for task in self.model.tracks.tasks]
+        return dict(zip(levels, self.model.decide_live(clip, self.clip_index), strict=True))
 
-    def _step_sequence(self, feature: Tensor, started: Tensor, state: list[Tensor]) -> list[Tensor]:
-        """Return the scores and the next state. A graph has no `None`, so it takes both steps."""
-        assert self.model.sequence
-        first, later = (
-            pytree.tree_leaves(self.model.sequence.step(feature, before))
-            for before in (None, pytree.tree_unflatten(state, self.state_layout))
-        )
-        logits, *after = _either(started, later, first)
-        return [self.model.scores(logits[0]), *after]
+    def _step(
+        self, outputs: dict[str, Tensor], states: list[Any]
+    ) -> tuple[list[Tensor], list[Any]]:
+        """Return each sequence model's scores, and its next state."""
+        scores, after = [], []
+        for (level, sequence), state in zip(self.model.sequences.items(), states, strict=True):
+            logits, next_state = sequence.step(outputs[level], state)
+            scores.append(self.model.scores(logits[0], level))
+            after.append(next_state)
+        return scores, after
 
-    def _sequence_parts(self, feature: Tensor) -> list[Tensor]:
-        """Take two steps, to learn the shapes of the sequence model's scores and state."""
-        assert self.model.sequence
-        _, state = self.model.sequence.step(feature, None)
-        first, self.state_layout = pytree.tree_flatten(state)
-        logits, state = self.model.sequence.step(feature, state)
-        second = pytree.tree_leaves(state)
+    def _step_sequences(
+        self, outputs: dict[str, Tensor], started: Tensor, leaves: list[Tensor]
+    ) -> list[Tensor]:
+        """Return the scores and the next states. A graph has no `None`, so it takes both steps."""
+        first = self._step(outputs, [None] * len(self.model.sequences))
+        later = self._step(outputs, pytree.tree_unflatten(leaves, self.state_layout))
+        return _either(started, pytree.tree_leaves(later), pytree.tree_leaves(first))
+
+    def _sequence_parts(self, outputs: dict[str, Tensor]) -> list[Tensor]:
+        """Take two steps, to learn the shapes of the sequence models' scores and states."""
+        _, states = self._step(outputs, [None] * len(self.model.sequences))
+        first, self.state_layout = pytree.tree_flatten(states)
+        scores, states = self._step(outputs, states)
+        second = pytree.tree_leaves(states)
         are_tensors = all(isinstance(leaf, Tensor) for leaf in (*first, *second))
         if not are_tensors or [leaf.shape for leaf in first] != [leaf.shape for leaf in second]:
+            names = ", ".join(dict.fromkeys(one.model for one in self.model.card.sequences))
             raise InputError(
-                f"{self.model.card.sequence}: cannot be exported, since its state is not made of "
-                "tensors alone, of the same shapes at every step"
+                f"{names}: cannot be exported, since its state is not made of tensors alone, of "
+                "the same shapes at every step"
             )
-        return [logits[0], *second]
+        return [*scores, *second]
 
 
 def _either(condition: Tensor, chosen: list[Tensor], others: list[Tensor]) -> list[Tensor]:

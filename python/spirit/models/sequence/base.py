@@ -33,22 +33,26 @@ class SequenceModel(nn.Module):
     and can stream; any other sets `causal = False` and implements `encode`.
 
     Args:
-        width: Of the features (D).
-        hidden: Of what the subclass makes of them (H).
+        width: The width of the features (D).
+        hidden: The width of what the subclass makes of them (H).
         classes: The number of classes (C).
 
     Attributes:
         Options: What the config may set in `sequence.options`.
-        causal: Whether each second's output depends on that second and earlier ones alone.
-        streams: Whether `step` works though it is not causal. It then gives other outputs.
-        decodes_on_host: Whether `forward` takes a whole video's evidence back to the CPU.
-        skims: Whether a long video's features may be those of the nearest frame that was looked at.
-        gives_log_chances: Whether its scores are its outputs' exponentials. All may then be 0.
-        instrument_width: How many of the features' first entries describe instruments alone.
-        needs_one_class: Whether it is only for tasks with one class a second, such as phases.
+        causal: Whether each second's output depends on that second and earlier ones alone. This is
+            tested, and a model that claims it falsely is refused.
+        streams: Whether `step` works though the model is not causal. It then gives other outputs.
         takes_steps: False if `prepare` fits the whole model, and no gradient step follows.
+        needs_one_class: Whether it is only for tasks with one class a second, such as phases.
         reads_logits: Whether its features are the head's logits for the task's classes.
-        is_exclusive: Whether a second has one class. It is set once the model is built.
+        gives_log_probabilities: Whether its scores are its outputs' exponentials, and not their
+            softmax. A second's scores may then all be 0.
+        decodes_on_host: Whether `forward` takes a whole video's emissions back to the CPU.
+        skims: Whether `look_every` may give a second the features of a frame nearby.
+        is_exclusive: Whether a second has one class. This and the next two attributes are set
+            once the model is built.
+        reads_pictures: Whether its features come from frames through a frozen backbone.
+        instrument_width: How many of the features' first entries describe instruments alone.
     """
 
     Options: ClassVar[type[declared.Options]] = declared.Options
@@ -56,11 +60,12 @@ class SequenceModel(nn.Module):
     streams: ClassVar[bool] = False
     decodes_on_host: ClassVar[bool] = False
     skims: ClassVar[bool] = False
-    gives_log_chances: ClassVar[bool] = False
+    gives_log_probabilities: ClassVar[bool] = False
     needs_one_class: ClassVar[bool] = False
     takes_steps: ClassVar[bool] = True
     reads_logits: ClassVar[bool] = False
     is_exclusive = True
+    reads_pictures = False
     instrument_width = 0
     mean: Tensor
     scale: Tensor
@@ -90,10 +95,20 @@ class SequenceModel(nn.Module):
         return in_pieces(self.encode_next, features)
 
     def encode_next(self, features: Tensor, state: Any) -> tuple[Tensor, Any]:
-        """Encode the seconds [B, L, D] that follow `state`, which is None at a video's start.
+        """Encode the next seconds of a video, without looking at any later one.
+
+        Training gives it a whole video at once, and a stream gives it one second at a time. Both
+        must give the same outputs, as they do with `nn.LSTM`.
+
+        Args:
+            features: The standardised features [B, L, D] of the next L seconds.
+            state: What the call for the seconds before returned, or None at a video's start.
 
         Returns:
-            [B, L, H], and the state after these seconds.
+            A pair. First come the hidden vectors [B, L, H], one for each second, where H is the
+            `hidden` that was given to `__init__`. They are not logits: this class adds the linear
+            classifier. Second comes the state to pass to the next call. It may be anything, but
+            `spirit export` needs tensors whose shapes stay the same.
         """
         raise NotImplementedError("a causal sequence model implements encode_next")
 
@@ -121,7 +136,12 @@ class SequenceModel(nn.Module):
         """Return `Scores.unfamiliarity` for a whole video [L, D]."""
         return 0
 
+    def advance(self, features: Tensor, state: Any) -> tuple[Tensor, Any]:
+        """The next seconds [B, L, D] -> their logits [B, L, C] from the past alone, and a state."""
+        hidden, state = self.encode_next((features - self.mean) / self.scale, state)
+        return self.classify(hidden), state
+
     def step(self, feature: Tensor, state: Any) -> tuple[Tensor, Any]:
         """One more second [B, D] -> its logits [B, C], and the state for the next."""
-        hidden, state = self.encode_next((feature[:, None] - self.mean) / self.scale, state)
-        return self.classify(hidden[:, 0]), state
+        logits, state = self.advance(feature[:, None], state)
+        return logits[:, 0], state

@@ -35,17 +35,14 @@ class Blend(SequenceModel):
         """Logits are read as they are."""
 
     def forward(self, features: Tensor, lengths: Tensor) -> Tensor:
-        return self._blend(features, None)[0]
+        return self.advance(features, None)[0]
 
-    def step(self, feature: Tensor, state: Any) -> tuple[Tensor, Any]:
-        logits, state = self._blend(feature[:, None], state)
-        return logits[:, 0], state
-
-    def _blend(self, logits: Tensor, state: Any) -> tuple[Tensor, Any]:
+    def advance(self, features: Tensor, state: Any) -> tuple[Tensor, Any]:
         """[B, L, C] -> [B, L, C]. The state is the latest logits, the scores' sum, and its count.
 
         Before a video's start, its first second repeats, as in a clip.
         """
+        logits = features
         first, length = logits[:, :1], logits.shape[1]
         if state is None:
             zeros = torch.zeros_like(first)

@@ -1,4 +1,8 @@
-"""MS-TCN (Abu Farha and Gall, CVPR 2019), and its causal form TeCNO (Czempiel et al., 2020)."""
+"""MS-TCN (Abu Farha and Gall, CVPR 2019), offline and with causal convolutions.
+
+The causal form is not TeCNO (Czempiel et al., 2020), though it has the same kind of layers. TeCNO
+is narrower, weights its classes and has no smoothing loss.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +20,8 @@ from spirit.models.sequence.base import SequenceModel
 
 # A change in log-probability counts up to this, so that a true boundary costs little.
 LARGEST_CHANGE = 4
+# With fewer features than this, less of the noise averages out, so less is added.
+NOISE_WIDTH = 128
 
 
 class MSTCNOptions(declared.Options):
@@ -67,14 +73,12 @@ class CausalMSTCN(SequenceModel):
         self.smoothing = options.smoothing
 
     def forward(self, features: Tensor, lengths: Tensor) -> Tensor:
-        steps = torch.arange(features.shape[1], device=features.device)
-        real = None if self.causal else steps < lengths[:, None, None]
-        logits, _ = self._refine(features, None, real)
+        logits, _ = self._refine((features - self.mean) / self.scale, None, None)
         return torch.stack(logits) if self.training else logits[-1]
 
-    def step(self, feature: Tensor, state: Any) -> tuple[Tensor, Any]:
-        logits, state = self._refine(feature[:, None], state, None)
-        return logits[-1][:, 0], state
+    def advance(self, features: Tensor, state: Any) -> tuple[Tensor, Any]:
+        logits, state = self._refine((features - self.mean) / self.scale, state, None)
+        return logits[-1], state
 
     def losses(
         self, outputs: Mapping[str, Tensor], labels: Mapping[str, Tensor]
@@ -86,11 +90,9 @@ class CausalMSTCN(SequenceModel):
         mean = (squares.mean(dim=-1) * real).sum() / real.sum().clamp(min=1)
         return {"smoothing": self.smoothing * mean}
 
-    def _refine(
-        self, features: Tensor, state: Any, real: Tensor | None
-    ) -> tuple[list[Tensor], Any]:
-        """Return each stage's logits [B, L, C], and the state after these seconds."""
-        rows, logits, after = (features - self.mean) / self.scale, [], []
+    def _refine(self, rows: Tensor, state: Any, real: Tensor | None) -> tuple[list[Tensor], Any]:
+        """Standardised features -> each stage's logits [B, L, C], and the state after them."""
+        logits, after = [], []
         for k, classify in enumerate([*self.early, self.classify]):
             hidden, tails = self.stages[k](rows, state and state[k], real)
             logits.append(classify(hidden))
@@ -100,8 +102,38 @@ class CausalMSTCN(SequenceModel):
 
 
 class OfflineMSTCN(CausalMSTCN):
+    """It looks both ways. Its inputs are prepared so that it learns from a few dozen videos."""
+
     class Options(MSTCNOptions):
         stages: Annotated[int, Field(ge=1, le=16)] = 4
         layers: Annotated[int, Field(ge=1, le=14)] = 10
+        dropout: Dropout = 0.25
+        normalise: bool = True
+        """Standardise each video by its own mean and spread, and not by the training videos'."""
+        noise: Amount = 2
+        """The spread of the noise that is added to the standardised features in training."""
 
     causal = False
+
+    def __init__(self, width: int, classes: int, options: Options) -> None:
+        super().__init__(width, classes, options)
+        self.normalise = options.normalise
+        self.noise = options.noise * min(width / NOISE_WIDTH, 1) ** 0.5
+
+    def forward(self, features: Tensor, lengths: Tensor) -> Tensor:
+        real = torch.arange(features.shape[1], device=features.device) < lengths[:, None, None]
+        rows = (features - self.mean) / self.scale
+        if self.normalise:
+            rows = _normalised(rows, real.mT)
+        if self.training and self.noise:
+            rows = rows + self.noise * torch.randn_like(rows)
+        logits, _ = self._refine(rows, None, real)
+        return torch.stack(logits) if self.training else logits[-1]
+
+
+def _normalised(rows: Tensor, real: Tensor) -> Tensor:
+    """Give each video [B, L, D] a mean of 0 and a spread of 1, over its `real` [B, L, 1] rows."""
+    lengths = real.sum(dim=1, keepdim=True)
+    centred = (rows - (rows * real).sum(dim=1, keepdim=True) / lengths) * real
+    variance = (centred.square().sum(dim=1, keepdim=True) / lengths).mean(dim=2, keepdim=True)
+    return centred / (variance + 1e-6).sqrt()

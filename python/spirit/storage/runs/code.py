@@ -31,8 +31,9 @@ def check_same_code(config: Config, run: Run) -> None:
     folder = run.folder
     begun = [s for s in config.stages if run.has_done(s.name) or run.state(s.name).exists()]
     used = config.model_copy(update={"stages": begun})
-    # A sequence model comes last.
-    if config.stages[-1] not in begun:
+    # Sequence models come last.
+    has_sequence_begun = any(stage.objective == "sequence" for stage in begun)
+    if not has_sequence_begun and config.stages[-1] not in begun:
         used = used.model_copy(update={"sequence": Sequence()})
     for copy, source in _copies(used, folder).items():
         if copy.exists() and copy.read_bytes() != source.read_bytes():

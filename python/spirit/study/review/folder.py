@@ -104,9 +104,8 @@ def review(
                 first, source, recording, frames, card.crop, scores, show_out_of_body, place
             )
             for task, page in pages.items():
-                own, course = (
-                    (scores, card.course) if page is first else (scores.of(task.track), None)
-                )
+                own = scores if page is first else scores.of(task.track)
+                course = card.course_of(task.track)
                 finder, video = known.get(task), videos.get(task)
                 flags = finder.flags(video, frames, own) if finder and video else None
                 names = task.class_names(card.classes)

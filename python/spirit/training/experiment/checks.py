@@ -124,15 +124,16 @@ def _check_same_datasets(out: Path, plans: Sequence[Plan], corpus: Corpus) -> No
 
 
 def _check_plan(plan: Plan, classes: Classes) -> None:
-    from spirit.training.experiment.dry_run import check_losses, check_memory
+    from spirit.training.experiment.dry_run import check_memory, try_user_parts
 
+    _check_further_tracks(plan)
     for stage in plan.stages:
         try:
             _check_order(stage, plan)
             _check_teachers(stage, plan)
             _check_options(stage)
             check_memory(stage, classes)
-            check_losses(stage, classes)
+            try_user_parts(stage, classes)
         except InputError as error:
             # Somebody who wrote no [[stages]] need not hear of them.
             if not plan.variant.given.get("stages"):
@@ -147,14 +148,26 @@ def _check_order(stage: PlannedStage, plan: Plan) -> None:
             "data.features trains a new sequence model and nothing else, so it cannot be combined "
             "with train.init, or with training a backbone or a head"
         )
-    if features and (further := plan.config.tracks[1:]):
-        raise InputError(
-            f"tracks: with data.features, a run learns one track. Train {some(further)} in a run "
-            "of its own"
-        )
+    later = plan.stages[plan.stages.index(stage) + 1 :]
     has_start = stage.definition.start or features
-    if is_sequence and not (has_start and stage is plan.stages[-1]):
+    if is_sequence and not (has_start and all(other.objective.on_top for other in later)):
         raise InputError("a sequence model comes last, and needs a start")
+    if is_sequence and later and later[0].definition.start != stage.name:
+        raise InputError(
+            f"its sequence model would be lost. Set start = '{stage.name}' in the next stage"
+        )
+
+
+def _check_further_tracks(plan: Plan) -> None:
+    """Where no head is trained, each further track needs a sequence model, or `train.init`."""
+    config = plan.config
+    if any(stage.objective not in ("none", "sequence") for stage in config.stages):
+        return
+    learnt = {stage.options.get("track") for stage in config.stages}
+    if config.train.init and (card := read_card(weights_of(config.train.init))).head_is_trained:
+        learnt.update(card.further)
+    if others := [track for track in config.tracks[1:] if track not in learnt]:
+        raise InputError(f"tracks: nothing would learn {some(others)}, since no head is trained")
 
 
 def _check_teachers(stage: PlannedStage, plan: Plan) -> None:

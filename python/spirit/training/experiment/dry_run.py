@@ -13,10 +13,12 @@ from spirit.config.schema import Config
 from spirit.data.records import Classes
 from spirit.errors import InputError
 from spirit.evaluation.tasks.tracks import Tracks
+from spirit.models.causality import require_causal_head, require_true_claim
 from spirit.models.create import head_of
 from spirit.models.heads.base import HeadContext
 from spirit.models.losses.base import own_losses
 from spirit.training.experiment.plan import PlannedStage
+from spirit.training.objectives.sequence import task_of_stage
 from spirit.training.runtime.devices import Device
 from spirit.training.runtime.memory import available_bytes
 
@@ -24,8 +26,8 @@ from spirit.training.runtime.memory import available_bytes
 ROWS, WIDTH = 8, 64
 
 
-def check_losses(stage: PlannedStage, classes: Classes) -> None:
-    """Call the method `losses` of a user's head or sequence model on random inputs."""
+def try_user_parts(stage: PlannedStage, classes: Classes) -> None:
+    """Test the causality and the `losses` of a user's head or sequence model, on random inputs."""
     config = stage.config
     try:
         with torch.random.fork_rng(devices=[]):
@@ -55,6 +57,7 @@ def _try_head(config: Config, classes: Classes) -> None:
     head = kind(
         HeadContext(levels, tracks.first.level, classes.ontology, shapes, clip_len), options
     )
+    require_causal_head(head, (len(shapes) * grid**2, WIDTH), config.model.head)
     tokens = torch.randn(ROWS, len(shapes) * grid**2, WIDTH)
     index = torch.arange(ROWS)[:, None].expand(-1, clip_len)
     own_losses(head, head(tokens, index), _labels(tracks, classes))
@@ -62,11 +65,11 @@ def _try_head(config: Config, classes: Classes) -> None:
 
 def _try_sequence_model(config: Config, classes: Classes) -> None:
     kind, tracks = SEQUENCE_MODELS.find(config.sequence.model), Tracks.of(config)
-    level, count = tracks.first.level, len(tracks.first.class_names(classes))
-    model, lengths = (
-        kind(WIDTH, count, kind.Options(**config.sequence.options)),
-        torch.tensor([ROWS]),
-    )
+    task = task_of_stage(config)
+    level, count = task.level, len(task.class_names(classes))
+    model = kind(WIDTH, count, kind.Options(**config.sequence.options))
+    require_true_claim(model, config.sequence.model)
+    lengths = torch.tensor([ROWS])
     videos = model(torch.randn(1, ROWS, WIDTH), lengths).reshape(-1, ROWS, count)[-1:]
     real = torch.ones(1, ROWS).bool()
     outputs = {level: videos[0], "lengths": lengths, "videos": videos, "real": real}

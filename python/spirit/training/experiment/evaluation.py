@@ -16,7 +16,7 @@ from spirit.evaluation.rules import Rules
 from spirit.evaluation.tasks.tracks import Tracks
 from spirit.inference.clips import Levels
 from spirit.inference.offline import live_scores, outputs_from_features, scores_of
-from spirit.models.card import Card
+from spirit.models.card import Card, joint_card
 from spirit.models.recogniser import Recogniser
 from spirit.models.weights import load_model
 from spirit.storage.runs.ensembles import Ensemble
@@ -49,9 +49,11 @@ def predict_labelled(
 
 
 def _live(model: Recogniser, features: NDArray[np.float32] | None, machine: Machine) -> Levels:
-    if features is None or not model.card.streams:
+    """Score an offline model's past alone, if it can stream. Only the writer reports that."""
+    streams = model.sequence is not None and model.sequence.streams
+    if features is None or not (streams and machine.processes.is_writer):
         return {}
-    return {"live": live_scores(model, features, machine.device)}
+    return {"live": live_scores(model, features)}
 
 
 def predict_together(
@@ -68,7 +70,7 @@ def predict_together(
         members.append(list(predict_labelled(model, sampled, part, machine)))
         # Or it would share the card with the next.
         del model
-    card = cards[0].model_copy(update={"online": all(card.online for card in cards)})
+    card = joint_card(cards)
     tracks = Tracks.named(card.task, card.further)
     return card, [_averaged(ensemble, tracks, video) for video in zip(*members, strict=True)]
 

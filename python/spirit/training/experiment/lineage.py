@@ -49,7 +49,7 @@ def stage_lineage(
     backbone = inherited.backbone | features_lineage(corpus.dataset.videos.values())
     new = _own_videos(objective, corpus, run) | joint_lineage(teachers)
     if objective.on_top:
-        return ModelLineage(backbone, inherited.head, new)
+        return ModelLineage(backbone, inherited.head, inherited.sequence | new)
 
     stepped = {p for p in objective.module.parameters() if p.requires_grad and objective.steps}
     is_fitted = {part: now != before[part] for part, now in checksums(model).items()}
@@ -71,7 +71,7 @@ def _inherited(model: Recogniser, start: Path | None) -> ModelLineage:
         return ModelLineage()
     has_same_head = portable(read_card(start).model.head) == portable(model.card.model.head)
     head = lineage.head if has_same_head else Lineage()
-    return ModelLineage(lineage.backbone, head, lineage.sequence if model.sequence else Lineage())
+    return ModelLineage(lineage.backbone, head, lineage.sequence if model.sequences else Lineage())
 
 
 def _own_videos(objective: Objective, corpus: Corpus, run: Run) -> Lineage:

@@ -60,7 +60,7 @@ def score_model(
         predicted: Each video, the times that were predicted, and the scores of each output.
     """
     tracks = Tracks.named(card.task, card.further)
-    origin = replace(origin, mode="online" if card.online else "offline")
+    origin = replace(origin, mode=card.mode_of(tracks.first.track))
     for video, _, _ in predicted:
         if not len(tracks.first.labelled(video).numbers):
             raise InputError(f"{video.label_file}: has no label to score {video.id} against")
@@ -95,7 +95,9 @@ def score_tracks(
     # A model counts the training frames of its first track alone.
     origin = replace(origin, train_counts=())
     further = [
-        score_predictions(videos, card.classes, task, rules, origin)
+        score_predictions(
+            videos, card.classes, task, rules, replace(origin, mode=card.mode_of(task.track))
+        )
         for task in tracks.further
         if (videos := by_track[task.track])
     ]

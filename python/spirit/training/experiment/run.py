@@ -58,12 +58,17 @@ def train_run(run: Run, name: str, plan: Plan, corpus: Corpus, machine: Machine)
                 train_stage(run, plan, stage, corpus, machine)
                 once(partial(run.finish_stage, stage.name))
                 machine.device.release()
-        last = plan.stages[-1]
-        if machine.processes.is_writer and last.objective.on_top:
-            # The run's weights hold both of these.
-            for stage_name in (last.definition.start, last.name):
-                (run.folder / f"{stage_name}.safetensors").unlink(missing_ok=True)
+        if machine.processes.is_writer:
+            _remove_parts_of_the_result(run, plan)
         evaluate_trained(run, corpus, machine)
+
+
+def _remove_parts_of_the_result(run: Run, plan: Plan) -> None:
+    """The run's weights hold each sequence model, and the model beneath them."""
+    for stage in plan.stages:
+        if stage.objective.on_top:
+            for name in (stage.definition.start, stage.name):
+                (run.folder / f"{name}.safetensors").unlink(missing_ok=True)
 
 
 def _describe(split: Split) -> str:

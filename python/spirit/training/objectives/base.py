@@ -53,7 +53,7 @@ class Objective:
         needs_videos: Whether the split must have training videos.
         keeps_classes: Whether the dataset must have the classes of the model in `train.init`.
         on_top: Whether `module` is new, and the model of `start` stays as it is beneath it. Such a
-            stage comes last, and its weights file holds both.
+            stage follows all others, and its weights file holds both.
         module: What is trained.
         train: The optimiser's settings.
         steps: Updates per epoch.

@@ -13,17 +13,20 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
+from spirit.config import options as declared
 from spirit.config.options import parse_options
-from spirit.config.plugins.registries import HIDDEN_MARKOV_MODELS, LOSSES, SEQUENCE_MODELS
+from spirit.config.plugins.registries import FITTED_SEQUENCE_MODELS, LOSSES, SEQUENCE_MODELS
 from spirit.config.schema import CLIP_KEYS, Config, Train
 from spirit.data.corpus import Corpus
 from spirit.data.course import Course
 from spirit.data.features import Rows
-from spirit.data.records import UNLABELLED, Integers, Video
-from spirit.errors import InputError
-from spirit.evaluation.tasks import task_named
+from spirit.data.records import UNLABELLED, Classes, Integers, Video
+from spirit.errors import InputError, some
+from spirit.evaluation.tasks import Task
+from spirit.evaluation.tasks.tracks import Tracks
 from spirit.inference.feature_cache import FeatureCache
 from spirit.inference.offline import sequence_logits
+from spirit.models.causality import require_true_claim
 from spirit.models.create import create_for_training
 from spirit.models.losses.base import Loss, own_losses, scalar
 from spirit.models.losses.create import create_loss, loss_of
@@ -83,25 +86,41 @@ def extract(cache: FeatureCache, corpus: Corpus, part: str) -> list[tuple[Video,
     return [(r.video, r.seconds, rows) for r, rows in zip(recordings, features, strict=True)]
 
 
-def _example(model: Recogniser, video: Video, seconds: Integers, features: Rows) -> Example:
-    video = model.task.labelled(video)
-    known = model.task.targets(video, model.card.classes, model.task.level)
-    kind = np.int8 if known.ndim > 1 else np.int64
-    targets = np.full((len(seconds), *known.shape[1:]), UNLABELLED, kind)
-    targets[np.searchsorted(seconds, video.seconds)] = known
-    return Example(video.id, features, targets)
+def task_of_stage(config: Config) -> Task:
+    """Return the task whose sequence model a stage trains. `config` is the stage's own."""
+    tracks, track = Tracks.of(config), config.stages[0].options.get("track")
+    for task in tracks.tasks:
+        if track in (None, task.track):
+            return task
+    raise InputError(f"options.track: {track} is not among the tracks, {some(tracks.names)}")
 
 
-def _examples(model: Recogniser, extracted: list[tuple[Video, Integers, Rows]]) -> list[Example]:
-    """Return the videos that have any label."""
-    return [example for stored in extracted if len((example := _example(model, *stored)).labelled)]
+def _examples(
+    task: Task, classes: Classes, extracted: list[tuple[Video, Integers, Rows]]
+) -> list[Example]:
+    """Return the videos that have any label of a task."""
+    examples = []
+    for whole, seconds, features in extracted:
+        video = task.labelled(whole)
+        if not len(video.numbers):
+            continue
+        known = task.targets(video, classes, task.level)
+        kind = np.int8 if known.ndim > 1 else np.int64
+        targets = np.full((len(seconds), *known.shape[1:]), UNLABELLED, kind)
+        targets[np.searchsorted(seconds, video.seconds)] = known
+        examples.append(Example(video.id, features, targets))
+    return [example for example in examples if len(example.labelled)]
 
 
 class WholeVideos(Objective):
-    """Trains a sequence model on the fixed features of its start. Each label counts alike.
+    """Trains one track's sequence model on fixed features. Each label counts alike.
 
     `[sequence]` gives the optimiser's settings, and the stage's own `train` keys go on top.
     """
+
+    class Options(declared.Options):
+        track: str | None = None
+        """The track that the sequence model predicts; by default the first."""
 
     reads = ("sequence.", "train.")
     learns_from_clips = False
@@ -110,12 +129,13 @@ class WholeVideos(Objective):
     def __init__(self, context: StageContext) -> None:
         super().__init__(context)
         model, config, settings = self.model, self.config, self.config.sequence
-        assert model.sequence
+        self.task = task_of_stage(config)
+        self.sequence = sequence = model.sequences[self.task.level]
         shared = settings.model_dump(include={"epochs", "batch_size", "lr", "loss", "loss_options"})
         shared |= {"seed": config.train.seed, "select": settings.select or config.train.select}
         own = {key: value for key, value in context.stage.train.items() if key not in CLIPS_ONLY}
         self.train = Train.model_validate(shared | {"weight_decay": WEIGHT_DECAY} | own)
-        self.module, self.accumulate = model.sequence, 1
+        self.module, self.accumulate = sequence, 1
 
         cache = self.machine.feature_cache(model)
         train, val = (extract(cache, context.corpus, part) for part in ("train", "val"))
@@ -124,15 +144,19 @@ class WholeVideos(Objective):
             videos = [video for video, _, _ in train]
             self.criterion = create_loss(name, self.train.loss_options, model, videos, config.train)
             self.criterion.to(self.machine.device.place)
-        self.training, self.val = _examples(model, train), _examples(model, val)
+        self.training = _examples(self.task, model.card.classes, train)
+        self.val = _examples(self.task, model.card.classes, val)
+        if not self.training:
+            raise InputError(f"tracks: no training video has a label of {self.task.track}")
         self.steps = -(-len(self.training) // self.train.batch_size)
-        features = OneAtATime([example.features for example in self.training])
-        model.sequence.prepare(features, [example.targets for example in self.training])
-        if model.task.is_exclusive:
-            classes = len(model.task.class_names(model.card.classes))
-            model.card.course = Course.of([example.targets for example in self.training], classes)
-        if not model.sequence.takes_steps:
-            model.sequence.requires_grad_(False)
+        targets = [example.targets for example in self.training]
+        sequence.prepare(OneAtATime([example.features for example in self.training]), targets)
+        # `prepare` may have fitted the model, so the test before the run has not seen all of it.
+        require_true_claim(sequence, settings.model, max(map(len, targets)))
+        if self.task.is_exclusive and (stored := model.card.sequence_of(self.task.track)):
+            stored.course = Course.of(targets, len(self.task.class_names(model.card.classes)))
+        if not sequence.takes_steps:
+            sequence.requires_grad_(False)
 
     @classmethod
     def check(cls, config: Config) -> None:
@@ -143,10 +167,13 @@ class WholeVideos(Objective):
         parse_options(model.Options, settings.options, "sequence.options")
         if model.reads_logits and config.data.features:
             raise InputError(f"sequence.model: {settings.model} reads a head, and no data.features")
-        if model.needs_one_class and not task_named(config.task).is_exclusive:
+        task = task_of_stage(config)
+        if model.reads_logits and task.track != Tracks.of(config).first.track:
+            raise InputError(f"sequence.model: {settings.model} serves the first track alone")
+        if model.needs_one_class and not task.is_exclusive:
             raise InputError(
                 f"sequence.model: {settings.model} needs one class for each second, and "
-                f"{config.task} may overlap; choose another, such as tcn"
+                f"{task.name} may overlap; choose another, such as tcn"
             )
         if settings.loss:
             loss_of(settings.loss, settings.loss_options, "sequence")
@@ -162,7 +189,7 @@ class WholeVideos(Objective):
         if not SEQUENCE_MODELS.find(settings.model).takes_steps:
             for key in ("epochs", "batch_size", "lr", "loss", "loss_options", "select"):
                 yield f"sequence.{key}", f"{settings.model} is fitted without gradient steps"
-            if settings.model in HIDDEN_MARKOV_MODELS:
+            if settings.model in FITTED_SEQUENCE_MODELS:
                 yield "train.seed", f"{settings.model} draws no random numbers"
             for key in Train.model_fields.keys() - {"seed"}:
                 yield f"train.{key}", f"{settings.model} is fitted without gradient steps"
@@ -180,7 +207,7 @@ class WholeVideos(Objective):
         settings = corpus.config.sequence
         start.card = start.card.model_copy(update={"stride": settings.stride or start.card.stride})
         torch.manual_seed(corpus.config.train.seed)
-        start.attach_sequence(settings.model, settings.options)
+        start.add_sequence(task_of_stage(corpus.config), settings.model, settings.options)
         return start
 
     def batches(self, epoch: int, skip: int) -> Iterator[MicroBatch]:
@@ -225,7 +252,7 @@ class WholeVideos(Objective):
 
     def _summed_losses(self, videos: Tensor, batch: Tensors) -> Iterator[tuple[str, Tensor]]:
         """Yield each loss on one stage's logits [B, L, C], summed over the labelled seconds."""
-        level, is_exclusive = self.model.task.level, self.model.task.is_exclusive
+        level, is_exclusive = self.task.level, self.task.is_exclusive
         logits = videos.flatten(0, 1).index_select(0, batch["rows"])
         targets = batch["targets"] if is_exclusive else batch["targets"].float()
         real = torch.arange(videos.shape[1], device=videos.device) < batch["lengths"][:, None]
@@ -238,19 +265,17 @@ class WholeVideos(Objective):
             yield name, cross_entropy(logits, targets, reduction="sum")
         else:
             yield name, len(logits) * binary_cross_entropy_with_logits(logits, targets)
-        for name, mean in own_losses(self.model.sequence, outputs, {level: targets}).items():
+        for name, mean in own_losses(self.sequence, outputs, {level: targets}).items():
             yield name, len(logits) * mean
 
     def validate(self) -> float | None:
         processes, scored = self.machine.processes, {}
         for example in self.val[processes.rank :: processes.count]:
-            logits = sequence_logits(self.model, example.features, self.machine.device)
+            logits = sequence_logits(self.sequence, example.features, self.machine.device)
             targets = example.targets[example.labelled]
             targets = targets.astype(bool) if targets.ndim > 1 else targets
             scored[example.id] = targets, logits.cpu().numpy()[example.labelled]
         for shard in processes.gather(scored):
             scored = scored | shard
-        score = (
-            self.model.task.validation_score([scored[t.id] for t in self.val]) if scored else None
-        )
+        score = self.task.validation_score([scored[t.id] for t in self.val]) if scored else None
         return None if score is None or np.isnan(score) else score

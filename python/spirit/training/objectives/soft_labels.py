@@ -47,13 +47,13 @@ def teacher_scores(teacher: Recogniser, corpus: Corpus, machine: Machine) -> Ite
             yield {}
             continue
         # A sequence model sees every second, as it would without labels.
-        seconds = recording.seconds if teacher.sequence else labelled
+        seconds = recording.seconds if teacher.sequences else labelled
         outputs = clip_outputs(
             teacher, recording.frames, seconds, device, machine.runtime, machine.processes, tokens
         )
         rows = np.searchsorted(seconds, labelled)
         scores = scores_of(teacher, outputs, device)
-        yield {level: scores[level][rows] for level in teacher.head.outputs}
+        yield {level: scores[level][rows] for level in teacher.head.outputs if level in scores}
 
 
 def soft_labels(

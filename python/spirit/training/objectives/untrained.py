@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from spirit.config.schema import Config
 from spirit.config.stages import require_clip_form
 from spirit.data.corpus import Corpus
-from spirit.errors import InputError, some
+from spirit.errors import InputError
 from spirit.models.card import read_card
 from spirit.models.recogniser import Recogniser
 from spirit.storage.runs.folder import weights_of
@@ -30,8 +30,6 @@ class Untrained(Objective):
     def create_model(cls, corpus: Corpus, start: Recogniser | None) -> Recogniser:
         model = super().create_model(corpus, start)
         model.card.head_is_trained = bool(start and start.card.head_is_trained)
-        if new := [t for t in model.card.further if not (start and t in start.card.further)]:
-            raise InputError(f"tracks: nothing would learn {some(new)}, since no head is trained")
         return model
 
 

@@ -1,1 +1,0 @@
-"""The phase model that `spirit init` writes. docs/reference/phase-model.md explains it."""
