@@ -30,7 +30,7 @@ Array = NDArray[Any]
 def triplets(
     truth: Iterable[ArrayLike],
     scores: Iterable[ArrayLike],
-    ontology: Ontology | Classes,
+    ontology: Ontology | Sequence[str],
     *,
     protocol: Protocol = "paper",
     nulls: bool = True,
@@ -43,7 +43,8 @@ def triplets(
         truth: For each video, an array [N, K] of 0 and 1: which of the K triplets each frame shows.
         scores: For each video, an array [N, K] of probabilities. Logits give the same AP and
             Hit@k, but F1 takes the scores above 0.5.
-        ontology: What the K columns mean: a `spirit.loader.Ontology`, or a model's `classes`.
+        ontology: What the K columns mean: a `spirit.loader.Ontology`, or each column's name as
+            "instrument,verb,target", which is what a model's `classes` holds.
         protocol: "starter-kit" rounds and averages as the MultiBypassTriplets2026 kit does.
         nulls: Count the null triplets in AP_IVT.
 
@@ -51,13 +52,8 @@ def triplets(
         InputError: An array has the wrong shape or values. The message names it.
     """
     rules = Rules.of(protocol, nulls)
-    known = ontology.ontology if isinstance(ontology, Classes) else ontology
-    if not isinstance(known, Ontology):
-        raise InputError(
-            "ontology must be a spirit.loader.Ontology, or the `classes` of a model of triplets, "
-            f"but it is {ontology!r:.60}"
-        )
-    count, videos = len(known.triplets), []
+    classes = _triplet_classes(ontology)
+    count, videos = len(classes.names("triplet")), []
     for k, (true, said) in enumerate(_paired(truth, scores, "scores")):
         _check_columns(true, f"truth[{k}]", count, "triplets")
         _check_columns(said, f"scores[{k}]", count, "triplets")
@@ -67,13 +63,13 @@ def triplets(
         numbers = np.arange(len(true))
         video = Video(str(k), Path(f"truth[{k}]"), numbers, triplets=true.astype(bool))
         videos.append((video, Prediction(Path(f"scores[{k}]"), numbers, said.astype(np.float64))))
-    return _score(videos, Classes(known), "triplets", rules)
+    return _score(videos, classes, "triplets", rules)
 
 
 def phases(
     truth: Iterable[ArrayLike],
     predicted: Iterable[ArrayLike],
-    classes: Sequence[str] | Classes | None = None,
+    classes: Sequence[str] | None = None,
     *,
     fps: float = 1,
     relaxed: float = 0,
@@ -188,12 +184,22 @@ def _are_scores(array: Array) -> bool:
     return array.shape[1:] not in ((), (1,))
 
 
-def _phase_names(
-    classes: Sequence[str] | Classes | None, arrays: list[tuple[Array, Array]]
-) -> list[str]:
+def _triplet_classes(ontology: Ontology | Sequence[str]) -> Classes:
+    if isinstance(ontology, Ontology):
+        return Classes(ontology)
+    names = list(ontology) if isinstance(ontology, Iterable) else []
+    if not names or not all(isinstance(name, str) and name.count(",") == 2 for name in names):
+        raise InputError(
+            "ontology must be a spirit.loader.Ontology, or a list of names such as "
+            f'"grasper,retract,liver", but it is {ontology!r:.60}'
+        )
+    return task_named("triplets").classes_named(names)
+
+
+def _phase_names(classes: Sequence[str] | None, arrays: list[tuple[Array, Array]]) -> list[str]:
     """Return the names that were given, or else one for each column of scores or each id."""
     if classes is not None:
-        names = list(map(str, classes.phases if isinstance(classes, Classes) else classes))
+        names = list(map(str, classes))
         if not names or len(set(names)) < len(names):
             raise InputError(f"classes must name each phase once, but it is {classes!r:.60}")
         return names

@@ -24,11 +24,11 @@ def test_triplets_give_what_the_command_gives(real_data):
         truth.append([np.isin(range(100), [row[0] for row in annotations[n]]) for n in frames])
         scores.append([rows[n] for n in frames])
     expected = results("score", path, "--data", labels, "--format", "cholect50")
-    classes = published("cholect50")
-    for ontology in (classes, classes.ontology):
+    classes = published("cholect50").ontology
+    for ontology in (classes, classes.names("ivt")):
         got = metrics.triplets(truth, scores, ontology)
         assert got.keys() == expected.keys()
-        for key in ("ap", "hit", "f1", "pooled_ap", "chance_ap_ivt"):
+        for key in ("ap", "hit", "f1", "pooled_ap", "ap_ivt_without_null_triplets"):
             assert got[key] == pytest.approx(expected[key])
     constant = metrics.triplets(truth, [np.ones_like(rows) for rows in scores], classes)
     assert constant["ap"]["ivt"] == pytest.approx(expected["chance_ap_ivt"])

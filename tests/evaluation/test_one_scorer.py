@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import spirit as package
-from command import refused, results, sets, spirit
+from command import TINY, refused, results, sets, spirit
 from spirit.evaluation.palette import class_colours
 from spirit.evaluation.reports.cautions import cautions
 
@@ -102,6 +102,16 @@ def test_the_report_over_folds_has_the_terminals_figures_and_cautions(config):
     assert "A notice on fold 1" in Path("runs/eval/test/report.html").read_text()
     relaxed = results("eval", "runs", "--relaxed", 3)["all_folds"]
     assert relaxed["accuracy"] > together["accuracy"]
+
+
+@pytest.mark.slow
+def test_the_report_over_folds_scores_every_track_and_output(five_videos):
+    data = "data.root=data", "data.format=table", "data.split=leave-one-out", "data.train=[a,b]"
+    given = sets(*TINY, *data, "tracks=[triplet,phase]")
+    together = results("train", "allcenters", "--out", "folds", *given)["all_folds"]
+    accuracies = [fold["tracks"]["phase"]["accuracy"] for fold in together["folds"]]
+    assert together["tracks"]["phase"]["accuracy"] == pytest.approx(np.mean(accuracies))
+    assert together["own_heads_ap"]["i"] > 0
 
 
 def test_a_report_opens_with_a_verdict_and_explains_each_metric():
