@@ -78,7 +78,7 @@ def test_the_study_from_unlabelled_recordings_to_durations_clips_and_a_live_mode
     run("init")
     assert "Notice" not in run("train").stderr
     report = Path("runs/each/eval/test/report.html").read_text()
-    assert "Live, from the past alone" in report and "Duration, median" in report
+    assert "Live, from the past alone" in report and "Error, min" in report
     assert "<h2>Training</h2>" not in report
     folds = json.loads(Path("runs/each/eval/test/results.json").read_text())
     assert list(folds["by_video"]) == ["case1", "case2", "case3"]

@@ -178,8 +178,8 @@ class Task:
         """Refuse the choices of protocol that mean nothing for this task."""
         if rules != Rules():
             raise InputError(
-                f"these are {self.name}, but --protocol and --no-nulls are for triplets, and "
-                "--relaxed and --background for phases"
+                f"--protocol, --no-nulls, --relaxed and --background do not apply to {self.name}. "
+                "The first two are for triplets, and the others for phases"
             )
 
     def results(

@@ -97,7 +97,7 @@ class Counts:
         """Take all videos as one, which has no order of segments and so no edit score."""
         return Counts(
             self.confusion.sum(axis=0, keepdims=True),
-            self.was_found.any(axis=0, keepdims=True),
+            self.was_found.max(axis=0, keepdims=True),
             self.segments_found.sum(axis=0, keepdims=True),
             self.segments.sum(keepdims=True),
             np.array([np.nan]),
