@@ -218,9 +218,9 @@ def _is_abandoned(path: Path, process: int) -> bool:
 def remove_partial(folder: Path) -> None:
     """Delete what killed writers left in a folder."""
     with suppress(OSError):
-        for path in list(folder.glob(".*")):
-            if match := _TEMPORARY.match(path.name):
-                in_use = folder / f".{match['writer']}.writing"
+        for name in os.listdir(folder):  # noqa: PTH208 - a large folder's paths are slow to build
+            if match := _TEMPORARY.match(name):
+                path, in_use = folder / name, folder / f".{match['writer']}.writing"
                 if _is_abandoned(in_use if in_use.exists() else path, int(match["process"])):
                     path.unlink(missing_ok=True)
 

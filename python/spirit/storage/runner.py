@@ -58,7 +58,7 @@ class _Table(Generic[Row]):
     is_summary: bool
     rows: dict[str, Row] = field(default_factory=dict)
     origins: dict[str, Origin] = field(default_factory=dict)
-    # The names in it, by what the readers of such a file take for the same name.
+    # Its names by their `name_key`: whoever reads such a file takes Case1 for case1.
     spellings: dict[str, str] = field(default_factory=dict)
     is_saved: bool = True
 
@@ -163,6 +163,12 @@ class Runner(Outputs):
                     )
                 self._other_models_files.append(folder / name)
 
+    def files_of_others(self, folder: Path, ending: str) -> list[str]:
+        """Name the files with this ending that the command never wrote, unless overwriting."""
+        ours = {record.name for record in self.manifest(folder) if record.command == self.command}
+        names = {path.name for path in folder.glob(f"[!.]*{ending}")}
+        return [] if self.overwrite else sorted(names - ours)
+
     def table(
         self,
         path: Path,
@@ -204,7 +210,8 @@ class Runner(Outputs):
 
         def add(row: Row) -> None:
             name = self._current
-            if (earlier := table.spellings.get(name_key(name), name)) != name:
+            earlier = table.spellings.get(name_key(name), name)
+            if earlier != name and not is_summary:
                 table.rows.pop(earlier, None)
                 table.origins.pop(earlier)
             table.spellings[name_key(name)] = name

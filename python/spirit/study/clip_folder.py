@@ -94,6 +94,7 @@ class ClipFolder:
         self._unfinished = [name for name in names - listed.keys() if self._is_unfinished(name)]
         self._planned: set[str] = set()
         self._new: set[str] = set()
+        self._has_cut = False
         self._is_saved = False
 
     def _is_unfinished(self, name: str) -> bool:
@@ -162,7 +163,10 @@ class ClipFolder:
 
     def finished(self, name: str) -> list[Shows] | None:
         """Return the rows of a clip that need not be cut again."""
-        return self._contents.get(name) if self._runner.is_current(self.path(name)) else None
+        if name in self._contents and self._runner.is_current(self.path(name)):
+            return self._contents[name]
+        self._has_cut = True
+        return None
 
     def add(self, name: str, rows: list[Shows]) -> None:
         """List a clip that has been cut. It replaces its twin with the other kind of hiding."""
@@ -215,7 +219,8 @@ class ClipFolder:
         A file's creation time cannot be set. Afterwards it follows the clips' random names.
         """
         paths = sorted(self._folder.glob("[!.]*.mp4"))
-        if len({path.stat().st_mtime_ns for path in paths}) <= 1:
+        # Their dates differ if an earlier call was killed before it had done this.
+        if not self._has_cut and len({path.stat().st_mtime_ns for path in paths}) <= 1:
             return
         for path in paths:
             recreate(path)
