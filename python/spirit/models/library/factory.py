@@ -91,23 +91,14 @@ def _classes_for(config: Config, given: Ontology | Classes | Sequence[str]) -> C
         raise InputError(f"classes must be an Ontology or a list of names, not {given!r:.60}")
     elif len(set(given)) < len(given):
         raise InputError("classes names a class twice")
-    elif tracks.first.track == "triplet":
-        classes = Classes(_ontology_of(given))
-    else:
-        classes = Classes(None, **{tracks.first.track: given})
-    for task in tracks.tasks:
-        if not task.class_names(classes):
-            raise InputError(f"the config predicts {task.name}, but classes has none of those")
-    return classes
-
-
-def _ontology_of(triplets: Sequence[str]) -> Ontology:
-    """Take the instruments, verbs and targets in the order in which the triplets name them."""
-    parts = [[part.strip() for part in triplet.split(",")] for triplet in triplets]
-    if not parts or any(len(triplet) != 3 for triplet in parts):
+    elif tracks.first.track == "triplet" and any(name.count(",") != 2 for name in given):
         raise InputError(
             "the config predicts triplets, so classes must be a spirit.loader.Ontology, or names "
             "such as 'grasper,retract,liver'"
         )
-    instruments, verbs, targets = (dict.fromkeys(names) for names in zip(*parts, strict=True))
-    return Ontology(instruments, verbs, targets, parts)
+    else:
+        classes = tracks.first.classes_named(given)
+    for task in tracks.tasks:
+        if not task.class_names(classes):
+            raise InputError(f"the config predicts {task.name}, but classes has none of those")
+    return classes

@@ -31,7 +31,7 @@ REMEMBERED_SCENES = 500
 
 class View(Enum):
     INSIDE = "inside"
-    # Darkness, or tissue against the lens. It is hidden, but its neighbours are not.
+    # Darkness, glare, or something against the lens. It is hidden, but its neighbours are not.
     UNCLEAR = "unclear"
     OUTSIDE = "outside"
 
@@ -91,7 +91,7 @@ class Judge:
         if is_usual or self._inside_score(picture) >= INSIDE_SCORE:
             self._scenes_inside = [*self._scenes_inside, token][-REMEMBERED_SCENES:]
             return View.INSIDE
-        if has_tissue_colour and (likeness >= FOREIGN_LIKENESS or is_blurred(picture)):
+        if is_blurred(picture) or (has_tissue_colour and likeness >= FOREIGN_LIKENESS):
             return View.UNCLEAR
         return View.OUTSIDE
 

@@ -14,7 +14,7 @@ from spirit.study.hiding.pictures import Floats, Pixels, without_green_overlay
 # A recording's channels are scaled until its tissue has this mean colour, which is a usual one.
 TISSUE_COLOUR = np.array([0.45, 0.23, 0.21], np.float32)
 # Darker pixels have no colour to go by.
-LIT = 0.08
+LIT = 0.03
 NEIGHBOURS = 3
 
 
