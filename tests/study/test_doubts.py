@@ -53,7 +53,7 @@ USUAL = [0, 1, 2, 3], [50, 150, 40, 70]
         (([0, 1, 2, 3], [50, 150, 200, 70]), "odd length: clip lasts 0:03:20, usually 0:00:30"),
         ((*USUAL, 0.4), "low confidence in clip (40%)"),
         ((*USUAL, 1, 1.4), "unfamiliar pictures: it may be another kind of operation"),
-        (([4, *USUAL[0]], [100, *USUAL[1]]), "unfamiliar pictures: 0:01:40 before or after"),
+        (([4, *USUAL[0]], [100, *USUAL[1]]), "unfamiliar pictures: 0:01:40 at the start or end"),
         (([4], [100]), "unfamiliar pictures: no operation was found"),
     ],
 )

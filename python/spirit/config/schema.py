@@ -373,10 +373,11 @@ class Distill(Section):
 
 
 class Sequence(Section):
-    """The temporal model for phases, which reads the features of a whole video."""
+    """The temporal model for each track of phases or steps, which reads the features of a whole video."""
 
     model: Annotated[str, SEQUENCE_MODELS, AfterValidator(_known_sequence_model)] = "unigru"
-    """A built-in model, your own, or `none` to predict with the clip classifier alone."""
+    """A built-in model, your own, or `none` to predict with the clip classifier alone. Beside
+    triplets or events, the default is `hmm-ensemble`."""
     options: dict[str, Any] = {}
     """The options that the model declares."""
     loss: Annotated[str, LOSSES, AfterValidator(LOSSES.check)] | None = None
@@ -388,7 +389,7 @@ class Sequence(Section):
     batch_size: Count = 2
     """The number of videos per update."""
     lr: Positive = 1e-3
-    """AdamW's peak learning rate."""
+    """AdamW's peak learning rate. For `ms-tcn-offline` the default is 0.003."""
     stride: Count | None = None
     """The step between a clip's frames when features are extracted, by default `data.stride`."""
     select: Selection | None = None

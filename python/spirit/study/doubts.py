@@ -27,6 +27,7 @@ DOUBTS = "doubts.csv"
 EXPECTED = 0.75
 # A length is odd beyond this factor, and beyond this many standard deviations of its logarithm.
 ODD_FACTOR, ODD_DEVIATIONS = 3, 2.5
+# A phase whose mean score is below this is reported.
 UNSURE = 0.6
 
 
@@ -54,7 +55,7 @@ class Doubt:
 def doubt_of(scores: Scores, names: Sequence[str], course: Course | None) -> Doubt:
     """Without the `course` of a model's training videos, only its confidence can be judged."""
     case = _Case(scores, names)
-    if not case.stretches:
+    if not case.segments:
         return Doubt(1, [Reason("unfamiliar pictures: no operation was found", 1)])
     reasons = [*case.unfamiliar(), *case.unsure()]
     if course:
@@ -74,15 +75,15 @@ class _Case:
         ids = self.phases[firsts]
         ends = (self.starts + self.lengths)[stops - 1]
         found = zip(ids.tolist(), self.starts[firsts].tolist(), ends.tolist(), strict=True)
-        self.stretches = [stretch for stretch in found if stretch[0] != UNLABELLED]
+        self.segments = [segment for segment in found if segment[0] != UNLABELLED]
 
     def clock(self, samples: float) -> str:
         minutes, seconds = divmod(round(samples / self.scores.label_fps), 60)
         return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
     def longest(self, phase: int) -> tuple[int, int]:
-        own = [(start, end) for id, start, end in self.stretches if id == phase]
-        return max(own, key=lambda stretch: stretch[1] - stretch[0])
+        own = [(start, end) for id, start, end in self.segments if id == phase]
+        return max(own, key=lambda times: times[1] - times[0])
 
     def unfamiliar(self) -> Iterator[Reason]:
         if (strange := float(strangeness(np.array(self.scores.unfamiliarity)))) > 0.25:
@@ -90,11 +91,14 @@ class _Case:
             yield Reason(text, 0.7 + 0.3 * strange)
         outside = self.lengths[self.phases == UNLABELLED].sum()
         if (share := outside / self.lengths.sum()) > 0.05:
-            text = f"unfamiliar pictures: {self.clock(outside)} before or after it has no phase"
+            text = (
+                f"unfamiliar pictures: {self.clock(outside)} at the start or end does not look "
+                "like the training operations, and was given no phase"
+            )
             yield Reason(text, float(share) / 2)
 
     def unsure(self) -> Iterator[Reason]:
-        shown = sorted({id for id, _, _ in self.stretches})
+        shown = sorted({id for id, _, _ in self.segments})
         means = {id: float(self.confidence[self.phases == id].mean()) for id in shown}
         if low := sorted((id for id in shown if means[id] < UNSURE), key=means.__getitem__):
             text = ", ".join(f"{self.names[id]} ({means[id]:.0%})" for id in low[:3])
@@ -104,40 +108,47 @@ class _Case:
             yield Reason(f"low confidence in {text}{more}", weight, *self.longest(low[0]))
 
     def missing(self, course: Course) -> Iterator[Reason]:
-        ranks, shown = course.ranks, {id for id, _, _ in self.stretches}
+        ranks, shown = course.ranks, {id for id, _, _ in self.segments}
         expected = np.greater_equal(course.shown, EXPECTED * course.videos)
         absent = [id for id in np.argsort(ranks).tolist() if expected[id] and id not in shown]
+
+        def shown_before(phase: int) -> int:
+            return sum(ranks[other] < ranks[phase] for other in shown)
+
         # Those that are missing in a row are one reason.
-        for before, group in groupby(absent, lambda id: sum(ranks[k] < ranks[id] for k in shown)):
+        for before, group in groupby(absent, shown_before):
             ids = list(group)
             # They would have come before the first phase that usually follows them.
-            later = (start for other, start, _ in self.stretches if ranks[other] > ranks[ids[0]])
-            due, reach = next(later, self.stretches[-1][2]), round(course.lengths[ids[0]])
+            later = (start for other, start, _ in self.segments if ranks[other] > ranks[ids[0]])
+            due, reach = next(later, self.segments[-1][2]), round(course.lengths[ids[0]])
             text = f"missing phase: {some([self.names[id] for id in ids], 3)}"
             if not before:
                 text += " (the recording may start late)"
             elif before == len(shown):
                 text += " (the recording may end early)"
-            where = max(due - reach, 0), min(due + reach, self.stretches[-1][2])
+            where = max(due - reach, 0), min(due + reach, self.segments[-1][2])
             # A step that was left out matters more than a recording that was cut.
             weight = 0.5 if 0 < before < len(shown) else 0.25
             yield Reason(text, 1 - (1 - weight) ** min(len(ids), 3), *where)
 
     def odd_order(self, course: Course) -> Iterator[Reason]:
         usual, ranks = {(before, after) for before, after, _ in course.changes}, course.ranks
-        shown, odd = [id for id, _, _ in self.stretches], []
-        for before, (after, start, end) in zip(shown, self.stretches[1:], strict=False):
+        shown, odd = [id for id, _, _ in self.segments], []
+        for before, (after, start, end) in zip(shown, self.segments[1:], strict=False):
             jumps_over = any(ranks[before] < ranks[id] < ranks[after] for id in shown)
-            # A jump over phases that are missing altogether has been told.
+            # A jump over phases that are missing altogether is reported as that.
             if (before, after) not in usual and (ranks[after] < ranks[before] or jumps_over):
                 text = f"{self.names[after]} after {self.names[before]} at {self.clock(start)}"
                 odd.append((text, start, end))
         if odd:
-            more = f", and {len(odd) - 1} more" if len(odd) > 1 else ""
-            yield Reason(f"odd order: {odd[0][0]}{more}", 0.3 + 0.1 * bool(more), *odd[0][1:])
+            text, start, end = odd[0]
+            if len(odd) == 1:
+                yield Reason(f"odd order: {text}", 0.3, start, end)
+            else:
+                yield Reason(f"odd order: {text}, and {len(odd) - 1} more", 0.4, start, end)
 
     def odd_lengths(self, course: Course) -> Iterator[Reason]:
-        for id in dict.fromkeys(id for id, _, _ in self.stretches):
+        for id in dict.fromkeys(id for id, _, _ in self.segments):
             total, usual = self.lengths[self.phases == id].sum(), course.totals[id]
             limit = max(math.log(ODD_FACTOR), ODD_DEVIATIONS * course.spreads[id])
             if usual and abs(math.log(total / usual)) > limit:
