@@ -37,7 +37,8 @@ def main(data: Path, out: Path, models: list[str]) -> None:
         line = f"{model}: accuracy {np.mean(accuracies):.1f} {np.round(accuracies, 1)}"
         line += f", edit {100 * np.mean([results['edit'] for results in folds]):.1f}"
         if "live" in folds[0]:
-            line += f", live {100 * np.mean([results['live']['accuracy'] for results in folds]):.1f}"
+            live = np.mean([results["live"]["accuracy"] for results in folds])
+            line += f", live {100 * live:.1f}"
         print(line, flush=True)
 
 

@@ -373,7 +373,7 @@ class Distill(Section):
 
 
 class Sequence(Section):
-    """The temporal model for each track of phases or steps, which reads the features of a whole video."""
+    """The temporal model of each track of phases or steps, which reads a whole video."""
 
     model: Annotated[str, SEQUENCE_MODELS, AfterValidator(_known_sequence_model)] = "unigru"
     """A built-in model, your own, or `none` to predict with the clip classifier alone. Beside
