@@ -165,10 +165,9 @@ def write_features(
         "features", recordings, [out], overwrite=overwrite, model=model, settings=folder_fps
     ) as runner:
         runner.files(out, ".npz")
-        others = [path.name for path in out.glob("[!.]*.npz") if not runner.own_record(path)]
-        if others and not overwrite:
+        if others := runner.files_of_others(out, ".npz"):
             raise InputError(
-                f"{out}: holds features from elsewhere, such as {min(others)}; choose another "
+                f"{out}: holds features from elsewhere, such as {others[0]}; choose another "
                 "folder, or add --overwrite"
             )
         extractor = Extractor(run, device)

@@ -119,11 +119,10 @@ class PredictionFiles:
         return lambda name, scores: add(spreadsheets.segment_rows(name, scores, cells, threshold))
 
     def _open_folder(self, runner: Runner, task: Task, folder: Path) -> Writer:
-        others = [path.name for path in folder.glob(f"*{ENDING}") if not runner.own_record(path)]
-        if others and not runner.overwrite:
+        if others := runner.files_of_others(folder, ENDING):
             raise InputError(
-                f"{folder}: holds labels, or predictions that somebody has edited or copied here, "
-                f"such as {min(others)}; choose another folder, or add --overwrite"
+                f"{folder}: holds labels, or predictions from elsewhere, such as {others[0]}; "
+                "choose another folder, or add --overwrite"
             )
         runner.files(folder, ENDING, with_paths=True)
         runner.files(folder, phases.SCORES_ENDING)

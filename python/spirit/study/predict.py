@@ -65,7 +65,7 @@ def predict(
         device: "auto" takes CUDA if there is one.
         trust_code: Run the user's code that the runs name, such as a head.
         overwrite: Replace files that would otherwise be refused, and redo finished recordings.
-        echo: Is given the timeline of each recording's phases, as text. With it, no scores are
+        echo: Is given the timelines of the recordings' phases, as text. With it, no scores are
             collected or returned.
 
     Raises:
@@ -120,18 +120,21 @@ def predict(
             with trusting(trust_code, *runs):
                 mapped = model_for_maps(members.weights[0])
         collected: dict[str, Scores] = {}
+        timelines: list[str] = []
+        predicted: list[str] = []
 
         def work(name: str, source: Source) -> None:
             shown = overlay_sampling(source) if overlays else None
             with predictor._decoded_once(source, shown) as stores:
                 scores = predictor._predict(source, stores, folder_fps)
                 files.add(name, scores)
+                predicted.append(name)
                 for own, add in add_doubt.items():
                     add(doubt_row(_doubt(card, own, files.scores_of(own, scores))))
                 if not echo:
                     collected[name] = scores
                 elif task.is_exclusive:
-                    echo(_timeline_text(name, card, task, scores))
+                    timelines.append(_timeline_text(name, card, task, scores))
                 if overlays:
                     # Where a frame has one class, that is the best one, whatever its score.
                     least = None if task.is_exclusive else threshold
@@ -150,8 +153,11 @@ def predict(
             collected[name] = predictor.predict(source, folder_fps=folder_fps)
 
         runner.run(work, skipped=None if echo else collect)
-        if out and runner.done:
-            log.info("Predictions for %s: %s", some(runner.done), out)
+        if echo and timelines:
+            echo("\n".join(timelines))
+        # A recording whose pictures have failed still has its scores.
+        if out and (written := dict.fromkeys([*predicted, *runner.done])):
+            log.info("Predictions for %s: %s", some(written), out)
             if card.further:
                 log.info("Those of %s are beside it", some(card.further))
     return collected
