@@ -231,7 +231,7 @@ def test_an_edit_to_the_package_trains_a_new_classifier(phases, phase_run, monke
 
     assert "reusing" in spirit(*phases).stderr
     package = Path(shutil.copytree(reuse.PACKAGE, "package"))
-    with (package / "losses/cross_entropy.py").open("a") as file:
+    with (package / "models/losses/cross_entropy.py").open("a") as file:
         file.write("# edited\n")
     monkeypatch.setattr(reuse, "PACKAGE", package)
     monkeypatch.setattr(reuse, "_our_code", reuse._our_code.__wrapped__)

@@ -92,9 +92,9 @@ def test_folds_rows_settings_and_repeated_members():
 @pytest.mark.parametrize(
     ("config", "setting", "cause"),
     [
-        ("table.toml", "table.lrage.train.lr=1", "names no row; did you mean large?"),
+        ("table.toml", "table.lrage.train.lr=1", "has no row lrage; did you mean large?"),
         ("table.toml", "table.rows=[]", "must be a list of configs"),
-        ("both", "ensemble.average=median", "average = scores, logits"),
+        ("both", "ensemble.average=median", "'scores' or 'logits'"),
         ("both", "ensemble.members=[small,crossval]", "must have the same sweep"),
     ],
 )

@@ -24,6 +24,7 @@ def plan_of(name, *settings):
         (["allcenters"], ["train.epochs", "train.augment"], ["sequence", "distill", "momentum"]),
         (["allcenters", *CLOSED_FORM], ["train.seed", "data.size"], ["epochs", "augment", "lr"]),
         (["allcenters-ts"], ["distill.beta"], ["sequence", "adapt"]),
+        (["adapt-unsupervised"], ["adapt.threshold"], ["augment", "mixup", "distill"]),
         (["cholec80"], ["train.momentum", "sequence.epochs"], ["max_positive_weight"]),
         (["cholec80-timelapse"], ["model.head", "sequence.model"], ["epochs", "augment", "seed ="]),
         (["cholec80", *HMM_ON_FEATURES], ["data.fps"], ["backbone", "size", "clip_len", "train"]),
