@@ -57,6 +57,8 @@ def test_a_slip_is_reported_in_the_file_or_the_option_that_has_it():
     ]
     assert "the keys of [train] are epochs, " in min(lines)
     assert message("demo", {"train.epochs": 0}).startswith("overrides: train.epochs = 0")
+    assert "or should be 'all'" in message("demo", ["model.frozen_blocks=none"])
+    assert "did you mean top.toml?" in message("tpo.toml") and "spirit init ." in message(".")
     assert "configs" not in message("demo", ["model.width=66"])
 
 

@@ -82,6 +82,11 @@ def test_settings_that_act_through_the_recipe_or_come_from_a_shipped_file_get_no
     assert plan_of("allcenters", *CLOSED_FORM).notices() == []
 
 
+def test_a_misspelt_split_is_refused_though_lists_would_take_its_place(five_videos):
+    said = refused(*TRIPLETS, *HERE, *sets("data.split=leave-one-center-out"))
+    assert "did you mean leave-one-centre-out?" in said
+
+
 @pytest.mark.slow
 def test_a_closed_form_run_resumes_evaluates_and_is_extended_from_its_short_config(five_videos):
     command = *TRIPLETS, *HERE, *sets(*CLOSED_FORM, "model.head_options.prototypes=8")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -33,12 +34,14 @@ def explain(
     error: ValidationError, settings: Mapping[str, Any], source: object, origins: Mapping[str, str]
 ) -> InputError:
     """Give a line for each faulty key, led by the place where the user wrote it."""
-    lines: dict[str, str] = {}
+    faults = defaultdict(list)
     for fault in error.errors():
-        key = _key_of(fault, settings)
+        faults[_key_of(fault, settings)].append(fault)
+    lines = []
+    for key, of_key in faults.items():
         written = (origin for typed, origin in origins.items() if is_under(typed, key))
-        lines.setdefault(key, f"{next(written, source)}: {_cause(key, fault)}")
-    return InputError("\n".join(lines.values()))
+        lines.append(f"{next(written, source)}: {_cause(key, of_key)}")
+    return InputError("\n".join(lines))
 
 
 def _key_of(fault: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
@@ -53,15 +56,20 @@ def _key_of(fault: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
     return key
 
 
-def _cause(key: str, fault: Mapping[str, Any]) -> str:
+def _cause(key: str, faults: Sequence[Mapping[str, Any]]) -> str:
+    """A key that takes several forms has a fault for each of them."""
+    fault = faults[0]
     if fault["type"] == "extra_forbidden":
         return _REMOVED.get(key) or f"unknown key {key}{_hint(key)}"
     if fault["type"] == "value_error":
         return f"{key}: {fault['ctx']['error']}"
     if fault["type"] == "model_type":
         return f"{key} is a table, so name one of its keys: {', '.join(_names_in(key))}"
-    cause = fault["msg"].removeprefix("Input ")
-    return f"{key} = {fault['input']!r:.80}: {cause[0].lower()}{cause[1:]}"
+    wanted = [
+        other["msg"].removeprefix("Input ") for other in faults if other["input"] == fault["input"]
+    ]
+    cause = ", or ".join(dict.fromkeys(text[0].lower() + text[1:] for text in wanted))
+    return f"{key} = {fault['input']!r:.80}: {cause}"
 
 
 def _hint(key: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import sys
 from collections.abc import Collection, Iterable, Mapping
 from copy import copy
@@ -82,8 +83,14 @@ def locate(name: str, beside: Path = Path()) -> Path:
     for candidate in (path, Path(f"{path}.toml"), SHIPPED / f"{bare}.toml"):
         if candidate.is_file():
             return candidate
+    if path.is_dir():
+        raise InputError(
+            f"{path}: is a folder, and not a config. To write a config for a dataset, run "
+            f"`spirit init {shlex.quote(name)}`"
+        )
+    files = [file.name for file in path.parent.glob("*.toml")]
     listed = f". The shipped configs are {', '.join(shipped_names())}"
-    hint = suggestion(bare, shipped_names()) or listed
+    hint = suggestion(path.name, files, 0.8) or suggestion(bare, shipped_names()) or listed
     raise InputError(f"{path}: is neither a file nor a shipped config{hint}")
 
 

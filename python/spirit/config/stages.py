@@ -9,7 +9,7 @@ from spirit.errors import InputError, suggestion
 
 TABLES = ("data", "model", "train", "distill", "sequence")
 _OWN_CLIP_KEYS = [key for key in CLIP_KEYS if key != "label_fps"]
-_WITHOUT_EPOCHS = ("closed-form", "none", "unchanged")
+_WITHOUT_VALIDATION = ("closed-form", "curriculum", "self-training", "none", "unchanged")
 
 
 def own_settings(stage: Stage) -> Settings:
@@ -60,11 +60,11 @@ def selects_by_validation(config: Config) -> bool:
         own = stage_config(config, stage)
         rule = own.train.select
         if stage.objective == "sequence":
-            has_epochs = own.sequence.model not in FITTED_SEQUENCE_MODELS
+            validates = own.sequence.model not in FITTED_SEQUENCE_MODELS
             rule = stage.train.get("select") or own.sequence.select or rule
         else:
-            has_epochs = stage.objective not in _WITHOUT_EPOCHS
-        if has_epochs and rule == "val":
+            validates = stage.objective not in _WITHOUT_VALIDATION
+        if validates and rule == "val":
             return True
     return False
 

@@ -290,12 +290,16 @@ def _too_few(dataset: Dataset, fact: str) -> str:
     )
 
 
+def require_known_split(dataset: Dataset, name: str) -> None:
+    known = list(dict.fromkeys(["official", *dataset.splits, *_DERIVED, *IN_TURN]))
+    if name not in known:
+        hint = suggestion(name, known) or f"; there are {', '.join(known)}"
+        raise InputError(f"data.split: the {dataset.format} format has no split {name!r}{hint}")
+
+
 def _derive(dataset: Dataset, data: Data) -> Split:
     scheme = dataset.default_split if data.split == "official" else data.split
-    if scheme not in _DERIVED:
-        known = list(dict.fromkeys(["official", *dataset.splits, *_DERIVED, *IN_TURN]))
-        hint = suggestion(scheme, known) or f"; there are {', '.join(known)}"
-        raise InputError(f"data.split: the {dataset.format} format has no split {scheme!r}{hint}")
+    require_known_split(dataset, scheme)
     name = f"{scheme}, seed {data.split_seed}"
     val, test = _FIXED_SHARES.get(scheme, (data.val_share, data.test_share))
     groups = _groups(dataset, scheme, data.split_seed)

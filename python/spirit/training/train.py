@@ -9,7 +9,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from contextvars import copy_context
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from spirit.config.code import code_names
 from spirit.config.plugins.trust import trusting
 from spirit.config.settings import Overrides, locate
 from spirit.errors import InputError, is_first_process, show_notices
-from spirit.storage.runs.code import with_kept_code
+from spirit.storage.runs.code import with_copied_code
 from spirit.storage.runs.folder import Run
 from spirit.storage.runs.latest import latest, note_attempt, remember
 from spirit.storage.runs.trained import Location, TrainedRun
@@ -69,12 +68,17 @@ def train(
                 f"there is no run of {name} to resume here; name its folder with --out"
             )
         folder = last.folder
-    # The callback is the caller's program, whose own calls decide what they trust.
-    callback = partial(copy_context().run, callback) if callback else None
+    caller = copy_context()
+
+    def report(row: dict[str, Any]) -> None:
+        # The callback is the caller's program, whose own calls decide what they trust.
+        if callback:
+            caller.run(callback, row)
+
     with trusting(trust_code), pinning_models(folder):
         experiment = open_experiment(config, overrides or {})
-        run = launch(name, experiment, folder, resume, callback)
+        run = launch(name, experiment, folder, resume, report if callback else None)
     if is_first_process():
         remember(run)
-    kept = [with_kept_code(v.config, run.folder / v.folder) for v in experiment.variants]
-    return TrainedRun(run.folder, tuple(name for config in kept for name in code_names(config)))
+    copied = [with_copied_code(v.config, run.folder / v.folder) for v in experiment.variants]
+    return TrainedRun(run.folder, tuple(name for config in copied for name in code_names(config)))

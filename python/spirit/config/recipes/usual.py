@@ -151,7 +151,10 @@ def check_adaptation(config: Config, has_stages: bool) -> None:
     if config.adapt.method == "finetune":
         return
     if has_stages or not (config.train.init and task_named(config.task).two_stage):
-        raise InputError("adapt needs task = 'phases', and the run to adapt in train.init")
+        raise InputError(
+            "adapt.method adapts a trained phase model. It needs task = 'phases', the run to adapt "
+            "in train.init, and no [[stages]]"
+        )
 
 
 def ignored(config: Config, has_stages: bool) -> Iterator[tuple[str, str]]:

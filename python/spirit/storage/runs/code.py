@@ -43,17 +43,17 @@ def check_same_code(config: Config, run: Run) -> None:
             )
 
 
-def keep_code(config: Config, folder: Path) -> None:
+def copy_code(config: Config, folder: Path) -> None:
     for copy, source in _copies(config, folder).items():
         if copy.resolve() != source.resolve():
             copy_file(source, copy)
 
 
-def with_kept_code(config: Config, folder: Path) -> Config:
+def with_copied_code(config: Config, folder: Path) -> Config:
     """Point at the run's copies, so that editing a file does not reach a run that is under way."""
 
-    def kept(name: str) -> str:
+    def copied(name: str) -> str:
         file = file_of(name)
         return with_file(name, folder.resolve() / CODE_FOLDER / file.name) if file else name
 
-    return with_code(config, kept)
+    return with_code(config, copied)

@@ -27,7 +27,7 @@ from spirit.evaluation.stored_results import (
 from spirit.evaluation.tasks import Task
 from spirit.evaluation.tasks.tracks import Tracks, slug
 from spirit.models.card import read_card
-from spirit.storage.runs.code import with_kept_code
+from spirit.storage.runs.code import with_copied_code
 from spirit.storage.runs.folder import Run
 from spirit.training.experiment.results import score_tracks
 
@@ -47,7 +47,7 @@ def report_over_folds(sweep: Run, variants: Sequence[Variant], rules: Rules = PA
         were_tested = all(run.about.get("evaluated") == "test" for run in runs)
         if len(runs) > 1 and were_tested and len(set(tested)) == len(tested):
             folder = sweep.evaluation((f"test-{name}" if name else "test") + rules.suffix)
-            _write(sweep, folder, with_kept_code(members[0].config, runs[0].folder), runs, rules)
+            _write(sweep, folder, with_copied_code(members[0].config, runs[0].folder), runs, rules)
 
 
 def _write(sweep: Run, folder: Path, config: Config, runs: Sequence[Run], rules: Rules) -> None:

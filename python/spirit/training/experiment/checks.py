@@ -15,6 +15,7 @@ from spirit.config.stages import require_clip_form, selects_by_validation
 from spirit.data.classes import take_order
 from spirit.data.corpus import Corpus, open_corpus
 from spirit.data.records import Classes
+from spirit.data.splits import require_known_split
 from spirit.errors import InputError, Lacking, log, some
 from spirit.evaluation.tasks import task_named
 from spirit.models.card import open_card, read_card
@@ -35,6 +36,9 @@ def check_experiment(plans: Sequence[Plan], out: Path | None) -> Corpus:
         corpus = open_videos(plans[0].config)
     except Lacking as error:
         raise Lacking(*error.needs, *missing_weights(plans, out)) from None
+    # Where lists give the split, its name is not read, and a slip in it would train on those.
+    if plans[0].variant.origins.get("data.split") in ("--set", "overrides"):
+        require_known_split(corpus.dataset, corpus.config.data.split)
     # A run that has begun may always be finished, on the dataset that it began with.
     has_begun = bool(out and Run(out).holds_work)
     if out and has_begun:

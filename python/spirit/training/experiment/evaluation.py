@@ -22,7 +22,6 @@ from spirit.models.weights import load_model
 from spirit.storage.runs.ensembles import Ensemble
 from spirit.storage.runs.folder import Run
 from spirit.training.experiment.results import origin_of, score_model, write_evaluations
-from spirit.training.objectives.sequence import extract
 from spirit.training.recordings import recordings_to_encode
 from spirit.training.runtime.machine import Machine
 
@@ -36,6 +35,8 @@ def predict_labelled(
     """Predict a part of the split, as `spirit predict` would."""
     device, cache = machine.device, machine.feature_cache(model)
     if corpus.dataset.features:
+        from spirit.training.objectives.sequence import extract
+
         for video, seconds, features in extract(cache, corpus, part):
             scores = scores_of(model, outputs_from_features(model, features, device), device)
             yield video, seconds, scores | _live(model, features, machine)

@@ -16,7 +16,7 @@ from spirit.data.splits import Split
 from spirit.errors import InputError, log, some
 from spirit.storage.cache.usage import session
 from spirit.storage.files import write_text
-from spirit.storage.runs.code import keep_code, with_kept_code
+from spirit.storage.runs.code import copy_code, with_copied_code
 from spirit.storage.runs.folder import Run, new_folder
 from spirit.training.experiment.checks import check_experiment, open_videos
 from spirit.training.experiment.plan import Plan
@@ -90,7 +90,7 @@ def _train_all(
         if is_finished(run):
             continue
         log.info("Run %d of %d: %s", k, len(plans), plan.folder)
-        corpus = open_videos(with_kept_code(plan.config, run.folder))
+        corpus = open_videos(with_copied_code(plan.config, run.folder))
         if not run.holds_work:
             corpus.refuse_copies()
         corpus.check_recordings(decode=["test"])
@@ -113,7 +113,7 @@ def _start_sweep(sweep: Run, name: str, experiment: Experiment, plans: Sequence[
         text, folder = plan.to_toml(), sweep.folder / plan.folder
         if not Run(folder).holds_work:
             write_text(folder / "config.toml", text)
-            keep_code(plan.config, folder)
+            copy_code(plan.config, folder)
         sizes[plan.folder] = len(text.encode())
     if sweep.holds_work:
         sweep.update(config_bytes=sizes)
@@ -142,6 +142,6 @@ def _evaluate_ensemble(sweep: Run, folder: str, experiment: Experiment, machine:
         )
     log.info("Ensemble: %s", some(members))
     configs = {variant.folder: variant.config for variant in experiment.variants}
-    kept = [with_kept_code(configs[member], sweep.folder / member) for member in members]
-    with using_own_code(name for config in kept for name in code_names(config)):
-        evaluate_trained(run, replace(open_videos(kept[0]), split=splits[0]), machine)
+    copied = [with_copied_code(configs[member], sweep.folder / member) for member in members]
+    with using_own_code(name for config in copied for name in code_names(config)):
+        evaluate_trained(run, replace(open_videos(copied[0]), split=splits[0]), machine)

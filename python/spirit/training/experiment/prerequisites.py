@@ -47,7 +47,9 @@ def missing_files(plans: Sequence[Plan], out: Path | None = None) -> Iterator[Ne
             try:
                 weights_of(path)
             except InputError as error:
-                cure = f"It is named {role}: train that model first, or name another"
+                cure = f"It is named {role}"
+                if not hub_name(path):
+                    cure += ": train that model first, or name another"
                 yield Need(str(path), str(error), (cure,))
 
 
@@ -129,7 +131,8 @@ def _stages_to_do(plan: Plan, run: Run | None) -> list[PlannedStage]:
 
 def _trained_models(config: Config, run: Run | None) -> dict[Path, str]:
     """Return the other runs that the stages to come start from or learn from, and their roles."""
-    names, models = [stage.name for stage in config.stages], {}
+    names = [stage.name for stage in config.stages]
+    models: dict[Path, str] = {}
     for stage in config.stages:
         if _is_to_do(stage, run):
             models |= {Path(name): "as a teacher" for name in stage.teachers if name not in names}

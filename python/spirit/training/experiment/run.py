@@ -15,6 +15,7 @@ from safetensors.torch import load_file
 
 from spirit.config.code import code_names
 from spirit.config.plugins.trust import using_own_code
+from spirit.config.schema import Config
 from spirit.data.corpus import Corpus
 from spirit.data.splits import SEEN, Split, unused_split_keys
 from spirit.errors import InputError, log
@@ -22,7 +23,7 @@ from spirit.models.foreign import load_strictly
 from spirit.models.revisions import pinning
 from spirit.models.weights import load_model, save_model, save_tensors
 from spirit.storage.files import remove_partial, write_json, write_text
-from spirit.storage.runs.code import keep_code, with_kept_code
+from spirit.storage.runs.code import copy_code, with_copied_code
 from spirit.storage.runs.folder import VERSION, Run, weights_of
 from spirit.storage.runs.provenance import check_same_dataset, describe_dataset, record_resume
 from spirit.training.experiment import lineage, reuse
@@ -51,7 +52,7 @@ def train_run(run: Run, name: str, plan: Plan, corpus: Corpus, machine: Machine)
     log.info("Run folder: %s", run.folder)
     log.info("%s", _describe(corpus.split))
 
-    corpus = corpus.under(with_kept_code(plan.config, run.folder))
+    corpus = corpus.under(with_copied_code(plan.config, run.folder))
     with using_own_code(code_names(corpus.config)), pinning(once(lambda: fetch(run, plan))):
         for stage in plan.stages:
             if not once(partial(is_done, run, plan, stage)):
@@ -77,11 +78,19 @@ def _describe(split: Split) -> str:
     return f"Videos: {sizes}. {kind}: {split.name}"
 
 
+def _unused_on(corpus: Corpus, config: Config) -> list[str]:
+    """Return the keys that only this dataset leaves without effect."""
+    # A resume compares `data.split_file` by its name, so that stays.
+    unused = unused_split_keys(corpus.dataset, config.data)
+    keys = [f"data.{key}" for key in unused if key != "split_file"]
+    if config.train.select == "val" and not corpus.split.lists["val"]:
+        keys.append("train.select")
+    return keys
+
+
 def start(run: Run, name: str, plan: Plan, corpus: Corpus) -> Split:
     """Write what the run is trained under. Return its split, whose name tells of any repairs."""
-    unused = unused_split_keys(corpus.dataset, plan.config.data)
-    # A resume compares `data.split_file` by its name, so that stays.
-    config = plan.to_toml(leave_out=[f"data.{key}" for key in unused if key != "split_file"])
+    config = plan.to_toml(leave_out=_unused_on(corpus, plan.config))
     if run.holds_work:
         check_same_dataset(run, corpus)
         record_resume(run, corpus)
@@ -93,7 +102,7 @@ def start(run: Run, name: str, plan: Plan, corpus: Corpus) -> Split:
         run.start(name=name, split=asdict(corpus.split), config=config, dataset=dataset)
     remove_partial(run.folder)
     write_text(run.folder / "config.toml", config)
-    keep_code(plan.config, run.folder)
+    copy_code(plan.config, run.folder)
     write_json(run.folder / "classes.json", run.about["dataset"]["classes"])
     # In a run of an earlier release, the last stage's best weights may be under the stage's name.
     last = plan.stages[-1]
@@ -120,7 +129,7 @@ def train_stage(
 ) -> None:
     """Build a stage's model, train it by its objective, and save the selected epoch's weights."""
     once, place = machine.processes.once, machine.device.place
-    config, kind = with_kept_code(planned.config, run.folder), planned.objective
+    config, kind = with_copied_code(planned.config, run.folder), planned.objective
     (stage,) = config.stages
     corpus, path = corpus.under(config), weights_file(run, plan, stage.name)
     origin = stage.start or config.train.init

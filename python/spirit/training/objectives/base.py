@@ -27,6 +27,11 @@ from spirit.training.runtime.machine import Machine
 
 # Runs forward and returns a loss, which the loop then takes backward.
 Pass = Callable[[], Tensor]
+# The keys of `[train]` that shape the loss on labels.
+LABEL_LOSS_KEYS = (
+    *("train.loss", "train.loss_options", "train.head_weights", "train.max_positive_weight"),
+    *("train.mixup", "train.label_smoothing"),
+)
 
 
 @dataclass(frozen=True)

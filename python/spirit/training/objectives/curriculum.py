@@ -15,13 +15,13 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from spirit.config.options import Options
-from spirit.config.schema import Count, Positive
+from spirit.config.schema import Config, Count, Positive
 from spirit.data.sampling import Recording
 from spirit.errors import InputError
 from spirit.models.losses.contrast import candidate_contrast, draw_hardest, masked_mean
 from spirit.models.recogniser import Recogniser
 from spirit.training.clips import AUGMENTATIONS, Clips, MicroBatch
-from spirit.training.objectives.base import Objective, Pass, StageContext
+from spirit.training.objectives.base import LABEL_LOSS_KEYS, Objective, Pass, StageContext
 from spirit.training.objectives.projected import Projected
 from spirit.training.runtime.devices import Arrays, Tensors
 from spirit.training.runtime.machine import Machine
@@ -107,6 +107,12 @@ class Curriculum(Objective):
             nn.Linear(options.hidden, PROJECTION_WIDTH),
         )
         self.module = Projected(model, projector.to(place))
+
+    @classmethod
+    def unused_settings(cls, config: Config) -> Iterator[tuple[str, str]]:
+        for key in LABEL_LOSS_KEYS:
+            yield key, "the objective curriculum has its own loss"
+        yield from super().unused_settings(config)
 
     def batches(self, epoch: int, skip: int) -> Iterator[MicroBatch]:
         lesson = np.array([epoch * len(self.options.levels) // self.train.epochs])

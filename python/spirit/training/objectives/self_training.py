@@ -23,7 +23,7 @@ from spirit.loader import Augment
 from spirit.models.card import read_card
 from spirit.storage.runs.folder import Run, weights_of
 from spirit.training.clips import AUGMENTATIONS, Clips, MicroBatch
-from spirit.training.objectives.base import Objective, Pass, StageContext
+from spirit.training.objectives.base import LABEL_LOSS_KEYS, Objective, Pass, StageContext
 from spirit.training.runtime.devices import Tensors
 
 STRONG = Augment(flip=0.5)
@@ -84,6 +84,12 @@ class SelfTraining(Objective):
         if not (config.train.init and task_named(config.task).is_exclusive):
             raise InputError("self-training adapts a phase model, which train.init must name")
         super().check(config)
+
+    @classmethod
+    def unused_settings(cls, config: Config) -> Iterator[tuple[str, str]]:
+        for key in ("train.augment", *LABEL_LOSS_KEYS):
+            yield key, "adapting without labels has its own augmentations and loss"
+        yield from super().unused_settings(config)
 
     @property
     def state(self) -> nn.Module:
