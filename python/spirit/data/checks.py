@@ -27,7 +27,7 @@ MAX_LISTED = 10
 PICTURE_SHARE = 0.85
 
 
-def agreeing(dataset: Dataset) -> list[Video]:
+def videos_that_fit_classes(dataset: Dataset) -> list[Video]:
     """Return the videos whose labels fit the dataset's class lists."""
 
     def fits(name: str, track: Track) -> bool:
@@ -121,8 +121,8 @@ def _decode_all(dataset: Dataset, video: Video, frames: Frames) -> None:
 def _frames_past_labels(video: Video) -> list[str]:
     """Compare lengths to the frame, where every source frame is labelled."""
     path, video = source_of(video, 1), video.at_rate(None)
-    dense = video.is_frame_by_frame and set(np.diff(video.numbers).tolist()) == {1}
-    if not (dense and video.clock.rate > 1 and path.is_file()):
+    labels_every_frame = video.is_frame_by_frame and set(np.diff(video.numbers).tolist()) == {1}
+    if not labels_every_frame or video.clock.rate <= 1 or not path.is_file():
         return []
     extra = len(open_frames(path, video.clock.rate)) - int(video.numbers[-1]) - 1
     how = "longer" if extra > 0 else "shorter"
@@ -131,7 +131,7 @@ def _frames_past_labels(video: Video) -> list[str]:
 
 def check_coverage(dataset: Dataset, split: Split | None) -> None:
     """Report leakage between splits, and classes that a split or a centre lacks."""
-    videos = {video.id: video for video in agreeing(dataset)}
+    videos = {video.id: video for video in videos_that_fit_classes(dataset)}
     groups = {f"centre {name}": group for name, group in by_centre(list(videos.values())).items()}
     if split:
         for leak in leaks(dataset, split.lists) + copy_leaks(dataset, split.lists):
@@ -144,8 +144,10 @@ def check_coverage(dataset: Dataset, split: Split | None) -> None:
     for track in dataset.classes.tracks:
         names = np.array(dataset.classes.names(track), object)
         anywhere = counts(dataset, list(videos.values()), track) > 0
-        if lacking := [id for id, video in videos.items() if track not in video.tracks]:
-            dataset.warn(f"nobody has looked for {plural(track)} in {some(lacking)}", track=track)
+        if unlabelled := [id for id, video in videos.items() if track not in video.tracks]:
+            dataset.warn(
+                f"nobody has looked for {plural(track)} in {some(unlabelled)}", track=track
+            )
         for group, members in groups.items():
             if len(absent_names := names[anywhere & (counts(dataset, members, track) == 0)]):
                 cause = (

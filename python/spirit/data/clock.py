@@ -1,4 +1,4 @@
-"""How frame numbers, samples and seconds meet."""
+"""Conversions between frame numbers, sample numbers and seconds."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ Seconds = NDArray[Any]
 
 @dataclass(frozen=True)
 class Clock:
-    """How frame numbers meet time: number n is at (n - origin) / rate seconds."""
+    """A numbering of frames: number n is at (n - origin) / rate seconds."""
 
     rate: Fraction = Fraction(1)
     origin: int = 0

@@ -23,10 +23,13 @@ def copies(videos: Iterable[Video]) -> list[tuple[str, str]]:
                 by_size[_size(path)].append((video.id, path))
     pairs: dict[tuple[str, str], None] = {}
     for alike in by_size.values():
-        owners: dict[str, str] = {}
-        for id, path in alike if len(alike) > 1 else ():
-            if (owner := owners.setdefault(fingerprint(path), id)) != id:
-                pairs[owner, id] = None
+        if len(alike) == 1:
+            continue
+        first_with_content: dict[str, str] = {}
+        for id, path in alike:
+            first = first_with_content.setdefault(fingerprint(path), id)
+            if first != id:
+                pairs[first, id] = None
     return list(pairs)
 
 

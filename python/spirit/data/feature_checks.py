@@ -30,7 +30,7 @@ ALL_TOO_LONG, ONE_TOO_LONG = 1.1, 1.9
 # Lengths that differ by no more than this many seconds are the same, since ends are rounded.
 ROUNDING = 2
 # Rows and labels are not of the same time if more than this share of the labels has no row.
-MAX_LACKING = 0.75
+MAX_MISSING_SHARE = 0.75
 Shapes = Mapping[str, tuple[int, ...]]
 
 
@@ -142,13 +142,13 @@ def _with_rows(
     """Return the video without the labels that have no row, and say how many those are."""
     fitted, seconds, _ = form.fitted(video, table, times)
     wanted = len(video.at_rate(form.label_fps).ending_at(float(seconds[-1])).seconds)
-    lacking = wanted - len(fitted.seconds)
-    if lacking <= 0:
+    missing = wanted - len(fitted.seconds)
+    if missing <= 0:
         return video
-    if lacking > MAX_LACKING * wanted:
+    if missing > MAX_MISSING_SHARE * wanted:
         raise InputError(misfit(video, form, times))
     dataset.warn(
-        f"{video.file}: has no rows for {lacking / form.label_fps:.6g} s of the labels of "
+        f"{video.file}: has no rows for {missing / form.label_fps:.6g} s of the labels of "
         f"{video.id}, so that time is neither learnt nor scored",
         video.id,
     )

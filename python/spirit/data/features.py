@@ -95,15 +95,15 @@ class FeatureForm:
     def fitted(
         self, video: Video, table: NDArray[Any], times: NDArray[np.float64]
     ) -> tuple[Video, Seconds, Rows]:
-        """Do the same with the result of `timed_rows`."""
+        """Return what `labelled` does, from a table and times that `timed_rows` has read."""
         assert isinstance(video.file, Path)
         seconds, rows = self._sampled(video.file, table, times)
         last, period = float(seconds[-1]), 1 / self.label_fps
         # Rows that start late, or far apart, may end as early. The rounding of an end is allowed.
-        may_lack = max(times[0], np.diff(times).max(initial=0) - period, period) + SLACK
+        allowed_shortfall = max(times[0], np.diff(times).max(initial=0) - period, period) + SLACK
         fitted = video.at_rate(self.label_fps).ending_at(last)
         beyond = fitted.seconds[fitted.seconds > last]
-        if len(beyond) and beyond[-1] - last > may_lack:
+        if len(beyond) and beyond[-1] - last > allowed_shortfall:
             raise InputError(misfit(video, self, times))
         if len(beyond) == 1 and beyond[0] - last <= period + SLACK:
             # The last row stands for one more label.

@@ -86,7 +86,9 @@ def listed(root: Path, files: list[Path]) -> dict[str, Source]:
 
     A recording's files stand in one cell, parted by `;`, `|` or commas, or in a row each.
     """
-    if not (table := table_of_videos(root)) or not (sheet := _listing(table)):
+    table = table_of_videos(root)
+    sheet = _listing(table) if table else None
+    if not sheet:
         return {}
     by_name = defaultdict(list)
     for file in files:
@@ -148,10 +150,11 @@ def _base_name(written: str) -> str:
 def _file(sheet: Sheet, row: int, written: str, id: str, by_name: dict[str, list[Path]]) -> Path:
     """Find a file by its name. Among namesakes its folder decides: as written, or else the id."""
     found = by_name.get(_base_name(written), [])
-    folders = re.split(r"[/\\]", written)[-2::-1] or [id]
-    for depth, folder in enumerate(folders, 2):
+    *folders, _ = re.split(r"[/\\]", written)
+    innermost_first = folders[::-1] or [id]
+    for depth, folder in enumerate(innermost_first, 2):
         if len(found) > 1:
-            here = [f for f in found if name_key("".join(f.parts[-depth:][:1])) == name_key(folder)]
+            here = [f for f in found if name_key(f.parts[-depth:][0]) == name_key(folder)]
             found = here or found
     if not found:
         raise sheet.fault(row, f"lists {written!r:.80}, but there is no such video")

@@ -19,10 +19,14 @@ _PLACE = re.compile(r"(?:row|line|frame|element|annotation|region) \w?\d+")
 
 @dataclass(frozen=True)
 class Problem:
-    """An error stops the use of its video or, without one, of the dataset; and only of its track.
+    """An error or a warning about a dataset.
 
-    A message reads "FILE: cause", and its cause may start with a row or a frame. `unread` is the
-    file, if the problem is only that no reader took it.
+    Attributes:
+        message: It reads "FILE: cause", and the cause may start with a row or a frame.
+        video: The video that an error makes unusable. If None, that is the whole dataset.
+        is_error: False for a warning.
+        track: If given, the problem concerns this track alone.
+        unread: The file, if the problem is only that no reader took it.
     """
 
     message: str

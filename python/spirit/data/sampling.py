@@ -20,7 +20,7 @@ from spirit.storage.cache import digest
 from spirit.storage.cache.notes import fingerprint
 
 
-class Form(Protocol):
+class FrameSettings(Protocol):
     """A config's `[data]`, or a model's card."""
 
     @property
@@ -43,7 +43,7 @@ class Sampling:
     tolerance: float = 0
 
     @classmethod
-    def of(cls, form: Form) -> Sampling:
+    def of(cls, form: FrameSettings) -> Sampling:
         # A sample never reaches back to the time of the one before it, so no two share a frame.
         tolerance = min(form.tolerance, 0.99 / form.fps)
         crop = None if form.crop == "none" else form.crop
@@ -171,11 +171,16 @@ def source_key(video: Video, sampling: Sampling) -> str:
     path, content = source_of(video, sampling.fps), recording_fingerprint(video, sampling.fps)
     if sampling.crop:
         # Each file of a joined recording has its own automatic crop.
-        each = ["each"] if sampling.crop == "auto" and len(parts_of(path)) > 1 else []
-        content = digest(content, sampling.crop, *each)
+        if sampling.crop == "auto" and len(parts_of(path)) > 1:
+            content = digest(content, sampling.crop, "each")
+        else:
+            content = digest(content, sampling.crop)
     if path.is_dir():
         return digest(content, sampling.size)
-    chosen = video.raw and (video.raw[0], video.raw[1].tolist(), video.seconds.tolist())
+    chosen = None
+    if video.raw:
+        rate, frames_in_uncut_video = video.raw
+        chosen = rate, frames_in_uncut_video.tolist(), video.seconds.tolist()
     if sampling.tolerance:
         content = digest(content, sampling.tolerance)
     return digest(content, sampling.size, sampling.fps, chosen)
@@ -231,13 +236,19 @@ def resample(frames: Frames, clock: Clock, fps: int) -> Frames:
 def folder_clock(video: Video, frames: Frames) -> Clock:
     """Files carry the labels' numbers, unless they are too few for that and count seconds."""
     clock, last = video.numbering or Clock(), video.seconds.max(initial=0)
-    if clock.rate > 2 and frames.numbers[-1] <= 2 * last < video.numbers.max(initial=0):
+    files_count_seconds = frames.numbers[-1] <= 2 * last
+    labels_count_frames = clock.rate > 2 and video.numbers.max(initial=0) > 2 * last
+    if files_count_seconds and labels_count_frames:
         return Clock(origin=min(int(frames.numbers[0]), 1))
     return clock
 
 
 def join(video: Video, source: Frames, fps: int) -> tuple[Recording, list[str]]:
-    """Meet labels and frames, and say what is worth a notice. A missing labelled frame raises."""
+    """Match a video's labels to its frames by time, and return the result with any notices.
+
+    Raises:
+        InputError: A labelled frame is missing.
+    """
     path = source_of(video, fps)
     frames = source
     notices = []
@@ -257,8 +268,11 @@ def join(video: Video, source: Frames, fps: int) -> tuple[Recording, list[str]]:
             notices.append(f"{path}: files that are not frames were ignored ({source.ignored})")
     seconds = label_times(frames, fps, video.label_fps or 1)
     video = fit_labels(video, seconds, fps)
-    if path.is_file() and len(video.numbers) and (after := seconds[-1] - video.seconds[-1]) >= 1:
-        notices.append(f"{path}: is longer than its labels; its last {after:.10g} s are unlabelled")
+    unlabelled = seconds[-1] - video.seconds[-1] if path.is_file() and len(video.numbers) else 0
+    if unlabelled >= 1:
+        notices.append(
+            f"{path}: is longer than its labels; its last {unlabelled:.10g} s are unlabelled"
+        )
     return Recording(video, frames, fps), notices
 
 

@@ -23,7 +23,7 @@ _PIECE = re.compile(rf"(?P<stamp>{_STAMP})(?!\d)|(?P<number>\d+)|(?P<word>[^\W\d
 _PART_WORDS = ("part", "pt", "partie", "parte", "teil", "deel", "seg", "segment", "chapter")
 # After these, a number counts operations or cameras.
 _OTHER_WORDS = ("case", "fall", "patient", "pat", "ch", "channel", "cam", "camera")
-_UNFINISHED = (".part", ".partial", ".crdownload", ".tmp")
+_INCOMPLETE_SUFFIXES = (".part", ".partial", ".crdownload", ".tmp")
 _STARTED = re.compile(
     r"((?:19|20)\d\d)[-_.]?([01]\d)[-_.]?([0-3]\d)(?:[-_ t]*([0-2]\d)[-_.:h]?([0-5]\d))?"
 )
@@ -34,16 +34,22 @@ Piece = str | int | None
 
 def check_series(files: Sequence[Path]) -> None:
     """Refuse files, in the order of their names, that may not be one whole recording."""
-    if len(files) > 1 and (
-        fault := _twins(files) or _unfinished(files) or _break_in_names(files) or _pause(files)
-    ):
+    if len(files) < 2:
+        return
+    fault = (
+        _duplicate_part(files)
+        or _incomplete_download(files)
+        or _break_in_names(files)
+        or _long_pause(files)
+    )
+    if fault:
         raise InputError(
             f"{files[0].parent}: its videos are not joined, since {fault}. Correct the folder, or "
             "list the recording's files in a videos.csv with the columns video and files"
         )
 
 
-def _twins(files: Sequence[Path]) -> str | None:
+def _duplicate_part(files: Sequence[Path]) -> str | None:
     for one, other in itertools.combinations(files, 2):
         if one.stem.casefold() == other.stem.casefold():
             return f"{one.name} and {other.name} are the same part"
@@ -52,15 +58,15 @@ def _twins(files: Sequence[Path]) -> str | None:
     return None
 
 
-def _unfinished(files: Sequence[Path]) -> str | None:
+def _incomplete_download(files: Sequence[Path]) -> str | None:
     kinds = {file.suffix.lower() for file in files}
     for path in files[0].parent.glob("[!.]*"):
-        if path.suffix.lower() in _UNFINISHED and Path(path.stem).suffix.lower() in kinds:
+        if path.suffix.lower() in _INCOMPLETE_SUFFIXES and Path(path.stem).suffix.lower() in kinds:
             return f"{path.name} has not been copied in full"
     return None
 
 
-def _pause(files: Sequence[Path]) -> str | None:
+def _long_pause(files: Sequence[Path]) -> str | None:
     """By the dates in their names, each part must start soon after the last one ends."""
     for one, other in itertools.pairwise(files):
         stamps = [_STARTED.search(file.stem.lower()) for file in (one, other)]
@@ -91,21 +97,26 @@ def _break_in_names(files: Sequence[Path]) -> str | None:
         *added, number = names[1][len(names[0]) :]
         if number in (1, 2) and isinstance(number, int) and set(added) <= set(_PART_WORDS):
             names[0] = [*names[0], *added, number - 1]
-    unlike = f"{some(file.name for file in files)} are not named as the parts of one recording"
+    names_do_not_match = (
+        f"{some(file.name for file in files)} are not named as the parts of one recording"
+    )
     if len({len(name) for name in names}) > 1:
-        return unlike
+        return names_do_not_match
     columns = list(zip(*names, strict=True))
     changing = [k for k, column in enumerate(columns) if len(set(column)) > 1]
     if not changing:
         stamps = {tuple(re.findall(r"\d+", file.stem)) for file in files}
-        return None if None in names[0] and len(stamps) == len(files) else unlike
-    if len(changing) > 1 or not (counts := _counts(columns[place := changing[0]])):
-        return unlike
+        return None if None in names[0] and len(stamps) == len(files) else names_do_not_match
+    place = changing[0]
+    counts = _counts(columns[place])
+    if len(changing) > 1 or not counts:
+        return names_do_not_match
     word = names[0][place - 1] if place else None
     is_last = not any(isinstance(piece, int) for piece in names[0][place + 1 :])
     is_a_number = isinstance(names[0][place], int)
-    if is_a_number and word not in _PART_WORDS and (word in _OTHER_WORDS or (word and not is_last)):
-        return unlike
+    counts_something_else = word in _OTHER_WORDS or (word and not is_last)
+    if is_a_number and word not in _PART_WORDS and counts_something_else:
+        return names_do_not_match
     for k in range(1, len(files)):
         if counts[k] != counts[k - 1] + 1:
             cause = "a part is missing" if counts[k] > counts[k - 1] else "the count does not go on"
@@ -118,7 +129,8 @@ def _break_in_names(files: Sequence[Path]) -> str | None:
 
 def _counts(column: Sequence[Piece]) -> list[int] | None:
     """Read numbers, or words that differ in their last letter alone, with `a` as 1."""
-    if len(numbers := [piece for piece in column if isinstance(piece, int)]) == len(column):
+    numbers = [piece for piece in column if isinstance(piece, int)]
+    if len(numbers) == len(column):
         return numbers
     words = [piece for piece in column if isinstance(piece, str)]
     if len(words) == len(column) and len({word[:-1] for word in words}) == 1:

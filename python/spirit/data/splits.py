@@ -328,16 +328,19 @@ def _take(groups: list[list[str]], wanted: float, exact: bool) -> list[str]:
 
     With `exact`, a group that overshoots is passed over instead of ending the search.
     """
+    if not wanted:
+        return []
     taken: list[str] = []
-    for group in list(groups) if wanted else []:
+    for group in list(groups):
         closer = len(taken) + len(group) / 2 <= wanted
         if len(groups) > 1 and (closer or not (taken or exact)):
             taken += group
             groups.remove(group)
         elif not exact:
             break
-    if wanted and not taken and len(groups) > 1:
-        groups.remove(taken := min(groups, key=len))
+    if not taken and len(groups) > 1:
+        taken = min(groups, key=len)
+        groups.remove(taken)
     return taken
 
 
@@ -361,9 +364,9 @@ def _groups(dataset: Dataset, scheme: str, seed: int) -> list[list[str]]:
         return [group for *_, group in sorted(places)]
     fact = "date" if scheme == "chronological" else scheme
     dataset.require_videos(id for id in dataset.ids if id not in dataset.videos)
-    if lacking := [id for id in facts if fact not in facts[id]]:
+    if unknown := [id for id in facts if fact not in facts[id]]:
         raise InputError(
-            f"{dataset.root}: this split needs the {fact} of {some(lacking)}. Give it in a "
+            f"{dataset.root}: this split needs the {fact} of {some(unknown)}. Give it in a "
             f"videos.csv with the columns video and {fact}"
         )
     if scheme == "chronological":

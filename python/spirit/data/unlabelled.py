@@ -73,9 +73,14 @@ def find_inputs(paths: Sequence[Path], join: bool = False) -> dict[str, Source]:
             listed |= dict.fromkeys(parts, (_name(parent), joined))
     for given in paths:
         is_collection = given.is_dir() and not holds_frames(given)
-        inside = _recordings_in(given, join) if is_collection else []
-        inside = inside or [(path.stem, path) for path in feature_files(given) if is_collection]
-        for id, source in inside or [listed.get(given, (_name(given), given))]:
+        inside: list[tuple[str, Source]] = []
+        if is_collection:
+            inside = _recordings_in(given, join)
+            if not inside:
+                inside = [(path.stem, path) for path in feature_files(given)]
+        if not inside:
+            inside = [listed.get(given, (_name(given), given))]
+        for id, source in inside:
             id = _portable(id)
             _, other = found.get(name_key(id), (id, source))
             if [p.resolve() for p in parts_of(other)] != [p.resolve() for p in parts_of(source)]:

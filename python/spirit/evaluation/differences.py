@@ -43,7 +43,8 @@ def compare(
         choices = ", ".join(presentation.metrics)
         raise InputError(f"--metric {metric} is unknown for {task_of(a[0])}; choose from {choices}")
     scores = _by_video([*a, *b], metric)
-    if not (ids := [id for id, values in scores.items() if None not in values]):
+    ids = [id for id, values in scores.items() if None not in values]
+    if not ids:
         raise InputError(f"none of the videos has a score for {metric} on both sides")
     first, second = _by_seed(a, metric, ids), _by_seed(b, metric, ids)
     means = zip(ids, first.mean(axis=0), second.mean(axis=0), strict=True)
@@ -57,7 +58,9 @@ def compare(
     }
     # Without seeds to measure it by, a run's luck can only be met by counting each run once.
     unseeded = [r for side, table in ((a, first), (b, second)) if len(table) == 1 for r in side]
-    if 1 < len(folds := _folds(unseeded, ids)) < len(ids):
+    folds = _folds(unseeded, ids)
+    some_fold_has_several_videos = len(folds) < len(ids)
+    if len(folds) > 1 and some_fold_has_several_videos:
         first, second = (
             np.column_stack([table[:, fold].mean(axis=1) for fold in folds])
             for table in (first, second)

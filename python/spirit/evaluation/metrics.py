@@ -62,14 +62,19 @@ def nested(values: Mapping[str, Any]) -> dict[str, Any]:
     groups: dict[str, Any] = {}
     for name, value in values.items():
         group, _, key = name.rpartition(".")
-        (groups.setdefault(group, {}) if group else groups)[key] = value
+        if group:
+            groups.setdefault(group, {})[key] = value
+        else:
+            groups[key] = value
     return groups
 
 
 def named(values: Mapping[str, Any], name: str) -> Any:
     """Look up a metric by its dotted name. Results that were stored without it give None."""
     group, _, key = name.rpartition(".")
-    return (values.get(group) or {} if group else values).get(key)
+    if group:
+        values = values.get(group) or {}
+    return values.get(key)
 
 
 def plain(value: Any) -> Any:
@@ -80,4 +85,4 @@ def plain(value: Any) -> Any:
         return [plain(inner) for inner in value]
     if isinstance(value, np.generic):
         value = value.item()
-    return None if isinstance(value, float) and value != value else value
+    return None if isinstance(value, float) and np.isnan(value) else value

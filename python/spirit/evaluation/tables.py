@@ -21,9 +21,9 @@ class Score:
     def __str__(self) -> str:
         if self.value is None:
             return "n/a"
-        return f"{100 * self.value:.1f}" + (
-            "" if self.spread is None else f" ± {100 * self.spread:.1f}"
-        )
+        if self.spread is None:
+            return f"{100 * self.value:.1f}"
+        return f"{100 * self.value:.1f} ± {100 * self.spread:.1f}"
 
 
 Cell = str | int | Score

@@ -55,13 +55,15 @@ def choose_columns(dataset: Dataset, file: LabelFile, named: Named) -> dict[str,
         return {first.lower(): [first]}
     by_content = {} if found else _by_content(dataset, file, named)
     found = found or by_content
-    for key in found.keys() & {"phase", "event"} if not file.is_review else ():
-        dataset.settled[f"columns.{key}"].add(tuple(by_content.get(key, ())) or None)
+    if not file.is_review:
+        for key in found.keys() & {"phase", "event"}:
+            dataset.settled[f"columns.{key}"].add(tuple(by_content.get(key, ())) or None)
     chosen = _by_track(file, found)
     if not chosen:
         raise InputError(_no_labels(file, named))
     read = {column for columns in chosen.values() for column in columns}
-    if "step" not in chosen and (step := _only(file, "step", _STEPS)) and step not in read:
+    step = None if "step" in chosen else _only(file, "step", _STEPS)
+    if step and step not in read:
         chosen["step"] = [step]
         read.add(step)
     if unread := _unread(file, read):
@@ -161,9 +163,9 @@ def _by_track(file: LabelFile, found: dict[str, list[str]]) -> dict[str, list[st
         # Instruments alone say which are in view.
         chosen["event"] = chosen.get("event", []) + found["instrument"]
     elif parts and "triplet" not in chosen:
-        lacking = " or ".join(part for part in PARTS if part not in parts)
+        missing = " or ".join(part for part in PARTS if part not in parts)
         raise InputError(
-            f"{file.path}: has no {file.noun} for a triplet's {lacking}; it has "
+            f"{file.path}: has no {file.noun} for a triplet's {missing}; it has "
             f"{some(file.columns, 20)}. Name them in data.columns"
         )
     return chosen

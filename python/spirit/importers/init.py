@@ -120,8 +120,10 @@ def write_starter_config(
     announce(dataset)
     dataset.require_videos(dataset.ids)
     labelled = dataset.labelled_for(learnt.track)
-    if lacking := [id for id in dataset.ids if id not in labelled.videos]:
-        log.warning("These videos have no %s, and are not used: %s", learnt.name, some(lacking))
+    if without_track := [id for id in dataset.ids if id not in labelled.videos]:
+        log.warning(
+            "These videos have no %s, and are not used: %s", learnt.name, some(without_track)
+        )
     if unlabelled:
         names = some(path.name for path in unlabelled)
         log.warning("These have no labels, and are not used: %s. %s", names, how_to_label(root))

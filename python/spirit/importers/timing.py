@@ -103,7 +103,8 @@ class Timing:
         lengths = {}
         for video, end in ends.items():
             if seconds := self.videos.rough_seconds(video):
-                if seconds < _LONG_SECONDS or not seconds / 2 <= 60 * end <= seconds + 60:
+                fits_as_minutes = seconds / 2 <= 60 * end <= seconds + 60
+                if seconds < _LONG_SECONDS or not fits_as_minutes:
                     return
                 lengths[video] = seconds
         if lengths:

@@ -32,12 +32,12 @@ _LABELS_ENDING = re.compile(r"[-_. ](phases?|steps?|labels?|annotations?)$", re.
 
 
 class Videos:
-    """The recordings under a root. Ids are spelt as they are, and never joined to a path."""
+    """The recordings under a root. Ids keep their spelling, and are never joined to a path."""
 
     def __init__(self, root: Path, answers: Answers) -> None:
         self.answers = answers
         self.fps_was_used = False
-        # Where there is both a file and a folder, the file comes last and is kept.
+        # Where there is both a file and a folder, the file comes last and so is used.
         found = sorted(recordings(root), key=Path.is_file)
         self._paths: dict[str, Source] = {name_key(recording_id(path)): path for path in found}
         self._spelling = {name_key(recording_id(path)): recording_id(path) for path in found}
@@ -57,7 +57,7 @@ class Videos:
         self._cells: dict[tuple[Path, str], str] = {}
         self._folders: dict[tuple[Path, str], str] = {}
         self._rates: dict[Source, Fraction] = {}
-        # Each of a video's frames has a time, so only the latest videos' are kept.
+        # Each of a video's frames has a time, so only the latest videos' are cached.
         self.frame_times = lru_cache(4)(frame_times)
         self.file_numbers = cache(self._file_numbers)
         self.rough_seconds = cache(self._rough_seconds)

@@ -34,9 +34,9 @@ class Cropper:
             self._survey(frame, shape, number)
         if not self.box:
             return frame
-        kept = _native.follow_crop(self.box, self._first_shape, shape)
-        assert kept, "the box was checked in the first frame, or found in it"
-        top, left, height, width = kept
+        box = _native.follow_crop(self.box, self._first_shape, shape)
+        assert box, "the box was checked in the first frame, or found in it"
+        top, left, height, width = box
         return frame[top : top + height, left : left + width]
 
     def _check_box(self, shape: tuple[int, int]) -> None:

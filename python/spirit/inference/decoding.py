@@ -24,7 +24,8 @@ def decoded_once(
     source: Source, samplings: Sequence[Sampling], shown: Sampling | None = None
 ) -> Iterator[Stores]:
     """Yield a temporary store for each sampling, or none if they would not help or do not fit."""
-    if len(samplings) + bool(shown) < 2:
+    readers = len(samplings) + (1 if shown else 0)
+    if readers < 2:
         yield {}
         return
     qualities: dict[Sampling, int | None] = dict.fromkeys(samplings)
@@ -43,7 +44,8 @@ def decoded_once(
         if needed > shutil.disk_usage(folder).free / 2:
             log.info(
                 "%s: is decoded more than once, since $TMPDIR has no room for %.3g GB of frames",
-                *(source, needed / 1e9),
+                source,
+                needed / 1e9,
             )
             yield {}
             return

@@ -62,7 +62,7 @@ class FeatureCache:
 
         def reader(samples: Samples) -> Tokens:
             tokens = self._frames.tokens(samples, np.arange(len(samples.frames)), required)
-            return tokens if self.model.tokeniser.is_one_token else partial(_read_halved, tokens)
+            return tokens if self.model.tokeniser.is_one_token else partial(_read_in_fp16, tokens)
 
         return self._for_each(recordings, reader)
 
@@ -201,7 +201,7 @@ class FeatureCache:
             self._produce(self._features_path(samples), write, samples)
 
 
-def _read_halved(tokens: Tokens, positions: Integers) -> NDArray[Any]:
+def _read_in_fp16(tokens: Tokens, positions: Integers) -> NDArray[Any]:
     return in_half_precision(tokens(positions))
 
 

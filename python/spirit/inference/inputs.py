@@ -91,7 +91,9 @@ def folder_rate(path: Source, card: Card, given: float | None) -> float:
     if gaps := int((without_frames >= MAX_GAP_SECONDS).sum()):
         log.warning(
             "%s: segments and durations do not span its gaps of over %d s (%d)",
-            *(path, MAX_GAP_SECONDS, gaps),
+            path,
+            MAX_GAP_SECONDS,
+            gaps,
         )
     return rate
 

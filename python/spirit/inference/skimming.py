@@ -70,11 +70,12 @@ def _refined(
     for spacing, reach in _passes(step):
         is_wanted = np.arange(len(features)) % spacing == 0
         for _ in range(ROUNDS):
-            is_near, is_lacking = np.zeros(len(features), bool), is_wanted & ~is_exact
+            is_near = np.zeros(len(features), bool)
+            is_missing = is_wanted & ~is_exact
             for change in _changes(cache, _filled(features, has_feature)):
-                if is_lacking[max(change - spacing, 0) : change + spacing].any():
+                if is_missing[max(change - spacing, 0) : change + spacing].any():
                     is_near[max(change - reach, 0) : change + reach] = True
-            rows = np.flatnonzero(is_near & is_lacking)
+            rows = np.flatnonzero(is_near & is_missing)
             if not len(rows):
                 break
             features[rows] = encode(rows)

@@ -124,7 +124,7 @@ class Stream:
     def _push_numbered(self, frame: NDArray[np.uint8], number: int) -> None:
         if self._tokens and number <= max(self._tokens):
             raise InputError(f"frame {number} came after {max(self._tokens)}; call reset() first")
-        self._keep(self._tokens_of(frame, number), number)
+        self._cache_tokens(self._tokens_of(frame, number), number)
         if self.seconds is None or not self._model.sequence or number % self._step == 0:
             self._score(number)
 
@@ -151,7 +151,7 @@ class Stream:
         else:
             tokens = self._tokens_of(self._on_screen, numbers[0])
         for number in numbers:
-            self._keep(tokens, number)
+            self._cache_tokens(tokens, number)
             if self._model.sequences and number % self._step == 0:
                 # A video backbone that ran for each step that it missed would never catch up.
                 is_missed = not is_latest or number + self._step <= numbers[-1]
@@ -165,9 +165,9 @@ class Stream:
             frame = _native.resize(frame.ravel(), (frame.shape[0], frame.shape[1]), self.size)
         return self._encode(torch.from_numpy(frame.reshape(1, *self.size, 3).copy()))
 
-    def _keep(self, tokens: Tensor, number: int) -> None:
+    def _cache_tokens(self, tokens: Tensor, number: int) -> None:
         earliest = number - self._model.card.offsets[0]
-        self._tokens = {n: kept for n, kept in self._tokens.items() if n >= earliest}
+        self._tokens = {n: earlier for n, earlier in self._tokens.items() if n >= earliest}
         self._tokens[number] = tokens
 
     def _score(self, number: int, reuse: bool = False) -> None:

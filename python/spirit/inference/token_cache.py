@@ -61,7 +61,7 @@ class Shards:
             for row, frame in enumerate(rows["frame"].tolist()):
                 self._places.setdefault(frame, (shard, row))
 
-    def lacking(self, frames: Integers) -> NDArray[np.bool_]:
+    def are_missing(self, frames: Integers) -> NDArray[np.bool_]:
         return ~np.isin(frames, list(self._places))
 
     def read(self, frames: Integers) -> NDArray[Any]:
@@ -146,18 +146,18 @@ class TokenCache:
     def _missing(samples: Samples, positions: Integers, shards: Shards) -> Integers:
         """Return one position for each frame that is not stored. Two samples may show one frame."""
         frames, firsts = np.unique(samples.frame_ids[positions], return_index=True)
-        return positions[firsts[shards.lacking(frames)]]
+        return positions[firsts[shards.are_missing(frames)]]
 
-    def _is_halved(self, shape: Sequence[int]) -> bool:
+    def _is_stored_in_fp16(self, shape: Sequence[int]) -> bool:
         """A grid that was computed in bf16 loses next to nothing in fp16, which halves its size."""
         return self._is_bf16 and math.prod(shape) > 2 * self.model.backbone.width
 
     def _bytes_per_frame(self, shape: Sequence[int]) -> int:
-        return math.prod(shape) * (2 if self._is_halved(shape) else 4)
+        return math.prod(shape) * (2 if self._is_stored_in_fp16(shape) else 4)
 
     def _as_stored(self, tokens: Tensor) -> NDArray[Any]:
         array = tokens.to("cpu", torch.float32).contiguous().numpy()
-        return in_half_precision(array) if self._is_halved(array.shape[1:]) else array
+        return in_half_precision(array) if self._is_stored_in_fp16(array.shape[1:]) else array
 
     def _encode(self, pixels: Tensor, tokenisers: Sequence[Tokeniser]) -> list[NDArray[Any]]:
         with torch.no_grad(), self.device.autocast():

@@ -88,7 +88,8 @@ class Recogniser(nn.Module):
         )
         self.head: Head = head(context, options)
         scored = [task.level for task in self.tracks.tasks]
-        if not {*scored} <= {*self.head.outputs} <= {*context.classes}:
+        outputs = set(self.head.outputs)
+        if not (outputs.issuperset(scored) and outputs.issubset(context.classes)):
             raise InputError(
                 f"{card.model.head}: its outputs must include {', '.join(scored)}, and be among "
                 f"{', '.join(context.classes)}"
@@ -162,7 +163,7 @@ class Recogniser(nn.Module):
 
     @property
     def skims(self) -> bool:
-        """Whether it can do with looking at some of a video's samples, each a frame on its own."""
+        """Whether it supports `look_every`, which encodes only some of a video's frames."""
         is_by_frame = self.card.offsets == [0] and self.card.samples_per_label == 1
         sequences = [self.sequences.get(task.level) for task in self.tracks.tasks]
         all_allow_it = all(sequence is not None and sequence.skims for sequence in sequences)

@@ -36,7 +36,7 @@ class Findings:
 
     def _counts(self) -> list[Table]:
         dataset, fitted = self.dataset, {r.video.id: r.video for r in self.recordings}
-        videos = [fitted.get(video.id, video) for video in checks.agreeing(dataset)]
+        videos = [fitted.get(video.id, video) for video in checks.videos_that_fit_classes(dataset)]
         groups = {"All": videos} | {
             f"Centre {k}": group for k, group in checks.by_centre(videos).items()
         }

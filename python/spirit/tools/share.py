@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
 from itertools import zip_longest
 from pathlib import Path, PurePath
 from typing import Any
@@ -13,7 +12,7 @@ from huggingface_hub import ModelCardData
 from safetensors import safe_open
 
 from spirit.config.plugins import file_of
-from spirit.config.plugins.trust import CODE_FOLDER, portable
+from spirit.config.plugins.trust import CODE_FOLDER, portable, texts_in
 from spirit.errors import InputError, counted, log, suggestion
 from spirit.evaluation.presentation import Results
 from spirit.evaluation.reports.protocol import presentation_of
@@ -78,7 +77,7 @@ def share(path: Path, out: Path, licence: str, data: str) -> None:
     for name, text in texts.items():
         if found := _PATH.search(text):
             raise InputError(f"{weights.parent / name}: holds the path {found[0][1:]}; take it out")
-    own_words = texts | {"its classes or options": "\n".join(_texts_in(stored)), "--data": data}
+    own_words = texts | {"its classes or options": "\n".join(texts_in(stored)), "--data": data}
     _refuse_names(run, own_words)
     texts["README.md"] = _model_card(card, stored["architecture"]["name"], run, licence, data)
 
@@ -124,18 +123,12 @@ def _without_paths(value: Any, key: str = "") -> Any:
     return value
 
 
-def _texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _texts_in(inner)
-    elif isinstance(value, str):
-        yield value
-
-
 def _refuse_names(run: Run, texts: dict[str, str]) -> None:
     """Look for the videos' names. One as short as `a` or `12` would be found in any code."""
     lists = run.about.get("dataset", run.about)["split"]["lists"] if run.exists else {}
-    for id in (id for ids in lists.values() for id in ids if len(id) > (4 if id.isdigit() else 2)):
+    for id in (id for ids in lists.values() for id in ids):
+        if len(id) < (5 if id.isdigit() else 3):
+            continue
         for place, text in texts.items():
             if re.search(rf"(?<![^\W_]){re.escape(id)}(?![^\W_])", text, re.IGNORECASE):
                 raise InputError(f"{run.folder}: the video {id} is named in {place}; take it out")
@@ -148,7 +141,8 @@ def _model_card(card: Card, backbone: str, run: Run, licence: str, data: str) ->
         sizes = [f"{len(ids)} {part}" for part, ids in run.about["split"]["lists"].items()]
         data = f"{data}\n\nVideos: {', '.join(sizes)}.".strip()
     if run.exists and (part := run.about.get("evaluated")):
-        scores = _scores(results := run_results(run, part, Rules()), part)
+        results = run_results(run, part, Rules())
+        scores = _scores(results, part)
         for track, further in results.get("tracks", {}).items():
             scores += f"\n\n### {slug(track)}\n\n{_scores(further, part)}" if further else ""
     reads = f"{card.size[0]} x {card.size[1]} frames through {portable(backbone)}"

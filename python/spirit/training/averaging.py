@@ -1,4 +1,4 @@
-"""A moving average of the weights, which is validated and kept in their place."""
+"""A moving average of the weights, which is validated and saved in their place."""
 
 from __future__ import annotations
 

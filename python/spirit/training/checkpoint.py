@@ -25,7 +25,7 @@ class Position:
     Attributes:
         losses: One for each update of this epoch so far.
         terms: The named parts of the latest of those, where a loss has several.
-        best: The score of the weights that were kept.
+        best: The score of the best epoch so far, whose weights have been saved.
         rows: The stage's log.
         val_videos: The videos on which `best` was measured. Version 1 does not say.
     """

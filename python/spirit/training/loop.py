@@ -77,25 +77,26 @@ class Loop:
         self._note_validation_videos(run)
         self.journal = Journal(run, objective.name, objective.steps, self.position, self.machine)
 
-    def fit(self, keep: Callable[[], None]) -> None:
-        """Train to the end. The writer calls `keep` whenever the weights are the best so far."""
+    def fit(self, save_best: Callable[[], None]) -> None:
+        """Train to the end. The writer calls `save_best` after each epoch that is the best yet."""
         position, train = self.position, self.objective.train
         with closing(self.journal):
             while position.epoch < train.epochs:
                 started = time.monotonic()
                 title = f"{self.objective.name} {position.epoch + 1}/{train.epochs}"
                 # The state is saved before validation, which a resumed run then repeats. So the
-                # kept weights are never ahead of a state that would not make them again.
+                # best weights are never ahead of a state that would not make them again.
                 self._train_epoch(title)
                 self._share_statistics()
                 loss = fmean(position.losses)
-                with self._weights_to_keep():
+                with self._averaged_weights():
                     val = self.objective.validate()
                     score = {"val": val, "train-loss": -loss, "last": None}[train.select]
-                    if kept := score is None or position.best is None or score >= position.best:
+                    is_best = score is None or position.best is None or score >= position.best
+                    if is_best:
                         position.best = score
-                        self.machine.processes.once(keep)
-                self.journal.write(train_loss=loss, val=val, kept=kept)
+                        self.machine.processes.once(save_best)
+                self.journal.write(train_loss=loss, val=val, kept=is_best)
                 scored = "" if val is None else f", validation {100 * val:.1f}"
                 log.info(
                     "%s: loss %.4f%s (%.0f s)", title, loss, scored, time.monotonic() - started
@@ -103,7 +104,7 @@ class Loop:
                 position.epoch, position.losses, position.terms = position.epoch + 1, [], []
 
     @contextmanager
-    def _weights_to_keep(self) -> Iterator[None]:
+    def _averaged_weights(self) -> Iterator[None]:
         """Put the averaged weights in place of the latest, if there is an average."""
         if not self.updater.average:
             yield
@@ -172,7 +173,7 @@ class Loop:
             torch.cuda.manual_seed(seed)
 
     def _share_statistics(self) -> None:
-        """Give every process the writer's BatchNorm statistics, which are the ones kept."""
+        """Give every process the writer's BatchNorm statistics, which are the ones saved."""
         if self.machine.processes.count > 1:
             for name, buffer in self.objective.module.named_buffers():
                 if "running_" in name:

@@ -21,9 +21,9 @@ def as_probabilities(labels: Tensor, classes: int) -> Tensor:
 
 
 def smooth(labels: Tensor, amount: float, is_exclusive: bool) -> Tensor:
-    """Move labels [B, C] towards chance: 1 / C where a frame has one class, and else 1 / 2."""
-    chance = labels.mean(dim=1, keepdim=True) if is_exclusive else 0.5
-    return (1 - amount) * labels + amount * chance
+    """Move labels [B, C] towards uniform: 1 / C where a frame has one class, and else 1 / 2."""
+    uniform = labels.mean(dim=1, keepdim=True) if is_exclusive else 0.5
+    return (1 - amount) * labels + amount * uniform
 
 
 def draw_share(alpha: float) -> float:

@@ -144,15 +144,20 @@ def _place(name: str, stored_in: Path) -> str | None:
 def _code_in_config(folder: Path) -> list[tuple[str, Path]]:
     """Return the code that a run's config names. It holds more than the weights, as a reader."""
 
-    def texts(value: object) -> Iterator[str]:
-        if isinstance(value, dict | list):
-            for inner in value.values() if isinstance(value, dict) else value:
-                yield from texts(inner)
-        elif isinstance(value, str):
-            yield value
-
     path = folder / "config.toml"
     try:
-        return [(text, path) for text in texts(tomllib.loads(read_nested(path))) if is_code(text)]
+        settings = tomllib.loads(read_nested(path))
     except ValueError:
         return []
+    return [(text, path) for text in texts_in(settings) if is_code(text)]
+
+
+def texts_in(value: object) -> Iterator[str]:
+    """Yield every string among the values of nested dicts and lists."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for inner in value:
+            yield from texts_in(inner)
+    elif isinstance(value, str):
+        yield value

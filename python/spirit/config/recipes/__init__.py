@@ -8,7 +8,7 @@ from spirit.config.mistakes import is_under
 from spirit.config.names import TRACKS
 from spirit.config.plugins.registries import TASKS
 from spirit.config.recipes.heads import PAPER_HEADS, head_settings, short_keys
-from spirit.config.recipes.usual import check_adaptation, ignored, usual_stages
+from spirit.config.recipes.usual import check_adaptation, ignored_keys, usual_stages
 from spirit.config.schema import HEAD_KEYS, Config
 from spirit.config.settings import Origins, Settings, flatten, overlay, validate
 from spirit.config.stages import check_stages, own_settings, stage_config
@@ -42,7 +42,7 @@ def chooses_stages(key: str, value: object) -> bool:
 
 def unused_short_keys(config: Config, given: Settings) -> Iterator[tuple[str, str]]:
     """Yield the short keys that `expand` found no use for, with the reasons."""
-    for key, reason in ignored(config, has_stages=bool(given.get("stages"))):
+    for key, reason in ignored_keys(config, has_stages=bool(given.get("stages"))):
         # Turning off what would not have happened is no mistake.
         if given.get(key, given.get(f"{key}.enabled")) is not False:
             yield key, reason

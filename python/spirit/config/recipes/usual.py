@@ -157,7 +157,7 @@ def check_adaptation(config: Config, has_stages: bool) -> None:
         )
 
 
-def ignored(config: Config, has_stages: bool) -> Iterator[tuple[str, str]]:
+def ignored_keys(config: Config, has_stages: bool) -> Iterator[tuple[str, str]]:
     """Yield the keys and tables that the choice of recipe leaves without effect, with reasons."""
     if has_stages:
         for key in ("fast", "distill.enabled", "distill.teacher", "distill.from_teacher"):

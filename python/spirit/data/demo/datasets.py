@@ -93,7 +93,8 @@ def write_phases(root: Path, shifted: bool, videos: int = 30) -> None:
     """Write videos and a table of phases. `shifted` gives other patients, and another camera."""
     rows = ["video,start,end,phase"]
     for k in range(videos):
-        rng, id = np.random.default_rng([1 + shifted, k]), f"{'b' if shifted else 'a'}{k + 1:02}"
+        rng = np.random.default_rng([2 if shifted else 1, k])
+        id = f"{'b' if shifted else 'a'}{k + 1:02}"
         plan: list[Episode] = []
         for phase, triplet in PHASES.items():
             start = sum(seconds for _, seconds in plan)

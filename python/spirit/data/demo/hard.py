@@ -33,13 +33,13 @@ CAMERAS = (
 QUARTERS = 4
 # How much likelier a triplet is in its own quarter of the operation.
 FAVOUR = 6
-# The chances that smoke comes over a tissue, and that it clears, in a second.
+# The probabilities that smoke comes over a tissue, and that it clears, in a second.
 SMOKE_COMES, SMOKE_CLEARS = 0.1, 0.25
 SMOKE_RADIUS = 27
 GREY = 170
 
 
-def _chances(quarter: int) -> NDArray[np.float64]:
+def _triplet_probabilities(quarter: int) -> NDArray[np.float64]:
     """Zipf's law over the triplets, in an order that is the same for every video."""
     ranks = np.random.default_rng(0).permutation(len(TRIPLETS))
     weights = np.where(ranks % QUARTERS == quarter, FAVOUR, 1) / (ranks + 1)
@@ -49,7 +49,7 @@ def _chances(quarter: int) -> NDArray[np.float64]:
 def _actions(rng: np.random.Generator, quarter: int) -> list[Action]:
     """Draw up to three triplets, which share neither a tool nor a tissue."""
     actions: list[Action] = []
-    for k in rng.choice(len(TRIPLETS), rng.integers(1, 7), p=_chances(quarter)):
+    for k in rng.choice(len(TRIPLETS), rng.integers(1, 7), p=_triplet_probabilities(quarter)):
         instrument, verb, target = TRIPLETS[k]
         if all(instrument != a.instrument and target != a.target for a in actions):
             actions.append(Action(instrument, verb, target, int(rng.integers(2))))
@@ -66,9 +66,9 @@ def _frames(
         for second in range(seconds):
             image = Image.fromarray(scene.draw(actions, second))
             for target, place in scene.places.items():
-                chance = 1 - SMOKE_CLEARS if target in hidden else SMOKE_COMES
+                probability = 1 - SMOKE_CLEARS if target in hidden else SMOKE_COMES
                 hidden.discard(target)
-                if rng.random() < chance:
+                if rng.random() < probability:
                     hidden.add(target)
                     box = [*(place - SMOKE_RADIUS), *(place + SMOKE_RADIUS)]
                     ImageDraw.Draw(image).ellipse(box, (GREY, GREY, GREY))
@@ -79,7 +79,8 @@ def _frames(
 def write_hard_triplets(root: Path, videos: int = 20, episodes: int = 32) -> None:
     """Write four centres' videos, C1V1 and so on, at one frame a second."""
     for k in range(videos):
-        rng, (number, centre) = np.random.default_rng([3, k]), divmod(k, len(CAMERAS))
+        rng = np.random.default_rng([3, k])
+        number, centre = divmod(k, len(CAMERAS))
         id = f"C{centre + 1}V{number + 1}"
         plan = [
             (_actions(rng, QUARTERS * episode // episodes), int(rng.integers(5, 12)))

@@ -66,11 +66,8 @@ class Scene:
         pixels = np.asarray(image) * self.light
         if self.shifted:
             # Another hospital's camera: hazier, and with another white balance.
-            pixels = (0.55 * pixels + 0.15 * pixels.mean(axis=2, keepdims=True) + 45) * (
-                0.85,
-                1.05,
-                1.1,
-            )
+            hazy = 0.55 * pixels + 0.15 * pixels.mean(axis=2, keepdims=True) + 45
+            pixels = hazy * (0.85, 1.05, 1.1)
         return pixels.clip(0, 255).astype(np.uint8)
 
 

@@ -56,7 +56,7 @@ class Reader(base.Reader):
                 tools = Track.of_frames(*_read_tools(path, video), self._clock)
                 dataset.videos[id] = replace(video, tracks={**video.tracks, "event": tools})
         if self.options.fps is None:
-            _doubt_rate(dataset)
+            _warn_of_doubtful_rate(dataset)
 
     def splits(self, dataset: Dataset) -> dict[str, list[Fold]]:
         ids = [f"video{number:02}" for number in range(1, 81)]
@@ -100,7 +100,7 @@ def _read_tools(path: Path, video: Video) -> tuple[Integers, NDArray[np.int8]]:
     return numbers[order], tools[order]
 
 
-def _doubt_rate(dataset: Dataset) -> None:
+def _warn_of_doubtful_rate(dataset: Dataset) -> None:
     """Warn of the files that are numbered one by one, and are too short for that at 25 fps."""
     short = [
         video

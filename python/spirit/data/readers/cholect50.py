@@ -52,14 +52,16 @@ def _read_one(dataset: Dataset, id: str, path: Path) -> tuple[Video, Classes]:
                 raise InputError(f"{path}: frame {frame} has a row of {len(row)} numbers, not 15")
             picked.append((frame, row[0], row[1], row[7], row[8], row[14]))
     numbers = numbers[per_video.frame_order(numbers, path)]
+    # The columns are the frame, triplet, instrument, verb, target and phase.
     rows = per_video.whole_numbers(picked, path, "id").reshape(-1, 6)
-    phased = rows[faults.in_range(rows[:, 0], rows[:, 5], "phase", len(classes.phases))]
-    places, phases = np.searchsorted(numbers, phased[:, 0]), np.full(len(numbers), UNLABELLED)
-    phases[places] = phased[:, 5]
-    if len(torn := places[phases[places] != phased[:, 5]]):
+    with_phase = rows[faults.in_range(rows[:, 0], rows[:, 5], "phase", len(classes.phases))]
+    places, phases = np.searchsorted(numbers, with_phase[:, 0]), np.full(len(numbers), UNLABELLED)
+    phases[places] = with_phase[:, 5]
+    conflicting = places[phases[places] != with_phase[:, 5]]
+    if len(conflicting):
         dataset.warn(
-            f"{path}: frame {numbers[torn[0]]} has two phases, so it counts as neither", id
+            f"{path}: frame {numbers[conflicting[0]]} has two phases, so it counts as neither", id
         )
-        phases[torn] = UNLABELLED
+        phases[conflicting] = UNLABELLED
     triplets = faults.multi_hot(numbers, rows[:, :5], classes.ontology)
     return Video(id, path, numbers, triplets, phases), classes

@@ -21,7 +21,7 @@ ReadOne = Callable[[Dataset, str, Path], tuple[Video, Classes]]
 
 def read_each(dataset: Dataset, files: Mapping[str, Path], read_one: ReadOne) -> None:
     """Read every file. The dataset takes the class lists that most of them hold."""
-    held = {}
+    classes_of = {}
     for id, path in files.items():
         with dataset.collecting(id):
             try:
@@ -33,11 +33,11 @@ def read_each(dataset: Dataset, files: Mapping[str, Path], read_one: ReadOne) ->
                 raise InputError(f"{path}: is not a {dataset.format} file: {cause}") from None
             if all(track.frames is None and not len(track) for track in video.tracks.values()):
                 raise InputError(f"{path}: labels no frame")
-            dataset.videos[id], held[id] = video, classes
-    if held:
-        dataset.classes = Counter(held.values()).most_common(1)[0][0]
-        usual = next(files[id] for id in held if held[id] == dataset.classes)
-        for id, classes in held.items():
+            dataset.videos[id], classes_of[id] = video, classes
+    if classes_of:
+        dataset.classes = Counter(classes_of.values()).most_common(1)[0][0]
+        usual = next(files[id] for id in classes_of if classes_of[id] == dataset.classes)
+        for id, classes in classes_of.items():
             for track in dict.fromkeys([*dataset.classes.tracks, *classes.tracks]):
                 if how := difference(classes, dataset.classes, track):
                     cause = f"its {plural(track)} differ from {usual.name}'s: {how}"
@@ -57,8 +57,10 @@ def frame_order(numbers: Integers, path: Path) -> Integers:
     order = np.argsort(numbers, kind="stable")
     if (numbers < 0).any():
         raise InputError(f"{path}: frame {numbers.min()} has a negative number")
-    if len(twice := numbers[order][1:][np.diff(numbers[order]) == 0]):
-        raise InputError(f"{path}: frame {twice[0]} is listed twice")
+    ascending = numbers[order]
+    repeated = ascending[1:][np.diff(ascending) == 0]
+    if len(repeated):
+        raise InputError(f"{path}: frame {repeated[0]} is listed twice")
     return order
 
 

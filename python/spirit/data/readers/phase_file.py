@@ -54,9 +54,12 @@ def read_columns(path: Path, phases: PhaseValues) -> tuple[Integers, list[str], 
     if not rows:
         raise InputError(f"{path}: has no row with a frame number and a phase")
     columns = list(itertools.zip_longest(*rows.values(), fillvalue=""))
-    header = [re.sub(r"[\W_]", "", name_key(cell)) for cell in next(reversed(above.values()), [])]
-    # A table's index column has no title.
-    header = [""] * (len(columns) - len(header)) + header if len(header) > 1 else []
+    last_line_above = next(reversed(above.values()), [])
+    header = []
+    if len(last_line_above) > 1:
+        # A table's index column has no title.
+        header = [""] * (len(columns) - len(last_line_above))
+        header += [re.sub(r"[\W_]", "", name_key(cell)) for cell in last_line_above]
     frame, phase = _by_header(header, columns) or _by_content(path, columns, phases)
     for row, cells in above.items():
         fits = len(cells) == len(columns) and (

@@ -34,8 +34,8 @@ class PhaseValues:
     def id_of(self, value: str, spelling: Spelling) -> int | None:
         number = whole_number(value)
         if spelling == "names":
-            spelt = (value, value.strip(' \t,;"'), value if number is None else str(number))
-            keys = (key for key in map(name_key, spelt) if key in self._by_name)
+            spellings = (value, value.strip(' \t,;"'), value if number is None else str(number))
+            keys = (key for key in map(name_key, spellings) if key in self._by_name)
             return self._by_name.get(next(keys, ""))
         if number is None:
             # A word can only be a name, so a file may mix words with ids.

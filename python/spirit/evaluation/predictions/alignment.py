@@ -99,6 +99,10 @@ def _as_frame_numbers(
     return clock.number(samples, fps)
 
 
+def _within_factor_of_two(count: int, expected: int) -> bool:
+    return expected / 2 <= count <= 2 * expected
+
+
 def _numbers_of_rows(
     whole: Video, labelled: Video, sampled: Video, prediction: Prediction, overlap: bool
 ) -> Integers:
@@ -111,7 +115,8 @@ def _numbers_of_rows(
     from_start = sampled.clock.number(np.arange(count), fps)
     # The last label may last for several samples, or to the end of a recording that is not here.
     end = max(track.ends.max(initial=0) for track in whole.tracks.values())
-    if samples <= count <= max(samples, end * fps):
+    most_samples = max(samples, end * fps)
+    if samples <= count <= most_samples:
         return from_start
     noun = "seconds" if fps == 1 else "samples"
     mismatch = (
@@ -125,12 +130,10 @@ def _numbers_of_rows(
             f"{mismatch}, with gaps, so the rows cannot be placed; save their frame numbers as "
             "`frames` in a .npz file"
         )
-    if samples / 2 <= count <= 2 * samples:
+    labels_every_frame = (np.diff(whole.numbers) == 1).all()
+    if _within_factor_of_two(count, samples):
         numbers = from_start
-    elif (
-        len(whole.numbers) / 2 <= count <= 2 * len(whole.numbers)
-        and (np.diff(whole.numbers) == 1).all()
-    ):
+    elif labels_every_frame and _within_factor_of_two(count, len(whole.numbers)):
         numbers = whole.numbers[0] + np.arange(count)
     else:
         raise InputError(f"{mismatch}; for another rate, give it in --set data.label_fps=RATE")

@@ -42,7 +42,9 @@ def read_array(path: Path) -> tuple[NDArray[np.int64] | None, Array]:
     values = values[0] if values.ndim == 3 and len(values) == 1 else values
     if values.ndim not in (1, 2) or not values.size:
         raise InputError(f"{path}: has shape {shape}; save a row for each frame")
-    if len(wrong := np.flatnonzero(~np.isfinite(values).reshape(len(values), -1).all(axis=1))):
+    is_finite = np.isfinite(values).reshape(len(values), -1).all(axis=1)
+    if not is_finite.all():
+        wrong = np.flatnonzero(~is_finite)
         raise InputError(f"{path}: has NaN or infinite values in row {some(wrong)}")
     if numbers is None:
         return None, values

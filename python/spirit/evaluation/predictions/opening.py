@@ -28,7 +28,13 @@ from spirit.evaluation.tasks import Task, task_for, task_named, task_of_predicti
 
 @dataclass(frozen=True)
 class Predicted:
-    """`source` has the columns of `dataset.classes`. `about` is there for our own files."""
+    """Predictions that have been opened, together with the labels to score them against.
+
+    Attributes:
+        source: Reads each video's predictions, with the columns of `dataset.classes`.
+        about: What the predictions say of themselves, if SPIRIT wrote them.
+        doubts: Sentences on what had to be assumed of them.
+    """
 
     path: Path
     dataset: Dataset
@@ -62,7 +68,7 @@ def open_predicted(
     else:
         source = task.open_predictions(path, dataset.classes, spelling)
     if task.is_exclusive and not (about or dataset.has_class_lists):
-        source = _whatever_the_order(source, path, dataset, task, spelling)
+        source = _refusing_ambiguous_order(source, path, dataset, task, spelling)
     return Predicted(path, dataset, task, source, about)
 
 
@@ -77,15 +83,15 @@ def open_returned(videos: Mapping[str, Scores], data: Data, name: str | None) ->
             )
     if not videos:
         raise InputError(f"{path}: hold no video")
-    abouts = {
+    about_by_video = {
         id: {track: replace(own, lineage=Lineage()) for track, own in scores.about.items()}
         for id, scores in videos.items()
     }
-    tracks = next(iter(abouts.values()))
-    if any(own_tracks != tracks for own_tracks in abouts.values()):
+    tracks = next(iter(about_by_video.values()))
+    if any(own_tracks != tracks for own_tracks in about_by_video.values()):
         # Models of different folds differ in their training frames alone.
         tracks = {track: replace(own, train_counts={}) for track, own in tracks.items()}
-        for id, own_tracks in abouts.items():
+        for id, own_tracks in about_by_video.items():
             if {t: replace(own, train_counts={}) for t, own in own_tracks.items()} != tracks:
                 raise InputError(f"{path}: those of {id} have other classes, rates or modes")
     first = next(iter(tracks))
@@ -136,9 +142,8 @@ def _from_scores(
     def in_common(task: Task) -> int:
         return len(keys.intersection(map(name_key, task.class_names(dataset.classes))))
 
-    if not (
-        task := max(tasks_of(dataset.classes, name), key=in_common, default=None)
-    ) or not in_common(task):
+    task = max(tasks_of(dataset.classes, name), key=in_common, default=None)
+    if not task or not in_common(task):
         dataset.require_videos(dataset.ids)
         raise InputError(f"{path}: its columns {some(names)} are no classes of {dataset.root}")
     classes = task.classes_named(names)
@@ -197,10 +202,10 @@ def _from_segments(path: Path, data: Data, name: str | None) -> Predicted:
         # Before its first row and after its last, a model has found no phase.
         times = seconds_of(samples, fps)
         is_outside = (times < track.starts.min(initial=np.inf)) | (times >= track.last_second)
-        kept = flags.any(axis=1) | is_outside | (not task.is_exclusive)
-        numbers = truth.clock.number(samples, fps)[kept]
+        is_predicted = flags.any(axis=1) | is_outside | (not task.is_exclusive)
+        numbers = truth.clock.number(samples, fps)[is_predicted]
         if task.is_exclusive:
-            return Prediction(path, numbers, None, best_classes(flags[kept].astype(float)))
+            return Prediction(path, numbers, None, best_classes(flags[is_predicted].astype(float)))
         return Prediction(path, numbers, flags.astype(float))
 
     doubt = f"{path.name} has segments and no scores, so a class counts as 1 or 0, which lowers AP."
@@ -210,7 +215,7 @@ def _from_segments(path: Path, data: Data, name: str | None) -> Predicted:
     return Predicted(path, dataset, task, source, about, doubts)
 
 
-def _whatever_the_order(
+def _refusing_ambiguous_order(
     source: Source, path: Path, dataset: Dataset, task: Task, spelling: Spelling | None
 ) -> Source:
     """Refuse ids and unnamed columns if they could count by occurrence or by the alphabet."""
@@ -266,9 +271,10 @@ def predicted_rate(dataset: Dataset, predictions: Sequence[tuple[Video, Predicti
             last_second(video) if video.is_frame_by_frame else seconds_in(found.videos[video.id])
         )
         rate = round(len(prediction) / (seconds or last_second(video)))
-        is_certain = seconds and abs(len(prediction) - rate * seconds) <= rate * max(
-            1, seconds / 50
-        )
+        is_certain = False
+        if seconds:
+            allowed_rows = rate * max(1, seconds / 50)
+            is_certain = abs(len(prediction) - rate * seconds) <= allowed_rows
         rates.add(rate)
         if seconds and len(prediction) <= seconds + 2:
             return 1

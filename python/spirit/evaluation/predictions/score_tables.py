@@ -12,9 +12,10 @@ import numpy as np
 from spirit.data.tables import find_delimiter, tidied
 from spirit.errors import InputError, first_line
 from spirit.evaluation.predictions.scores import Prediction
+from spirit.evaluation.predictions.spreadsheets import score_header
 from spirit.storage.files import read_text
 
-HEADER = ["video", "frame", "second"]
+HEADER = score_header([])
 
 
 def read_score_table(path: Path) -> tuple[list[str], dict[str, Prediction]] | None:

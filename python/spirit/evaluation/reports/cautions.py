@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
 from spirit.errors import counted, some
+from spirit.evaluation.differences import left_out
 from spirit.evaluation.presentation import Results
 from spirit.evaluation.tables import Score, one_line
 
@@ -93,7 +94,7 @@ def _left_out(members: Sequence[Results]) -> str | None:
     # Seeds leave out the same frames, which count once.
     by_video: dict[str, int] = {}
     for results in members:
-        by_video |= (results["protocol"].get("left_out") or {}).get("labelled_by_video", {})
+        by_video |= left_out(results)
     if not (frames := sum(by_video.values())):
         return None
     return f"The score leaves out {counted(frames, 'labelled frame')} without a prediction."
@@ -134,9 +135,9 @@ def _never_predicted(members: Sequence[Results]) -> str | None:
     if not by_count:
         return None
     threshold = runs[0]["protocol"].get("f1_threshold")
-    lead = "Labelled but never predicted" + (
-        f" with a score above {threshold}" if threshold else ""
-    )
+    lead = "Labelled but never predicted"
+    if threshold:
+        lead += f" with a score above {threshold}"
     if len(runs) == 1:
         return f"{lead}: {some(by_count[1])}."
     counts = sorted(by_count, reverse=True)

@@ -97,11 +97,14 @@ class Task:
     def require(self, dataset: Dataset) -> None:
         """Raise unless a dataset has labels for this task, and one at a time if it is exclusive."""
         dataset.require_track(self.track)
+        if not self.is_exclusive:
+            return
         count = len(dataset.classes.names(self.track))
         faulty = {problem.video for problem in dataset.problems if problem.is_error}
         sound = [video for video in dataset.videos.values() if video.id not in faulty]
-        for video in sound if self.is_exclusive else ():
-            if len(several := video.seconds[video.flags(self.track, count).sum(axis=1) > 1]):
+        for video in sound:
+            several = video.seconds[video.flags(self.track, count).sum(axis=1) > 1]
+            if len(several):
                 raise InputError(
                     f"{video.label_file}: {video.id} has several {self.name} at {several[0]:g} s, "
                     "and the task takes one at a time. Mend the labels, or leave out is_exclusive"

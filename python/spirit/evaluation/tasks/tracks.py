@@ -22,10 +22,11 @@ def slug(track: str) -> str:
 
 
 def _beside(path: Path, track: str) -> Path:
-    """As in `scores-phase.csv`."""
-    has_suffix = path.suffix.lower() in (".csv", ".json", ".html")
-    stem, suffix = (path.stem, path.suffix) if has_suffix else (path.resolve().name, "")
-    return (path if has_suffix else path.resolve()).with_name(f"{stem}-{slug(track)}{suffix}")
+    """Name a further track's file or folder after the first's, as in `scores-phase.csv`."""
+    if path.suffix.lower() in (".csv", ".json", ".html"):
+        return path.with_name(f"{path.stem}-{slug(track)}{path.suffix}")
+    folder = path.resolve()
+    return folder.with_name(f"{folder.name}-{slug(track)}")
 
 
 @dataclass(frozen=True)

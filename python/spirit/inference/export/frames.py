@@ -1,7 +1,7 @@
 """The start of the graph: cropping a frame of any size, and scaling it as `Stream` does.
 
 ONNX's own Resize rounds up to 1% of the bytes another way, which a model can turn into a difference
-of 0.001 in its scores. So the loader's fixed-point filter is spelt out here.
+of 0.001 in its scores. So the loader's fixed-point filter is written out here.
 """
 
 from __future__ import annotations

@@ -81,9 +81,9 @@ class Feed(Generic[Frame]):
     def _due(self, sample: Sample[Frame]) -> float:
         if not self._is_recording:
             return self._began + sample.seconds
-        return (
-            float("inf") if self._asked is None else max(self._asked, self._began) + sample.seconds
-        )
+        if self._asked is None:
+            return float("inf")
+        return max(self._asked, self._began) + sample.seconds
 
     def _drop_overtaken(self) -> None:
         while len(self._waiting) > 1 and self._due(self._waiting[1]) <= self._clock():

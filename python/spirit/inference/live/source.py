@@ -118,7 +118,8 @@ class LiveSource:
         log.warning(
             "%s: %s has no timestamps, so frames are timed as they arrive. If it has a fixed rate, "
             "give it, as in --input-option framerate=25",
-            *(self.name, name),
+            self.name,
+            name,
         )
         return True
 

@@ -86,7 +86,9 @@ class Backbone(nn.Module):
     def train(self, mode: bool = True) -> Backbone:
         """Keep frozen layers as they are in evaluation: no dropout, and fixed statistics."""
         super().train(mode)
-        for module in self.net.modules() if mode else ():
+        if not mode:
+            return self
+        for module in self.net.modules():
             trainable = [parameter.requires_grad for parameter in module.parameters()]
             if trainable and not any(trainable):
                 module.eval()
@@ -112,7 +114,8 @@ class WholeImageBackbone(Backbone):
         reached = set()
         nodes = [grid.grad_fn]
         while nodes:
-            if (node := nodes.pop()) is not None and node not in reached:
+            node = nodes.pop()
+            if node is not None and node not in reached:
                 reached.add(node)
                 nodes += [following for following, _ in node.next_functions]
         used = {getattr(node, "variable", None) for node in reached}
@@ -123,8 +126,11 @@ class WholeImageBackbone(Backbone):
     def as_grid(self, features: Tensor, size: Sequence[int], patch: int | None) -> Tensor:
         if features.ndim == 4:
             return features
-        for stride in (patch or 32, 32, 16) if features.ndim == 3 else ():
-            rows, columns = size[0] // stride, size[1] // stride
-            if 0 <= features.shape[1] - rows * columns <= 8 and rows * columns:
-                return self.tokens_as_grid(features, rows, columns)
+        if features.ndim == 3:
+            for stride in (patch or 32, 32, 16):
+                rows, columns = size[0] // stride, size[1] // stride
+                # These are a class token and registers, if the stride is right.
+                other_tokens = features.shape[1] - rows * columns
+                if rows * columns > 0 and 0 <= other_tokens <= 8:
+                    return self.tokens_as_grid(features, rows, columns)
         raise InputError(f"{self.architecture.name}: gives no patch grid at size {list(size)}")

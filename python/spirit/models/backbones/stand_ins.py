@@ -14,7 +14,8 @@ def stand_in(model: Model) -> tuple[str, ...]:
     sizes = {"small": "small", "vits": "small", "large": "large", "vitl": "large"}
     size = next((size for word, size in sizes.items() if word in model.backbone), "base")
     # The paper trains the top third of the blocks.
-    frozen = "all" if model.frozen_blocks == "all" else 16 if size == "large" else 8
+    lower_blocks = 16 if size == "large" else 8
+    frozen = "all" if model.frozen_blocks == "all" else lower_blocks
     return (
         f"Without it: DINOv2 is open, with --set model.backbone=vit_{size}_patch14_reg4_dinov2 "
         f"--set model.frozen_blocks={frozen}",

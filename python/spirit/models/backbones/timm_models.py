@@ -170,8 +170,8 @@ def _load_file(net: Any, path: Path) -> Tensor | None:
     convert = getattr(sys.modules[type(net).__module__], "checkpoint_filter_fn", lambda s, _: s)
     heads = net.pretrained_cfg.get("classifier") or ()
     dropped = tuple(f"{head}." for head in ([heads] if isinstance(heads, str) else heads))
-    kept = {k: v for k, v in convert(state, net).items() if not k.startswith(dropped)}
-    load_strictly(net, kept, path)
+    without_classifier = {k: v for k, v in convert(state, net).items() if not k.startswith(dropped)}
+    load_strictly(net, without_classifier, path)
     return state.get(_PERIODS)
 
 

@@ -60,7 +60,7 @@ class Head(nn.Module):
         takes_steps: False if an objective of its own fits it, and no gradient step can.
         compiles: Whether `runtime.compile` covers it in training. It is then given a copy of
             a frame for each clip that has it, so it must take no statistics over a batch's frames.
-        has_class_queries: Whether `spirit predict --attention` can draw where it looks.
+        has_class_queries: Whether `spirit predict --attention` can draw its attention maps.
         reads_instruments: Whether its one token is the grey patches' mean and the class token.
         memory_advice: What to try if `bytes_per_clip` is more than the machine has.
         outputs: The levels that `forward` gives logits for; by default all.

@@ -1,4 +1,4 @@
-"""The clip classifier, on a description of each frame that looks closely at its instruments."""
+"""The clip classifier, on a feature of each frame that gives its instruments more weight."""
 
 from __future__ import annotations
 

@@ -44,8 +44,8 @@ class KeyQueue(nn.Module):
         """Put keys [N, D] in the places of the oldest, unless their triplet [N] is `EMPTY`."""
         filled = triplets != EMPTY
         count = filled.cumsum(dim=0)
-        kept = filled & (count > count[-1] - self.size)
-        places = torch.where(kept, (self.cursor + count - 1) % self.size, self.size)
+        is_enqueued = filled & (count > count[-1] - self.size)
+        places = torch.where(is_enqueued, (self.cursor + count - 1) % self.size, self.size)
         self.rows.index_copy_(0, places, normalize(keys))
         self.row_triplets.index_copy_(0, places, triplets)
         self.cursor.copy_((self.cursor + count[-1]) % self.size)
@@ -76,12 +76,12 @@ def queue_contrast(
     instances = normalize(instances)
     to_key = (instances * normalize(keys)).sum(dim=1, keepdim=True)
     to_queue = (instances @ queue.keys.T).masked_fill(queue.triplets == EMPTY, -torch.inf)
-    log_shares = (torch.cat([to_key, to_queue], dim=1) / temperature).log_softmax(dim=1)
+    log_probabilities = (torch.cat([to_key, to_queue], dim=1) / temperature).log_softmax(dim=1)
     alike = (triplets[:, None] == queue.triplets) & (queue.triplets != EMPTY)
-    lots = torch.where(alike, torch.rand_like(to_queue), -1)
-    lots, drawn = lots.topk(min(positives, queue.size), dim=1)
-    of_drawn = torch.where(lots >= 0, log_shares[:, 1:].gather(1, drawn), 0)
-    losses = -(log_shares[:, 0] + of_drawn.sum(dim=1)) / (1 + (lots >= 0).sum(dim=1))
+    random_ranks = torch.where(alike, torch.rand_like(to_queue), -1)
+    random_ranks, drawn = random_ranks.topk(min(positives, queue.size), dim=1)
+    of_drawn = torch.where(random_ranks >= 0, log_probabilities[:, 1:].gather(1, drawn), 0)
+    losses = -(log_probabilities[:, 0] + of_drawn.sum(dim=1)) / (1 + (random_ranks >= 0).sum(dim=1))
     return masked_mean(losses, triplets != EMPTY)
 
 

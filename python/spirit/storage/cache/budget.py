@@ -96,7 +96,9 @@ def make_room(needed: int) -> None:
     if sizes := [entry.bytes for entry in removed if not entry.is_spare]:
         log.info(
             "Removed %s (%.3g GB) from the cache, to keep it within %.3g GB (cache.budget_gb)",
-            *(counted(len(sizes), "unused file"), sum(sizes) / 1e9, session.budget_gb),
+            counted(len(sizes), "unused file"),
+            sum(sizes) / 1e9,
+            session.budget_gb,
         )
     left = sum(entry.bytes for entry in entries) - sum(entry.bytes for entry in removed)
     if left > limit and not session.is_over_budget:

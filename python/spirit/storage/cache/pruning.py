@@ -29,7 +29,7 @@ from spirit.storage.cache.usage import (
 # Small files that say nothing of their video, and are listed as one row.
 SMALL = {NOTES: rf"{HASH}\.json|\.{HASH}\.json\.lock", "indexes": r"[0-9a-f]{16}\.index"}
 # How a store, and any other entry or its record, is named while it is written.
-_UNFINISHED = re.compile(r"(.+)\.partial|\.[\d-]+\.partial\.(.+?)(?:\.json)?")
+_PARTIAL = re.compile(r"(.+)\.partial|\.[\d-]+\.partial\.(.+?)(?:\.json)?")
 _LOCK = re.compile(r"\.(.+)\.lock")
 
 
@@ -75,7 +75,7 @@ def _small_files() -> list[Path]:
 def describe_cache() -> dict[str, Any]:
     """Return every entry, and the sizes of what else the folder holds."""
     other = {
-        "unfinished files": _size(list(_beside_entries(_UNFINISHED))),
+        "unfinished files": _size(list(_beside_entries(_PARTIAL))),
         "notes and indexes": _size(_small_files()),
         "demo datasets": _size(list(cache_folder().glob("demo-*/**/*"))),
     }
@@ -126,13 +126,15 @@ def plan_pruning(to_gb: float | None, days: float | None, everything: bool) -> P
     with progress("Verifying", len(entries)) as advance:
         for entry in entries:
             is_old = days is not None and now - entry.used >= days * DAY
-            goes = entry.path.name not in in_use and (everything or is_old or _is_damaged(entry))
-            (chosen if goes else staying).append(entry)
+            if entry.path.name not in in_use and (everything or is_old or _is_damaged(entry)):
+                chosen.append(entry)
+            else:
+                staying.append(entry)
             advance(1)
     if to_gb is not None:
         chosen += first_to_go(staying, to_gb * 1e9)
     # A writer has claimed the name that its partial file will take.
-    leftovers = [path for path, name in _beside_entries(_UNFINISHED).items() if name not in in_use]
+    leftovers = [path for path, name in _beside_entries(_PARTIAL).items() if name not in in_use]
     ended = [path for path, names in claims() if names is None]
     leftovers += [path for path in ended if now - path.stat().st_mtime > DAY]
     if everything and not in_use:

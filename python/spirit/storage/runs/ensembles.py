@@ -40,8 +40,10 @@ class Ensemble:
     @property
     def protocol(self) -> dict[str, object]:
         """What the results say of an ensemble. Of one model, nothing."""
+        if len(self.weights) < 2:
+            return {}
         members = [path.resolve().parent.name for path in self.weights]
-        return {"ensemble": {"members": members, "average": self.average}} if members[1:] else {}
+        return {"ensemble": {"members": members, "average": self.average}}
 
     def check(self, cards: Sequence[Card]) -> None:
         """Refuse members that do not predict the same classes."""
@@ -52,9 +54,10 @@ class Ensemble:
                 cause = task_named(first.task).difference(card.classes, first.classes)
             if card.label_fps != first.label_fps:
                 cause = f"{card.label_fps} predictions a second against {first.label_fps}"
-            for track in first.further if card.further == first.further else ():
-                cause = cause or difference(card.classes, first.classes, track)
-            if card.further != first.further:
+            if card.further == first.further:
+                for track in first.further:
+                    cause = cause or difference(card.classes, first.classes, track)
+            else:
                 cause = f"the further tracks {card.further} against {first.further}"
             if cause:
                 raise InputError(f"{path}: cannot be averaged with {self.weights[0]}: {cause}")
@@ -66,13 +69,13 @@ class Ensemble:
 
         A row is all zeros, which is no class, where that holds for most members.
         """
-        having = np.any(scores, axis=2).mean(axis=0, dtype=np.float32)[:, None] if exclusive else 1
+        # The share of the members that give each row a class.
+        share = np.any(scores, axis=2).mean(axis=0, dtype=np.float32)[:, None] if exclusive else 1
         if self.average == "scores" or len(scores) == 1:
-            scale = np.where(having >= 0.5, 1 / np.maximum(having, 0.5), 0)
+            scale = np.where(share >= 0.5, 1 / np.maximum(share, 0.5), 0)
             return np.mean(scores, axis=0) * scale.astype(np.float32)
         bounded = np.clip(np.array(scores, np.float64), *_EXTREMES)
         if exclusive:
-            return (softmax(np.log(bounded).mean(axis=0), axis=1) * (having >= 0.5)).astype(
-                np.float32
-            )
+            probabilities = softmax(np.log(bounded).mean(axis=0), axis=1)
+            return np.where(share >= 0.5, probabilities, 0).astype(np.float32)
         return expit(logit(bounded).mean(axis=0)).astype(np.float32)

@@ -32,7 +32,9 @@ def warn_once(message: str) -> None:
 
 def _as_stored(settings: Settings, source: Path) -> Config:
     """Format 1 has short keys, and no task of a user's. Expanding would run such a task's code."""
-    return (validate if is_code(str(settings.get("task"))) else expand)(settings, source)
+    if is_code(str(settings.get("task"))):
+        return validate(settings, source)
+    return expand(settings, source)
 
 
 @dataclass(frozen=True)
@@ -73,9 +75,11 @@ class Run:
     def settings(self) -> Settings:
         """What `config.toml` says or, if that is cut off or gone, the copy in `run.json`."""
         path = self.folder / "config.toml"
-        if written := self.about.get("config") if self.exists else None:
-            held = path.read_bytes().rstrip(b"\0") if path.exists() else b""
-            if len(held) < len(written.encode().rstrip()) and written.encode().startswith(held):
+        written = self.about.get("config") if self.exists else None
+        if written:
+            whole = written.encode()
+            on_disk = path.read_bytes().rstrip(b"\0") if path.exists() else b""
+            if len(on_disk) < len(whole.rstrip()) and whole.startswith(on_disk):
                 warn_once(f"{path}: is cut off, so the copy in run.json is used")
                 return migrate(flatten(tomllib.loads(written)))
         return read_settings(path)
@@ -182,8 +186,9 @@ class Run:
 
     def write_log(self, stage: str, rows: list[dict[str, Any]]) -> None:
         """Replace one stage's rows, so that steps repeated after a resume appear once."""
-        kept = [row for row in self.log() if row["stage"] != stage]
-        lines = [json.dumps(row) + "\n" for row in kept + [{"stage": stage} | r for r in rows]]
+        other_stages = [row for row in self.log() if row["stage"] != stage]
+        this_stage = [{"stage": stage} | row for row in rows]
+        lines = [json.dumps(row) + "\n" for row in other_stages + this_stage]
         write_text(self.folder / "metrics.jsonl", "".join(lines))
 
 

@@ -24,7 +24,9 @@ def _notes() -> tuple[Path, Path]:
 
 def note_attempt(folder: Path | None = None) -> None:
     """Record that a `train` has begun, so that no older run is taken for its result."""
-    for path in _notes() if is_first_process() else ():
+    if not is_first_process():
+        return
+    for path in _notes():
         if path.parent != RUNS or any(RUNS.glob("*/run.json")):
             with contextlib.suppress(WriteError):
                 write_json(path, {"time": time.time(), "folder": folder and str(folder)})

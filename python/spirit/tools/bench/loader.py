@@ -57,9 +57,9 @@ def measure(path: Path | None, threads: int | None, seconds: float) -> dict[str,
         opening = time.perf_counter() - started
         frames = whole.select(range(min(len(whole), MAX_SAMPLES)))
         reading = _timed(lambda: frames.read(range(len(frames)), threads=threads))
+        seconds_per_sample = reading / len(frames) + opening / len(whole)
         rates = {
-            "samples in order, opening included": 1
-            / (reading / len(frames) + opening / len(whole)),
+            "samples in order, opening included": 1 / seconds_per_sample,
             "evaluation clips": _clip_rate(frames, threads, seconds, training=False),
             "shuffled, augmented clips": _clip_rate(frames, threads, seconds, training=True),
         }

@@ -172,10 +172,10 @@ def fit(objective: Objective, run: Run, path: Path) -> None:
     if not (objective.steps and any(p.requires_grad for p in module.parameters())):
         once(lambda: save_model(model, path))
     elif not objective.on_top:
-        Loop(objective, run).fit(keep=lambda: save_model(model, path))
+        Loop(objective, run).fit(save_best=lambda: save_model(model, path))
     else:
         # Only the new module is saved at each better epoch, since the rest may be large.
         best = run.folder / f"{objective.name}.safetensors"
-        Loop(objective, run).fit(keep=lambda: save_tensors(module, model.card, best))
+        Loop(objective, run).fit(save_best=lambda: save_tensors(module, model.card, best))
         load_strictly(module, load_file(best), best)
         once(lambda: save_model(model, path))

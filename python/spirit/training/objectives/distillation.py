@@ -49,8 +49,8 @@ class Distillation(Supervised):
         self.teacher = teacher.eval()
         self.shares_frozen = same_frozen_blocks(student, teacher)
         if self.shares_frozen:
-            for kept, duplicate in _frozen_pairs(student, teacher):
-                duplicate.data = kept.data
+            for original, duplicate in _frozen_pairs(student, teacher):
+                duplicate.data = original.data
         super().__init__(context, needs_frames=not self.shares_frozen)
         self.distill = self.config.distill
         self.levels = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import mmap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -54,7 +55,7 @@ class Example:
         return np.flatnonzero(self.targets.reshape(len(self.targets), -1)[:, 0] != UNLABELLED)
 
 
-class OneAtATime(Sequence[Rows]):
+class CopiedOnAccess(Sequence[Rows]):
     """Gives copies of mapped arrays, and lets go of their pages, which would fill the memory."""
 
     def __init__(self, arrays: Sequence[Rows]) -> None:
@@ -65,7 +66,7 @@ class OneAtATime(Sequence[Rows]):
 
     def __getitem__(self, place: Any) -> Any:
         if isinstance(place, slice):
-            return OneAtATime(self._arrays[place])
+            return CopiedOnAccess(self._arrays[place])
         rows: Any = self._arrays[place]
         copy = np.array(rows)
         while isinstance(rows, np.ndarray):
@@ -148,9 +149,9 @@ class WholeVideos(Objective):
         self.val = _examples(self.task, model.card.classes, val)
         if not self.training:
             raise InputError(f"tracks: no training video has a label of {self.task.track}")
-        self.steps = -(-len(self.training) // self.train.batch_size)
+        self.steps = math.ceil(len(self.training) / self.train.batch_size)
         targets = [example.targets for example in self.training]
-        sequence.prepare(OneAtATime([example.features for example in self.training]), targets)
+        sequence.prepare(CopiedOnAccess([example.features for example in self.training]), targets)
         # `prepare` may have fitted the model, so the test before the run has not seen all of it.
         require_true_claim(sequence, settings.model, max(map(len, targets)))
         if self.task.is_exclusive and (stored := model.card.sequence_of(self.task.track)):

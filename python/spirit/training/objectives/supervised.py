@@ -18,7 +18,8 @@ from spirit.training.runtime.devices import Arrays, Tensors
 from spirit.training.tuning import tune_loss
 from spirit.training.validation import validation_score
 
-SURELY_NOT = -30.0
+# A logit whose probability is so near 0 that, against the label 0, it has no loss or gradient.
+MASKED_LOGIT = -30.0
 
 
 class Supervised(Objective):
@@ -105,12 +106,12 @@ class Supervised(Objective):
         return total / self.accumulate
 
     def _where_known(self, outputs: Tensors, batch: Tensors) -> tuple[Tensors, Tensors]:
-        """Where nobody looked, a sure "no" meets the label 0: no loss, and no gradient."""
+        """Mask the frames that are not annotated for a track, so that they add no loss."""
         outputs, labels = dict(outputs), self.labels(batch)
         for level in labels:
             if (key := known_key(self.model.tracks.task_at(level))) in batch:
                 known = batch[key][:, None] == 1
-                outputs[level] = outputs[level].where(known, SURELY_NOT)
+                outputs[level] = outputs[level].where(known, MASKED_LOGIT)
                 labels[level] = labels[level] * known
         return outputs, labels
 

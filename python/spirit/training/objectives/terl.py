@@ -36,7 +36,7 @@ from spirit.training.tuning import tune
 
 COMPONENTS = ("i", "v", "t")
 # A logit at which a negative costs nothing.
-CERTAINLY_NOT = -100.0
+MASKED_LOGIT = -100.0
 
 
 class TerlOptions(Options):
@@ -44,7 +44,7 @@ class TerlOptions(Options):
 
     Attributes:
         common_triplets: The tail is all but this many of the commonest triplets.
-        queue: Keys that are kept.
+        queue: The length of the queue of keys.
         momentum: What the key encoder keeps of its weights at each update.
         positives: Queued keys of its triplet that an instance is pulled to.
         first_epochs: In these, only the components' heads and the contrast count.
@@ -199,7 +199,7 @@ class TailEnhanced(Objective):
         flags = as_probabilities(triplets, len(self.is_tail))
         maxima, to_prototypes, components = {}, {}, {}
         for level, membership in self.membership.items():
-            of_class = torch.where(membership.bool(), outputs["ivt"][..., None], CERTAINLY_NOT)
+            of_class = torch.where(membership.bool(), outputs["ivt"][..., None], MASKED_LOGIT)
             maxima[level] = of_class.amax(dim=1)
             to_prototypes[level] = torch.cat([instances, keys]) @ queue.prototypes(membership).T
             components[level] = (flags @ membership).repeat(2, 1)
@@ -219,5 +219,5 @@ class TailEnhanced(Objective):
 
     def _of_instances(self, logits: Tensors, labels: Tensors, filled: Tensor) -> Tensor:
         """Return `train.loss` as a mean over the filled slots. The others' labels are all 0."""
-        masked = {k: torch.where(filled[:, None], logits[k], CERTAINLY_NOT) for k in labels}
+        masked = {k: torch.where(filled[:, None], logits[k], MASKED_LOGIT) for k in labels}
         return self.supervised.criterion(masked, labels) * len(filled) / filled.sum().clamp(min=1)

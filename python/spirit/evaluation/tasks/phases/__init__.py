@@ -61,11 +61,9 @@ class Phases(Task):
         if not (files := array_files(path)):
             count = len(classes.phases)
             return json_width(path) == count and len(classes.names("event")) != count
-        return read_array(next(iter(files.values())))[1].shape[1:] in (
-            (),
-            (1,),
-            (len(classes.phases),),
-        )
+        _, values = read_array(next(iter(files.values())))
+        row_shape = values.shape[1:]
+        return row_shape in ((), (1,), (len(classes.phases),))
 
     def open_predictions(self, path: Path, classes: Classes, spelling: Spelling | None) -> Source:
         if files := phase_files(path) or array_files(path):

@@ -45,9 +45,9 @@ def relax(
         before, after = truth[change - 1], truth[change]
         # Rounded, since 25 fps times are not exact in binary.
         offsets = (times[start:stop] - times[change]).round(6)
-        said = predicted[start:stop]
-        early = (offsets < 0) & (offsets >= -tolerance) & (said == after)
-        late = (offsets >= 0) & (offsets < tolerance) & (said == before)
+        nearby = predicted[start:stop]
+        early = (offsets < 0) & (offsets >= -tolerance) & (nearby == after)
+        late = (offsets >= 0) & (offsets < tolerance) & (nearby == before)
         relaxed[start:stop][early], relaxed[start:stop][late] = before, after
     return relaxed
 
@@ -82,13 +82,14 @@ class Counts:
             if tolerance:
                 times = pair.video.numbers / float(pair.video.clock.rate)
                 relaxed = relax(truth, predicted, times, gaps, tolerance)
-            true, said = (segments_of(ids, gaps, background) for ids in (truth, predicted))
+            true_segments = segments_of(truth, gaps, background)
+            predicted_segments = segments_of(predicted, gaps, background)
             row = (
                 _confusion(truth, relaxed, count),
                 np.isin(range(count), predicted[relaxed == truth]),
-                segments_found(true, said),
-                len(true.phases) + len(said.phases),
-                edit_score(true, said),
+                segments_found(true_segments, predicted_segments),
+                len(true_segments.phases) + len(predicted_segments.phases),
+                edit_score(true_segments, predicted_segments),
             )
             rows.append(row)
         return cls(*map(np.array, zip(*rows, strict=True)))

@@ -44,14 +44,15 @@ class Timing:
             ends = np.where(np.append(gaps[1:], True), starts + step, np.roll(starts, -1))
             # A change that is predicted too early or late is so even if a gap lies at the change.
             breaks = gaps & (truth == np.roll(truth, 1))
-            true, said = (_by_phase(ids, breaks, starts, ends) for ids in (truth, predicted))
-            for phase, segments in true.items():
+            true_segments = _by_phase(truth, breaks, starts, ends)
+            predicted_segments = _by_phase(predicted, breaks, starts, ends)
+            for phase, segments in true_segments.items():
                 frames = (truth == phase).sum()
                 durations[k, phase] = frames * step
                 relative[k, phase] = (predicted == phase).sum() / frames - 1
-                if phase in said:
+                if phase in predicted_segments:
                     longest = segments[np.diff(segments).argmax()]
-                    errors = np.abs(_best_match(longest, said[phase]) - longest)
+                    errors = np.abs(_best_match(longest, predicted_segments[phase]) - longest)
                     is_video_edge = longest == [starts[0], ends[-1]]
                     boundaries[k, phase] = np.where(is_video_edge, np.nan, errors)
         return cls(durations, relative, boundaries)

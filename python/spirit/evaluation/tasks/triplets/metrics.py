@@ -43,8 +43,9 @@ def first_hits(truth: Flags, scores: Floats) -> NDArray[np.int64]:
 
 
 def _f1(truth: Flags, scores: Floats) -> Floats:
-    said = scores > F1_THRESHOLD
-    return metrics.overlap_scores((said & truth).sum(0), truth.sum(0), said.sum(0))["f1"]
+    predicted = scores > F1_THRESHOLD
+    hits = (predicted & truth).sum(0)
+    return metrics.overlap_scores(hits, truth.sum(0), predicted.sum(0))["f1"]
 
 
 def triplet_results(
