@@ -21,10 +21,10 @@ from spirit.inference.feature_cache import FeatureCache
 from spirit.loader import open_frames
 from spirit.models.create import random_model
 from spirit.tools.bench.trials import OneVideo
-from spirit.training import replicas
 from spirit.training.objectives import self_training, sequence, soft_labels
 from spirit.training.objectives.base import StageContext, objective_of
 from spirit.training.optimiser import Updater
+from spirit.training.runtime import replicas
 from spirit.training.runtime.devices import Device
 from spirit.training.runtime.machine import Machine
 from spirit.training.runtime.processes import ALONE, Processes

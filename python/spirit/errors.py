@@ -54,26 +54,29 @@ class InputError(ValueError):
     """A mistake in a file, a setting or an argument. The message gives the cause and the cure."""
 
 
-class Need(NamedTuple):
-    """Something that a job lacks. `subject` is its path or name, and each cure is a line."""
+class Prerequisite(NamedTuple):
+    """A dataset, file or package that is missing. `subject` names it, and each cure is a line."""
 
     subject: str
     fault: str
     cures: tuple[str, ...] = ()
 
 
-class Lacking(InputError):
-    """Things that the user must get first. Of several about one subject, the first is kept."""
+class MissingPrerequisites(InputError):
+    """Lists all that the user must get before a command can run, with each subject named once."""
 
-    def __init__(self, *needs: Need) -> None:
-        distinct: dict[str, Need] = {}
-        for need in needs:
-            distinct.setdefault(need.subject, need)
-        self.needs = tuple(distinct.values())
-        super().__init__(*self.needs)
+    def __init__(self, *prerequisites: Prerequisite) -> None:
+        distinct: dict[str, Prerequisite] = {}
+        for prerequisite in prerequisites:
+            distinct.setdefault(prerequisite.subject, prerequisite)
+        self.prerequisites = tuple(distinct.values())
+        super().__init__(*self.prerequisites)
 
     def __str__(self) -> str:
-        texts = ["\n   ".join([need.fault, *need.cures]) for need in self.needs]
+        texts = [
+            "\n   ".join([prerequisite.fault, *prerequisite.cures])
+            for prerequisite in self.prerequisites
+        ]
         if len(texts) == 1:
             return texts[0]
         numbered = [f"{k}. {text}" for k, text in enumerate(texts, 1)]

@@ -8,9 +8,9 @@ from spirit.config.experiments import load_config
 from spirit.config.schema import Model
 from spirit.data.classes import published
 from spirit.errors import InputError
-from spirit.models import text
 from spirit.models.backbones import create_backbone
 from spirit.models.create import create_model, random_model
+from spirit.models.pretrained import text
 from spirit.models.weights import load_model, save_model
 from torch.nn import functional
 

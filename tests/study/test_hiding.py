@@ -19,7 +19,7 @@ from mishaps import PHASES
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 from spirit.loader import open_frames
-from spirit.models.downloads import transformers_source
+from spirit.models.pretrained.downloads import transformers_source
 from spirit.study.hiding import networks, pictures
 from spirit.study.hiding.frames import Hiding, NotEndoscopic
 

@@ -10,7 +10,7 @@ from command import DINOV3, TINY, invoke, sets
 from spirit.tools.bench import model as bench
 from spirit.tools.bench import trials
 from spirit.tools.doctor import checks
-from spirit.tools.doctor.specimen import PLAIN, Mismatch
+from spirit.tools.doctor.small_model import PLAIN, Mismatch
 from spirit.training.runtime import fallbacks
 from spirit.training.runtime.cuda_graphs import Replayed
 from spirit.training.runtime.devices import Device

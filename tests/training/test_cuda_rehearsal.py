@@ -19,7 +19,7 @@ from rehearsal import (
 )
 from spirit.config.plugins.registries import HEADS, LOSSES, SEQUENCE_MODELS
 from spirit.models.backbones import VIDEO_BACKBONES, timm_models
-from spirit.training import replicas
+from spirit.training.runtime import replicas
 from torch import nn
 
 SMALL = ("model.pretrained=false", "data.size=[32,32]", "data.clip_len=4", "data.fps=1", *HEAD)

@@ -19,7 +19,7 @@ from spirit.training.runtime import nvidia, processes
 from spirit.training.runtime.devices import Device
 from spirit.training.runtime.machine import Machine
 from spirit.training.runtime.processes import ALONE
-from spirit.training.tuning import tune
+from spirit.training.runtime.tuning import tune
 
 GPU = Device(torch.device("cuda", 0), True)
 

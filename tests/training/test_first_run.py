@@ -22,8 +22,8 @@ from spirit.config.experiments import load_config
 from spirit.config.settings import settings_of, tomllib
 from spirit.models.backbones import video
 from spirit.models.backbones.base import Backbone
-from spirit.models.downloads import Address
-from spirit.models.text import encode_classes
+from spirit.models.pretrained.downloads import Address
+from spirit.models.pretrained.text import encode_classes
 from spirit.storage import versions
 from spirit.storage.runs.folder import Run
 
@@ -228,10 +228,10 @@ def test_a_git_lfs_pointer_is_named_as_one(triplets):
 def test_a_file_on_the_web_is_downloaded_once_and_known_by_its_hash(hub):
     hub.publish("zoo", {"a.pth": b"one", "b.pth": b"two"})
     a, b = (Address(f"{hub.address}/zoo/resolve/main/{n}.pth", "the backbone", ()) for n in "ab")
-    assert a.need() is None and not a.path.exists()
+    assert a.missing() is None and not a.path.exists()
     assert a.fetch() != b.fetch() and a.path.read_bytes() == b"one"
     hub.requests.clear()
-    assert a.need() is None and a.fetch() and not hub.requests
+    assert a.missing() is None and a.fetch() and not hub.requests
 
 
 def test_an_open_clip_model_gives_the_embeddings_of_its_published_file(hub, monkeypatch):
@@ -340,7 +340,7 @@ def test_a_missing_extra_is_installed_by_its_packages_own_names(monkeypatch, has
     project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
     assert project["optional-dependencies"].keys() == versions.EXTRAS.keys()
     for extra, packages in project["optional-dependencies"].items():
-        (cure,) = versions.extra_need(extra, "this").cures
+        (cure,) = versions.missing_extra(extra, "this").cures
         assert cure == f"Run: {start.format(sys.executable)} {shlex.join(packages)}"
     assert "'tensorboard>=" in refused(
         "train", "allcenters", *sets(*TINY, "runtime.tensorboard=true")

@@ -16,14 +16,14 @@ from spirit.config.schema import Runtime
 from spirit.models.heads.spirit import tuf
 from spirit.models.losses.base import LossContext
 from spirit.models.losses.cross_entropy import CrossEntropy
-from spirit.training.replicas import synchronise_batch_norm
 from spirit.training.runtime import fallbacks
 from spirit.training.runtime.compiling import compile_blocks, compile_head
 from spirit.training.runtime.cuda_graphs import Replayed
 from spirit.training.runtime.devices import Device
 from spirit.training.runtime.machine import Machine
 from spirit.training.runtime.processes import ALONE
-from spirit.training.tuning import tune_loss
+from spirit.training.runtime.replicas import synchronise_batch_norm
+from spirit.training.runtime.tuning import tune_loss
 from torch import nn
 from torch._dynamo.backends.common import aot_autograd
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from spirit.config.schema import Config, Data
 from spirit.data.classes import difference
 from spirit.data.joined import parts_of
-from spirit.data.origins import dataset_need
+from spirit.data.origins import missing_dataset
 from spirit.data.problems import Problem, distinct
 from spirit.data.recordings import (
     announce,
@@ -31,7 +31,7 @@ from spirit.data.splits import (
     make_split,
     with_more_training,
 )
-from spirit.errors import InputError, Lacking, log, some
+from spirit.errors import InputError, MissingPrerequisites, log, some
 from spirit.evaluation.rules import background_ids
 from spirit.evaluation.tasks import task_named
 from spirit.evaluation.tasks.tracks import Tracks
@@ -197,7 +197,7 @@ def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
             f"({split.name}), such as {min(absent)}. Add them, or list your own in data.train, "
             "data.val and data.test, or set data.split = 'random'"
         )
-        raise Lacking(dataset_need(dataset.root, dataset.format, cause))
+        raise MissingPrerequisites(missing_dataset(dataset.root, dataset.format, cause))
     dataset.require_videos(listed)
     train = dataset.require_videos(split.lists["train"])
     if train and not any(len(task.labelled(video).numbers) for video in train):

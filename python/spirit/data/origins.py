@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 from spirit.config.plugins.registries import READERS
-from spirit.errors import Need
+from spirit.errors import Prerequisite
 
 _CAMMA = "https://github.com/CAMMA-public"
 _TRIPLETS = "`spirit train demo` draws a small dataset of triplets"
@@ -34,7 +34,7 @@ ORIGINS = {
 }
 
 
-def dataset_need(root: Path | None, format: str, cause: str = "no such folder") -> Need:
+def missing_dataset(root: Path | None, format: str, cause: str = "no such folder") -> Prerequisite:
     """Say what the folder should hold, where that comes from, and what to try meanwhile."""
     layout = READERS.find(format).layout
     fault = f"{root}: {cause}. It should hold {layout}."
@@ -50,16 +50,16 @@ def dataset_need(root: Path | None, format: str, cause: str = "no such folder") 
         cures.insert(
             -1, "For your own videos and labels: --set data.format=table, or `spirit init`"
         )
-    return Need(str(root), fault, tuple(cures))
+    return Prerequisite(str(root), fault, tuple(cures))
 
 
-def labels_need(root: Path) -> Need:
+def missing_labels(root: Path) -> Prerequisite:
     """Say how a folder of recordings gets its first labels."""
     cures = (
         how_to_label(root),
         "Or put a spreadsheet with the header video,start,end,phase in that folder.",
     )
-    return Need(str(root), f"{root}: has recordings, but no labels yet.", cures)
+    return Prerequisite(str(root), f"{root}: has recordings, but no labels yet.", cures)
 
 
 def how_to_label(root: Path) -> str:

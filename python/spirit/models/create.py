@@ -20,8 +20,8 @@ from spirit.models.backbones import Backbone, create_backbone, rebuild_backbone
 from spirit.models.card import Architecture, Card, Parts
 from spirit.models.causality import require_causal_head
 from spirit.models.heads.base import Head
+from spirit.models.pretrained.text import DINOTXT, encode_classes
 from spirit.models.recogniser import Recogniser
-from spirit.models.text import DINOTXT, encode_classes
 from spirit.models.transfer import transfer_weights
 
 

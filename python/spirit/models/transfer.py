@@ -9,7 +9,7 @@ from torch import Tensor
 from spirit.config.plugins.trust import portable
 from spirit.data.classes import name_key
 from spirit.errors import log, some
-from spirit.models.foreign import load_strictly
+from spirit.models.pretrained.checkpoints import load_strictly
 from spirit.models.recogniser import Recogniser
 
 HEADS_THAT_SHARE_LAYERS = {"spirit", "spirit-plus"}

@@ -16,8 +16,8 @@ from spirit.errors import log
 from spirit.models.backbones import rebuild_backbone
 from spirit.models.card import VERSION, Card, open_card
 from spirit.models.causality import head_reads_future, sequence_reads_future
-from spirit.models.foreign import load_strictly
 from spirit.models.migrations import migrate_tensors
+from spirit.models.pretrained.checkpoints import load_strictly
 from spirit.models.recogniser import Recogniser
 from spirit.storage.files import replacing
 

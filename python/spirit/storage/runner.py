@@ -21,7 +21,7 @@ from typing import Any, Generic, TypeVar
 from spirit.data.classes import name_key
 from spirit.data.joined import Source, parts_of
 from spirit.data.sampling import content_id
-from spirit.errors import InputError, Lacking, counted, first_line, log, some
+from spirit.errors import InputError, MissingPrerequisites, counted, first_line, log, some
 from spirit.loader import LoaderError
 from spirit.storage import old_ledgers
 from spirit.storage.cache import digest
@@ -277,7 +277,7 @@ class Runner(Outputs):
                 work(name, source)
         except Exception as error:
             is_disk_fault = isinstance(error, WriteError) and error.errno in _DISK_FAULTS
-            if is_disk_fault or isinstance(error, Lacking):
+            if is_disk_fault or isinstance(error, MissingPrerequisites):
                 raise
             if isinstance(error, InputError | LoaderError):
                 log.error("%s", error)

@@ -10,7 +10,7 @@ import sys
 from importlib import metadata
 from importlib.util import find_spec
 
-from spirit.errors import Lacking, Need
+from spirit.errors import MissingPrerequisites, Prerequisite
 
 _PACKAGES = ("spirit-surgical", "torch", "torchvision", "timm", "transformers", "numpy", "scipy")
 # The extras of pyproject.toml. Each package is imported under its own name.
@@ -30,7 +30,7 @@ def package_versions() -> dict[str, str]:
     return versions | {"python": platform.python_version()}
 
 
-def extra_need(extra: str, purpose: str) -> Need | None:
+def missing_extra(extra: str, purpose: str) -> Prerequisite | None:
     """Return the command that installs an extra into this environment, unless it is there.
 
     The command names the packages themselves, since SPIRIT is not on PyPI.
@@ -46,9 +46,11 @@ def extra_need(extra: str, purpose: str) -> Need | None:
     else:
         install = f"{python} -m ensurepip && {python} -m pip install"
     wanted = shlex.join(f"{name}>={version}" for name, version in packages.items())
-    return Need(extra, f"{purpose} needs {', '.join(packages)}.", (f"Run: {install} {wanted}",))
+    return Prerequisite(
+        extra, f"{purpose} needs {', '.join(packages)}.", (f"Run: {install} {wanted}",)
+    )
 
 
 def require_extra(extra: str, purpose: str) -> None:
-    if need := extra_need(extra, purpose):
-        raise Lacking(need)
+    if prerequisite := missing_extra(extra, purpose):
+        raise MissingPrerequisites(prerequisite)

@@ -14,7 +14,7 @@ from spirit.data.recordings import open_labels
 from spirit.data.records import Dataset, plural
 from spirit.data.sampling import Recording
 from spirit.data.splits import Split, make_split
-from spirit.errors import InputError, Lacking, log, some
+from spirit.errors import InputError, MissingPrerequisites, log, some
 from spirit.evaluation.tables import Cell, Table
 from spirit.evaluation.tasks import task_named
 from spirit.storage.outputs import Outputs
@@ -28,7 +28,7 @@ class Findings:
     dataset: Dataset
     split: Split | None
     recordings: list[Recording]
-    lacking: Lacking | None = None
+    missing: MissingPrerequisites | None = None
 
     @property
     def errors(self) -> int:
@@ -105,8 +105,8 @@ def check_data(
         with outputs.guarding():
             draw_contact_sheet(findings.recordings, findings.dataset.classes, stills, contact_sheet)
         log.info("Contact sheet: %s", contact_sheet)
-    if findings.lacking:
-        raise findings.lacking
+    if findings.missing:
+        raise findings.missing
     return findings
 
 
@@ -137,12 +137,15 @@ def check_config(config: Path, overrides: Overrides, data: Data, decode: bool) -
         plans = []
     missing = [*missing_files(plans), *missing_weights(plans)]
     if missing and not (data.root and data.root.exists()):
-        raise Lacking(*missing)
+        raise MissingPrerequisites(*missing)
     if missing and decode:
-        log.info("Also missing, as listed below: %s", some(need.subject for need in missing))
+        log.info(
+            "Also missing, as listed below: %s",
+            some(prerequisite.subject for prerequisite in missing),
+        )
     track = task_named(plans[0].config.task).track if plans else None
     try:
         findings = check_dataset(data, decode, track)
-    except Lacking as error:
-        raise Lacking(*error.needs, *missing) from None
-    return replace(findings, lacking=Lacking(*missing) if missing else None)
+    except MissingPrerequisites as error:
+        raise MissingPrerequisites(*error.prerequisites, *missing) from None
+    return replace(findings, missing=MissingPrerequisites(*missing) if missing else None)

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from spirit.errors import InputError
-from spirit.models.foreign import load_strictly, read_tensors
 from spirit.models.migrations import migrate_tensors
+from spirit.models.pretrained.checkpoints import load_strictly, read_tensors
 from spirit.storage.files import check_format, replacing
 from spirit.training.optimiser import Updater
 

@@ -16,8 +16,8 @@ from spirit.config.schema import Train
 from spirit.models.backbones import Backbone
 from spirit.training.averaging import WeightAverage
 from spirit.training.objectives.base import Objective
-from spirit.training.replicas import replicate
 from spirit.training.runtime.devices import Tensors
+from spirit.training.runtime.replicas import replicate
 from spirit.training.schedules import rate_share, schedule_of, scheduled_layers
 
 

@@ -13,10 +13,10 @@ from spirit.config.plugins.registries import READERS
 from spirit.config.schema import Data
 from spirit.data.classes import name_key
 from spirit.data.layout import recordings
-from spirit.data.origins import dataset_need, labels_need
+from spirit.data.origins import missing_dataset, missing_labels
 from spirit.data.readers.action_segmentation import has_layout
 from spirit.data.records import MAX_CELLS, UNLABELLED, Classes, Dataset, Video, plural
-from spirit.errors import InputError, Lacking, log, some
+from spirit.errors import InputError, MissingPrerequisites, log, some
 
 # Options that may be written as `data.KEY`, and not only as `data.format_options.KEY`.
 SHORT_KEYS = ("classes", "columns", "steps")
@@ -55,18 +55,18 @@ def read_labels(
     kind = READERS.find(format)
     reader = kind(parse_options(kind.Options, options or {}, "data.format_options"), model_classes)
     if root is None or not root.exists():
-        raise Lacking(dataset_need(root, format))
+        raise MissingPrerequisites(missing_dataset(root, format))
     dataset = Dataset(root, format, default_split=reader.default_split)
     reader.with_predictions = with_predictions
     with dataset.collecting():
         reader.read(dataset)
     _set_predictions_aside(dataset)
     if not dataset.ids and not any(problem.is_error for problem in dataset.problems):
-        need = dataset_need(root, format, f"has no labels in the {format} format")
+        prerequisite = missing_dataset(root, format, f"has no labels in the {format} format")
         left_out = [problem.message for problem in dataset.distinct_problems()[:5]]
         if format == "table" and root.is_dir() and any(recordings(root)):
-            need = labels_need(root)
-        raise Lacking(need._replace(cures=(*left_out, *need.cures)))
+            prerequisite = missing_labels(root)
+        raise MissingPrerequisites(prerequisite._replace(cures=(*left_out, *prerequisite.cures)))
     broken = {problem.video for problem in dataset.problems if problem.is_error}
     facts = with_distinct_cases({id: video.facts for id, video in dataset.videos.items()})
     for id, video in sorted(dataset.videos.items()):

@@ -9,11 +9,11 @@ from types import ModuleType
 from spirit.config.plugins import is_code
 from spirit.config.plugins.registries import VIDEO_BACKBONES
 from spirit.config.schema import Model
+from spirit.models.backbones.alternatives import ROLE
 from spirit.models.backbones.base import Backbone
 from spirit.models.backbones.given import GivenFeatures
-from spirit.models.backbones.stand_ins import ROLE
 from spirit.models.card import Architecture
-from spirit.models.downloads import LocalFile, Source
+from spirit.models.pretrained.downloads import LocalFile, Source
 
 SURGICAL_BACKBONES = ("surgenetxl", "lemonfm")
 Size = tuple[int, int]

@@ -12,8 +12,8 @@ from spirit.config.plugins.registries import BACKBONES
 from spirit.config.schema import Model
 from spirit.models.backbones.base import Backbone, WholeImageBackbone
 from spirit.models.card import Architecture
-from spirit.models.downloads import Source
-from spirit.models.foreign import load_strictly, read_tensors
+from spirit.models.pretrained.checkpoints import load_strictly, read_tensors
+from spirit.models.pretrained.downloads import Source
 
 
 class ImageEncoder(nn.Module):

@@ -14,12 +14,12 @@ from transformers import AutoConfig, AutoModel
 from spirit.config.plugins.registries import VIDEO_BACKBONES
 from spirit.config.schema import Model
 from spirit.errors import InputError, first_line, some
+from spirit.models.backbones.alternatives import ROLE, stand_in
 from spirit.models.backbones.base import Backbone, WholeImageBackbone
-from spirit.models.backbones.stand_ins import ROLE, stand_in
 from spirit.models.card import Architecture
-from spirit.models.downloads import WEIGHTS, Source, transformers_source
-from spirit.models.foreign import load_strictly, read_tensors
-from spirit.models.revisions import pinned
+from spirit.models.pretrained.checkpoints import load_strictly, read_tensors
+from spirit.models.pretrained.downloads import WEIGHTS, Source, transformers_source
+from spirit.models.pretrained.revisions import pinned
 
 
 class HuggingFace(WholeImageBackbone):

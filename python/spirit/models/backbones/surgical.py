@@ -19,12 +19,12 @@ from torch import Tensor, nn
 
 from spirit.config.schema import Model
 from spirit.errors import InputError
+from spirit.models.backbones.alternatives import ROLE, cures
 from spirit.models.backbones.base import Backbone
-from spirit.models.backbones.stand_ins import ROLE, cures
 from spirit.models.backbones.timm_models import WholeTimm, timm_network
 from spirit.models.card import Architecture
-from spirit.models.downloads import Repository
-from spirit.models.foreign import load_strictly, read_tensors
+from spirit.models.pretrained.checkpoints import load_strictly, read_tensors
+from spirit.models.pretrained.downloads import Repository
 
 NETWORKS = {"surgenetxl": "caformer_s18", "lemonfm": "convnext_large"}
 # The repository on Hugging Face, and the file in it.

@@ -13,14 +13,14 @@ from timm.models import Eva, VisionTransformer
 from torch import Tensor
 
 from spirit.config.schema import Model
-from spirit.errors import InputError, Lacking, Need, first_line, suggestion
+from spirit.errors import InputError, MissingPrerequisites, Prerequisite, first_line, suggestion
+from spirit.models.backbones.alternatives import ROLE, cures
 from spirit.models.backbones.base import Backbone, WholeImageBackbone
 from spirit.models.backbones.rotary import AUGMENTATIONS, Rotary
-from spirit.models.backbones.stand_ins import ROLE, cures
 from spirit.models.card import Architecture
-from spirit.models.downloads import WEIGHTS, Address, Repository, Source
-from spirit.models.foreign import load_strictly, read_tensors
-from spirit.models.revisions import pinned
+from spirit.models.pretrained.checkpoints import load_strictly, read_tensors
+from spirit.models.pretrained.downloads import WEIGHTS, Address, Repository, Source
+from spirit.models.pretrained.revisions import pinned
 
 _PERIODS = "rope_embed.periods"
 
@@ -107,7 +107,9 @@ def sources(model: Model) -> list[Source]:
         return [Repository(about.hf_hub_id, ROLE, cures(model), files)]
     if about.url:
         return [Address(about.url, ROLE, cures(model))]
-    raise Lacking(Need(name, f"{name}: timm has no published weights for it.", cures(model)))
+    raise MissingPrerequisites(
+        Prerequisite(name, f"{name}: timm has no published weights for it.", cures(model))
+    )
 
 
 def create(model: Model, size: tuple[int, int]) -> Backbone:

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from spirit.config.schema import Model
 from spirit.errors import InputError, first_line
+from spirit.models.backbones.alternatives import ROLE, cures
 from spirit.models.backbones.base import Backbone
-from spirit.models.backbones.stand_ins import ROLE, cures
 from spirit.models.card import Architecture
-from spirit.models.downloads import Address, Repository, Source
-from spirit.models.foreign import load_strictly, read_tensors
+from spirit.models.pretrained.checkpoints import load_strictly, read_tensors
+from spirit.models.pretrained.downloads import Address, Repository, Source
 from spirit.storage.versions import require_extra
 
 _KINETICS = {"mean": (0.45, 0.45, 0.45), "std": (0.225, 0.225, 0.225)}

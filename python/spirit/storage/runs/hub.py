@@ -9,8 +9,8 @@ from huggingface_hub import hf_hub_download
 from spirit.config.plugins import file_of
 from spirit.config.plugins.trust import CODE_FOLDER
 from spirit.models.card import read_card
-from spirit.models.downloads import Repository
-from spirit.models.revisions import pin, pinned, pinning
+from spirit.models.pretrained.downloads import Repository
+from spirit.models.pretrained.revisions import pin, pinned, pinning
 
 WEIGHTS = "weights.safetensors"
 

@@ -13,7 +13,7 @@ from torch.nn.functional import interpolate, normalize
 from transformers import PreTrainedTokenizerFast
 
 from spirit.models.backbones.hugging_face import load_pretrained
-from spirit.models.downloads import transformers_source
+from spirit.models.pretrained.downloads import transformers_source
 from spirit.storage.cache import digest
 from spirit.storage.cache.notes import read_note, write_note
 from spirit.study.hiding.pictures import Floats

@@ -37,7 +37,7 @@ from spirit.training.runtime import fallbacks
 from spirit.training.runtime.devices import Device, allow_tf32
 from spirit.training.runtime.machine import Machine
 from spirit.training.runtime.processes import ALONE
-from spirit.training.tuning import tune
+from spirit.training.runtime.tuning import tune
 
 
 class OneVideo(Corpus):

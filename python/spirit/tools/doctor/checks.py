@@ -23,7 +23,7 @@ from spirit.config.schema import Runtime
 from spirit.errors import first_line
 from spirit.inference import Stream
 from spirit.models.weights import save_model
-from spirit.tools.doctor.specimen import (
+from spirit.tools.doctor.small_model import (
     PLAIN,
     Mismatch,
     compare,

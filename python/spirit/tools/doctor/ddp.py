@@ -6,11 +6,11 @@ import sys
 
 from safetensors.torch import save_file
 
-from spirit.tools.doctor.specimen import forward_backward, small_model
-from spirit.training.replicas import replicate
+from spirit.tools.doctor.small_model import forward_backward, small_model
 from spirit.training.runtime.devices import Device, runtime_of
 from spirit.training.runtime.machine import Machine
 from spirit.training.runtime.processes import joining
+from spirit.training.runtime.replicas import replicate
 
 
 def main(kind: str, path: str) -> None:

@@ -16,7 +16,7 @@ from spirit.data.classes import take_order
 from spirit.data.corpus import Corpus, open_corpus
 from spirit.data.records import Classes
 from spirit.data.splits import require_known_split
-from spirit.errors import InputError, Lacking, log, some
+from spirit.errors import InputError, MissingPrerequisites, log, some
 from spirit.evaluation.tasks import task_named
 from spirit.models.card import open_card, read_card
 from spirit.storage.runs.folder import Run, weights_of
@@ -32,10 +32,10 @@ def check_experiment(plans: Sequence[Plan], out: Path | None) -> Corpus:
     missing = list(missing_files(plans, out))
     try:
         if missing:
-            raise Lacking(*missing)
+            raise MissingPrerequisites(*missing)
         corpus = open_videos(plans[0].config)
-    except Lacking as error:
-        raise Lacking(*error.needs, *missing_weights(plans, out)) from None
+    except MissingPrerequisites as error:
+        raise MissingPrerequisites(*error.prerequisites, *missing_weights(plans, out)) from None
     # Where lists give the split, its name is not read, and a slip in it would train on those.
     if plans[0].variant.origins.get("data.split") in ("--set", "overrides"):
         require_known_split(corpus.dataset, corpus.config.data.split)
@@ -48,7 +48,7 @@ def check_experiment(plans: Sequence[Plan], out: Path | None) -> Corpus:
 
     # From here on torch is imported, which takes seconds.
     if missing := list(missing_weights(plans, out)):
-        raise Lacking(*missing)
+        raise MissingPrerequisites(*missing)
     for plan in plans:
         _check_plan(plan, corpus.dataset.classes)
     if not has_begun:

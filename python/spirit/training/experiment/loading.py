@@ -30,7 +30,7 @@ from spirit.config.sweeps import MAX_RUNS, Variant, without
 from spirit.data.corpus import with_root
 from spirit.data.recordings import open_dataset
 from spirit.data.splits import cases_in_turn, dataset_ids, groups_in_turn, held_out_fact
-from spirit.errors import InputError, Lacking, log
+from spirit.errors import InputError, MissingPrerequisites, log
 from spirit.evaluation.tasks import task_named
 from spirit.models.card import open_card
 from spirit.storage.runs.folder import Run, weights_of
@@ -135,7 +135,7 @@ def _folds(config: Config) -> list[int]:
         return []
     try:
         dataset = open_dataset(with_root(data), tracks=[track]).labelled_for(track)
-    except Lacking:
+    except MissingPrerequisites:
         return []
     dataset.raise_errors()
     fact, dropped = held_out_fact(data), set(dataset_ids(dataset, data.drop))

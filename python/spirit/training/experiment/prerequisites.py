@@ -13,28 +13,28 @@ from typing import TYPE_CHECKING
 
 from spirit.config.schema import Config, Data, Stage, path_text
 from spirit.config.stages import stage_config
-from spirit.data.origins import dataset_need
-from spirit.errors import InputError, Lacking, Need
-from spirit.models.revisions import pinning
+from spirit.data.origins import missing_dataset
+from spirit.errors import InputError, MissingPrerequisites, Prerequisite
+from spirit.models.pretrained.revisions import pinning
 from spirit.storage.cache.notes import fingerprint
 from spirit.storage.files import hub_name
 from spirit.storage.runs.folder import Run, weights_of
-from spirit.storage.versions import extra_need
+from spirit.storage.versions import missing_extra
 from spirit.training.experiment.plan import Plan, PlannedStage
 
 if TYPE_CHECKING:
-    from spirit.models.downloads import Source
+    from spirit.models.pretrained.downloads import Source
 
 
-def missing_data(data: Data) -> Iterator[Need]:
+def missing_data(data: Data) -> Iterator[Prerequisite]:
     if not data.generate and not (data.root and data.root.exists()):
-        yield dataset_need(data.root, data.format)
+        yield missing_dataset(data.root, data.format)
     for key, path in (("data.classes", data.classes), ("data.split_file", data.split_file)):
         if path and not path.is_file():
-            yield Need(str(path), f"{path}: no such file; it is named in {key}.")
+            yield Prerequisite(str(path), f"{path}: no such file; it is named in {key}.")
 
 
-def missing_files(plans: Sequence[Plan], out: Path | None = None) -> Iterator[Need]:
+def missing_files(plans: Sequence[Plan], out: Path | None = None) -> Iterator[Prerequisite]:
     """Yield the datasets, packages and trained models that are not there. It needs no torch."""
     for plan, run in _unfinished(plans, out):
         config = plan.config
@@ -42,7 +42,7 @@ def missing_files(plans: Sequence[Plan], out: Path | None = None) -> Iterator[Ne
         extras = {"tensorboard": "runtime.tensorboard"} if config.runtime.tensorboard else {}
         if config.model.backbone in ("i3d", "slowfast"):
             extras["pytorchvideo"] = config.model.backbone
-        yield from filter(None, (extra_need(*extra) for extra in extras.items()))
+        yield from filter(None, (missing_extra(*extra) for extra in extras.items()))
         for path, role in _trained_models(config, run).items():
             try:
                 weights_of(path)
@@ -50,10 +50,10 @@ def missing_files(plans: Sequence[Plan], out: Path | None = None) -> Iterator[Ne
                 cure = f"It is named {role}"
                 if not hub_name(path):
                     cure += ": train that model first, or name another"
-                yield Need(str(path), str(error), (cure,))
+                yield Prerequisite(str(path), str(error), (cure,))
 
 
-def missing_weights(plans: Sequence[Plan], out: Path | None = None) -> Iterator[Need]:
+def missing_weights(plans: Sequence[Plan], out: Path | None = None) -> Iterator[Prerequisite]:
     """Yield the published weights that are not here and cannot be downloaded. None is fetched."""
     asked: set[str] = set()
     for plan, run in _unfinished(plans, out):
@@ -61,16 +61,16 @@ def missing_weights(plans: Sequence[Plan], out: Path | None = None) -> Iterator[
             for sources_of in (_backbone, _text_model):
                 try:
                     sources = [s for s in sources_of(plan, stage) if s.name not in asked]
-                except Lacking as error:
-                    yield from error.needs
+                except MissingPrerequisites as error:
+                    yield from error.prerequisites
                     continue
                 except InputError as error:
-                    yield Need(str(error), str(error))
+                    yield Prerequisite(str(error), str(error))
                     continue
                 asked.update(source.name for source in sources)
                 with pinning(run.about.get("downloads", {}) if run else {}):
-                    needs = [source.need() for source in sources]
-                yield from filter(None, needs)
+                    prerequisites = [source.missing() for source in sources]
+                yield from filter(None, prerequisites)
 
 
 def fetch(run: Run, plan: Plan) -> dict[str, str]:
@@ -152,7 +152,7 @@ def _backbone(plan: Plan, stage: PlannedStage) -> list[Source]:
 def _text_model(plan: Plan, stage: PlannedStage) -> list[Source]:
     """A model that starts from another with the same text model takes its embeddings."""
     from spirit.models.create import head_of
-    from spirit.models.text import text_source
+    from spirit.models.pretrained.text import text_source
 
     def text_of(stage: PlannedStage) -> str | None:
         head, options = head_of(stage.config)

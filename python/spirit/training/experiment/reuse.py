@@ -20,7 +20,7 @@ from spirit.data.records import Video
 from spirit.data.sampling import recording_key, source_of
 from spirit.errors import log
 from spirit.evaluation.tasks.tracks import Tracks
-from spirit.models.revisions import pinned_revisions
+from spirit.models.pretrained.revisions import pinned_revisions
 from spirit.storage.cache import CLASSIFIERS, cache_folder, digest, entries
 from spirit.storage.cache.budget import make_room
 from spirit.storage.cache.notes import fingerprint
@@ -68,7 +68,7 @@ def stage_key(
     return StageKey(cache_folder() / CLASSIFIERS / f"{name}.safetensors", recordings)
 
 
-def keep(key: StageKey, weights: Path, run: Run, stage: str) -> None:
+def store(key: StageKey, weights: Path, run: Run, stage: str) -> None:
     """Copy a stage's weights and log into the cache, if it can take them."""
     # Its videos changed on the way, so training anew under this key would give other weights.
     if run.repairs:
@@ -82,7 +82,7 @@ def keep(key: StageKey, weights: Path, run: Run, stage: str) -> None:
         log.warning("%s. Another run will train its own %s", error, stage)
 
 
-def take(key: StageKey, weights: Path, run: Run, stage: str) -> bool:
+def restore(key: StageKey, weights: Path, run: Run, stage: str) -> bool:
     """Copy the weights and log cached under `key` into a run. Return False if none is intact."""
     path = entries.find(key.path, key.recordings)
     about = entries.read_record(path) if path else None

@@ -19,8 +19,8 @@ from spirit.config.schema import Config
 from spirit.data.corpus import Corpus
 from spirit.data.splits import SEEN, Split, unused_split_keys
 from spirit.errors import InputError, log
-from spirit.models.foreign import load_strictly
-from spirit.models.revisions import pinning
+from spirit.models.pretrained.checkpoints import load_strictly
+from spirit.models.pretrained.revisions import pinning
 from spirit.models.weights import load_model, save_model, save_tensors
 from spirit.storage.files import remove_partial, write_json, write_text
 from spirit.storage.runs.code import copy_code, with_copied_code
@@ -33,7 +33,7 @@ from spirit.training.experiment.prerequisites import fetch
 from spirit.training.loop import Loop
 from spirit.training.objectives.base import Objective, StageContext
 from spirit.training.runtime.machine import Machine
-from spirit.training.tuning import tune
+from spirit.training.runtime.tuning import tune
 
 _PURPOSES = {
     "train": "for training",
@@ -137,7 +137,7 @@ def train_stage(
     taught_by = [weights_file(run, plan, teacher) for teacher in stage.teachers]
 
     key = reuse.stage_key(stage, corpus, [earlier, *taught_by], machine) if stage.reuse else None
-    if key and once(lambda: reuse.take(key, path, run, stage.name)):
+    if key and once(lambda: reuse.restore(key, path, run, stage.name)):
         for row in run.stage_log(stage.name):
             machine.report(row)
         return
@@ -163,7 +163,7 @@ def train_stage(
 
     # Videos that were not packed after all gave other frames than the key says.
     if key and all(r.quality == config.cache.quality for r in corpus.recordings("train")):
-        once(lambda: reuse.keep(key, path, run, stage.name))
+        once(lambda: reuse.store(key, path, run, stage.name))
 
 
 def fit(objective: Objective, run: Run, path: Path) -> None:

@@ -16,7 +16,7 @@ from spirit.models.recogniser import Recogniser
 from spirit.training.objectives.base import Pass, StageContext
 from spirit.training.objectives.supervised import Supervised
 from spirit.training.runtime.devices import Tensors
-from spirit.training.tuning import tune
+from spirit.training.runtime.tuning import tune
 
 LEVEL_WEIGHTS = {"i": 0.2, "v": 0.2, "t": 0.2, "iv": 0.4, "it": 0.4, "ivt": 1.6}
 

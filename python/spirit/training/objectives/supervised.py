@@ -15,7 +15,7 @@ from spirit.training.clips import AUGMENTATIONS, Clips, MicroBatch
 from spirit.training.mixup import as_probabilities, draw_share, mix, smooth
 from spirit.training.objectives.base import Objective, Pass, StageContext
 from spirit.training.runtime.devices import Arrays, Tensors
-from spirit.training.tuning import tune_loss
+from spirit.training.runtime.tuning import tune_loss
 from spirit.training.validation import validation_score
 
 # A logit whose probability is so near 0 that, against the label 0, it has no loss or gradient.

@@ -32,7 +32,7 @@ from spirit.training.objectives.base import Objective, Pass, StageContext
 from spirit.training.objectives.projected import Projected
 from spirit.training.objectives.supervised import Supervised
 from spirit.training.runtime.devices import Arrays, Tensors
-from spirit.training.tuning import tune
+from spirit.training.runtime.tuning import tune
 
 COMPONENTS = ("i", "v", "t")
 # A logit at which a negative costs nothing.

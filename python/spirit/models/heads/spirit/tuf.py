@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torch import Tensor, nn
 
-from spirit.models.attention import attend, attend_with_shared_queries
+from spirit.models.heads.spirit.attention import attend, attend_with_shared_queries
 from spirit.models.layers import feed_forward
 
 

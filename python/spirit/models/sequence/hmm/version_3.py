@@ -95,7 +95,7 @@ class StoredEnsemble(SequenceModel):
     bias: Tensor
     running_share: Tensor
     usual_running: Tensor
-    looks: Tensor
+    looks: Tensor  # The mean evidence in each training phase. Stored weights fix this name.
     share: Tensor
     unseen: Tensor
     start: Tensor

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from spirit.errors import InputError, Lacking, some
-from spirit.models.downloads import (
+from spirit.errors import InputError, MissingPrerequisites, some
+from spirit.models.pretrained.checkpoints import load_strictly, read_tensors
+from spirit.models.pretrained.downloads import (
     Address,
     LocalFile,
     Repository,
@@ -19,8 +20,7 @@ from spirit.models.downloads import (
     Unnamed,
     transformers_source,
 )
-from spirit.models.foreign import load_strictly, read_tensors
-from spirit.models.revisions import pinned
+from spirit.models.pretrained.revisions import pinned
 
 OPEN_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 DINOTXT_FILE = "dinov3_vitl16_dinotxt_vision_head_and_text_encoder-a442d8f5.pth"
@@ -92,8 +92,8 @@ def _open_clip_source(name: str, cures: tuple[str, ...]) -> Source:
 def encode_classes(text: str, weights: Path | None, names: Sequence[str]) -> Tensor:
     """Return [classes, D] from the text model `text`, with entries of unit mean square."""
     source = text_source(text, weights)
-    if need := source.need():
-        raise Lacking(need)
+    if prerequisite := source.missing():
+        raise MissingPrerequisites(prerequisite)
     prompts = [f"a photo of {name.replace('_', ' ')}" for name in names]
     with source.loading():
         if text == "dinotxt":

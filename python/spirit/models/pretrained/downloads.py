@@ -21,8 +21,8 @@ from huggingface_hub import (
     try_to_load_from_cache,
 )
 
-from spirit.errors import InputError, Lacking, Need, first_line
-from spirit.models.revisions import pinned
+from spirit.errors import InputError, MissingPrerequisites, Prerequisite, first_line
+from spirit.models.pretrained.revisions import pinned
 from spirit.storage.cache.notes import fingerprint
 from spirit.storage.lfs import LFS_CAUSE, LFS_CURE, is_lfs_pointer
 
@@ -50,7 +50,7 @@ class Source:
     role: str
     cures: tuple[str, ...]
 
-    def need(self) -> Need | None:
+    def missing(self) -> Prerequisite | None:
         """Return what the user must do, unless it is here or can be downloaded."""
         raise NotImplementedError
 
@@ -62,8 +62,8 @@ class Source:
         """Download it, and return its revision: a commit, or else a hash of the file."""
         return f"xxh3:{fingerprint(self.download())}"
 
-    def _need(self, cause: str, *cures: str) -> Need:
-        return Need(self.name, f"{self.name}: {self.role} {cause}.", (*cures, *self.cures))
+    def _prerequisite(self, cause: str, *cures: str) -> Prerequisite:
+        return Prerequisite(self.name, f"{self.name}: {self.role} {cause}.", (*cures, *self.cures))
 
     @contextmanager
     def loading(self) -> Iterator[None]:
@@ -73,34 +73,36 @@ class Source:
         except InputError:
             raise
         except Exception as error:
-            need = self.need() or self._need(f"could not be loaded ({first_line(error)})")
-            raise Lacking(need) from None
+            prerequisite = self.missing() or self._prerequisite(
+                f"could not be loaded ({first_line(error)})"
+            )
+            raise MissingPrerequisites(prerequisite) from None
 
 
 @dataclass(frozen=True)
 class LocalFile(Source):
-    def need(self) -> Need | None:
+    def missing(self) -> Prerequisite | None:
         if not Path(self.name).is_file():
-            return self._need("is missing: no such file")
-        return self._need(LFS_CAUSE, LFS_CURE) if is_lfs_pointer(Path(self.name)) else None
+            return self._prerequisite("is missing: no such file")
+        return self._prerequisite(LFS_CAUSE, LFS_CURE) if is_lfs_pointer(Path(self.name)) else None
 
 
 @dataclass(frozen=True)
 class Unnamed(Source):
     """A file that the user must get, and has not named. `name` is the key for it."""
 
-    def need(self) -> Need:
-        return self._need("is missing")
+    def missing(self) -> Prerequisite:
+        return self._prerequisite("is missing")
 
 
 @dataclass(frozen=True)
 class ModelFolder(Source):
     """A model that transformers has saved."""
 
-    def need(self) -> Need | None:
+    def missing(self) -> Prerequisite | None:
         if not Path(self.name, "config.json").is_file():
-            return self._need("is missing: no such folder with a config.json")
-        return self._need(LFS_CAUSE, LFS_CURE) if is_lfs_pointer(self.download()) else None
+            return self._prerequisite("is missing: no such folder with a config.json")
+        return self._prerequisite(LFS_CAUSE, LFS_CURE) if is_lfs_pointer(self.download()) else None
 
     def download(self) -> Path:
         files = [Path(self.name, file) for file in (*WEIGHTS, "config.json")]
@@ -117,14 +119,14 @@ class Address(Source):
 
         return Path(hub.get_dir(), "checkpoints", self.name.rpartition("/")[2])
 
-    def need(self) -> Need | None:
+    def missing(self) -> Prerequisite | None:
         if self.path.is_file():
             return None
         try:
             request = urllib.request.Request(self.name, method="HEAD")
             urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS).close()
         except OSError as error:
-            return self._need(
+            return self._prerequisite(
                 f"cannot be downloaded ({first_line(error)})",
                 f"Check the network, or download it on another machine and put it in "
                 f"{self.path.parent}",
@@ -146,7 +148,7 @@ class Repository(Source):
 
     files: tuple[str, ...] = WEIGHTS
 
-    def need(self) -> Need | None:
+    def missing(self) -> Prerequisite | None:
         try:
             if not self._cached():
                 self._offered()
@@ -180,29 +182,29 @@ class Repository(Source):
                 continue
         raise errors.EntryNotFoundError(self.files[0])
 
-    def _explain(self, error: Exception) -> Need:
+    def _explain(self, error: Exception) -> Prerequisite:
         page = f"https://huggingface.co/{self.name}"
         status = getattr(getattr(error, "response", None), "status_code", None)
         log_in = "log in with `hf auth login`, or put a token in HF_TOKEN"
         if get_token():
             log_in = "see that `hf auth whoami` names that account, or else run `hf auth login`"
         if isinstance(error, errors.HFValidationError):
-            return self._need("is missing: that is no folder, and no name on Hugging Face")
+            return self._prerequisite("is missing: that is no folder, and no name on Hugging Face")
         if isinstance(error, errors.RevisionNotFoundError):
-            return self._need(f"is missing: {page} has no such branch, tag or commit")
+            return self._prerequisite(f"is missing: {page} has no such branch, tag or commit")
         if isinstance(error, errors.EntryNotFoundError):
-            return self._need(f"is missing: {page} has no {self.files[0]}")
+            return self._prerequisite(f"is missing: {page} has no {self.files[0]}")
         is_gated = isinstance(error, errors.GatedRepoError)
         if isinstance(error, errors.RepositoryNotFoundError) and not is_gated:
-            return self._need(
+            return self._prerequisite(
                 "is missing: there is no such folder, and Hugging Face shows no such model",
                 f"Check the name at {page}. If the model is private, {log_in}",
             )
         if is_gated or status in (401, 403):
             cause = "is gated" if is_gated else f"was refused (HTTP {status}), and may be gated"
-            return self._need(cause, f"To get it: request access at {page}, then {log_in}")
+            return self._prerequisite(cause, f"To get it: request access at {page}, then {log_in}")
         cause = "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else first_line(error)
-        return self._need(
+        return self._prerequisite(
             f"is not on this machine, and cannot be downloaded ({cause})",
             f"To get it: check the network, or run `hf download {self.name}` on another "
             f"machine and copy its cache to {constants.HF_HUB_CACHE}. If {page} is gated, "
