@@ -15,6 +15,7 @@ from spirit.loader import LoaderError, open_frames
 SIZE = (32, 48)
 # In milliseconds: steps of 4 to 400, as a screen recorder writes them.
 TIMES = np.cumsum([0, *np.random.default_rng(0).choice([4, 17, 40, 400], 59)]).tolist()
+NUMBERED = [footage.picture(k, 48, 32) for k in range(50)]
 PLAIN = ("libx264", {"preset": "veryfast", "x264-params": "keyint=11:scenecut=0:bframes=0"})
 
 
@@ -142,3 +143,24 @@ def test_a_store_records_how_it_was_sampled(plain):
 def test_slips_are_refused_by_name(plain, slip):
     with pytest.raises(ValueError, match=list(slip)[-1]):
         open_frames(plain, **slip)
+
+
+@pytest.mark.parametrize("fps", [Fraction(30), Fraction(30000, 1001), Fraction(24)])
+@pytest.mark.parametrize(
+    ("name", "muxer"),
+    [
+        ("a.mov", {"video_track_timescale": "100"}),
+        ("a.mp4", {"video_track_timescale": "600"}),
+        ("a.mkv", {"first": 1}),
+        ("a.flv", {"first": 1}),
+    ],
+)
+def test_a_nominal_time_gives_its_frame_however_coarse_the_timestamps(name, muxer, fps):
+    path = write(name, 50, PLAIN, fps=fps, frames=NUMBERED, **muxer)
+    frames, times = open_frames(path, "native", SIZE), np.arange(50) / float(fps)
+    # In so few frames, coarse ticks cannot tell 30 from 29.97.
+    assert frames.video.rate in (fps, round(fps))
+    assert open_frames(path, fps).source_frames[:50].tolist() == list(range(50))
+    for source in (frames, frames.pack()):
+        for seconds in (times, times.astype(np.float32), frames.times):
+            assert [index_of(frame) for frame in source.at(seconds)] == list(range(50))

@@ -149,3 +149,45 @@ print((used() - before) / 300)
     kilobytes_each = float(python(code))
     # Their numbers alone would take 16, and their indexes 180.
     assert kilobytes_each < 8
+
+
+class Window:
+    """Part of a file, which hands all that it does not know on to that file."""
+
+    def __init__(self, file, start, size):
+        self.file, self.start, self.size, self.at = file, start, size, 0
+
+    def __getattr__(self, name):
+        return getattr(self.file, name)
+
+    def tell(self):
+        return self.at
+
+    def seek(self, offset, whence=0):
+        self.at = offset + (0, self.at, self.size)[whence]
+
+    def read(self, count):
+        self.file.seek(self.start + self.at)
+        piece = self.file.read(min(count, self.size - self.at))
+        self.at += len(piece)
+        return piece
+
+
+class Inverted(io.BufferedReader):
+    def read(self, count):
+        return bytes(255 - byte for byte in super().read(count))
+
+
+def test_a_file_object_is_read_by_its_own_methods_and_from_where_it_stands():
+    first, second = (Path(write(f"{k}.mp4", 1, first=k)).read_bytes() for k in (1, 2))
+    Path("shard").write_bytes(first + second)
+    Path("secret").write_bytes(bytes(255 - byte for byte in second))
+    with Path("shard").open("rb") as file, Inverted(io.FileIO("secret")) as secret:
+        assert indices(open_frames(Window(file, len(first), len(second)))) == [2]
+        assert indices(open_frames(secret)) == [2]
+        for shard in (file, io.BytesIO(first + second), Remote(first + second)):
+            shard.seek(0, os.SEEK_END)
+            with pytest.raises(ValueError, match=r"seek\(0\)"):
+                open_frames(shard)
+            shard.seek(len(first))
+            assert indices(open_frames(shard)) == indices(open_frames(shard)) == [2]

@@ -121,3 +121,57 @@ def test_each_joined_file_gets_its_own_automatic_crop():
         (batch,) = ClipLoader([frames], 1)
         corners = np.linalg.inv(batch.transform)[:, :2, 2]
         assert corners.ravel() == pytest.approx([20, 0, 80, 16], abs=2.1)
+
+
+def moved_mask(transform, size):
+    back = np.linalg.inv(transform)[:2].ravel().tolist()
+    everywhere = Image.new("L", SCENE.shape[1::-1], 255)
+    return np.asarray(everywhere.transform(size[::-1], Image.AFFINE, back, Image.NEAREST)) > 0
+
+
+@pytest.mark.parametrize(
+    ("fit", "augment"),
+    [
+        ("stretch", Augment(2, 15, WARPS, 0.5, resized_crop=(0.1, 1))),
+        ("stretch", Augment(3, 9, [*WARPS, "Contrast"], resized_crop=(0.3, 1))),
+        ("pad", Augment(0, rotate=0.5, shift_scale_rotate=0.7, resized_crop=(0.3, 1))),
+        ("crop", Augment(2, 15, WARPS)),
+    ],
+)
+@pytest.mark.parametrize("kind", ["mp4", "turned", "jpg", "store"])
+def test_masks_follow_a_crop_that_is_then_warped(tmp_path, kind, fit, augment):
+    size, scene = (40, 40), np.rot90(SCENE) if kind == "turned" else SCENE
+    path = saved(tmp_path, "png" if kind == "store" else kind, [scene])
+    frames = open_frames(path, size=size, fit=fit)
+    if kind == "store":
+        frames = frames.pack()
+    (batch,) = ClipLoader([frames] * 30, 1, batch_size=30, augment=augment)
+    for frame, transform, visible in zip(batch.frames, batch.transform, batch.visible, strict=True):
+        is_lit = frame.max(axis=2) > 5
+        # Scaling up a store's padding blurs its edge.
+        assert (visible != is_lit).mean() < (0.06 if (kind, fit) == ("store", "pad") else 0.03)
+        # A store does not have what its fit cut off.
+        if (kind, fit) != ("store", "crop"):
+            assert (moved_mask(transform, size) != visible).mean() < 0.005
+
+
+@pytest.mark.parametrize("options", [{}, {"crop": (10, 20, 100, 90)}, {"fit": "pad"}])
+@pytest.mark.parametrize("augment", [Augment(2, 15, WARPS), Augment(0, shift_scale_rotate=1)])
+def test_visible_pixels_show_what_the_transform_says(tmp_path, options, augment):
+    frames = open_frames(saved(tmp_path, "png", [SCENE]), size=(96, 96), **options)
+    (batch,) = ClipLoader([frames, frames.pack()] * 10, 1, batch_size=20, augment=augment)
+    assert 0.3 < batch.visible.mean() < 0.95
+    for frame, transform, visible in zip(batch.frames, batch.transform, batch.visible, strict=True):
+        back = np.linalg.inv(transform)[:2].ravel().tolist()
+        expected = Image.fromarray(SCENE).transform((96, 96), Image.AFFINE, back, Image.BILINEAR)
+        assert np.abs(frame - np.asarray(expected, int))[binary_erosion(visible)].max() < 40
+        assert not augment.count or not frame[binary_erosion(~visible, iterations=2)].any()
+
+
+def test_no_warp_brings_back_what_lies_outside_the_crop_that_was_asked_for(tmp_path):
+    screen = np.full((128, 192, 3), (255, 0, 0), np.uint8)
+    screen[20:100, 40:160] = (0, 0, 255)
+    frames = open_frames(saved(tmp_path, "png", [screen]), size=(32, 32), crop=(20, 40, 80, 120))
+    augment = Augment(2, 30, WARPS, resized_crop=(0.5, 1))
+    (batch,) = ClipLoader([frames] * 30, 1, batch_size=30, augment=augment)
+    assert not batch.frames[..., 0].any() and batch.frames[..., 2].any()

@@ -1,5 +1,6 @@
 import os
 import shutil
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from command import REPOSITORY, refused, spirit
 from footage import index_of, picture, write, write_folder
 from PIL import Image
-from spirit.loader import LoaderError, open_frames
+from spirit.loader import ClipLoader, LoaderError, open_frames
 
 SIZE = (32, 48)
 
@@ -47,6 +48,33 @@ def test_a_changed_source_rate_or_size_is_noticed(video):
     assert index_of(open_frames(video.path, 5, SIZE).pack("a.frames").read([0])[0]) == 500
 
 
+@pytest.mark.parametrize("kind", ["video", "folder"])
+def test_other_frames_of_the_same_size_and_date_are_noticed(tmp_path, kind):
+    def record(number):
+        if kind == "video":
+            path = file = write(tmp_path / "a.avi", 1, ("rawvideo", {}), frames=[picture(number)])
+        else:
+            path = write_folder(tmp_path / "f", [0], "bmp", first=number)
+            file = path / "000000.bmp"
+        os.utime(file, (0, 0))
+        return open_frames(path, size=SIZE)
+
+    first = record(1)
+    assert [index_of(first.pack(path)[0]) for path in (None, "store")] == [1, 1]
+    second = record(2)
+    with pytest.raises(LoaderError, match="changed since it was packed"):
+        open_frames("store")
+    assert [index_of(second.pack(path)[0]) for path in (None, "store")] == [2, 2]
+
+
+def test_a_source_that_was_only_touched_keeps_its_store(video):
+    packed = video.pack("store").path.stat().st_ino
+    os.utime(video.path, (0, 0))
+    video.path.chmod(0o644)
+    assert open_frames("store").path.stat().st_ino == packed
+    assert open_frames(video.path, 5, SIZE).pack("store").path.stat().st_ino == packed
+
+
 def test_without_a_path_a_store_is_packed_once_in_the_cache(tmp_path, cache):
     frames = open_frames(folder := write_folder(tmp_path / "f", range(30), "jpg"), size=SIZE)
     with ThreadPoolExecutor(3) as pool:
@@ -60,16 +88,22 @@ def test_without_a_path_a_store_is_packed_once_in_the_cache(tmp_path, cache):
     assert index_of(open_frames(folder, size=SIZE).pack().read([3])[0]) == 77
 
 
+def with_first_frame_blanked(store):
+    """Rewrite the first record, which lies after the header, with a checksum to match."""
+    length = SIZE[0] * SIZE[1] * 3 + 32
+    start = store.index(length.to_bytes(4, "little")) + 8
+    payload = bytes(length - 32) + store[start + length - 32 : start + length]
+    checksum = zlib.crc32(payload, 0xFFFFFFFF).to_bytes(4, "little")
+    return store[: start - 4] + checksum + payload + store[start + length :]
+
+
 def test_packing_continues_after_what_was_done(tmp_path):
-    frames = open_frames(folder := write_folder(tmp_path / "f", range(30)), size=SIZE)
+    frames = open_frames(write_folder(tmp_path / "f", range(30)), size=SIZE)
     whole = frames.pack("whole").path.read_bytes()
-    (tmp_path / "again.partial").write_bytes(whole[: len(whole) // 2])
-    # An early frame is spoilt behind the store's back, so that packing it again would fail.
-    early = folder / "000003.png"
-    before = early.stat()
-    early.write_bytes(bytes(before.st_size))
-    os.utime(early, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert frames.pack("again").path.read_bytes() == whole
+    # What was done is marked, so that doing it again would show.
+    (tmp_path / "again.partial").write_bytes(with_first_frame_blanked(whole)[: len(whole) // 2])
+    again = everything(frames.pack("again"))
+    assert not again[0].any() and np.array_equal(again[1:], everything(frames)[1:])
     assert not (tmp_path / "again.partial").exists()
 
 
@@ -89,6 +123,14 @@ def test_the_command_says_what_it_needs_and_replaces_no_other_file(video, tmp_pa
     shutil.copy(video.path, "b.mp4")
     assert "not replaced" in refused("data", "pack", video.path, "--out", "b.mp4")
     assert (tmp_path / "b.mp4").read_bytes() == video.path.read_bytes()
+
+
+def test_version_4_still_opens():
+    store = open_frames(REPOSITORY / "tests/stored/v4/store/padded.frames")
+    assert [index_of(frame[8:40]) for frame in store.at([0, 1 / 30, 2 / 30])] == [0, 1, 2]
+    assert store.times.tolist() == [0, 0.03, 0.07, 0.1]
+    (batch,) = ClipLoader([store])
+    assert batch.visible.all(axis=(0, 2)).nonzero()[0].tolist() == list(range(8, 40))
 
 
 def test_version_2_still_opens():

@@ -177,12 +177,29 @@ def test_damage_in_mid_file_costs_only_the_frames_that_it_reaches(tmp_path, name
     assert refused and refused[0] > 60 and refused[-1] < 125
 
 
-def test_a_cut_off_mp4_keeps_its_length(tmp_path):
-    clean, cut = write(tmp_path / "a.mp4", movflags="faststart"), tmp_path / "cut.mp4"
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.mp4", {"movflags": "faststart"}),
+        ("a.mkv", {}),
+        ("a.mkv", {"output_ts_offset": "7"}),
+        ("a.webm", {"codec": VP9}),
+        ("a.avi", {"codec": MPEG4}),
+    ],
+)
+def test_a_cut_off_file_says_so_and_keeps_its_length(tmp_path, name, options):
+    clean, cut = write(tmp_path / name, **options), tmp_path / f"cut-{name}"
     cut.write_bytes(clean.read_bytes()[: clean.stat().st_size * 2 // 3])
-    assert open_frames(cut).video.cut_off
+    assert open_frames(cut).video.cut_off and not open_frames(clean).video.cut_off
+    assert len(open_frames(cut, "native")) == 100
     refused = right_or_refused(clean, cut)
     assert refused[0] > 50 and refused[-1] == 99
+
+
+def test_a_matroska_file_that_ends_between_two_clusters_is_cut_off(tmp_path):
+    whole = write(tmp_path / "a.mkv", cluster_time_limit="500").read_bytes()
+    assert open_frames(whole[: whole.rindex(b"\x1f\x43\xb6\x75")]).video.cut_off
+    assert not open_frames(write(tmp_path / "live.mkv", live="1")).video.cut_off
 
 
 def test_unusable_files_are_refused_by_name(tmp_path):

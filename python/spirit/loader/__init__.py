@@ -3,7 +3,9 @@
 Imports NumPy only. `torch.from_numpy` takes every array without a copy.
 """
 
-from ._clips import Augment, Batch, ClipLoader
+from ._augment import Augment
+from ._batch import Batch, SkippedClip
+from ._clips import ClipLoader
 from ._extension import LoaderError
 from ._frames import Frames, VideoDetails, open_frames
 from ._labels import Labels, Ontology
@@ -16,6 +18,7 @@ __all__ = [
     "Labels",
     "LoaderError",
     "Ontology",
+    "SkippedClip",
     "VideoDetails",
     "open_frames",
 ]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -19,6 +21,10 @@ Box = tuple[int, int, int, int]
 Fit = Literal["stretch", "crop", "pad"]
 MAX_TOLERANCE = 3600
 
+# Counting reads several files, which would be much of the time of a small frame.
+_cores = functools.cache(native.default_threads)
+os.register_at_fork(after_in_child=_cores.cache_clear)
+
 
 def integers(values: ArrayLike, name: str) -> NDArray[np.int64]:
     """Return a flat int64 array, refusing what would have to be rounded."""
@@ -31,7 +37,7 @@ def integers(values: ArrayLike, name: str) -> NDArray[np.int64]:
 def thread_count(threads: int | None) -> int:
     if threads is not None and not 1 <= threads <= 1024:
         raise ValueError(f"threads must be from 1 to 1024, not {threads}")
-    return threads or native.default_threads()
+    return threads or _cores()
 
 
 def as_rate(fps: float | Fraction) -> Fraction:

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import logging
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._arguments import integers, thread_count
-from ._extension import failure, native
+from ._augment import Augment
+from ._batch import Batch, SkippedClip
+from ._extension import LoaderError, failure, native
 from ._frames import Frames
 from ._labels import Labels
 
 ANCHORS = {"end": "end", "centre": "centre", "center": "centre", "start": "start"}
+
+log = logging.getLogger("spirit.loader")
 
 
 def clip_positions(
@@ -29,95 +33,24 @@ def clip_positions(
     return native.clip_slots(integers(numbers, "numbers"), wanted.ravel()).reshape(wanted.shape)
 
 
-@dataclass(frozen=True)
-class Augment:
-    """What each clip's augmentation is drawn from. The default is torchvision's RandAugment.
-
-    `Augment(count=0, flip=0.5)` only flips. The transforms from `vertical_flip` to `noise` follow
-    the operations, in the order below. Each is given as its chance, and its amounts are drawn
-    evenly from minus to plus its limits.
-
-    Attributes:
-        count: Operations per clip (N).
-        magnitude: Their strength (M), from 0 to 30.
-        operations: torchvision's names of those to choose among, such as "ShearX"; by default all.
-        flip: The chance of mirroring left and right, before the operations.
-        vertical_flip: Mirror top and bottom.
-        autocontrast: Stretch each channel to the full range.
-        rotate: Rotate onto a black canvas that holds the whole frame, and scale that back.
-        rotate_limit: In degrees.
-        shift_scale_rotate: All three at once, bilinear, with the edges mirrored.
-        shift_scale_rotate_limits: A share of each side, a share of the size, and degrees.
-        hsv: Add to hue, saturation and value.
-        hsv_limits: In OpenCV's units: 180 to a turn of hue, and 255 for the other two.
-        noise: Add Gaussian noise, new in each frame.
-        noise_variance: Its lowest and highest variance, in levels squared.
-        one_of: A clip gets at most one of `flip` and the transforms. Their chances then add up to
-            at most 1, and the rest is the chance of none.
-        resized_crop: The least and greatest share of the picture's area, such as (0.3, 1.0). A
-            random box of the full-size picture is scaled to the size, before all else and in
-            place of the source's `fit`, as by torchvision's `RandomResizedCrop`.
-        resized_crop_ratio: The box's least and greatest width over height, as a multiple of the
-            size's.
-    """
-
-    count: int = 2
-    magnitude: int = 9
-    operations: Sequence[str] | None = None
-    flip: float = 0.0
-    _: KW_ONLY
-    vertical_flip: float = 0.0
-    autocontrast: float = 0.0
-    rotate: float = 0.0
-    rotate_limit: float = 90.0
-    shift_scale_rotate: float = 0.0
-    shift_scale_rotate_limits: tuple[float, float, float] = (0.0625, 0.1, 45.0)
-    hsv: float = 0.0
-    hsv_limits: tuple[float, float, float] = (5.0, 5.0, 5.0)
-    noise: float = 0.0
-    noise_variance: tuple[float, float] = (10.0, 50.0)
-    one_of: bool = False
-    resized_crop: tuple[float, float] | None = None
-    resized_crop_ratio: tuple[float, float] = (3 / 4, 4 / 3)
-
-    def __post_init__(self) -> None:
-        if self.resized_crop is not None and np.shape(self.resized_crop) != (2,):
-            raise ValueError("resized_crop takes two shares of the area, such as (0.3, 1.0)")
-
-
-@dataclass(frozen=True)
-class Batch:
-    """B clips of T frames. `frames[index]` is the plain [B, T, H, W, 3] tensor.
-
-    Attributes:
-        frames: uint8 [U, H, W, 3]: each distinct (source, frame, augmentation) once.
-        index: int64 [B, T] into `frames`.
-        video: int64 [B]: the position of each clip's source.
-        frame: int64 [B]: the number of each clip's anchor, by default its last frame.
-        labels: For each target, an array with one row per clip.
-        origin: int64 [U, 2]: the source, and the position in it, of each distinct frame.
-        transform: float32 [B, 3, 3]: takes (x, y, 1) in the upright recording to the clip, through
-            crop, scaling and augmentation. The first pixel reaches from 0 to 1. Labels are not
-            moved: apply it to boxes and masks.
-    """
-
-    frames: NDArray[np.uint8]
-    index: NDArray[np.int64]
-    video: NDArray[np.int64]
-    frame: NDArray[np.int64]
-    labels: dict[str, NDArray[Any]]
-    origin: NDArray[np.int64]
-    transform: NDArray[np.float32]
-
-
 def _as_labels(given: Labels | Mapping[str, Any], source: Frames) -> Labels:
     if isinstance(given, Labels):
         return given
     if not isinstance(given, Mapping):
         raise TypeError(f'labels needs names, such as {{"kind": {given!r:.20}}} for each source')
+    per_frame = [
+        rows
+        for name, rows in given.items()
+        if name == "triplets" or (name != "ontology" and np.ndim(rows))
+    ]
     # Asking for a lazy video's numbers would open it.
-    is_whole = "triplets" not in given and all(np.ndim(rows) == 0 for rows in given.values())
-    return Labels(**{"numbers": None if is_whole else source.numbers, **given})
+    if "numbers" in given or not per_frame:
+        return Labels(**given)
+    try:
+        return Labels(source.numbers, **given)
+    except LoaderError:
+        # The extension comes to this source too, and then raises or skips as it was asked to.
+        return Labels(np.arange(len(per_frame[0])), **given)
 
 
 class ClipLoader:
@@ -156,10 +89,17 @@ class ClipLoader:
             share frames.
         decode: If false, `Batch.frames` and `Batch.transform` are empty: for looking up features
             by `Batch.origin`.
+        on_error: With "skip", a clip that cannot be read is left out of its batch, listed in
+            `skipped` and logged. All other clips keep their batches, so resuming stays exact. A
+            batch with no clip left is not yielded, except by shuffled ranks, which must take
+            equally many steps: there it repeats a later clip.
+
+    Attributes:
+        skipped: The clips that were skipped since this epoch began, or was resumed.
 
     Raises:
         LoaderError: A clip's anchor is missing, or a triplet id is outside the ontology.
-            While iterating: a frame cannot be decoded.
+            While iterating: a clip cannot be read. The error's `source` is its source's index.
     """
 
     def __init__(
@@ -183,6 +123,7 @@ class ClipLoader:
         drop_last: bool = False,
         run_len: int = 1,
         decode: bool = True,
+        on_error: Literal["raise", "skip"] = "raise",
     ) -> None:
         if isinstance(sources, Frames) or not all(isinstance(s, Frames) for s in sources):
             raise TypeError("sources must be a list of what open_frames returns")
@@ -191,6 +132,8 @@ class ClipLoader:
                 raise ValueError(f"{name} needs one entry for each of the {len(sources)} sources")
         if anchor not in ANCHORS:
             raise ValueError(f'anchor must be "end", "centre" or "start", not {anchor!r}')
+        if on_error not in ("raise", "skip"):
+            raise ValueError(f'on_error must be "raise" or "skip", not {on_error!r}')
         counts = {
             "per_source": per_source,
             "clip_len": clip_len,
@@ -217,13 +160,16 @@ class ClipLoader:
             "seed": int(seed) % 2**64,
             "threads": thread_count(threads),
             "decode": bool(decode),
+            "skip_broken": on_error == "skip",
         }
         self._layout = self._labels[0]._layout() if self._labels else {}
         self._epoch = self._step = self._skip = 0
+        self.skipped: list[SkippedClip] = []
+        self._logged_sources: set[int] = set()
         self._native = self._build()
 
     def __len__(self) -> int:
-        """Return the number of batches in an epoch on this rank."""
+        """Return the number of batches in an epoch on this rank, before any is skipped."""
         return self._native.steps()
 
     def __iter__(self) -> Iterator[Batch]:
@@ -231,6 +177,7 @@ class ClipLoader:
         if not self._skip and 0 < self._step == len(self):
             self._epoch += 1
         self._step, self._skip = self._skip, 0
+        self.skipped = []
         return self._pass(self._native.batches(self._epoch, self._step))
 
     def set_epoch(self, epoch: int) -> None:
@@ -267,6 +214,9 @@ class ClipLoader:
         settings = self._settings
         shared = [settings[name] for name in ("seed", "shuffle", "per_source", "run_len")]
         shared += [len(self._sources), settings["batch_size"] * settings["world_size"]]
+        if settings["skip_broken"]:
+            # A video that cannot be opened may count as fewer clips than it does once mended.
+            shared.append(self._native.clips())
         return zlib.crc32(repr([int(value or 0) for value in shared]).encode())
 
     def _weight(self, given: ArrayLike, source: int) -> float | list[float]:
@@ -298,22 +248,52 @@ class ClipLoader:
                 ends = labelled
             numbers = None if ends is None else integers(ends, "ends").tolist()
             inputs.append((source._source, labels, numbers))
-        return native.Loader(inputs, self._settings)
+        try:
+            return native.Loader(inputs, self._settings)
+        except LoaderError as error:
+            raise self._with_index(error) from None
+
+    def _with_index(self, error: native.LoaderError) -> native.LoaderError:
+        """Say which source it was, since several may have one name."""
+        if error.source is not None and len(self._sources) > 1:
+            error.args = (f"{error} (source {error.source})",)
+        return error
 
     def _pass(self, batches: native.Batches) -> Iterator[Batch]:
-        for raw in batches:
-            clips = len(raw["video"])
-            self._step += 1
-            yield Batch(
-                frames=raw["frames"].reshape(-1, *self._sources[0].size, 3),
-                index=raw["index"].reshape(clips, -1),
-                video=raw["video"],
-                frame=raw["frame"],
-                labels={
-                    name: raw["labels"][name].view(dtype).reshape(clips, *shape)
-                    for name, (dtype, shape) in self._layout.items()
-                },
-                origin=raw["origin"].reshape(-1, 2),
-                transform=raw["transform"].reshape(-1, 3, 3),
-            )
+        is_whole_epoch = self._step == 0 and self._settings["world_size"] == 1
+        has_yielded = False
+        try:
+            for raw in batches:
+                self._step += 1
+                for frame, error in raw["skipped"]:
+                    self._report(SkippedClip(error.source, frame, self._with_index(error)))
+                if len(raw["video"]):
+                    has_yielded = True
+                    yield self._batch(raw)
+        except LoaderError as error:
+            raise self._with_index(error) from None
+        if is_whole_epoch and self.skipped and not has_yielded:
+            raise LoaderError(f"no clip could be read. The first error: {self.skipped[0].error}")
         self._epoch, self._step = self._epoch + 1, 0
+
+    def _report(self, clip: SkippedClip) -> None:
+        self.skipped.append(clip)
+        if clip.video not in self._logged_sources:
+            self._logged_sources.add(clip.video)
+            log.warning("Skipping the clips that cannot be read: %s", clip.error)
+
+    def _batch(self, raw: Mapping[str, Any]) -> Batch:
+        clips = len(raw["video"])
+        return Batch(
+            frames=raw["frames"].reshape(-1, *self._native.size(), 3),
+            index=raw["index"].reshape(clips, -1),
+            video=raw["video"],
+            frame=raw["frame"],
+            labels={
+                name: raw["labels"][name].view(dtype).reshape(clips, *shape)
+                for name, (dtype, shape) in self._layout.items()
+            },
+            origin=raw["origin"].reshape(-1, 2),
+            transform=raw["transform"].reshape(-1, 3, 3),
+            _bounds=raw["bounds"].reshape(-1, 7),
+        )

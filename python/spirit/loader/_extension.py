@@ -12,14 +12,20 @@ else:
 LoaderError = native.LoaderError
 # So that it unpickles, as when a DataLoader's worker raises it.
 LoaderError.__module__ = __name__.rpartition(".")[0]
-LoaderError.path = LoaderError.frame = None
+LoaderError.path = LoaderError.frame = LoaderError.source = None
 
 
-def failure(path: Path, cause: str) -> native.LoaderError:
+class FrameIndexError(native.LoaderError, IndexError):
+    """There is no frame at an index. Loops and samplers that expect an `IndexError` stop at it."""
+
+
+def failure(
+    path: Path, cause: str, kind: type[native.LoaderError] = LoaderError
+) -> native.LoaderError:
     """Return the error for a file that cannot be used."""
-    error = LoaderError(f"{path}: {cause}")
+    error = kind(f"{path}: {cause}")
     error.path = path
     return error
 
 
-__all__ = ["LoaderError", "failure", "native"]
+__all__ = ["FrameIndexError", "LoaderError", "failure", "native"]

@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import hashlib
+import operator
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
 from types import EllipsisType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,7 +22,7 @@ from ._access import packing_privately
 from ._arguments import Box, Fit, Opening, integers, thread_count
 from ._cache import cache_folder, index_folder
 from ._content import Given, Part, parts_of
-from ._extension import failure, native
+from ._extension import FrameIndexError, failure, native
 
 DEFAULT_SIZE = (224, 224)
 
@@ -36,7 +38,7 @@ class VideoDetails:
         interlaced: The first frame is interlaced. Such frames give their earlier field.
         hdr: The first frame is HLG or PQ. Such frames are converted to ordinary range.
         audio_lead: Seconds by which the first frame comes after the first sound; 0 without sound.
-        cut_off: The file lists frames that it no longer holds.
+        cut_off: The file ends before its container says that it should.
         rate: Its frames per second, on average, by their timestamps.
         duration: Seconds from the start of the first frame to the end of the last.
         size: (height, width) of the first file's upright frames, before any crop.
@@ -70,7 +72,10 @@ class _About(NamedTuple):
 class Frames:
     """Numbered, upright RGB frames of one size. Made by `open_frames`.
 
-    Keeps no file open, can be shared by threads and forked processes, and pickles as its paths
+    `frames[k]` is one frame, uint8 [H, W, 3]. A slice or a list gives [N, H, W, 3], a negative
+    index counts from the end, and iterating gives each frame in turn.
+
+    It needs no closing, can be shared by threads and forked processes, and pickles as its paths
     and what it holds of a video's index.
     """
 
@@ -108,6 +113,7 @@ class Frames:
 
     @property
     def kind(self) -> Literal["video", "folder", "store"]:
+        """What holds the frames."""
         return self._source.kind()
 
     @property
@@ -120,7 +126,7 @@ class Frames:
         """The seconds by which a sample's frame may start before its time, to be cheaper."""
         return self._about.tolerance
 
-    @property
+    @cached_property
     def size(self) -> tuple[int, int]:
         """(height, width) of every frame that is read."""
         return (self.kind == "video" and self._opening.size) or self._about.size
@@ -155,12 +161,25 @@ class Frames:
         shown = self._source.shown()
         return shown[0] if shown else None
 
-    @property
+    @cached_property
     def _about(self) -> _About:
         return _About(**self._source.about())
 
     def __len__(self) -> int:
         return self._about.length
+
+    def __getitem__(self, index: SupportsIndex | slice | ArrayLike) -> NDArray[np.uint8]:
+        if isinstance(index, slice):
+            return self.read(np.arange(*index.indices(len(self))))
+        if isinstance(index, tuple):
+            raise TypeError("frames takes one index, slice or list; index the result for pixels")
+        given: Any = index
+        if np.ndim(given):
+            return self.read([self._from_start(k) for k in integers(given, "indices").tolist()])
+        return self._read(np.array([self._from_start(operator.index(given))], np.uintp), None)[0]
+
+    def __iter__(self) -> Iterator[NDArray[np.uint8]]:
+        return (self[k] for k in range(len(self)))
 
     def __repr__(self) -> str:
         if not self._source.is_open():
@@ -180,12 +199,18 @@ class Frames:
     def read(self, positions: ArrayLike, *, threads: int | None = None) -> NDArray[np.uint8]:
         """Return uint8 [len(positions), H, W, 3]. Positions may repeat and come in any order.
 
+        Args:
+            positions: The frames' indices, from 0.
+            threads: Decoding threads; by default one per core, up to 16.
+
         Raises:
             LoaderError: A frame does not exist or cannot be decoded.
         """
-        wanted = self._checked(positions)
-        out = np.empty((len(wanted), *self.size, 3), np.uint8)
-        self._source.read_into(wanted.astype(np.uintp), out.reshape(-1), thread_count(threads))
+        return self._read(self._checked(positions).view(np.uintp), threads)
+
+    def _read(self, positions: NDArray[np.uintp], threads: int | None) -> NDArray[np.uint8]:
+        out = np.empty((len(positions), *self.size, 3), np.uint8)
+        self._source.read_into(positions, out.reshape(-1), thread_count(threads))
         return out
 
     def at(self, seconds: ArrayLike, *, threads: int | None = None) -> NDArray[np.uint8]:
@@ -193,6 +218,10 @@ class Frames:
 
         A video gives any of its frames, whatever its `fps` and `tolerance`. A store gives those
         that it holds. In a folder, number n is on screen from n / fps seconds on.
+
+        Args:
+            seconds: Times, counted from the first frame.
+            threads: Decoding threads; by default one per core, up to 16.
 
         Raises:
             LoaderError: There is no such frame, or it cannot be decoded.
@@ -203,7 +232,12 @@ class Frames:
         return out
 
     def select(self, positions: ArrayLike, numbers: ArrayLike | None = None) -> Frames:
-        """Return the frames at ascending `positions`, under new `numbers` if given."""
+        """Return some of the frames as a source of their own, without decoding any.
+
+        Args:
+            positions: Their indices, ascending.
+            numbers: New, ascending numbers for them. By default they keep theirs.
+        """
         wanted = self._checked(positions)
         named = self.numbers[wanted] if numbers is None else integers(numbers, "numbers")
         source = self._source.select(wanted.astype(np.uintp), named)
@@ -219,8 +253,8 @@ class Frames:
     ) -> Frames:
         """Decode every frame once into a store, and return the store's frames.
 
-        An interrupted attempt is continued, and a store that is up to date is left alone. The
-        store is no more readable than the recording.
+        An interrupted attempt is continued, and a store is left alone if the recording still has
+        the bytes that it was packed from. The store is no more readable than the recording.
 
         Args:
             path: The store. A file that is not a store is never replaced. By default a file in
@@ -261,10 +295,30 @@ class Frames:
 
     def _checked(self, positions: ArrayLike) -> NDArray[np.int64]:
         wanted = integers(positions, "positions")
-        outside = wanted[(wanted < 0) | (wanted >= len(self))]
-        if outside.size:
-            raise failure(self.path, f"has {len(self)} frames, none at {outside[0]}")
+        count = len(self)
+        # For the frame or two that a loop asks for, this is quicker than NumPy's comparisons.
+        for index in wanted.tolist():
+            if not 0 <= index < count:
+                raise self._out_of_range(index)
         return wanted
+
+    def _from_start(self, index: int) -> int:
+        count = len(self)
+        if not -count <= index < count:
+            raise self._out_of_range(index)
+        return index % count
+
+    def _out_of_range(self, index: int) -> native.LoaderError:
+        count = len(self)
+        if self._positions is not None:
+            reason = f"this selection has {count} frames."
+        elif self.video and not self._about.every_frame:
+            reason = f"at fps={float(self.fps):g} this video has {count} samples."
+            if count <= index < self.video.frames:
+                reason += f" For all {self.video.frames} frames, pass fps='native'."
+        else:
+            reason = f"this {self.kind} has {count} frames."
+        return failure(self.path, f"Index {index} is out of range: {reason}", FrameIndexError)
 
 
 def pack_together(stores: Sequence[tuple[Frames, Path, int | None]]) -> None:
@@ -295,12 +349,14 @@ def open_frames(
     stream: int | None = None,
     lazy: bool = False,
     check_source: bool = True,
+    name: str | None = None,
 ) -> Frames:
     """Open a video, a folder of numbered pictures, or a frame store.
 
     Args:
-        path: What to open. A video may also be bytes, or a seekable file object that stays open.
-            A list of videos is one recording, in which each starts where the one before it ends.
+        path: What to open. A video may also be bytes, or a seekable file object, which is read
+            from where it stands and must stay open. A list of videos is one recording, in which
+            each starts where the one before it ends.
         fps: Samples per second of a video; 1 by default. Sample k is the last frame shown at or
             before k / fps seconds + 0.5 ms, counted from the first frame. With "native", sample k
             is frame k.
@@ -310,11 +366,13 @@ def open_frames(
             to keep its middle; or "pad" with black.
         crop: What to keep of each frame before it is scaled: (top, left, height, width) in upright
             pixels, or "auto" for the picture within black borders, found once for each file.
-        tolerance: Let each sample of a video be the cheapest frame to decode that started up to
-            this many seconds before its time. `Frames.times` tells which that is.
+        tolerance: A sample of a video may come from up to this many seconds earlier. The loader
+            picks the frame that is cheapest to decode, which is usually a keyframe.
+            `Frames.times` tells which it was.
         stream: Which of a file's video tracks to read, from 0. By default the default one.
         lazy: Read nothing of a video, and so find no fault in it, until it is needed.
         check_source: Refuse a store whose source still exists and has changed since packing.
+        name: What errors call a video that is given as bytes or a file object.
 
     A store has the rate, size, fit, crop and tolerance that it was packed with, and refuses to be
     opened with others.
@@ -330,7 +388,7 @@ def open_frames(
         stream,
         tolerance or 0,
     )
-    frames = _open(parts_of(path), opening, lazy=lazy)
+    frames = _open(parts_of(path, name), opening, lazy=lazy)
     if frames.kind != "store":
         return frames
     has = frames._about

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyTuple};
 use spirit_loader::{Content, InMemory, Input};
 
 /// How long an exit waits for reads. In a forked child, the threads that began them are gone.
@@ -63,11 +63,14 @@ pub fn stop_reading(py: Python<'_>) {
     });
 }
 
-/// From bytes, a path or a `FileObject`. The flag tells whether reading it calls Python.
+/// From bytes, a (name, bytes) pair, a path or a `FileObject`. The flag tells whether reading it calls Python.
 pub fn input(given: &Bound<PyAny>) -> PyResult<(Input, bool)> {
     if let Ok(bytes) = given.cast::<PyBytes>() {
         let content = InMemory(PyBackedBytes::from(bytes.clone()));
         Ok((Input::content("<bytes>", content), false))
+    } else if let Ok(named) = given.cast::<PyTuple>() {
+        let (name, bytes): (PathBuf, PyBackedBytes) = named.extract()?;
+        Ok((Input::content(name, InMemory(bytes)), false))
     } else if given.hasattr("read")? {
         let length = given.getattr("length")?.extract()?;
         let content = FileObject { object: given.clone().unbind(), length };

@@ -8,18 +8,23 @@ pyo3::create_exception!(
     spirit.loader,
     LoaderError,
     PyException,
-    "A file or frame cannot be read. `path` is the file, and `frame` the frame's number or None."
+    "A file or frame cannot be read. `path` is the file, `frame` the frame's number or None, and \
+     `source` the index of the file among a `ClipLoader`'s sources or None."
 );
 
 pub fn raise(error: Error) -> PyErr {
     if let Error::Invalid(message) = error {
         return PyValueError::new_err(message);
     }
+    let source = if let Error::Source { index, .. } = error { Some(index) } else { None };
+    let error = error.without_source();
     let frame = if let Error::Frame { number, .. } = error { Some(number) } else { None };
     Python::attach(|py| {
         let raised = LoaderError::new_err(error.to_string());
         let value = raised.value(py);
-        let described = value.setattr("path", error.path()).and(value.setattr("frame", frame));
+        let described = (value.setattr("path", error.path()))
+            .and(value.setattr("frame", frame))
+            .and(value.setattr("source", source));
         described.err().unwrap_or(raised)
     })
 }

@@ -6,6 +6,7 @@ use std::task::Poll;
 
 use numpy::ndarray::ArrayViewMut1;
 use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1};
+use pyo3::exceptions::PyBaseException;
 use pyo3::prelude::*;
 use spirit_loader::{Anchor, Ontology, Pixels, Track, Weights};
 
@@ -78,6 +79,8 @@ pub struct Settings {
     rank: usize,
     world_size: usize,
     decode: bool,
+    #[pyo3(default)]
+    skip_broken: bool,
 }
 
 #[derive(FromPyObject)]
@@ -120,6 +123,7 @@ impl Loader {
             rank: settings.rank,
             world_size: settings.world_size,
             decode: settings.decode,
+            skip_broken: settings.skip_broken,
         };
         let tracks = tracks.collect();
         let inner = interruptible(py, |cancel| {
@@ -130,6 +134,10 @@ impl Loader {
 
     fn clips(&self) -> usize {
         self.inner.clips()
+    }
+
+    fn size(&self) -> (usize, usize) {
+        self.inner.size().shape()
     }
 
     fn steps(&self) -> usize {
@@ -162,7 +170,11 @@ pub struct Batch<'py> {
     video: Array<'py, i64>,
     frame: Array<'py, i64>,
     transform: Array<'py, f32>,
+    /// Rows of a clip's place and a 2x3 matrix.
+    bounds: Array<'py, f32>,
     labels: BTreeMap<String, Array<'py, u8>>,
+    /// (anchor, error).
+    skipped: Vec<(Option<i64>, Py<PyBaseException>)>,
 }
 
 #[pyclass(module = "spirit._native")]
@@ -193,7 +205,9 @@ impl Batches {
             }
         };
         let origin = batch.origin.iter().flat_map(|&(source, at)| [source as i64, at as i64]);
-        let labels = batch.labels.into_iter();
+        let bounds =
+            batch.bounds.iter().flat_map(|&(clip, edges)| [clip as f32].into_iter().chain(edges));
+        let (labels, skipped) = (batch.labels.into_iter(), batch.skipped.into_iter());
         Ok(Some(Batch {
             frames: share(py, batch.frames)?,
             origin: PyArray1::from_iter(py, origin),
@@ -201,6 +215,8 @@ impl Batches {
             video: PyArray1::from_vec(py, batch.video),
             frame: PyArray1::from_vec(py, batch.frame),
             transform: PyArray1::from_vec(py, batch.transform.into_flattened().into_flattened()),
+            bounds: PyArray1::from_iter(py, bounds),
+            skipped: skipped.map(|clip| (clip.frame, raise(clip.error).into_value(py))).collect(),
             labels: labels.map(|(name, rows)| (name, PyArray1::from_vec(py, rows))).collect(),
         }))
     }

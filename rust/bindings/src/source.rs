@@ -7,11 +7,11 @@ use numpy::{PyArray1, PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use spirit_loader::{Crop, Encoding, Fit, Kind, Options, Rate, Region, Size};
+use spirit_loader::{Cancel, Crop, Encoding, Fit, Kind, Options, Rate, Region, Size};
 
 use crate::content::input;
 use crate::errors::raise;
-use crate::signals::interruptible;
+use crate::signals::{interruptible, interruptible_in_place};
 
 const FITS: [(&str, Fit); 3] = [("stretch", Fit::Stretch), ("crop", Fit::Crop), ("pad", Fit::Pad)];
 
@@ -105,6 +105,14 @@ impl Source {
     fn opened(&self, py: Python<'_>) -> PyResult<&spirit_loader::About> {
         let known = self.inner.about_so_far();
         known.map_or_else(|| interruptible(py, |cancel| self.inner.about(cancel)), Ok)
+    }
+
+    fn reading(
+        &self,
+        py: Python<'_>,
+        read: impl FnOnce(&Cancel) -> spirit_loader::Result<()> + Send,
+    ) -> PyResult<()> {
+        if self.calls_python { interruptible(py, read) } else { interruptible_in_place(py, read) }
     }
 }
 
@@ -229,7 +237,7 @@ impl Source {
         threads: usize,
     ) -> PyResult<()> {
         let (positions, out) = (positions.as_slice()?, out.as_slice_mut()?);
-        interruptible(py, |cancel| self.inner.read_into(positions, out, threads, cancel))
+        self.reading(py, |cancel| self.inner.read_into(positions, out, threads, cancel))
     }
 
     fn read_at_into(
@@ -240,7 +248,7 @@ impl Source {
         threads: usize,
     ) -> PyResult<()> {
         let (seconds, out) = (seconds.as_slice()?, out.as_slice_mut()?);
-        interruptible(py, |cancel| self.inner.read_at_into(seconds, out, threads, cancel))
+        self.reading(py, |cancel| self.inner.read_at_into(seconds, out, threads, cancel))
     }
 
     fn pack(

@@ -22,8 +22,24 @@ pub struct Batch {
     pub frame: Vec<i64>,
     /// `[B, 3, 3]`: takes (x, y, 1) in the upright recording to the clip. Empty without pixels.
     pub transform: Vec<[[f32; 3]; 3]>,
+    /// Pairs of a clip and a 2x3 matrix. A point of a clip shows the recording, where `transform`
+    /// says, if each of the clip's matrices takes it into the unit square.
+    pub bounds: Vec<(usize, [f32; 6])>,
     /// For each target, one row per clip.
     pub labels: BTreeMap<String, Vec<u8>>,
+    /// The clips that were left out, with [`Settings::skip_broken`](crate::Settings::skip_broken).
+    pub skipped: Vec<Skipped>,
+}
+
+/// A clip that could not be read.
+#[derive(Clone, Debug)]
+pub struct Skipped {
+    /// The position of its source.
+    pub source: usize,
+    /// The number of its anchor, unless the source could not be opened.
+    pub frame: Option<i64>,
+    /// Why not.
+    pub error: crate::Error,
 }
 
 /// Bytes that go back to their loader when dropped, which saves a page fault per 4 KiB.

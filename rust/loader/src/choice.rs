@@ -77,6 +77,23 @@ impl Candidates {
         Ok(Self { listed, named: ends.is_some(), sums, weight })
     }
 
+    /// For a video that cannot be opened: as many clips as were given for it, or else one. They
+    /// keep their places in the order, and are skipped when their turn comes.
+    pub(crate) fn of_broken(
+        labels: Option<&Labels>,
+        ends: Option<&[i64]>,
+        weights: Option<&Weights>,
+    ) -> Self {
+        let (weight, sums) = match weights {
+            None => (1.0, None),
+            Some(Weights::PerSource(weight)) => (*weight, None),
+            Some(Weights::PerClip(own)) => (1.0, Some(running_sums(own.iter().copied()))),
+        };
+        let named = ends.or(labels.and_then(Labels::numbers)).map_or(1, <[_]>::len);
+        let count = sums.as_ref().map_or(named, |sums| sums.len() - 1);
+        Self { listed: Some((0..count).collect()), named: true, sums, weight }
+    }
+
     /// `None` for a video that is not open yet, which has at least one.
     fn count(&self, source: &Source) -> Option<usize> {
         let all = || Some(source.about_so_far()?.numbers.len());
@@ -221,5 +238,60 @@ impl Choice {
             let picked = start + draw(PICK, k) as usize % (stop - start).max(1);
             first + (picked + draw(PHASE, 0) as usize % choices) % choices
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use crate::Anchor;
+
+    fn every_frame() -> Candidates {
+        Candidates { listed: None, named: false, sums: None, weight: 1.0 }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0), ..Default::default() })]
+
+        #[test]
+        fn a_few_clips_of_a_source_are_distinct_and_lie_inside_it(
+            (clip_len, stride, each) in (1..9usize, 1..4usize, 1..6usize),
+            spare in 0..50usize,
+            anchor in prop::sample::select(&[Anchor::End, Anchor::Centre, Anchor::Start]),
+            shuffle: bool,
+            (seed, epoch) in any::<(u64, u64)>(),
+        ) {
+            let per_source = Some(each);
+            let settings =
+                Settings { clip_len, stride, anchor, per_source, shuffle, seed, ..Default::default() };
+            let numbers = Numbers::Counted((clip_len - 1) * stride + each + spare);
+            let choice = Choice { candidates: vec![every_frame()], counts: vec![each], masses: None };
+            let mut anchors = std::collections::BTreeSet::new();
+            for k in 0..each {
+                let anchor = choice.anchor((0, &numbers), (k, each), &settings, epoch);
+                let clip: Vec<_> = settings.shape().clip(&numbers, anchor).collect();
+                prop_assert!(clip.windows(2).all(|pair| pair[1] == pair[0] + stride));
+                prop_assert!(anchors.insert(anchor));
+            }
+        }
+
+        #[test]
+        fn weights_keep_the_epochs_length_and_give_each_source_its_share(
+            weights in prop::collection::vec(prop_oneof![Just(0.0), 0.1..10.0f64], 0..8),
+            total in 1..500usize,
+            (seed, epoch) in any::<(u64, u64)>(),
+        ) {
+            let weights: Vec<_> = weights.into_iter().chain([1.0]).collect();
+            let masses = Some(running_sums(weights.iter().copied()));
+            let choice = Choice { candidates: Vec::new(), counts: vec![total], masses };
+            let (counts, all) = (choice.counts(seed, epoch), weights.iter().sum::<f64>());
+            prop_assert_eq!(counts.iter().sum::<usize>(), total);
+            for (count, weight) in counts.into_iter().zip(weights) {
+                prop_assert!((count as f64 - weight / all * total as f64).abs() < 1.0);
+            }
+        }
     }
 }

@@ -9,8 +9,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// A result whose cause does not yet name its file.
 pub(crate) type Outcome<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-/// A failure. No frame is ever substituted or skipped instead.
-#[derive(Debug, thiserror::Error)]
+/// A failure. No frame is ever substituted instead.
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum Error {
@@ -20,6 +20,9 @@ pub enum Error {
     /// One frame cannot be had; others may be fine.
     #[error("{}: frame {number} {cause}", path.display())]
     Frame { path: PathBuf, number: i64, cause: String },
+    /// One of a loader's sources is at fault: the one at this index among its tracks.
+    #[error("{error} (source {index})")]
+    Source { index: usize, error: Box<Error> },
     /// The caller's arguments make no sense.
     #[error("{0}")]
     Invalid(String),
@@ -36,8 +39,22 @@ impl Error {
     pub fn path(&self) -> Option<&Path> {
         match self {
             Self::File { path, .. } | Self::Frame { path, .. } => Some(path),
+            Self::Source { error, .. } => error.path(),
             _ => None,
         }
+    }
+
+    /// Say which of a loader's sources the file is, if a file is at fault.
+    pub(crate) fn in_source(self, index: usize) -> Self {
+        match self {
+            Self::File { .. } | Self::Frame { .. } => Self::Source { index, error: self.into() },
+            other => other,
+        }
+    }
+
+    /// The error as it is apart from any loader.
+    pub fn without_source(self) -> Self {
+        if let Self::Source { error, .. } = self { *error } else { self }
     }
 
     pub(crate) fn file(path: &Path, cause: impl Display) -> Self {

@@ -46,19 +46,43 @@ impl ResizedCrop {
     }
 }
 
-/// One clip's random crop. It becomes a box once the picture's size is known.
+/// Pixels that are added on each side of a frame.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Margins {
+    pub(crate) top: usize,
+    pub(crate) bottom: usize,
+    pub(crate) left: usize,
+    pub(crate) right: usize,
+}
+
+impl Margins {
+    pub(crate) fn around(self, size: Size) -> Size {
+        Size {
+            height: self.top + size.height + self.bottom,
+            width: self.left + size.width + self.right,
+        }
+    }
+}
+
+/// What one clip takes of a picture. It becomes a box once the picture's size is known.
 #[derive(Clone, Copy)]
 pub(crate) struct Window {
-    pub(crate) crop: ResizedCrop,
+    /// A random crop, which takes the place of the fit.
+    pub(crate) crop: Option<ResizedCrop>,
     pub(crate) seed: u64,
+    /// How much of what lies around the crop to take with it, in the frame's pixels.
+    pub(crate) margins: Margins,
+}
+
+/// Even edges fall between chroma samples, where a video is cropped before it becomes RGB.
+fn grid(picture: Region) -> usize {
+    if picture.height.min(picture.width) >= 16 { 2 } else { 1 }
 }
 
 impl Window {
     /// `aspect` is the width over height, in the picture's pixels, that would not distort.
-    fn within(self, picture: Region, aspect: f64) -> Region {
-        let ResizedCrop { area, ratio } = self.crop;
-        // Even edges fall between chroma samples, where a video is cropped before it becomes RGB.
-        let grid = if picture.height.min(picture.width) >= 16 { 2 } else { 1 };
+    fn random_box(self, picture: Region, aspect: f64) -> Option<Region> {
+        let (ResizedCrop { area, ratio }, grid) = (self.crop?, grid(picture));
         let attempt = |attempt: u64| {
             let between = |k: u64, least: f64, most: f64| {
                 least + (most - least) * uniform(hash([self.seed, attempt, k]))
@@ -74,9 +98,9 @@ impl Window {
             let (left, width) = span(3, (area * aspect).sqrt(), picture.width)?;
             Some(Region { top: picture.top + top, left: picture.left + left, height, width })
         };
-        (0..ATTEMPTS).find_map(attempt).unwrap_or_else(|| {
+        (0..ATTEMPTS).find_map(attempt).or_else(|| {
             let nearest = picture.size().aspect().clamp(aspect * ratio.0, aspect * ratio.1);
-            middle(picture, nearest, grid)
+            Some(middle(picture, nearest, grid))
         })
     }
 }
@@ -98,10 +122,13 @@ fn middle(whole: Region, aspect: f64, grid: usize) -> Region {
 pub(crate) struct Geometry {
     pub(crate) scale: [f32; 2],
     pub(crate) shift: [f32; 2],
+    /// The left, top, right and bottom of the part of the frame that shows the recording.
+    pub(crate) picture: [f32; 4],
 }
 
 impl Geometry {
-    pub(crate) const UNKNOWN: Self = Self { scale: [f32::NAN; 2], shift: [f32::NAN; 2] };
+    pub(crate) const UNKNOWN: Self =
+        Self { scale: [f32::NAN; 2], shift: [f32::NAN; 2], picture: [f32::NAN; 4] };
 
     pub(crate) fn between(from: Region, to: Region) -> Self {
         let axis = |(start, length): (usize, usize), (to_start, to_length): (usize, usize)| {
@@ -110,13 +137,19 @@ impl Geometry {
         };
         let x = axis((from.left, from.width), (to.left, to.width));
         let y = axis((from.top, from.height), (to.top, to.height));
-        Self { scale: [x.0, y.0], shift: [x.1, y.1] }
+        let picture = [to.left, to.top, to.left + to.width, to.top + to.height];
+        Self { scale: [x.0, y.0], shift: [x.1, y.1], picture: picture.map(|edge| edge as f32) }
     }
 
     pub(crate) fn then(self, next: Self) -> Self {
+        let edge = |k: usize| {
+            let moved = self.picture[k] * next.scale[k % 2] + next.shift[k % 2];
+            moved.max(next.picture[k % 2]).min(next.picture[2 + k % 2])
+        };
         Self {
             scale: [0, 1].map(|k| self.scale[k] * next.scale[k]),
             shift: [0, 1].map(|k| self.shift[k] * next.scale[k] + next.shift[k]),
+            picture: [0, 1, 2, 3].map(edge),
         }
     }
 }
@@ -137,14 +170,14 @@ impl Framing {
         Self { crop: None, size, fit: Fit::Stretch, pixel_aspect: 1.0 }
     }
 
-    /// For a frame of this size. A `window` takes the place of the fit.
+    /// For a frame of this size.
     pub(crate) fn place(&self, frame: Size, window: Option<Window>) -> Placement {
         let cropped = self.crop.map(|(region, first)| region.scaled(first, frame));
-        let (mut from, mut to) =
-            (cropped.unwrap_or(Region::all_of(frame)), Region::all_of(self.size));
+        let picture = cropped.unwrap_or(Region::all_of(frame));
+        let (mut from, mut to) = (picture, Region::all_of(self.size));
         let aspect = self.size.aspect() / self.pixel_aspect;
-        match (window, self.fit) {
-            (Some(window), _) => from = window.within(from, aspect),
+        match (window.and_then(|window| window.random_box(picture, aspect)), self.fit) {
+            (Some(random_box), _) => from = random_box,
             (None, Fit::Stretch) => {}
             (None, Fit::Crop) => {
                 // Even edges are faster, and move a halved picture by half a pixel at most.
@@ -153,7 +186,8 @@ impl Framing {
             }
             (None, Fit::Pad) => to = middle(to, from.size().aspect() * self.pixel_aspect, 1),
         }
-        Placement { from, to, frame, size: self.size }
+        let placement = Placement { from, to, frame, size: self.size };
+        window.map_or(placement, |window| placement.widened(picture, window.margins))
     }
 }
 
@@ -167,6 +201,41 @@ pub(crate) struct Placement {
 }
 
 impl Placement {
+    /// With `margins` around the frame, which show more of the `picture` as far as that reaches.
+    fn widened(mut self, picture: Region, margins: Margins) -> Self {
+        let Self { from, to, .. } = self;
+        let (down, across) =
+            (to.height as f64 / from.height as f64, to.width as f64 / from.width as f64);
+        // How far a side moves out in the picture, and how far in the frame.
+        let grow = |margin: usize, room: usize, scale: f64| {
+            let wanted = ((margin as f64 / scale).ceil() as usize).next_multiple_of(grid(picture));
+            if wanted <= room {
+                (wanted, margin)
+            } else {
+                (room, margin.min((room as f64 * scale).round() as usize))
+            }
+        };
+        let (above, before) = (from.top - picture.top, from.left - picture.left);
+        let top = grow(margins.top, above, down);
+        let bottom = grow(margins.bottom, picture.height - above - from.height, down);
+        let left = grow(margins.left, before, across);
+        let right = grow(margins.right, picture.width - before - from.width, across);
+        self.from = Region {
+            top: from.top - top.0,
+            left: from.left - left.0,
+            height: top.0 + from.height + bottom.0,
+            width: left.0 + from.width + right.0,
+        };
+        self.to = Region {
+            top: margins.top + to.top - top.1,
+            left: margins.left + to.left - left.1,
+            height: top.1 + to.height + bottom.1,
+            width: left.1 + to.width + right.1,
+        };
+        self.size = margins.around(self.size);
+        self
+    }
+
     /// What to keep of the frame, unless that is all of it.
     pub(crate) fn kept(&self) -> Option<Region> {
         Some(self.from).filter(|&kept| kept != Region::all_of(self.frame))

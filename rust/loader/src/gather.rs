@@ -6,7 +6,7 @@ use crate::augment::{Buffers, Recipe};
 use crate::error::require;
 use crate::framing::Geometry;
 use crate::reader::{Reader, Scratch};
-use crate::threads::{Crew, decoder_threads};
+use crate::threads::{Crew, Pace, decoder_threads};
 use crate::{Cancel, Error, Result, SLACK, Source};
 
 pub(crate) struct Request<'a> {
@@ -14,7 +14,7 @@ pub(crate) struct Request<'a> {
     pub(crate) source: usize,
     pub(crate) reader: &'a Reader,
     pub(crate) position: usize,
-    pub(crate) recipe: Option<&'a Recipe>,
+    pub(crate) recipe: &'a Recipe,
     pub(crate) out: &'a mut [u8],
     /// Is set to where the recording's points lie in the frame, before the recipe's steps.
     pub(crate) geometry: &'a mut Geometry,
@@ -26,11 +26,12 @@ pub(crate) struct Worker {
     buffers: Buffers,
 }
 
-/// `calls` is how many such calls share the crew.
+/// `calls` is how many such calls share the crew. `in_order` is as [`Pace::in_order`].
 pub(crate) fn gather(
     mut requests: Vec<Request>,
     crew: &Crew<Worker>,
     calls: usize,
+    in_order: bool,
     cancel: &Cancel,
 ) -> Result<()> {
     requests.sort_by_key(|request| (request.source, request.position));
@@ -39,33 +40,30 @@ pub(crate) fn gather(
     let mut runs: Vec<_> = runs.collect();
     // The longest go first, so that the threads finish together.
     runs.sort_by_cached_key(|run| Reverse(run[0].reader.cost(run[run.len() - 1].position)));
-    let share = decoder_threads(crew.size, calls * runs.len());
-    crew.for_each(runs, |run: &mut [Request], Worker { scratch, buffers }| {
-        scratch.threads = share;
-        let reader = run[0].reader;
+    let pace = Pace { threads: decoder_threads(crew.size, calls * runs.len()), in_order };
+    crew.for_each(runs, cancel, |run: &mut [Request], Worker { scratch, buffers }| {
+        let (source, reader) = (run[0].source, run[0].reader);
         let mut positions: Vec<_> = run.iter().map(|request| request.position).collect();
         positions.dedup();
         let mut frames = run.chunk_by_mut(|a, b| a.position == b.position);
-        reader.read_run(positions.into_iter(), scratch, cancel, &mut |fill| {
+        let outcome = reader.read_run(positions.into_iter(), scratch, pace, cancel, &mut |fill| {
             let copies = frames.next().expect("one frame per position");
-            let window = |request: &Request| request.recipe.and_then(Recipe::window);
             let (first, others) = copies.split_first_mut().expect("chunks are not empty");
-            *first.geometry = fill(window(first), first.out)?;
+            *first.geometry = first.recipe.fill(fill, first.out, reader.size, buffers)?;
             for other in others {
-                if window(first).or(window(other)).is_some() {
-                    *other.geometry = fill(window(other), other.out)?;
+                if first.recipe.has_window() || other.recipe.has_window() {
+                    *other.geometry = other.recipe.fill(fill, other.out, reader.size, buffers)?;
                 } else {
                     other.out.copy_from_slice(first.out);
                     *other.geometry = *first.geometry;
                 }
             }
             for request in copies {
-                if let Some(recipe) = request.recipe {
-                    recipe.apply(request.out, reader.size, request.position, buffers);
-                }
+                request.recipe.apply(request.out, reader.size, request.position, buffers);
             }
             Ok(())
-        })
+        });
+        outcome.map_err(|error| error.in_source(source))
     })
 }
 
@@ -78,17 +76,18 @@ fn read(
 ) -> Result<()> {
     let bytes = reader.size.bytes();
     require!(out.len() == positions.len() * bytes, "the buffer has the wrong size");
-    let mut geometries = vec![Geometry::UNKNOWN; positions.len()];
+    let (mut geometries, plain) = (vec![Geometry::UNKNOWN; positions.len()], Recipe::NONE);
     let requests = positions.iter().zip(out.chunks_exact_mut(bytes)).zip(&mut geometries);
     let requests = requests.map(|((&position, out), geometry)| Request {
         source: 0,
         reader,
         position,
-        recipe: None,
+        recipe: &plain,
         out,
         geometry,
     });
-    gather(requests.collect(), &Crew::new(threads.max(1)), 1, cancel)
+    let (crew, in_order) = (Crew::new(threads.max(1)), reader.begin_read(positions));
+    gather(requests.collect(), &crew, 1, in_order, cancel).map_err(Error::without_source)
 }
 
 impl Source {
@@ -131,7 +130,7 @@ impl Source {
         let locate = |&time: &f64| {
             let instant = time + SLACK.as_secs_f64();
             let position = match &shown {
-                Some(shown) => (shown.partition_point(|frame| frame.seconds <= instant))
+                Some(shown) => (shown.partition_point(|frame| frame.since <= instant))
                     .checked_sub(1)
                     .filter(|&last| {
                         let (until, is_final) = (shown[last].until, last + 1 == shown.len());

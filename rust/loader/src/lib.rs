@@ -39,7 +39,7 @@ mod threads;
 mod video;
 
 pub use augment::{Operation, Policy, Transform, Transforms};
-pub use batch::{Batch, Pixels};
+pub use batch::{Batch, Pixels, Skipped};
 pub use clips::Anchor;
 pub use crop::{Crop, PictureFinder, Region, SURVEYED_FRAMES};
 pub use error::{Error, Result};

@@ -115,7 +115,7 @@ pub struct Details {
     pub hdr: bool,
     /// Seconds by which the first frame comes after the first sound; 0 without sound.
     pub audio_lead: f64,
-    /// The file lists frames that it no longer holds.
+    /// The file ends before its container says that it should.
     pub cut_off: bool,
 }
 
@@ -127,6 +127,8 @@ pub struct Shown {
     pub frame: usize,
     /// When it starts, from the first.
     pub seconds: f64,
+    /// From when it counts as on screen. That is a little sooner where its container rounded up.
+    pub since: f64,
     /// When it ends.
     pub until: f64,
 }

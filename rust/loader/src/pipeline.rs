@@ -1,7 +1,8 @@
 //! The loader: plans an epoch's batches and fills them in the background.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -12,8 +13,8 @@ use crate::choice::{Candidates, Choice};
 use crate::error::require;
 use crate::order::steps;
 use crate::pass::{Pass, Plan};
-use crate::threads::{for_each, guarded};
-use crate::{Batch, Cancel, Error, Labels, Result, Settings, Source};
+use crate::threads::{for_each, guarded, lock};
+use crate::{Batch, Cancel, Error, Labels, Result, Settings, Size, Source};
 
 /// Finished batches that may wait for the consumer.
 const READ_AHEAD: usize = 2;
@@ -61,28 +62,52 @@ impl Loader {
             (tracks[k].labels.as_ref(), tracks[k].ends.as_deref(), settings.weights.get(k))
         };
         let must_open = (0..tracks.len()).filter(|&k| {
-            let (labels, ends, weights) = given(k);
-            tracks[k].source.about_so_far().is_none()
+            let ((labels, ends, weights), source) = (given(k), &tracks[k].source);
+            source.about_so_far().is_none()
                 && (settings.per_source.is_none()
+                    || source.given_size().is_none()
                     || Candidates::needs_numbers(labels, ends, weights))
         });
-        for_each(must_open.collect(), settings.threads, |k| {
-            tracks[k].source.about(cancel).map(drop)
-        })?;
-        let (first, size) = (&tracks[0], tracks[0].source.size(cancel)?);
+        let broken = open_all(&tracks, must_open.collect(), &settings, cancel)?;
+        let Some(first) = (0..tracks.len()).find(|k| !broken.contains_key(k)) else {
+            return Err(broken[&0].clone());
+        };
+        let (first, size) = (&tracks[first], tracks[first].source.size(cancel)?);
         let mut candidates = Vec::with_capacity(tracks.len());
         for (k, track) in tracks.iter().enumerate() {
             let (a, b) = (first.source.path().display(), track.source.path().display());
-            require!(track.source.size(cancel)? == size, "{a} and {b} differ in size");
             let layouts = [first, track].map(|track| track.labels.as_ref().map(Labels::layout));
             require!(layouts[0] == layouts[1], "{a} and {b} have different targets");
             let (labels, ends, weights) = given(k);
-            candidates.push(Candidates::new(&track.source, labels, ends, weights)?);
+            if broken.contains_key(&k) {
+                candidates.push(Candidates::of_broken(labels, ends, weights));
+                continue;
+            }
+            require!(
+                track.source.size(cancel)? == size,
+                "{a} and {b} differ in size; open all sources with the same size=(height, width)"
+            );
+            let offered = Candidates::new(&track.source, labels, ends, weights);
+            candidates.push(offered.map_err(|error| error.in_source(k))?);
         }
         let (sources, labels): (Vec<_>, _) =
             tracks.into_iter().map(|t| (t.source, t.labels.unwrap_or_default())).unzip();
         let (choice, pool) = (Choice::new(candidates, &sources, &settings)?, Pool::default());
-        Ok(Self(Arc::new(Plan { sources, labels, choice, size, settings, transforms, pool })))
+        Ok(Self(Arc::new(Plan {
+            sources,
+            broken,
+            labels,
+            choice,
+            size,
+            settings,
+            transforms,
+            pool,
+        })))
+    }
+
+    /// The size of every frame.
+    pub fn size(&self) -> Size {
+        self.0.size
     }
 
     /// Clips in an epoch, over all ranks.
@@ -109,6 +134,26 @@ impl Loader {
         });
         Batches { running: Some((receiver, thread)), cancel }
     }
+}
+
+/// Open the tracks at these `places`. Returns the errors of those that may be skipped.
+fn open_all(
+    tracks: &[Track],
+    places: Vec<usize>,
+    settings: &Settings,
+    cancel: &Cancel,
+) -> Result<BTreeMap<usize, Error>> {
+    let broken = Mutex::new(BTreeMap::new());
+    for_each(places, settings.threads, cancel, |k| {
+        match tracks[k].source.about(cancel).map_err(|error| error.in_source(k)) {
+            Err(error @ Error::Source { .. }) if settings.skip_broken => {
+                lock(&broken).insert(k, error);
+                Ok(())
+            }
+            opened => opened.map(drop),
+        }
+    })?;
+    Ok(std::mem::take(&mut lock(&broken)))
 }
 
 /// One pass. It ends after an error, and dropping it stops its threads.

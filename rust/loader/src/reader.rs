@@ -6,8 +6,9 @@ use crate::folder::Folder;
 use crate::image::ImageDecoder;
 use crate::sink::Sink;
 use crate::store::Store;
+use crate::threads::Pace;
 #[cfg(feature = "video")]
-use crate::video::{self, Video};
+use crate::video::Video;
 use crate::{Cancel, Result, Shown, Size};
 
 #[derive(Clone)]
@@ -18,15 +19,11 @@ pub(crate) enum Backend {
     Video(Arc<Video>),
 }
 
-/// What one thread keeps between frames. It holds at most one file open.
+/// What one thread keeps between frames.
 #[derive(Default)]
 pub(crate) struct Scratch {
-    /// How many threads a video's decoder may start, when there are fewer runs than threads.
-    pub(crate) threads: usize,
     bytes: Vec<u8>,
     image: ImageDecoder,
-    #[cfg(feature = "video")]
-    pub(crate) video: video::Scratch,
 }
 
 /// Held only while frames are read, since a short video's index is otherwise let go.
@@ -36,6 +33,8 @@ pub(crate) struct Reader {
     /// The backend's position of each frame, after [`Source::select`](crate::Source::select).
     pub(crate) selection: Option<Arc<[usize]>>,
     pub(crate) size: Size,
+    /// The frames are the middles of larger pictures that are at hand.
+    pub(crate) crops_to_fit: bool,
 }
 
 impl Reader {
@@ -71,11 +70,23 @@ impl Reader {
         }
     }
 
+    /// Note that a call wants these positions, and return whether a video is being read in order.
+    pub(crate) fn begin_read(&self, positions: &[usize]) -> bool {
+        let mut samples: Vec<_> = positions.iter().map(|&position| self.inner(position)).collect();
+        samples.sort_unstable();
+        match &self.backend {
+            #[cfg(feature = "video")]
+            Backend::Video(video) => video.begin_read(&samples),
+            _ => false,
+        }
+    }
+
     /// Decode ascending positions of one run.
     pub(crate) fn read_run(
         &self,
         positions: impl Iterator<Item = usize>,
         scratch: &mut Scratch,
+        #[cfg_attr(not(feature = "video"), expect(unused_variables))] pace: Pace,
         cancel: &Cancel,
         sink: Sink,
     ) -> Result<()> {
@@ -89,7 +100,7 @@ impl Reader {
             #[cfg(feature = "video")]
             Backend::Video(video) => {
                 let samples: Vec<_> = run.iter().map(|&sample| (&**video, sample)).collect();
-                video.read_for(&samples, &mut scratch.video, scratch.threads, cancel, sink)
+                video.read_for(&samples, pace, cancel, sink)
             }
         }
     }

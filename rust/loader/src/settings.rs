@@ -49,6 +49,10 @@ pub struct Settings {
     pub world_size: usize,
     /// If false, batches have everything but pixels.
     pub decode: bool,
+    /// Leave out the clips that cannot be read, and list them in their batches, instead of failing.
+    /// All other clips keep their batches, so a batch may be short or empty. Where ranks must
+    /// take equally many steps, an empty batch repeats a later clip instead.
+    pub skip_broken: bool,
 }
 
 impl Default for Settings {
@@ -69,6 +73,7 @@ impl Default for Settings {
             rank: 0,
             world_size: 1,
             decode: true,
+            skip_broken: false,
         }
     }
 }

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use crate::error::require;
 use crate::folder::Folder;
+use crate::hash::hash;
 use crate::reader::{Backend, Reader};
-use crate::stamp::{stamp, with_content};
+use crate::stamp::{checksum, stamp};
 use crate::store::{Store, is_store};
 #[cfg(feature = "video")]
 use crate::video::LazyVideo;
 use crate::{
-    About, Cancel, Crop, Details, Error, Input, Numbers, Options, Rate, Result, Shown, Size,
+    About, Cancel, Crop, Details, Error, Fit, Input, Numbers, Options, Rate, Result, Shown, Size,
 };
 
 /// What holds a source's frames.
@@ -82,7 +83,12 @@ impl Source {
         require!(!inputs.is_empty(), "a recording needs at least one file");
         let (mut kind, is_joined) = (Kind::Video, inputs.len() > 1);
         for input in inputs.iter_mut().filter(|input| input.content.is_none()) {
-            kind = Self::kind_of(&input.path)?;
+            // An empty file is a broken video like any other, found when it is needed.
+            let is_empty = || input.path.metadata().is_ok_and(|m| m.is_file() && m.len() == 0);
+            kind = match Self::kind_of(&input.path) {
+                Err(_) if options.lazy && is_empty() => Kind::Video,
+                kind => kind?,
+            };
             if is_joined && kind != Kind::Video {
                 return Err(input.fault("is no video file, and only those can be joined"));
             }
@@ -178,13 +184,16 @@ impl Source {
 
     /// The size of every frame that is read. A lazy video is opened only if none was given.
     pub fn size(&self, cancel: &Cancel) -> Result<Size> {
-        #[cfg(feature = "video")]
-        if let Holder::Video(video) = &self.holder
-            && let Some(size) = video.given_size()
-        {
-            return Ok(size);
+        self.given_size().map_or_else(|| Ok(self.about(cancel)?.size), Ok)
+    }
+
+    /// The size that a video was opened with.
+    pub(crate) fn given_size(&self) -> Option<Size> {
+        match &self.holder {
+            #[cfg(feature = "video")]
+            Holder::Video(video) => video.given_size(),
+            _ => None,
         }
-        Ok(self.about(cancel)?.size)
     }
 
     /// The absolute path that was opened, or the content's name: the first, if there were several.
@@ -209,7 +218,19 @@ impl Source {
 
     /// A hash of the files' sizes and dates when they were opened, and of all of any content.
     pub fn stamp(&self) -> Result<u64> {
-        with_content(self.stamp.map_or_else(|| stamp(&self.inputs), Ok)?, &self.inputs)
+        let stamp = self.stamp.map_or_else(|| stamp(&self.inputs), Ok)?;
+        let mut contents = self.inputs.chunks(1).filter(|one| one[0].content.is_some());
+        contents.try_fold(stamp, |all, one| Ok(hash([all, checksum(one, &Cancel::default())?])))
+    }
+
+    /// Its files, which must be as they were when they were opened.
+    pub(crate) fn unchanged_inputs(&self) -> Result<&[Input]> {
+        match self.stamp {
+            Some(then) if then != stamp(&self.inputs)? => {
+                Err(self.inputs[0].fault("has changed since it was opened"))
+            }
+            _ => Ok(&self.inputs),
+        }
     }
 
     /// The video's frame that each sample shows, also in a store that was packed from one.
@@ -241,7 +262,10 @@ impl Source {
     pub(crate) fn check_positions(&self, about: &About, positions: &[usize]) -> Result<()> {
         let count = about.numbers.len();
         match positions.iter().find(|&&position| position >= count) {
-            Some(bad) => Err(self.inputs[0].fault(format!("has {count} frames, none at {bad}"))),
+            Some(bad) => {
+                let cause = format!("index {bad} is out of range for its {count} frames");
+                Err(self.inputs[0].fault(cause))
+            }
             None => Ok(()),
         }
     }
@@ -268,6 +292,8 @@ impl Source {
 
     fn reading(&self, backend: Backend) -> Reader {
         let selection = self.selection.as_ref().map(|selection| selection.positions.clone());
-        Reader { backend, selection, size: self.about_so_far().expect("it has been opened").size }
+        let about = self.about_so_far().expect("it has been opened");
+        let crops_to_fit = about.fit == Fit::Crop && self.kind() != Kind::Store;
+        Reader { backend, selection, size: about.size, crops_to_fit }
     }
 }

@@ -2,28 +2,65 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use crate::{Error, Result};
 
+/// How often a thread that waits for others checks its [`Cancel`].
+const CHECK_INTERVAL: Duration = Duration::from_millis(50);
+
 /// A flag that stops long work from another thread. Clones share the flag.
-#[derive(Clone, Debug, Default)]
-pub struct Cancel(Arc<AtomicBool>);
+#[derive(Clone, Default)]
+pub struct Cancel {
+    is_set: Arc<AtomicBool>,
+    should_stop: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
+}
 
 impl Cancel {
+    /// A flag that also sets itself when `should_stop` says so. That is asked at each frame or
+    /// packet, by any thread of the work, so that a short read needs no thread to watch over it.
+    pub fn polling(should_stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self { is_set: Arc::default(), should_stop: Some(Arc::new(should_stop)) }
+    }
+
     /// Make the work return [`Error::Cancelled`] at its next frame or packet.
     pub fn cancel(&self) {
-        self.0.store(true, Relaxed);
+        self.is_set.store(true, Relaxed);
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        if self.0.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+        if self.should_stop.as_ref().is_some_and(|should_stop| should_stop()) {
+            self.cancel();
+        }
+        if self.is_set.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+    }
+}
+
+impl std::fmt::Debug for Cancel {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Cancel").field(&self.is_set).finish()
     }
 }
 
 /// The cores this process may use, up to 16.
 pub fn default_threads() -> usize {
     std::thread::available_parallelism().map_or(1, |cores| cores.get().min(16))
+}
+
+/// How a video's decoder goes about a run. It changes no result.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "video"), expect(dead_code))]
+pub(crate) struct Pace {
+    /// How many threads it may start, when there are fewer runs than threads.
+    pub(crate) threads: usize,
+    /// The video is being read in order, so the decoder should be left able to go on.
+    pub(crate) in_order: bool,
+}
+
+impl Pace {
+    pub(crate) const PLAIN: Self = Self { threads: 1, in_order: false };
 }
 
 /// The threads that each run's decoder gets, so that few runs still use all `threads`.
@@ -53,6 +90,7 @@ pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 pub(crate) fn for_each<Job: Send>(
     jobs: Vec<Job>,
     threads: usize,
+    cancel: &Cancel,
     work: impl Fn(Job) -> Result<()> + Sync,
 ) -> Result<()> {
     let count = jobs.len();
@@ -67,10 +105,20 @@ pub(crate) fn for_each<Job: Send>(
         }
     };
     std::thread::scope(|scope| {
+        let (working, finished) = channel::<()>();
         for _ in 1..threads.min(count) {
-            scope.spawn(drain);
+            let working = working.clone();
+            scope.spawn(move || {
+                drain();
+                drop(working);
+            });
         }
+        drop(working);
         drain();
+        while finished.recv_timeout(CHECK_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            // If that sets the flag, the other threads report it.
+            let _ = cancel.check();
+        }
     });
     let first = lock(&failures).drain(..).min_by_key(|(place, _)| *place);
     first.map_or(Ok(()), |(_, error)| Err(error))
@@ -94,9 +142,10 @@ impl<State: Default + Send> Crew<State> {
     pub(crate) fn for_each<Job: Send>(
         &self,
         jobs: Vec<Job>,
+        cancel: &Cancel,
         work: impl Fn(Job, &mut State) -> Result<()> + Sync,
     ) -> Result<()> {
-        for_each(jobs, self.size, |job| {
+        for_each(jobs, self.size, cancel, |job| {
             let mut state = self.borrow();
             let outcome = guarded(|| work(job, &mut state));
             let (idle, waiting) = &mut *lock(&self.idle);
@@ -124,7 +173,7 @@ mod tests {
 
     #[test]
     fn a_panic_in_a_worker_becomes_an_error() {
-        let outcome = for_each((0..50).collect(), 3, |job: i32| {
+        let outcome = for_each((0..50).collect(), 3, &Cancel::default(), |job: i32| {
             assert!(job != 20, "job twenty");
             Ok(())
         });

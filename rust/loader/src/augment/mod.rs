@@ -2,18 +2,19 @@
 //! any further transforms.
 
 mod colour;
+mod recipe;
 mod step;
+mod surround;
 mod transform;
 mod warp;
 
 use std::str::FromStr;
 
 use crate::error::require;
-use crate::framing::{Geometry, Window};
 use crate::hash::{hash, uniform};
-use crate::scale::Scaler;
 use crate::{Error, ResizedCrop, Result, Size};
-use colour::{Table, Tone};
+use colour::Tone;
+pub(crate) use recipe::{Buffers, Recipe};
 use step::Step;
 pub use transform::{Transform, Transforms};
 use warp::Affine;
@@ -90,12 +91,6 @@ impl Default for Policy {
     }
 }
 
-/// One clip's augmentation.
-pub(crate) struct Recipe {
-    window: Option<Window>,
-    steps: Vec<Step>,
-}
-
 impl Policy {
     pub(crate) fn check(&self) -> Result<()> {
         require!(self.magnitude <= MAX_MAGNITUDE, "magnitude must be from 0 to {MAX_MAGNITUDE}");
@@ -103,6 +98,19 @@ impl Policy {
         require!(self.count <= 64, "count must be at most 64");
         require!(self.count == 0 || !self.operations.is_empty(), "operations is empty");
         self.resized_crop.as_ref().map_or(Ok(()), ResizedCrop::check)
+    }
+
+    /// One clip's augmentation: this policy's steps, and then the transforms.
+    pub(crate) fn recipe(
+        &self,
+        transforms: &Transforms,
+        seed: u64,
+        size: Size,
+        crops_to_fit: bool,
+    ) -> Recipe {
+        let mut steps = self.draw(seed, size);
+        steps.extend(transforms.draw(seed, size));
+        Recipe::new(self.resized_crop, steps, seed, size, crops_to_fit)
     }
 
     fn draw(&self, seed: u64, size: Size) -> Vec<Step> {
@@ -113,7 +121,7 @@ impl Policy {
             let level = f64::from(self.magnitude) / f64::from(MAX_MAGNITUDE);
             step(operation, level, if bits & 1 == 0 { level } else { -level }, size)
         });
-        flipped.then(|| Step::Warp(Affine::mirror(size))).into_iter().chain(steps).collect()
+        flipped.then(|| Step::Flip(Affine::mirror(size))).into_iter().chain(steps).collect()
     }
 }
 
@@ -137,97 +145,4 @@ fn step(operation: Operation, level: f64, signed: f64, size: Size) -> Option<Ste
         AutoContrast => Step::Tone(Tone::AutoContrast),
         Equalize => Step::Tone(Tone::Equalize),
     })
-}
-
-/// One thread's buffers.
-#[derive(Default)]
-pub(crate) struct Buffers {
-    spare: Vec<u8>,
-    scaler: Scaler,
-}
-
-impl Recipe {
-    pub(crate) const NONE: Self = Self { window: None, steps: Vec::new() };
-
-    /// The policy's steps, and then the transforms.
-    pub(crate) fn draw(policy: &Policy, transforms: &Transforms, seed: u64, size: Size) -> Self {
-        // The others' draws hash two or three numbers, and this one four, so it moves none.
-        let window = policy.resized_crop.map(|crop| Window { crop, seed: hash([seed, 0, 0, 0]) });
-        let steps = policy.draw(seed, size).into_iter().chain(transforms.draw(seed, size));
-        Self { window, steps: steps.collect() }
-    }
-
-    pub(crate) fn window(&self) -> Option<Window> {
-        self.window
-    }
-
-    /// Where the recording's points lie after the steps, given where they lay before.
-    pub(crate) fn transform(
-        &self,
-        Geometry { scale, shift }: Geometry,
-        size: Size,
-    ) -> [[f32; 3]; 3] {
-        let mut forward = Affine([scale[0], 0.0, shift[0], 0.0, scale[1], shift[1]].map(f64::from));
-        for step in &self.steps {
-            match step {
-                Step::Warp(back) | Step::SmoothWarp(back) => {
-                    forward = forward.then(&back.inverse())
-                }
-                Step::WarpOnto(back, canvas) => {
-                    forward = forward.then(&back.inverse()).then(&Affine::scaling(*canvas, size));
-                }
-                _ => {}
-            }
-        }
-        let [a, b, c, d, e, f] = forward.0.map(|entry| entry as f32);
-        [[a, b, c], [d, e, f], [0.0, 0.0, 1.0]]
-    }
-
-    /// Augment the frame at `position` of its source, which seeds its noise.
-    pub(crate) fn apply(
-        &self,
-        frame: &mut [u8],
-        size: Size,
-        position: usize,
-        Buffers { spare, scaler }: &mut Buffers,
-    ) {
-        // Neighbouring point operations fold into one table and one pass over the frame.
-        for steps in self.steps.chunk_by(|a, b| matches!((a, b), (Step::Tone(_), Step::Tone(_)))) {
-            let mut table = None;
-            for step in steps {
-                match *step {
-                    Step::Tone(ref tone) => table.get_or_insert_with(Table::new).then(tone, frame),
-                    Step::Saturate(factor) => colour::saturate(frame, factor),
-                    Step::Sharpen(factor) => {
-                        frame.clone_into(spare);
-                        colour::sharpen(spare, frame, size, factor);
-                    }
-                    Step::ShiftHsv { turns, saturation, value } => {
-                        colour::shift_hsv(frame, turns, saturation, value);
-                    }
-                    Step::Noise { deviation, seed } => {
-                        colour::add_noise(frame, deviation, hash([seed, position as u64]));
-                    }
-                    Step::Warp(ref affine) => {
-                        frame.clone_into(spare);
-                        affine.apply(spare, size, frame, size);
-                    }
-                    Step::WarpOnto(ref affine, canvas) => {
-                        spare.resize(canvas.bytes(), 0);
-                        affine.apply(frame, size, spare, canvas);
-                        scaler
-                            .scale(spare, canvas, frame, size)
-                            .expect("the sizes fit the buffers");
-                    }
-                    Step::SmoothWarp(ref affine) => {
-                        frame.clone_into(spare);
-                        affine.interpolate(spare, frame, size);
-                    }
-                }
-            }
-            if let Some(table) = table {
-                table.apply(frame);
-            }
-        }
-    }
 }

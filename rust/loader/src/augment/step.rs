@@ -5,6 +5,8 @@ use super::warp::Affine;
 use crate::Size;
 
 pub(super) enum Step {
+    /// A warp that keeps the whole frame, and shows nothing else.
+    Flip(Affine),
     Warp(Affine),
     Tone(Tone),
     Saturate(f32),
@@ -21,4 +23,17 @@ pub(super) enum Step {
         deviation: f32,
         seed: u64,
     },
+}
+
+impl Step {
+    /// Where it takes the points of a frame of this size, if it moves them.
+    pub(super) fn forward(&self, size: Size) -> Option<Affine> {
+        match self {
+            Self::Flip(back) | Self::Warp(back) | Self::SmoothWarp(back) => Some(back.inverse()),
+            Self::WarpOnto(back, canvas) => {
+                Some(back.inverse().then(&Affine::scaling(*canvas, size)))
+            }
+            _ => None,
+        }
+    }
 }

@@ -97,8 +97,8 @@ impl Transform {
     fn step(self, seed: u64, size: Size) -> Step {
         let amount = |k: u64, limit: f64| limit * (2.0 * uniform(hash([seed, k])) - 1.0);
         match self {
-            Self::Flip => Step::Warp(Affine::mirror(size)),
-            Self::VerticalFlip => Step::Warp(Affine::upside_down(size)),
+            Self::Flip => Step::Flip(Affine::mirror(size)),
+            Self::VerticalFlip => Step::Flip(Affine::upside_down(size)),
             Self::AutoContrast => Step::Tone(Tone::AutoContrast),
             Self::Rotate { degrees } => {
                 let (affine, canvas) = Affine::expanding_rotation(amount(0, degrees), size);

@@ -7,6 +7,7 @@ pub(super) struct Affine(pub(super) [f64; 6]);
 
 /// Fractional bits of a fixed-point coordinate.
 const POINT: u32 = 32;
+const HALF: i64 = 1 << (POINT - 1);
 
 impl Affine {
     pub(super) fn then(&self, next: &Self) -> Self {
@@ -24,6 +25,20 @@ impl Affine {
     pub(super) fn inverse(&self) -> Self {
         let [a, b, c, d, e, f] = self.0;
         Self([e, -b, b * f - c * e, -d, a, c * d - a * f].map(|entry| entry / (a * e - b * d)))
+    }
+
+    pub(super) fn at(&self, [x, y]: [f64; 2]) -> [f64; 2] {
+        let [a, b, c, d, e, f] = self.0;
+        [a * x + b * y + c, d * x + e * y + f]
+    }
+
+    pub(super) fn shift(x: f64, y: f64) -> Self {
+        Self([1.0, 0.0, x, 0.0, 1.0, y])
+    }
+
+    /// From the unit square to a box: left, top, right and bottom.
+    pub(super) fn onto([left, top, right, bottom]: [f64; 4]) -> Self {
+        Self([right - left, 0.0, left, 0.0, bottom - top, top])
     }
 
     pub(super) fn scaling(from: Size, to: Size) -> Self {
@@ -85,12 +100,45 @@ impl Affine {
             for pixel in out {
                 let [left, right] = [0, 1].map(|k| reflect((x >> POINT) + k, width));
                 let [upper, lower] = [0, 1].map(|k| reflect((y >> POINT) + k, height) * width);
-                let [across, down] = [x, y].map(|at| (at >> (POINT - 8)) as u32 & 255);
-                *pixel = std::array::from_fn(|channel| {
-                    let level = |at: usize| u32::from(from[at][channel]);
-                    let line = |at| level(at + left) * (256 - across) + level(at + right) * across;
-                    ((line(upper) * (256 - down) + line(lower) * down + (1 << 15)) >> 16) as u8
-                });
+                *pixel = blend(from, [left, right], [upper, lower], [x, y]);
+                (x, y) = (x + dx, y + dy);
+            }
+        }
+    }
+
+    /// Bilinear, from the `picture` in a `canvas`, and black outside that.
+    pub(super) fn interpolate_within(
+        &self,
+        (from, canvas): (&[u8], Size),
+        picture: [f32; 4],
+        to: &mut [u8],
+        size: Size,
+    ) {
+        let [a, b, c, d, e, f] = self.0;
+        let (from, (dx, dy)) = (from.as_chunks::<3>().0, (fixed(a), fixed(d)));
+        let [left, top, right, bottom] = picture.map(|edge| fixed(edge.into()));
+        let is_inside = |x, y| (left..right).contains(&x) && (top..bottom).contains(&y);
+        // The pixels that the picture touches.
+        let pixels = |from: i64, to: i64, side: usize| {
+            (from >> POINT).max(0)..(((to - 1) >> POINT) + 1).min(side as i64)
+        };
+        let (across, down) =
+            (pixels(left, right, canvas.width), pixels(top, bottom, canvas.height));
+        // The two pixels whose centres lie around a coordinate.
+        let around = |at: i64, span: &std::ops::Range<i64>| {
+            let first = (at - HALF) >> POINT;
+            [first.max(span.start) as usize, (first + 1).min(span.end - 1) as usize]
+        };
+        for (row, out) in to.as_chunks_mut::<3>().0.chunks_exact_mut(size.width).enumerate() {
+            let centre = row as f64 + 0.5;
+            let (mut x, mut y) = (fixed(a * 0.5 + b * centre + c), fixed(d * 0.5 + e * centre + f));
+            for pixel in out {
+                *pixel = if is_inside(x, y) {
+                    let lines = around(y, &down).map(|line| line * canvas.width);
+                    blend(from, around(x, &across), lines, [x - HALF, y - HALF])
+                } else {
+                    [0; 3]
+                };
                 (x, y) = (x + dx, y + dy);
             }
         }
@@ -124,6 +172,19 @@ impl Affine {
             }
         }
     }
+}
+
+/// Four pixels, given by their columns and the starts of their lines, mixed by a point's fractions.
+#[inline(always)]
+fn blend(from: &[[u8; 3]], columns: [usize; 2], lines: [usize; 2], point: [i64; 2]) -> [u8; 3] {
+    let [across, down] = point.map(|at| (at >> (POINT - 8)) as u32 & 255);
+    let [upper, lower] = lines.map(|line| columns.map(|column| from[line + column]));
+    std::array::from_fn(|channel| {
+        let line = |[left, right]: [[u8; 3]; 2]| {
+            u32::from(left[channel]) * (256 - across) + u32::from(right[channel]) * across
+        };
+        ((line(upper) * (256 - down) + line(lower) * down + (1 << 15)) >> 16) as u8
+    })
 }
 
 fn fixed(value: f64) -> i64 {

@@ -1,4 +1,4 @@
-//! The bytes of a frame store, versions 1 to 3. `docs/reference/stored-formats.md` has the layout.
+//! The bytes of a frame store, versions 1 to 4. `docs/reference/stored-formats.md` has the layout.
 
 use std::ffi::OsStr;
 use std::ops::Range;
@@ -10,10 +10,8 @@ use crate::framing::Geometry;
 use crate::{About, Fit, Numbers, Rate, Region, Shown, Size};
 
 pub(super) const MAGIC: &[u8; 8] = b"SPIRITFS";
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 const FITS: [Fit; 3] = [Fit::Stretch, Fit::Crop, Fit::Pad];
-/// From version 3 on, a record's payload ends with its geometry.
-const GEOMETRY_BYTES: usize = 16;
 /// A record starts with its length and its checksum.
 pub(super) const RECORD_HEAD: usize = 8;
 const DAMAGED: &str = "is a damaged or cut-off frame store; delete it and pack again";
@@ -34,12 +32,13 @@ pub(crate) struct Header {
     pub(crate) shown: Vec<Shown>,
     pub(crate) encoding: Encoding,
     pub(crate) sources: Vec<PathBuf>,
-    /// The sources' stamp when they were packed.
+    /// The sources' identity when they were packed; before version 4, their stamp.
     pub(crate) stamp: u64,
+    /// Of the sources' bytes, from version 4 on.
+    pub(crate) checksum: Option<u64>,
     /// A hash of the video's track, each file's crop, and the positions that were selected.
     pub(crate) selection: u64,
-    /// False before version 3.
-    pub(crate) has_geometry: bool,
+    pub(crate) version: u32,
 }
 
 /// Takes fields off the front of a slice. Every length is checked before it is used.
@@ -65,6 +64,18 @@ fn sealed(mut bytes: Vec<u8>) -> Vec<u8> {
 }
 
 impl Header {
+    pub(crate) const VERSION: u32 = VERSION;
+
+    /// A record's payload ends with its scale and shift from version 3 on, and then with the
+    /// picture's box from version 4 on.
+    fn geometry_bytes(&self) -> usize {
+        match self.version {
+            ..=2 => 0,
+            3 => 16,
+            _ => 32,
+        }
+    }
+
     pub(super) fn to_bytes(&self) -> Vec<u8> {
         let About { numbers, rate, every_frame, tolerance, size, fit, crops, .. } = &self.about;
         let paths: Vec<_> = self.sources.iter().map(|path| path.as_os_str().as_bytes()).collect();
@@ -82,10 +93,13 @@ impl Header {
         let words = crop.into_iter().chain([fit, usize::from(*every_frame), self.shown.len()]);
         bytes.extend(words.flat_map(|word| (word as u32).to_le_bytes()));
         bytes.extend((tolerance.as_nanos() as u64).to_le_bytes());
+        bytes.extend(self.checksum.unwrap_or(0).to_le_bytes());
         bytes.extend(source);
         bytes.extend(numbers.iter().flat_map(i64::to_le_bytes));
         for shown in &self.shown {
-            let words = [shown.frame as u64, shown.seconds.to_bits(), shown.until.to_bits()];
+            let [seconds, until, since] =
+                [shown.seconds, shown.until, shown.since].map(f64::to_bits);
+            let words = [shown.frame as u64, seconds, until, since];
             bytes.extend(words.iter().flat_map(|word| word.to_le_bytes()));
         }
         sealed(bytes)
@@ -93,15 +107,22 @@ impl Header {
 
     /// A record's payload as its picture, and where the recording's points lie in that.
     pub(super) fn split<'a>(&self, payload: &'a [u8]) -> Option<(&'a [u8], Geometry)> {
-        if !self.has_geometry {
-            // Without a crop, these versions did not record how large the recording was.
-            let to = Region::all_of(self.about.size);
-            let known = self.about.crops.first().map(|&from| Geometry::between(from, to));
-            return Some((payload, known.unwrap_or(Geometry::UNKNOWN)));
-        }
-        let (picture, geometry) = payload.split_last_chunk::<GEOMETRY_BYTES>()?;
+        let (picture, geometry) =
+            payload.split_at(payload.len().checked_sub(self.geometry_bytes())?);
         let entry = |k: usize| f32::from_le_bytes(geometry.as_chunks().0[k]);
-        Some((picture, Geometry { scale: [0, 1].map(entry), shift: [2, 3].map(entry) }))
+        let all = Region::all_of(self.about.size);
+        let whole = Geometry::between(all, all);
+        let geometry = match (self.version, self.about.crops.first()) {
+            (..=2, Some(&crop)) => Geometry::between(crop, all),
+            // Without a crop, these versions did not record how large the recording was.
+            (..=2, None) => Geometry { picture: whole.picture, ..Geometry::UNKNOWN },
+            (version, _) => Geometry {
+                scale: [0, 1].map(entry),
+                shift: [2, 3].map(entry),
+                picture: if version > 3 { [4, 5, 6, 7].map(entry) } else { whole.picture },
+            },
+        };
+        Some((picture, geometry))
     }
 
     /// The header at the start of `file`, and its length.
@@ -132,8 +153,10 @@ impl Header {
             (fit, every_frame, timed) = (fields.u32()?, fields.u32()?, fields.u32()? as usize);
             tolerance = fields.u64()?;
         }
+        let source_checksum = (version > 3).then(|| fields.u64()).transpose()?;
         let (source, numbers) = (fields.bytes(path_bytes)?, fields.bytes(count * 8)?);
-        let shown = fields.bytes(timed * 24)?.as_chunks::<8>().0.as_chunks::<3>().0;
+        let words_each = if version > 3 { 4 } else { 3 };
+        let shown = fields.bytes(timed * words_each * 8)?.as_chunks::<8>().0.chunks(words_each);
         let checksum = crc32fast::hash(&file[..file.len() - fields.0.len()]);
         let is_sound = quality <= 100 && samples > 0 && seconds > 0 && [0, count].contains(&timed);
         if fields.u32()? != checksum || !is_sound {
@@ -141,10 +164,11 @@ impl Header {
         }
         let numbers = numbers.as_chunks().0.iter().map(|number| i64::from_le_bytes(*number));
         let ascending = numbers.clone().is_sorted_by(|a, b| a < b);
-        let shown = shown.iter().map(|&[frame, seconds, until]| Shown {
-            frame: u64::from_le_bytes(frame) as usize,
-            seconds: f64::from_le_bytes(seconds),
-            until: f64::from_le_bytes(until),
+        let shown = shown.map(|words| Shown {
+            frame: u64::from_le_bytes(words[0]) as usize,
+            seconds: f64::from_le_bytes(words[1]),
+            until: f64::from_le_bytes(words[2]),
+            since: f64::from_le_bytes(*words.get(3).unwrap_or(&words[1])),
         });
         let header = Self {
             about: About {
@@ -161,8 +185,9 @@ impl Header {
             encoding: if quality == 0 { Encoding::Raw } else { Encoding::Jpeg(quality as u8) },
             sources: source.split(|&byte| byte == 0).map(|p| OsStr::from_bytes(p).into()).collect(),
             stamp,
+            checksum: source_checksum,
             selection,
-            has_geometry: version > 2,
+            version,
         };
         ascending.then_some((header, file.len() - fields.0.len())).ok_or(DAMAGED.into())
     }
@@ -181,7 +206,7 @@ pub(super) fn parse(file: &[u8]) -> Result<(Header, Vec<Range<usize>>), String> 
     let ends = table.as_chunks().0.iter().map(|end| u64::from_le_bytes(*end) as usize);
     let records: Vec<_> =
         ends.scan(start, |at, end| Some(std::mem::replace(at, end)..end)).collect();
-    let besides = RECORD_HEAD + if header.has_geometry { GEOMETRY_BYTES } else { 0 };
+    let besides = RECORD_HEAD + header.geometry_bytes();
     let sound = |record: &Range<usize>| match header.encoding {
         Encoding::Raw => record.len() == besides + header.about.size.bytes(),
         Encoding::Jpeg(_) => record.len() > besides,
@@ -191,10 +216,11 @@ pub(super) fn parse(file: &[u8]) -> Result<(Header, Vec<Range<usize>>), String> 
 }
 
 /// A record's payload.
-pub(super) fn join(mut picture: Vec<u8>, Geometry { scale, shift }: Geometry) -> Vec<u8> {
-    picture.reserve_exact(GEOMETRY_BYTES);
-    picture.extend([scale, shift].as_flattened().iter().flat_map(|entry| entry.to_le_bytes()));
-    picture
+pub(super) fn join(mut pixels: Vec<u8>, Geometry { scale, shift, picture }: Geometry) -> Vec<u8> {
+    let entries = [&scale[..], &shift, &picture].concat();
+    pixels.reserve_exact(size_of_val(&entries[..]));
+    pixels.extend(entries.iter().flat_map(|entry| entry.to_le_bytes()));
+    pixels
 }
 
 /// The table that closes a store, from the offset at which each record ends.
@@ -227,7 +253,7 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
-    const FRAMES: [[u8; 22]; 3] = [[1; 22], [2; 22], [3; 22]];
+    const FRAMES: [[u8; 38]; 3] = [[1; 38], [2; 38], [3; 38]];
 
     fn header() -> Header {
         Header {
@@ -241,12 +267,13 @@ mod tests {
                 crops: vec![Region { top: 1, left: 2, height: 3, width: 4 }],
                 ignored: 0,
             },
-            shown: vec![Shown { frame: 7, seconds: 3.5, until: 4.0 }; 3],
+            shown: vec![Shown { frame: 7, seconds: 3.5, since: 3.4, until: 4.0 }; 3],
             encoding: Encoding::Raw,
             sources: vec!["a.mp4".into(), "b.mp4".into()],
             stamp: 7,
+            checksum: Some(8),
             selection: 0,
-            has_geometry: true,
+            version: VERSION,
         }
     }
 

@@ -11,8 +11,8 @@ use super::format::{self, Encoding, Header};
 use crate::framing::Framing;
 use crate::image::ImageDecoder;
 use crate::sink::Sink;
-use crate::stamp::stamp;
-use crate::{About, Error, Input, Result};
+use crate::stamp::{checksum, identity, stamp};
+use crate::{About, Cancel, Error, Input, Result};
 
 pub(crate) struct Store {
     path: PathBuf,
@@ -43,8 +43,10 @@ impl Store {
         &self.header
     }
 
-    /// Whether it starts with this header, and every record is whole.
-    pub(super) fn is_intact_with(&self, head: &[u8]) -> bool {
+    /// Whether it holds what `header` describes, and every record is whole.
+    pub(super) fn is_intact_with(&self, header: &Header) -> bool {
+        // Files that were only touched or copied still have their checksum.
+        let head = &Header { stamp: self.header.stamp, ..header.clone() }.to_bytes();
         let mut records = self.records.iter().enumerate();
         self.map.starts_with(head)
             && records.all(|(k, record)| format::payload(k, &self.map[record.clone()]).is_some())
@@ -54,9 +56,14 @@ impl Store {
     pub(crate) fn check_fresh(&self) -> Result<()> {
         let sources = &self.header.sources;
         let inputs: Vec<_> = sources.iter().map(Input::file).collect();
-        if sources.iter().all(|path| path.exists())
-            && stamp(&inputs).ok() != Some(self.header.stamp)
-        {
+        let is_as_packed = || -> Result<bool> {
+            Ok(match self.header.checksum {
+                None => stamp(&inputs)? == self.header.stamp,
+                Some(_) if identity(&inputs)? == self.header.stamp => true,
+                Some(packed) => checksum(&inputs, &Cancel::default())? == packed,
+            })
+        };
+        if sources.iter().all(|path| path.exists()) && !is_as_packed().unwrap_or(false) {
             let names: Vec<_> = sources.iter().map(|path| path.display().to_string()).collect();
             let cause =
                 format!("{} has changed since it was packed; pack again", names.join(" or "));
@@ -83,7 +90,7 @@ impl Store {
                     (Encoding::Jpeg(_), _) => {
                         decoder.decode(picture, &Framing::whole(*size), window, out)
                     }
-                    _ if picture.len() != out.len() => return Err(damaged()),
+                    _ if picture.len() != size.bytes() => return Err(damaged()),
                     (_, Some(window)) => decoder.zoom(picture, *size, window, out),
                     (_, None) => {
                         out.copy_from_slice(picture);

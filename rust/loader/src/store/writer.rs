@@ -35,7 +35,7 @@ impl Writer {
                     "exists and is not another frame store; not replaced",
                 ));
             }
-            if Store::open(path).is_ok_and(|store| store.is_intact_with(&head)) {
+            if Store::open(path).is_ok_and(|store| store.is_intact_with(&header)) {
                 return Ok(None);
             }
         }

@@ -54,7 +54,7 @@ impl Summary {
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
-enum Family {
+pub(super) enum Family {
     H264,
     Hevc,
     Mpeg2,
@@ -64,11 +64,11 @@ enum Family {
 }
 
 /// Reads a codec's packets, and remembers the parameter sets that it meets.
-#[derive(Clone, Copy, Deserialize, Serialize)]
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
 pub(super) struct Syntax {
-    family: Family,
+    pub(super) family: Family,
     /// Bytes of the length before each unit; without it, units follow start codes.
-    prefix: Option<usize>,
+    pub(super) prefix: Option<usize>,
     /// Set while H.264 may hold fields.
     sequence: Option<Sequence>,
     /// The highest temporal layer that the stream may use.
@@ -77,7 +77,7 @@ pub(super) struct Syntax {
 
 /// Escaping keeps three zero bytes out of a unit, so this many are a hole in the file.
 const HOLE: [u8; 16] = [0; 16];
-const START: [u8; 3] = [0, 0, 1];
+pub(super) const START: [u8; 3] = [0, 0, 1];
 
 impl Syntax {
     pub(super) fn new(codec: Id, extradata: &[u8]) -> Self {
@@ -259,7 +259,7 @@ fn length(prefix: &[u8]) -> usize {
     prefix.iter().fold(0, |length, &byte| length << 8 | usize::from(byte))
 }
 
-fn split_unit<'a>(bytes: &mut &'a [u8], prefix: usize) -> Option<&'a [u8]> {
+pub(super) fn split_unit<'a>(bytes: &mut &'a [u8], prefix: usize) -> Option<&'a [u8]> {
     let length = length(bytes.split_off(..prefix)?);
     bytes.split_off(..length)
 }

@@ -12,7 +12,7 @@ use super::log;
 use crate::Size;
 use crate::geometry::MAX_PIXELS;
 
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
 pub(super) struct Codec {
     name: String,
     tag: u32,
@@ -104,7 +104,16 @@ impl Codec {
         matches!(self.id(), Id::H264 | Id::HEVC | Id::VP9 | Id::AV1)
     }
 
-    /// A fresh decoder: no result depends on what was decoded before.
+    /// Whether a flushed decoder remembers nothing but [`Headers`](super::headers::Headers).
+    pub(super) fn resets_at_keyframes(&self) -> bool {
+        matches!(self.id(), Id::H264 | Id::HEVC | Id::VP9 | Id::AV1)
+    }
+
+    /// Whether it is H.264 of the profile for 4:4:4 and lossless video.
+    pub(super) fn is_high_444(&self) -> bool {
+        self.id() == Id::H264 && self.extradata.get(1) == Some(&244)
+    }
+
     pub(super) fn open(&self, threads: usize) -> Result<decoder::Video, ffmpeg_next::Error> {
         let (mut context, id) = (Context::new(), self.id());
         // SAFETY: the context is alive, these are its public fields, and it frees the extradata,

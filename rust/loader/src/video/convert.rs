@@ -9,6 +9,7 @@ use super::codec::Codec;
 use super::hdr::Curve;
 use super::index::Index;
 use super::orientation::Orientation;
+use super::planar;
 use crate::error::Outcome;
 use crate::framing::{Framing, Geometry, Window};
 use crate::scale::Scaler;
@@ -39,6 +40,12 @@ pub(super) struct Converter {
 }
 
 impl Converter {
+    /// About how much memory it holds.
+    pub(super) fn bytes(&self) -> usize {
+        let scaled = self.renderer.scalers.iter().map(|(setup, ..)| 2 * setup.to.1.bytes());
+        3 * self.whole.capacity() + self.renderer.ordinary.capacity() + scaled.sum::<usize>()
+    }
+
     pub(super) fn convert(
         &mut self,
         frame: &frame::Video,
@@ -114,7 +121,7 @@ fn view(
     Ok(view)
 }
 
-/// swscale, set up for the last few kinds of frame, and a frame in 8 bits if it was HDR.
+/// swscale, set up for the last few kinds of frame, and a frame in 8 bits that did not come from it.
 #[derive(Default)]
 struct Renderer {
     scalers: Vec<(Setup, Context, frame::Video)>,
@@ -144,24 +151,18 @@ impl Renderer {
                 || matches!(frame.format(), YUVJ411P | YUVJ420P | YUVJ422P | YUVJ440P | YUVJ444P),
             to: (if curve.is_some() { Pixel::RGB48LE } else { Pixel::RGB24 }, stored),
         };
-        let cached = self.scalers.iter().position(|cached| cached.0 == setup);
-        let latest = cached.map_or_else(|| scaler(setup), |k| Ok(self.scalers.remove(k)))?;
-        self.scalers.insert(0, latest);
-        self.scalers.truncate(SCALERS);
-        // swscale may write past a row's end, so it gets a padded frame of FFmpeg's own.
-        let (_, scaler, rgb) = &mut self.scalers[0];
-        scaler.run(frame, rgb)?;
-        let (mut pixels, mut pitch) = (rgb.data(0), rgb.stride(0));
-        if let Some(curve) = curve {
-            self.ordinary.resize(stored.bytes(), 0);
-            for (from, to) in
-                pixels.chunks(pitch).zip(self.ordinary.chunks_exact_mut(3 * stored.width))
-            {
-                curve.convert(frame.color_primaries(), from, to);
+        let is_unscaled = stored.shape() == (frame.height() as usize, frame.width() as usize);
+        let (pixels, pitch) = if is_unscaled && curve.is_none() && planar::is_supported(frame) {
+            if orientation == Orientation::default() {
+                planar::convert(frame, setup.full_range, out);
+                return Ok(());
             }
-            pixels = &self.ordinary;
-            pitch = 3 * stored.width;
-        }
+            self.ordinary.resize(stored.bytes(), 0);
+            planar::convert(frame, setup.full_range, &mut self.ordinary);
+            (&self.ordinary[..], 3 * stored.width)
+        } else {
+            self.scale(frame, setup, curve)?
+        };
         for (y, row) in out.chunks_exact_mut(3 * size.width).enumerate() {
             if orientation == Orientation::default() {
                 row.copy_from_slice(&pixels[y * pitch..][..row.len()]);
@@ -175,6 +176,29 @@ impl Renderer {
             }
         }
         Ok(())
+    }
+
+    /// The frame as 8-bit RGB of the setup's size, and the bytes from one row to the next.
+    fn scale(
+        &mut self,
+        frame: &frame::Video,
+        setup: Setup,
+        curve: Option<Curve>,
+    ) -> Outcome<(&[u8], usize)> {
+        let cached = self.scalers.iter().position(|cached| cached.0 == setup);
+        let latest = cached.map_or_else(|| scaler(setup), |k| Ok(self.scalers.remove(k)))?;
+        self.scalers.insert(0, latest);
+        self.scalers.truncate(SCALERS);
+        // swscale may write past a row's end, so it gets a padded frame of FFmpeg's own.
+        let (_, scaler, rgb) = &mut self.scalers[0];
+        scaler.run(frame, rgb)?;
+        let Some(curve) = curve else { return Ok((rgb.data(0), rgb.stride(0))) };
+        let (size, rows) = (setup.to.1, rgb.data(0).chunks(rgb.stride(0)));
+        self.ordinary.resize(size.bytes(), 0);
+        for (from, to) in rows.zip(self.ordinary.chunks_exact_mut(3 * size.width)) {
+            curve.convert(frame.color_primaries(), from, to);
+        }
+        Ok((&self.ordinary, 3 * size.width))
     }
 }
 
@@ -191,4 +215,47 @@ fn scaler(setup: Setup) -> Result<(Setup, Context, frame::Video), ffmpeg_next::E
         ffi::sws_setColorspaceDetails(scaler.as_mut_ptr(), table, full, table, 1, 0, one, one);
     }
     Ok((setup, scaler, frame::Video::new(rgb, to_width, to_height)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use crate::hash::hash;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0), ..Default::default() })]
+        #[test]
+        fn planar_frames_are_converted_as_by_swscale(
+            format in prop::sample::select(&[Pixel::YUV420P, Pixel::YUV422P, Pixel::YUV444P]),
+            matrix in prop::sample::select(
+                &[color::Space::Unspecified, color::Space::BT709, color::Space::BT2020NCL]),
+            (half_height, half_width) in (8..20u32, 8..70u32),
+            full_range: bool,
+            seed: u64,
+        ) {
+            // Other versions interpolate chroma in other ways, which only a smooth picture hides.
+            let is_exact = crate::ffmpeg().version.starts_with("5.1");
+            let mut frame = frame::Video::new(format, 2 * half_width, 2 * half_height);
+            frame.set_color_space(matrix);
+            for plane in 0..3 {
+                for (at, level) in (0..).zip(frame.data_mut(plane)) {
+                    let random = |at| hash([seed, plane as u64, at]) as u8;
+                    *level = if is_exact { random(at) } else { 64 + random(0) / 2 };
+                }
+            }
+            let size = Size::new(frame.height() as usize, frame.width() as usize).unwrap();
+            let from = (format, frame.width(), frame.height());
+            let setup = Setup { from, matrix, full_range, to: (Pixel::RGB24, size) };
+            let (mut renderer, mut ours) = (Renderer::default(), vec![0; size.bytes()]);
+            let (theirs, pitch) = renderer.scale(&frame, setup, None).unwrap();
+            planar::convert(&frame, full_range, &mut ours);
+            for (ours, theirs) in ours.chunks(3 * size.width).zip(theirs.chunks(pitch)) {
+                let worst = ours.iter().zip(theirs).map(|(a, b)| a.abs_diff(*b)).max();
+                prop_assert!(worst <= Some(u8::from(!is_exact)));
+            }
+        }
+    }
 }

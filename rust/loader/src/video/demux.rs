@@ -217,6 +217,24 @@ impl Demuxer {
         timed.map(|s| s.start_time() as f64 * f64::from(s.time_base())).reduce(f64::min)
     }
 
+    /// When the container's header says that the video ends, in the stream's ticks.
+    pub(super) fn stated_end(&self) -> Option<i64> {
+        let stream = self.stream();
+        // SAFETY: the context is open, and this is a public field.
+        let method = unsafe { (*self.context.as_ptr()).duration_estimation_method };
+        let is_guessed = method == ffi::AVDurationEstimationMethod::AVFMT_DURATION_FROM_BITRATE;
+        let end = match self.container {
+            // An AVI's ticks are its frames.
+            Container::Avi => stream.frames(),
+            Container::Matroska if !is_guessed => {
+                let seconds = self.context.duration() as f64 / f64::from(ffi::AV_TIME_BASE);
+                (seconds / f64::from(stream.time_base())).round() as i64
+            }
+            _ => 0,
+        };
+        Some(end).filter(|&end| end > 0)
+    }
+
     /// The next video packet, or `None` at the end.
     pub(super) fn next(&mut self) -> Result<Option<Packet>> {
         // SAFETY: the context stays open for as long as `self`.

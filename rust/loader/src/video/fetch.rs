@@ -18,7 +18,7 @@ const NEAR: usize = 8;
 /// The bytes that tell whether a packet starts as it should.
 const HEAD: u32 = 32;
 
-/// One thread's reader, for the file that it read last.
+/// A session's reader, for the file that it read last.
 #[derive(Default)]
 pub(super) struct Fetcher {
     part: Arc<()>,
@@ -36,12 +36,24 @@ fn changed(part: &Part) -> Error {
 }
 
 impl Fetcher {
+    pub(super) fn is_for(&self, part: &Part) -> bool {
+        Arc::ptr_eq(&self.part, &part.identity)
+    }
+
     /// Get ready to fetch from a keyframe on.
-    pub(super) fn start(&mut self, part: &Part) -> Result<()> {
-        if !Arc::ptr_eq(&self.part, &part.identity) {
+    pub(super) fn start(&mut self, part: &Part) {
+        if !self.is_for(part) {
             *self = Self { part: part.identity.clone(), ..Self::default() };
         }
         self.syntax = Some(part.index.codec.syntax);
+    }
+
+    /// Only a demuxer, which is slow to open, keeps its file.
+    pub(super) fn close_file(&mut self) {
+        self.file = None;
+    }
+
+    pub(super) fn check_unchanged(&mut self, part: &Part) -> Result<()> {
         // Packets that were never read have no checksums to tell. The file is opened first, so
         // that one which takes its place meanwhile is not read.
         if part.index.unread {
@@ -65,7 +77,7 @@ impl Fetcher {
         cancel.check()?;
         let timeline = &part.index.timeline;
         let mut packet = match timeline.packets[n].role {
-            Role::Unread => return self.judge(part, n, needed, n == timeline.keys[0] as usize),
+            Role::Unread => return self.judge(part, key, n, needed),
             Role::Malformed => return Ok(Fetched::Malformed),
             Role::Disposable if !needed => return Ok(Fetched::Disposable),
             _ => match self.direct(part, n)? {
@@ -74,6 +86,9 @@ impl Fetcher {
             },
         };
         // A decoder that starts here must also learn what came before.
+        if n == key {
+            packet = with_headers(part, n, packet);
+        }
         for is_palette in [false, true] {
             let so_far = &timeline.extras[..timeline.extras.partition_point(|e| e.packet <= n)];
             let latest = so_far.iter().rfind(|extra| extra.is_palette == is_palette);
@@ -85,7 +100,8 @@ impl Fetcher {
     }
 
     /// Read a packet for the first time, and judge it as a scan would have.
-    fn judge(&mut self, part: &Part, n: usize, needed: bool, first: bool) -> Result<Fetched> {
+    fn judge(&mut self, part: &Part, key: usize, n: usize, needed: bool) -> Result<Fetched> {
+        let first = n == part.index.timeline.keys[0] as usize;
         let unreadable = || part.input.fault("cannot be read");
         let packet = self.direct(part, n)?.ok_or_else(unreadable)?;
         let bytes = packet.data().unwrap_or_default();
@@ -106,6 +122,7 @@ impl Fetcher {
             Role::Disposable if !needed && summary.layer == syntax.top_layer => Fetched::Disposable,
             _ if summary.pictureless => Fetched::Pictureless(packet),
             _ if !summary.is_entry_point() && !first => Fetched::Predicted(packet),
+            _ if n == key => Fetched::Picture(with_headers(part, n, packet)),
             _ => Fetched::Picture(packet),
         })
     }
@@ -177,6 +194,15 @@ impl Fetcher {
         let packet = demuxer.next()?.filter(|packet| stored.holds(packet.data().unwrap_or(&[])));
         self.cursor = packet.is_some().then_some((demuxer, n + 1));
         Ok(packet)
+    }
+}
+
+/// Keyframe `n`, with the headers that the stream has stated before it.
+fn with_headers(part: &Part, n: usize, packet: Packet) -> Packet {
+    let changes = &part.index.timeline.headers;
+    match changes[..changes.partition_point(|change| change.0 <= n)].last() {
+        Some((_, headers)) => headers.complete(&part.index.codec.syntax, packet),
+        None => packet,
     }
 }
 

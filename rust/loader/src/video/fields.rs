@@ -18,7 +18,7 @@ impl Field {
 }
 
 /// What a slice's header depends on, in a sequence that may hold fields.
-#[derive(Clone, Copy, Deserialize, Serialize)]
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
 pub(super) struct Sequence {
     separate_planes: bool,
     frame_number_bits: u32,

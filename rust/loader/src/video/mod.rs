@@ -3,16 +3,20 @@
 //! Opening lists every packet (`index`) and works out which one each sample shows. Reading then sends the
 //! decoder only the packets that those depend on, each tagged with its place in the file, so that
 //! a picture is recognised by where it came from and never by a timestamp or by counting.
+//! Between reads, decoders wait in `idle`, so that a read can go on where the last one stopped.
 
 mod avio;
 mod bitstream;
 mod codec;
 mod convert;
 mod decode;
+mod decoder;
 mod demux;
 mod fetch;
 mod fields;
 mod hdr;
+mod headers;
+mod idle;
 mod index;
 mod joins;
 mod lazy;
@@ -21,14 +25,16 @@ mod opening;
 mod orientation;
 mod packets;
 mod part;
+mod planar;
 mod reading;
+mod rounding;
 mod sampled;
 mod samples;
 mod scan;
 mod timeline;
 
 pub(crate) use lazy::LazyVideo;
-pub(crate) use sampled::{Scratch, Video};
+pub(crate) use sampled::Video;
 
 /// The FFmpeg that is linked.
 pub struct Ffmpeg {
@@ -50,3 +56,6 @@ pub fn ffmpeg() -> Ffmpeg {
     let licence = ffmpeg_next::codec::license();
     Ffmpeg { version: version.to_string_lossy().into(), licence, decoders }
 }
+
+#[cfg(test)]
+mod reuse_tests;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bitstream::Role;
 use super::demux::Container;
+use super::headers::HeaderLog;
 use crate::Content;
 
 /// Over 90 hours at 60 fps.
@@ -68,10 +69,15 @@ pub(super) struct Scan {
     pub(super) packets: Vec<Stored>,
     pub(super) timings: Vec<Timing>,
     pub(super) extras: Vec<Extra>,
+    pub(super) headers: HeaderLog,
     /// Ascending packets before which others may have been lost.
     pub(super) holes: Vec<usize>,
     /// For a file that lists more frames than it holds: ticks from its first frame to its last.
     pub(super) listed_span: Option<i64>,
+    /// The file ends before its container says that it should.
+    pub(super) cut_off: bool,
+    /// For such a file: the ticks that its header says it lasts.
+    pub(super) stated_duration: Option<i64>,
     /// The packets' bytes were not looked at.
     pub(super) unread: bool,
 }

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::convert::Converter;
 use super::decode::Stop;
-use super::fetch::Fetcher;
-use super::log;
 use super::part::Part;
+use super::reading::Session;
 use super::samples::{Clock, Sample};
+use super::{idle, log};
 use crate::crop::spread;
 use crate::framing::Framing;
 use crate::sink::Sink;
+use crate::threads::Pace;
 use crate::{
     About, Cancel, Crop, Details, Error, Input, Numbers, Options, PictureFinder, Rate, Region,
     Result, Shown,
@@ -27,12 +27,6 @@ pub(crate) struct Video {
     samples: Vec<Sample>,
     /// `None` if the samples are the video's own frames.
     rate: Option<Rate>,
-}
-
-#[derive(Default)]
-pub(crate) struct Scratch {
-    fetcher: Fetcher,
-    converter: Converter,
 }
 
 fn clock(parts: &[Part], rate: Option<Rate>) -> Result<Clock<'_>> {
@@ -65,10 +59,10 @@ fn find_picture(part: &Part, cancel: &Cancel) -> Result<Region> {
         candidates = timeline.shown.iter().take(FIRST_FRAMES).map(|frame| frame.1 as u32).collect();
     }
     let chosen: Vec<_> = spread(candidates.len()).map(|k| candidates[k]).collect();
-    let Scratch { mut fetcher, mut converter } = Scratch::default();
+    let mut session = Session::default();
     let (mut finder, mut pixels) = (PictureFinder::new(whole), vec![0; whole.bytes()]);
     for run in chosen.chunk_by(|&a, &b| timeline.entry(a) == timeline.entry(b)) {
-        let outcome = part.decode(run, &mut fetcher, 1, cancel, &mut |frame| {
+        let outcome = session.decode(part, run, Pace::PLAIN, cancel, &mut |frame, converter| {
             let framing = Framing::whole(whole);
             if converter.convert(frame, &part.index, &framing, None, &mut pixels).is_ok() {
                 finder.add(&pixels)?;
@@ -129,7 +123,7 @@ impl Video {
         Ok((Self { parts, framings, samples, rate: None }, positions.collect()))
     }
 
-    /// Packets and samples, each of which takes about 45 bytes.
+    /// Packets and samples, each of which takes about 50 bytes.
     pub(super) fn entries(&self) -> usize {
         self.parts.iter().map(|part| part.index.timeline.packets.len()).sum::<usize>()
             + self.samples.len()
@@ -153,12 +147,24 @@ impl Video {
         self.samples[position].packet.map_or(0, |packet| timeline.cost(packet) as usize)
     }
 
+    /// Note that a call wants these ascending samples, and return whether the video seems to be
+    /// read in order.
+    pub(crate) fn begin_read(&self, samples: &[usize]) -> bool {
+        let mut in_order = false;
+        for of_part in samples.chunk_by(|&a, &b| self.samples[a].part == self.samples[b].part) {
+            let wanted: Vec<_> = of_part.iter().filter_map(|&k| self.samples[k].packet).collect();
+            let part = self.part(of_part[0]);
+            idle::reserve_only_for(part, &wanted);
+            in_order |= part.begin_read(&wanted);
+        }
+        in_order
+    }
+
     /// Decode one run. Its samples may be those of other openings of the same files.
     pub(crate) fn read_for(
         &self,
         mut run: &[(&Self, usize)],
-        Scratch { fetcher, converter }: &mut Scratch,
-        threads: usize,
+        pace: Pace,
         cancel: &Cancel,
         sink: Sink,
     ) -> Result<()> {
@@ -170,7 +176,8 @@ impl Video {
         let wanted = wanted.collect::<Result<Vec<_>>>()?;
         let place = run[0].0.samples[run[0].1].part as usize;
         let part = &self.parts[place];
-        let outcome = part.decode(&wanted, fetcher, threads.max(1), cancel, &mut |frame| {
+        let mut session = idle::take(part, &wanted);
+        let outcome = session.decode(part, &wanted, pace, cancel, &mut |frame, converter| {
             let (video, sample) = run[0];
             sink(&mut |window, out| {
                 let framing = &video.framings[place];
@@ -182,6 +189,10 @@ impl Video {
             run = &run[1..];
             Ok(())
         });
+        if outcome.is_ok() {
+            session.rest(pace);
+            idle::put_back(session);
+        }
         outcome.map_err(|stop| match stop {
             Stop::Failed(error) => error,
             _ => run[0].0.fault(run[0].1, "cannot be decoded: the video is damaged there"),

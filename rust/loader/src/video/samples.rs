@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::packets::MAX_FRAMES;
+use super::rounding::{Rounding, usual_rates};
 use super::timeline::Timeline;
 use crate::{Rate, SLACK, Shown};
 
@@ -26,6 +27,7 @@ struct Span<'a> {
     /// From its first frame to the end of its last.
     time: Range<i128>,
     tick: i128,
+    second: i128,
     frames_before: usize,
 }
 
@@ -37,6 +39,28 @@ impl Span<'_> {
 
     fn start_of(&self, rank: usize) -> i128 {
         self.when(self.timeline.shown[rank].0)
+    }
+
+    /// When a frame counts as started: at its timestamp, or sooner if that was rounded up so far
+    /// that the slack would not find the frame at its nominal time.
+    fn due(&self, rank: usize) -> i128 {
+        let (start, slack) = (self.start_of(rank), self.second / SLACKS_A_SECOND);
+        let nominal = match self.timeline.rounding {
+            Rounding::Negligible => return start,
+            Rounding::Steady(frames, seconds) => {
+                let elapsed = self.second.saturating_mul(rank as i128 * i128::from(seconds));
+                self.time.start + elapsed / i128::from(frames)
+            }
+            Rounding::Uneven => (start - self.tick / 2).max(self.time.start),
+        };
+        // A tenth of the slack is left for times that were computed in single precision.
+        start.min(nominal + slack - slack / 10)
+    }
+
+    /// The last frame that is due by `instant`.
+    fn last_due_by(&self, instant: i128) -> usize {
+        let (started, count) = (self.started_by(instant), self.timeline.shown.len());
+        started - 1 + (started..count).take_while(|&rank| self.due(rank) <= instant).count()
     }
 
     /// How many frames have started by `instant`.
@@ -77,7 +101,7 @@ impl<'a> Clock<'a> {
             let lead = if spans.is_empty() { 0 } else { timeline.lead };
             let start = end.saturating_add(lead.saturating_mul(tick));
             end = start.saturating_add(timeline.duration.saturating_mul(tick));
-            spans.push(Span { timeline, time: start..end, tick, frames_before });
+            spans.push(Span { timeline, time: start..end, tick, second, frames_before });
             frames_before += timeline.shown.len();
         }
         if end > (MAX_HOURS * 3600 * second).min(period.saturating_mul(MAX_FRAMES as i128)) {
@@ -121,7 +145,7 @@ impl<'a> Clock<'a> {
                 for k in 1..=self.lost_after(place, rank) as i128 {
                     let [seconds, until] =
                         [k, k + 1].map(|k| self.seconds(start + k * span.usual_step()));
-                    let shown = Shown { frame: samples.len(), seconds, until };
+                    let shown = Shown { frame: samples.len(), seconds, since: seconds, until };
                     samples.push(Sample { packet: None, shown, ..sample });
                 }
             }
@@ -129,18 +153,21 @@ impl<'a> Clock<'a> {
         Ok(samples)
     }
 
-    /// Frames per second on average: a usual rate, such as 30000/1001, if times rounded to the
-    /// millisecond could have come from that.
+    /// Frames per second on average: a usual rate, such as 30000/1001, if the rounded times could
+    /// have come from that.
     pub(super) fn own_rate(&self) -> Rate {
         let (count, duration) = (self.frame_count(), self.duration());
         let average = count as f64 / duration;
-        let whole = average.round().clamp(1.0, 1e6) as u32;
         let error = |rate: &Rate| (count as f64 / rate.per_second() - duration).abs();
-        let usual =
-            [(whole, 1), (whole * 1000, 1001)].map(|(samples, seconds)| Rate { samples, seconds });
+        let usual = usual_rates(average);
         let nearest = usual[usize::from(error(&usual[1]) < error(&usual[0]))];
         if error(&nearest) < 0.0015 {
             return nearest;
+        }
+        if let [Span { timeline, .. }] = self.spans[..]
+            && let Rounding::Steady(samples, seconds) = timeline.rounding
+        {
+            return Rate { samples, seconds };
         }
         let frames = count as i128 * self.second;
         let divisor = gcd(frames, self.end);
@@ -194,23 +221,24 @@ impl<'a> Clock<'a> {
         let span = &self.spans[place];
         let start = span.start_of(rank);
         let until = match self.lost_after(place, rank) {
+            0 if rank + 1 < span.timeline.shown.len() => span.due(rank + 1),
             0 => self.next_start(place, rank),
             _ => start + span.usual_step(),
         };
-        let (seconds, until) = (self.seconds(start), self.seconds(until));
+        let [seconds, since, until] = [start, span.due(rank), until].map(|time| self.seconds(time));
         Sample {
             part: place as u32,
             packet: Some(span.timeline.shown[rank].1 as u32),
-            shown: Shown { frame: span.frames_before + rank, seconds, until },
+            shown: Shown { frame: span.frames_before + rank, seconds, since, until },
         }
     }
 
-    /// The last frame that starts at or before `instant` and the slack.
+    /// The last frame that is due at or before `instant` and the slack.
     fn on_screen(&self, instant: i128) -> Sample {
         let instant = instant + self.slack();
         let place = self.spans.partition_point(|span| span.time.start <= instant) - 1;
         let span = &self.spans[place];
-        let (rank, timeline) = (span.started_by(instant) - 1, span.timeline);
+        let (rank, timeline) = (span.last_due_by(instant), span.timeline);
         // Beside damage, a frame that stays too long may stand in for a lost one.
         let longest = (timeline.usual_step - timeline.usual_step / 16).saturating_mul(span.tick);
         let overstays = instant - span.start_of(rank) >= longest;
@@ -268,4 +296,106 @@ fn too_long() -> String {
 
 fn gcd(a: i128, b: i128) -> i128 {
     if b == 0 { a } else { gcd(b, a % b) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    /// Ascending milliseconds from 0, at steps too unlike to be one rate.
+    fn uneven_times() -> impl Strategy<Value = Vec<i64>> {
+        prop::collection::vec(2..400i64, 0..40).prop_map(|steps| {
+            let steps = [0, 7, 90].into_iter().chain(steps);
+            let sums = steps.scan(0, |time, step| {
+                *time += step;
+                Some(*time)
+            });
+            sums.collect()
+        })
+    }
+
+    fn frames(samples: Vec<Sample>) -> Vec<usize> {
+        samples.iter().map(|sample| sample.shown.frame).collect()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0), ..Default::default() })]
+
+        #[test]
+        fn a_sample_is_the_frame_on_screen_also_across_files(
+            files in prop::collection::vec((uneven_times(), 0..5000i64), 1..4),
+            (samples, seconds) in (1..60u32, 1..4u32),
+        ) {
+            let (mut timelines, mut starts, mut end) = (Vec::new(), Vec::new(), 0);
+            for (times, offset) in &files {
+                let stored: Vec<_> = times.iter().map(|time| time + offset).collect();
+                timelines.push(Timeline::plain(&stored, 1000, 40, 5));
+                starts.extend(times.iter().map(|time| time + end));
+                end += times[times.len() - 1] + 40;
+            }
+            // Sample k is at 1000 k seconds / samples milliseconds, and half of one is allowed.
+            let (scale, period) = (i64::from(samples), 1000 * i64::from(seconds));
+            let instants = (0..).map(|k| k * period).take_while(|&instant| instant < end * scale);
+            let on_screen = |instant: i64| {
+                starts.iter().filter(|&&start| 2 * start * scale <= 2 * instant + scale).count() - 1
+            };
+            let parts: Vec<_> = timelines.iter().collect();
+            let clock = Clock::new(&parts, Some(Rate { samples, seconds })).unwrap();
+            let expected: Vec<_> = instants.map(on_screen).collect();
+            prop_assert_eq!(frames(clock.at_rate(Duration::ZERO)), expected);
+        }
+
+        #[test]
+        fn a_nominal_time_gives_its_frame_however_it_was_rounded(
+            (samples, seconds) in prop::sample::select(
+                &[(24, 1), (30, 1), (60, 1), (24_000, 1001), (30_000, 1001), (60_000, 1001)]),
+            ticks in prop::sample::select(&[70, 100, 250, 600, 1000, 90_000]),
+            // Where between two ticks the first frame lay, and which way the muxer rounds.
+            phase in 0.0..1.0f64,
+            count in 60..400usize,
+        ) {
+            let rate = Rate { samples, seconds };
+            let nominal = |k: usize| k as f64 / rate.per_second();
+            let stored = |k: usize| (nominal(k) * f64::from(ticks) + phase).floor() as i64;
+            let times: Vec<_> = (0..count).map(stored).collect();
+            let timeline = Timeline::plain(&times, ticks, stored(count) - times[count - 1], 12);
+            let clock = Clock::new(&[&timeline], Some(rate)).unwrap();
+            let sampled = frames(clock.at_rate(Duration::ZERO));
+            for (k, &sampled) in sampled.iter().enumerate().take(count) {
+                let at = |time: f64| clock.at(time).map(|sample| sample.shown.frame);
+                prop_assert_eq!((sampled, at(nominal(k))), (k, Some(k)));
+                prop_assert_eq!(at((times[k] - times[0]) as f64 / f64::from(ticks)), Some(k));
+            }
+        }
+
+        #[test]
+        fn exact_ticks_are_not_taken_for_rounded_ones(count in 10..200i64, dropped in 1..9i64) {
+            let times: Vec<_> = (0..count).filter(|&tick| tick != dropped).collect();
+            let timeline = Timeline::plain(&times, 30, 1, 12);
+            let clock = Clock::new(&[&timeline], None).unwrap();
+            for (k, &tick) in times.iter().enumerate().skip(1) {
+                let just_before = clock.at(tick as f64 / 30.0 - 0.001).unwrap();
+                prop_assert_eq!(just_before.shown.frame, k - 1);
+            }
+        }
+
+        #[test]
+        fn a_tolerance_takes_the_cheapest_frame_within_it_and_none_from_the_future(
+            times in uneven_times(), gop in 1..12usize, fps in 1..20u32, tolerance in 1..2000i64,
+        ) {
+            let timeline = Timeline::plain(&times, 1000, 40, gop);
+            let clock = Clock::new(&[&timeline], Some(Rate { samples: fps, seconds: 1 })).unwrap();
+            let exact = frames(clock.at_rate(Duration::ZERO));
+            let cheapest = |(k, &exact): (i64, &usize)| {
+                let is_recent = |n: usize| (times[n] + tolerance) * i64::from(fps) >= 1000 * k;
+                let allowed = (0..=exact).rev().filter(|&n| n == exact || is_recent(n));
+                allowed.min_by_key(|n| n % gop).unwrap()
+            };
+            let expected: Vec<_> = (0..).zip(&exact).map(cheapest).collect();
+            let tolerance = Duration::from_millis(tolerance as u64);
+            prop_assert_eq!(frames(clock.at_rate(tolerance)), expected);
+        }
+    }
 }

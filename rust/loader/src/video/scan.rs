@@ -8,6 +8,7 @@ use ffmpeg_next::{Packet, ffi};
 use super::bitstream::{Role, Summary, damage_reaches_back};
 use super::codec::Codec;
 use super::demux::{Container, Demuxer, Entry};
+use super::headers::{HeaderLog, Headers};
 use super::joins;
 use super::packets::{Extra, MAX_FRAMES, Scan, Stored, TRANSPORT_PACKET, Timing, read_at};
 use crate::{Cancel, Result};
@@ -41,6 +42,12 @@ pub(super) fn scan(demuxer: &mut Demuxer, codec: &Codec, cancel: &Cancel) -> Res
             // It may be the field's or the frame's.
             timing.duration = 0;
         }
+        let (n, is_key, is_corrupt) = (layers.len() - 1, timing.key, timing.corrupt);
+        if scan.extras.last().is_some_and(|extra| extra.packet == n && !extra.is_palette) {
+            scan.headers.in_force.forget_parameters();
+        }
+        let trusted = if role == Role::Malformed || is_corrupt { &[] } else { bytes };
+        scan.headers.read(&syntax, n, trusted, is_key);
     }
     if demuxer.late_track > scan.packets.iter().map(|packet| packet.offset).max() {
         let cause = "goes on in another video track, as if unlike recordings were joined; \
@@ -64,19 +71,24 @@ pub(super) fn list(demuxer: &mut Demuxer, codec: &Codec, cancel: &Cancel) -> Res
     let length = file.length().map_err(|cause| demuxer.input.fault(cause))? as i64;
     let listed = demuxer.listed();
     let mut syntax = codec.syntax;
-    let mut summarise = |entry: &Entry| {
+    let read = |entry: &Entry| {
         let whole = (0..=length - i64::from(entry.size)).contains(&entry.offset);
-        let packet = whole.then(|| read_at(&*file, entry.offset, entry.size).ok()?)??;
-        Some(syntax.summarise(packet.data()?))
+        whole.then(|| read_at(&*file, entry.offset, entry.size).ok()?)?
     };
-    let plain_start = listed.first().and_then(&mut summarise).is_some_and(|first| {
-        first.role != Role::Malformed && !first.pictureless && first.lone_field.is_none()
-    });
+    let Some(first) = listed.first().and_then(read) else { return Ok(None) };
+    let first = first.data().unwrap_or_default();
+    let headers = Headers::of(&syntax, first);
+    let first = syntax.summarise(first);
+    let plain_start =
+        first.role != Role::Malformed && !first.pictureless && first.lone_field.is_none();
+    // Decoding then depends on the encoder's version, which changes where files were joined.
+    let needs_version = codec.is_high_444() && headers.name_an_old_x264();
     // Some muxers list any intra frame, or the start of a gradual refresh, as a keyframe. Where
     // none is marked, all count as such.
     let true_keys = match listed.iter().filter(|entry| entry.key).nth(1) {
         Some(second) if codec.syntax.knows_prediction() => {
-            summarise(second).is_none_or(|second| second.is_entry_point())
+            let summarise = |packet: Packet| syntax.summarise(packet.data().unwrap_or_default());
+            read(second).map(summarise).is_none_or(|second| second.is_entry_point())
         }
         Some(_) => codec.is_intra_only() || listed.iter().any(|entry| !entry.key),
         None => true,
@@ -85,10 +97,11 @@ pub(super) fn list(demuxer: &mut Demuxer, codec: &Codec, cancel: &Cancel) -> Res
     let steps = || listed.windows(2).map(|pair| pair[1].dts.abs_diff(pair[0].dts));
     let steady =
         steps().min().zip(steps().max()).is_none_or(|(least, most)| most - least <= most / 4);
-    if !plain_start || !true_keys || (syntax.may_hold_fields() && !steady) {
+    if !plain_start || needs_version || !true_keys || (syntax.may_hold_fields() && !steady) {
         return Ok(None);
     }
     let mut scan = Scan { unread: true, ..Scan::new(demuxer) };
+    scan.headers.changes.push((0, headers));
     demuxer.blank(length);
     let mut entries = (0..).zip(&listed).filter(|(_, entry)| entry.size > 0);
     while let Some(packet) = demuxer.next()? {
@@ -118,8 +131,11 @@ impl Scan {
             packets: Vec::new(),
             timings: Vec::new(),
             extras: Vec::new(),
+            headers: HeaderLog::default(),
             holes: Vec::new(),
             listed_span: None,
+            cut_off: false,
+            stated_duration: None,
             unread: false,
         }
     }
@@ -171,6 +187,7 @@ impl Scan {
             Container::Mp4 | Container::Avi => self.compare_with_index(&demuxer.listed()),
             _ => self.locate_holes(&demuxer.remarks.damage),
         }
+        self.compare_with_header(demuxer);
         if self.container == Container::Transport {
             joins::mend(self, demuxer);
         }
@@ -232,6 +249,32 @@ impl Scan {
         {
             self.listed_span = Some(last.saturating_sub(start));
             self.holes.push(self.packets.len());
+        }
+    }
+
+    /// Notice a file that ends too soon, and how long it should have been.
+    fn compare_with_header(&mut self, demuxer: &Demuxer) {
+        let (count, stream) = (self.packets.len(), demuxer.stream());
+        let ends_in_hole = self.holes.last() == Some(&count);
+        let ends_in_mid_packet = self.timings.last().is_some_and(|timing| timing.corrupt);
+        self.cut_off = match self.container {
+            // These state no length, and may stop anywhere.
+            Container::Transport | Container::Program => false,
+            Container::Avi => {
+                // FFmpeg shortens the duration of a file that is smaller than its header says.
+                let is_short = (0..stream.frames()).contains(&stream.duration());
+                let last = self.timings.last().and_then(|timing| timing.dts).unwrap_or(0);
+                ends_in_hole || ends_in_mid_packet || (is_short && last + 1 < stream.frames())
+            }
+            _ => ends_in_hole || ends_in_mid_packet,
+        };
+        if let Some(end) = demuxer.stated_end().filter(|_| self.cut_off) {
+            let first = self.timings.iter().filter_map(|timing| timing.pts).min();
+            let start = first.filter(|_| self.container != Container::Avi).unwrap_or(0);
+            self.stated_duration = Some(end.saturating_sub(start));
+            if !ends_in_hole {
+                self.holes.push(count);
+            }
         }
     }
 

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::bitstream::Role;
 use super::codec::Codec;
 use super::demux::{Container, Demuxer};
+use super::headers::Headers;
 use super::packets::{Extra, Scan, Stored, median_step};
+use super::rounding::Rounding;
 use crate::{Cancel, Result};
 
 /// Packets that are decoded at opening to check doubtful timestamps.
@@ -19,6 +21,8 @@ const REORDER: usize = 32;
 pub(super) struct Timeline {
     pub(super) packets: Vec<Stored>,
     pub(super) extras: Vec<Extra>,
+    /// (packet, the headers with which keyframes from there on must be completed).
+    pub(super) headers: Vec<(usize, Headers)>,
     /// Ascending packets at which decoding can start, and their times for seeking.
     pub(super) keys: Vec<u32>,
     pub(super) key_times: Vec<i64>,
@@ -26,6 +30,7 @@ pub(super) struct Timeline {
     pub(super) shown: Shown,
     /// A tick in seconds, as a fraction.
     pub(super) tick: (i32, i32),
+    pub(super) rounding: Rounding,
     /// From the first frame shown to the end of the last.
     pub(super) duration: i128,
     /// The median step between frames.
@@ -34,7 +39,7 @@ pub(super) struct Timeline {
     /// depend on the file before it.
     pub(super) lead: i128,
     holes: Vec<usize>,
-    /// It lists more frames than it holds.
+    /// It ends before its container says that it should.
     pub(super) cut_off: bool,
 }
 
@@ -81,6 +86,8 @@ impl Timeline {
         let usual_step = median_step(shown.iter().map(|frame| frame.0)).map_or(1, i128::from);
         let lasts = Some(i128::from(scan.timings[last_packet].duration)).filter(|&ticks| ticks > 0);
         let span = scan.listed_span.map_or(i128::from(last) - i128::from(start), i128::from);
+        let duration = span + lasts.unwrap_or(usual_step.max(1));
+        let starts: Vec<_> = shown.iter().map(|frame| frame.0).collect();
         let opening = scan.timings.iter().take(first + REORDER);
         let earliest = opening.filter(|t| !t.hidden && !t.frameless).filter_map(|t| t.pts).min();
         Ok(Some(Self {
@@ -88,12 +95,14 @@ impl Timeline {
             key_times,
             shown,
             tick: (scan.tick.numerator(), scan.tick.denominator()),
-            duration: span + lasts.unwrap_or(usual_step.max(1)),
+            rounding: Rounding::of(&starts, scan.tick.into()),
+            duration: duration.max(scan.stated_duration.unwrap_or(0).into()),
             usual_step,
             lead: (i128::from(start) - i128::from(earliest.unwrap_or(start))).max(0),
-            cut_off: scan.listed_span.is_some(),
+            cut_off: scan.cut_off,
             packets: scan.packets,
             extras: scan.extras,
+            headers: scan.headers.changes,
             holes: scan.holes,
         }))
     }
@@ -103,6 +112,16 @@ impl Timeline {
     pub(super) fn entry(&self, packet: u32) -> usize {
         let rank = |packet: u32| self.packets[packet as usize].rank;
         self.keys.partition_point(|&key| rank(key) <= rank(packet)).saturating_sub(1)
+    }
+
+    /// The last packet whose frame is decoded from the keyframe `entry`.
+    pub(super) fn last_packet(&self, entry: usize) -> usize {
+        let Some(next_key) = self.keys.get(entry + 1).map(|&key| key as usize) else {
+            return self.packets.len() - 1;
+        };
+        let is_shown_before = |&n: &usize| self.packets[n].rank < self.packets[next_key].rank;
+        let mut after = next_key..self.packets.len().min(next_key + REORDER);
+        after.rfind(is_shown_before).unwrap_or(next_key - 1)
     }
 
     /// How many packets lie between this one and the keyframe that it is decoded from.
@@ -231,4 +250,29 @@ fn reorder_depth(packets: &[Stored]) -> usize {
         packets[k.saturating_sub(REORDER)..k].iter().filter(later).count()
     };
     (0..packets.len()).map(depth).max().unwrap_or(0)
+}
+
+#[cfg(test)]
+impl Timeline {
+    /// Frames without reordering, at these times, with a keyframe at every `gop`-th.
+    pub(super) fn plain(times: &[i64], ticks_a_second: i32, last_lasts: i64, gop: usize) -> Self {
+        let (role, checksum) = (Role::Needed, None);
+        let packet =
+            |rank| Stored { offset: 0, size: 1, checksum, rank, role, second_field: false };
+        Self {
+            packets: (0..times.len() as u32).map(packet).collect(),
+            extras: Vec::new(),
+            headers: Vec::new(),
+            keys: (0..times.len() as u32).step_by(gop).collect(),
+            key_times: Vec::new(),
+            shown: times.iter().copied().zip(0..).collect(),
+            tick: (1, ticks_a_second),
+            rounding: Rounding::of(times, 1.0 / f64::from(ticks_a_second)),
+            duration: (times[times.len() - 1] - times[0] + last_lasts).into(),
+            usual_step: last_lasts.into(),
+            lead: 0,
+            holes: Vec::new(),
+            cut_off: false,
+        }
+    }
 }
