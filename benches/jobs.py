@@ -19,16 +19,16 @@ from typing import Any
 import numpy as np
 
 SIDE, CLIP, BATCH, SOURCE_FPS, LOOP, EPOCHS = 224, 8, 16, 25, 250, 5
-SECONDS = float(os.environ.get("BENCH_SECONDS", 1.5))
+SECONDS = float(os.environ.get("BENCH_SECONDS", 1))
 RANDOM_FRAMES, RECORDER_FPS = 12, 30
 
 # How many frames a video has, and a function that decodes some of them, by their indices.
 Reader = tuple[int, Callable[[Sequence[int]], Any]]
 
 
-def once(read: Callable[[], int]) -> float:
-    started = time.perf_counter()
-    return read() / (time.perf_counter() - started)
+def once(read: Callable[[], int], clock: Callable[[], float] = time.perf_counter) -> float:
+    started = clock()
+    return read() / (clock() - started)
 
 
 def steady(epoch: Callable[[], Iterable[int]], workers: int = 2) -> float:
@@ -201,7 +201,7 @@ def samples_limit(path: Path, threads: int) -> float:
 
 def seconds_limit(path: Path, threads: int) -> float:
     """Keyframes alone, which are fewer than the seconds."""
-    return decoded_per_second(path, threads, "nokey", 60)
+    return decoded_per_second(path, threads, "nokey", 19)
 
 
 def _key_flags(path: Path) -> list[bool]:
@@ -242,23 +242,14 @@ def short_ours(path: Path, threads: int) -> float:
 
 
 def training_ours(path: Path, threads: int) -> float:
-    """What `spirit train` does with a folder: hash it, pack it, and run its epochs."""
-    from spirit.config.settings import for_dataset
-    from spirit.data.recordings import open_dataset, open_recordings
-    from spirit.loader import ClipLoader
+    """Pack a folder, which also hashes it, and run a few epochs on the store."""
+    from spirit.loader import ClipLoader, open_frames
 
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        os.environ["SPIRIT_CACHE"] = f"{scratch}/cache"
-        (root := Path(scratch, "data")).mkdir()
-        (root / "case").symlink_to(path.absolute())
-        seconds = len(list(path.iterdir()))
-        (root / "phases.csv").write_text(f"video,start,end,phase\ncase,0,{seconds},a\n")
-        config = for_dataset(root, "table", [f"runtime.threads={threads}"])
-        dataset = open_dataset(config.data)
 
         def train() -> int:
-            (recording,) = open_recordings(dataset, dataset.ids, config, training=True)
-            loader = ClipLoader([recording.frames], CLIP, 1, BATCH, True, True, threads=threads)
+            store = open_frames(path).pack(Path(scratch, "store"), threads=threads)
+            loader = ClipLoader([store], CLIP, 1, BATCH, True, True, threads=threads)
             return sum(len(batch.frame) for _ in range(EPOCHS) for batch in loader)
 
         return once(train)
@@ -350,6 +341,21 @@ def clips_spdl(path: Path, threads: int) -> float:
         paths = [files[k] for k in clip]
         frames = spdl.io.load_image_batch(paths, width=None, height=None, filter_desc=scale)
         return _augmented(map(Image.fromarray, spdl.io.to_numpy(frames)))
+
+    return _in_dataloader(read, len(files), BATCH, threads)
+
+
+def clips_torchcodec_jpeg(path: Path, threads: int) -> float:
+    """Its JPEG decoder gives tensors, which torchvision scales and augments a clip at a time."""
+    import torch
+    from torchcodec.decoders import decode_jpeg
+    from torchvision.transforms import v2
+
+    files = sorted(path.iterdir())
+    resize, augment = v2.Resize((SIDE, SIDE)), v2.RandAugment(2, 9)
+
+    def read(clip: list[int]) -> Any:
+        return augment(torch.stack([resize(decode_jpeg(files[k])) for k in clip]))
 
     return _in_dataloader(read, len(files), BATCH, threads)
 

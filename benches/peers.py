@@ -1,11 +1,12 @@
 """The loader beside its peers: `python benches/peers.py VIDEO WORK_FOLDER [ROW...]`.
 
 It needs the ffmpeg command and `uv sync --group bench`; a peer that is missing or fails is named
-and left out. VIDEO's first ten seconds are looped. Each timing has a process of its own. Every
-loader is tried at each thread count; then ours, the two fastest peers and the bare codec are
-repeated in turn, so that drift hits all alike, and their medians are compared.
+and left out. The inputs are made from VIDEO's first ten seconds, once. Each timing has a process of
+its own. Every peer is tried at each thread count; then ours and the fastest peer are repeated in
+turns, so that drift hits both alike, and their medians are compared. It prints a Markdown table.
 """
 
+import importlib.metadata
 import multiprocessing
 import os
 import shutil
@@ -18,41 +19,92 @@ from pathlib import Path
 
 import jobs
 import short_videos
+import single_frames
 import torchvision.transforms.v2  # noqa: F401 - once here, and not in each timing's process
+from spirit import _native
 from spirit.loader import open_frames
 
-CORES, REPEATS = os.cpu_count() or 1, int(os.environ.get("BENCH_REPEATS", 5))
+CORES, REPEATS = os.cpu_count() or 1, int(os.environ.get("BENCH_REPEATS", 3))
 # DALI is not among them: on the CPU it does not decode H.264.
 READERS = ("decord", "pyav", "torchcodec", "spdl", "video_reader")
-SAMPLERS = tuple(f"samples_{peer}" for peer in READERS)
-DECODERS = ("clips_pillow", "clips_spdl", "clips_dali")
+PACKAGES = (
+    "torchcodec",
+    "decord",
+    "av",
+    "spdl",
+    "video-reader-rs",
+    "pillow",
+    "nvidia-dali-cuda120",
+)
+DECODERS = ("clips_pillow", "clips_torchcodec_jpeg", "clips_spdl", "clips_dali")
 
 
 @dataclass(frozen=True)
 class Row:
-    """Our job and its input; the peers' jobs, and their input if it is another."""
+    """Our job and its input; the peers' jobs, their input if it is another, and their threads."""
 
+    title: str
     ours: str
     input: str
     peers: tuple[str, ...] = ()
     peer_input: str | None = None
+    peer_threads: tuple[int, ...] = (CORES, CORES + 1)
+
+
+def video_row(title: str, work: str, video: str) -> Row:
+    return Row(title, f"{work}_ours", video, tuple(f"{work}_{peer}" for peer in READERS))
+
+
+def single_frames_row(title: str, work: str, video: str, *threads: int) -> Row:
+    peers = tuple(f"{work}_{peer}" for peer in single_frames.LIBRARIES if peer != "ours")
+    return Row(title, f"{work}_ours", video, peers, peer_threads=threads)
 
 
 ROWS = {
-    "video": Row("samples_ours", "480p.mp4", SAMPLERS),
-    "one-keyframe": Row("samples_ours", "one-keyframe.mp4", SAMPLERS),
-    "random": Row("random_ours", "480p.mp4", tuple(f"random_{peer}" for peer in READERS)),
-    "tolerance": Row("seconds_ours", "1080p.mp4", tuple(f"seconds_{peer}" for peer in READERS)),
-    "short-videos": Row("crops_ours", "short", tuple(f"crops_{peer}" for peer in READERS)),
-    "jpeg": Row("clips_ours", "480p-jpg", DECODERS),
-    "jpeg-training": Row("training_ours", "480p-jpg", DECODERS),
-    "store": Row("short_ours", "raw.frames", ("clips_torchcodec",), "480p.mp4"),
-    "store-long": Row("clips_ours", "raw.frames"),
-    "store-cold": Row("cold_ours", "raw.frames"),
-    "store-jpeg": Row("clips_ours", "jpeg.frames"),
-    "evaluation-video": Row("evaluation_ours", "480p.mp4"),
-    "evaluation-jpeg": Row("evaluation_ours", "480p-jpg"),
-    "pack": Row("pack_ours", "480p.mp4"),
+    "loop": single_frames_row(
+        "Every frame in order, one a call", "loop", "loop.mp4", 1, CORES, CORES + 1
+    ),
+    "loop-cpu": single_frames_row("The same, per CPU second", "cpuloop", "loop.mp4", 1),
+    "pairs": single_frames_row(
+        "Two nearby frames at random, H.264, per CPU second", "cpupairs", "robot-h264.mp4", 1
+    ),
+    "pairs-av1": single_frames_row("The same in AV1", "cpupairs", "robot-av1.mp4", 1),
+    "video": video_row("Video to 1 fps samples, opening included", "samples", "480p.mp4"),
+    "one-keyframe": video_row(
+        "The same without B-frames, from a single keyframe", "samples", "one-keyframe.mp4"
+    ),
+    "random": video_row("Single frames at random from an open file", "random", "480p.mp4"),
+    "tolerance": video_row(
+        "A frame a second from 1080p with `tolerance=1`; the peers' are exact",
+        "seconds",
+        "1080p.mp4",
+    ),
+    "short-videos": video_row(
+        "One random, cropped clip from each of many short videos, opening included",
+        "crops",
+        "short",
+    ),
+    "jpeg": Row("Augmented clips from JPEG folders", "clips_ours", "480p-jpg", DECODERS),
+    "jpeg-training": Row(
+        "The same through a store: five epochs, packing included",
+        "training_ours",
+        "480p-jpg",
+        DECODERS,
+    ),
+    "store": Row(
+        "Clips from a store, in epochs of four batches; the peer reads the video",
+        "short_ours",
+        "raw.frames",
+        ("clips_torchcodec",),
+        "480p.mp4",
+        (CORES,),
+    ),
+    "store-long": Row("Clips from a store, in a long epoch", "clips_ours", "raw.frames"),
+    "store-cold": Row("The same, dropped from the page cache", "cold_ours", "raw.frames"),
+    "store-jpeg": Row("Clips from a JPEG store", "clips_ours", "jpeg.frames"),
+    "evaluation-video": Row("Evaluation clips from a video", "evaluation_ours", "480p.mp4"),
+    "evaluation-jpeg": Row("Evaluation clips from JPEG folders", "evaluation_ours", "480p-jpg"),
+    "pack": Row("Samples packed from a video", "pack_ours", "480p.mp4"),
 }
 # A job, its input and a thread count.
 Trial = tuple[str, str, int]
@@ -64,25 +116,29 @@ def prepare(source: Path, work: Path) -> None:
 
     loop, video = work / "loop.mp4", work / "480p.mp4"
     ffmpeg("-i", source, "-t", 10, "-an", "-vf", "scale=854:480,fps=25", loop)
-    ffmpeg("-stream_loop", 5, "-i", loop, "-c", "copy", video)
+    ffmpeg("-stream_loop", 3, "-i", loop, "-c", "copy", video)
     plain = "bframes=0:keyint=infinite:scenecut=0"
-    ffmpeg("-i", video, "-t", 30, "-x264-params", plain, work / "one-keyframe.mp4")
+    ffmpeg("-i", video, "-t", 20, "-x264-params", plain, work / "one-keyframe.mp4")
     recorder = ["-preset", "veryfast", "-x264-params", "bframes=0:keyint=33:scenecut=0"]
     ffmpeg(
         "-i", source, "-t", 9.9, "-an", "-vf", "scale=1920:1080,fps=30", *recorder, work / "1.mp4"
     )
-    ffmpeg("-stream_loop", 6, "-i", work / "1.mp4", "-c", "copy", work / "1080p.mp4")
+    ffmpeg("-stream_loop", 1, "-i", work / "1.mp4", "-c", "copy", work / "1080p.mp4")
+    robot = ["-i", source, "-t", 10, "-an", "-vf", "scale=640:480,fps=30", "-g", 2, "-crf", 30]
+    ffmpeg(*robot, "-c:v", "libx264", work / "robot-h264.mp4")
+    ffmpeg(*robot, "-c:v", "libsvtav1", "-preset", 12, work / "robot-av1.mp4")
     (work / "short").mkdir(exist_ok=True)
     for k in range(short_videos.COUNT):
         shutil.copy(loop, work / "short" / f"{k}.mp4")
     (folder := work / "480p-jpg").mkdir(exist_ok=True)
-    ffmpeg("-i", video, "-vf", "fps=10", "-q:v", 2, "-start_number", 0, folder / "%06d.jpg")
+    ffmpeg("-i", video, "-vf", "fps=15", "-q:v", 2, "-start_number", 0, folder / "%06d.jpg")
     open_frames(folder).pack(work / "jpeg.frames", quality=90)
     open_frames(folder).pack(work / "raw.frames")
 
 
 def run_job(job: str, path: Path, threads: int) -> float:
-    return (getattr(short_videos, job, None) or jobs.find(job))(path, threads)
+    timed = single_frames.JOBS.get(job) or getattr(short_videos, job, None) or jobs.find(job)
+    return timed(path, threads)
 
 
 def rate(trial: Trial, work: Path) -> float:
@@ -96,7 +152,7 @@ def measure(name: str, work: Path, rates: dict[Trial, list[float]]) -> None:
     row = ROWS[name]
     best_trials = []
     for peer in row.peers:
-        trials = [(peer, row.peer_input or row.input, threads) for threads in (CORES, CORES + 1)]
+        trials = [(peer, row.peer_input or row.input, threads) for threads in row.peer_threads]
         try:
             rates |= {trial: [rate(trial, work)] for trial in trials if trial not in rates}
         except Exception as error:
@@ -105,23 +161,42 @@ def measure(name: str, work: Path, rates: dict[Trial, list[float]]) -> None:
         best_trials.append(max(trials, key=lambda trial: rates[trial][0]))
     best_trials.sort(key=lambda trial: rates[trial][0], reverse=True)
     ours = (row.ours, row.input, CORES)
-    limit = (row.ours.replace("_ours", "_limit"), row.input, CORES)
-    for trial in ([ours, *best_trials[:2], limit] if best_trials else [ours]) * REPEATS:
+    for trial in [ours, *best_trials[:1]] * REPEATS:
         if len(rates.setdefault(trial, [])) < REPEATS:
             rates[trial].append(rate(trial, work))
     median = {trial: statistics.median(rates[trial]) for trial in (ours, *best_trials)}
-    line = f"{name}: ours {median[ours]:.1f}/s"
-    line += "".join(f", {trial[0].partition('_')[2]} {median[trial]:.1f}" for trial in best_trials)
+    peers = ", ".join(f"{name_of(trial)} {figure(median[trial])}" for trial in best_trials)
+    ratio = limit = ""
     if best_trials:
-        ratio = median[ours] / max(median[trial] for trial in best_trials)
-        line += f"; {ratio:.2f}x; limit {statistics.median(rates[limit]):.1f}"
-    print(line, flush=True)
+        ratio = f"{median[ours] / max(median[trial] for trial in best_trials):.2f}x"
+    if best_trials and row.ours not in single_frames.JOBS:
+        limit = figure(rate((row.ours.replace("_ours", "_limit"), row.input, CORES), work))
+    print(f"| {row.title} | {figure(median[ours])} | {peers} | {ratio} | {limit} |", flush=True)
+
+
+def name_of(trial: Trial) -> str:
+    return trial[0].partition("_")[2].removesuffix("_jpeg").replace("_reader", "-reader-rs")
+
+
+def figure(per_second: float) -> str:
+    return f"{per_second:,.0f}" if per_second >= 100 else f"{per_second:.1f}"
+
+
+def versions() -> str:
+    installed = {
+        package.name.lower().replace("_", "-"): package
+        for package in importlib.metadata.distributions()
+    }
+    peers = [f"{name} {installed[name].version}" for name in PACKAGES if name in installed]
+    return f"{CORES} cores, FFmpeg {_native.ffmpeg()[0]}; {', '.join(peers)}"
 
 
 if __name__ == "__main__":
     (work_folder := Path(sys.argv[2])).mkdir(parents=True, exist_ok=True)
     if not (work_folder / "raw.frames").exists():
         prepare(Path(sys.argv[1]), work_folder)
+    print(versions(), end="\n\n")
+    print("| Job, per second | Ours | Peers | Ratio | Limit |\n| --- | --- | --- | --- | --- |")
     timings: dict[Trial, list[float]] = {}
     for wanted in sys.argv[3:] or ROWS:
         measure(wanted, work_folder, timings)

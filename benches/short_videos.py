@@ -15,7 +15,7 @@ import numpy as np
 from jobs import LOOP, SIDE, SOURCE_FPS, decoded_per_second, keyframes, once
 from spirit.loader import Augment, ClipLoader, open_frames
 
-COUNT, LENGTH, STRIDE, BATCH, AREA = 48, 16, 3, 4, (0.3, 1.0)
+COUNT, LENGTH, STRIDE, BATCH, AREA = 16, 16, 3, 4, (0.3, 1.0)
 SPAN = (LENGTH - 1) * STRIDE + 1
 HEIGHT, WIDTH = 480, 854
 # (top, left, height, width)
