@@ -1,5 +1,6 @@
 """Counting the frames that enter a backbone."""
 
+import torch
 from spirit.models.backbones.base import Backbone
 
 
@@ -8,7 +9,7 @@ def count_encoded(monkeypatch):
     counts, lower = [], Backbone.lower
 
     def counting(backbone, pixels):
-        if pixels.any():
+        if not torch.compiler.is_compiling() and pixels.any():
             counts.append(len(pixels))
         return lower(backbone, pixels)
 

@@ -54,15 +54,15 @@ def test_every_command_keeps_private_videos_private(five_videos):
     five_videos.chmod(0o700)
     spirit(*TRIPLETS, *FROZEN, *HERE, *sets("train.epochs=1"), "--out", "run")
     for line in (
-        "predict run data/a.mp4 --out p.json --overlay out --attention out",
-        "review run data/a.mp4 --out out",
+        "predict run data/a.mp4 --out p.json --overlay out --attention out --show-out-of-body",
+        "review run data/a.mp4 --out out --show-out-of-body",
         "features run data/a.mp4 --out out",
         "data pack data/a.mp4 --out out/a.frames",
-        "data check data --format table --contact-sheet out/sheet.png",
+        "data check data --format table --contact-sheet out/sheet.png --show-out-of-body",
     ):
         spirit(*line.split())
     spirit(*PHASES, *HERE, "--out", "phases")
-    spirit("eval", "phases", "--mistakes", 2, "--out", "out/eval")
+    spirit("eval", "phases", "--mistakes", 2, "--out", "out/eval", "--show-out-of-body")
     open_frames("data/a.mp4", 2).pack()
     endings = ".frames", ".mp4", ".png", ".npz", ".npy", ".safetensors", ".npy.json", "report.html"
     for ending in endings:

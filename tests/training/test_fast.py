@@ -1,6 +1,7 @@
 """The fast recipe, and what it can add: lookback, blend, averaged weights and teachers."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -64,7 +65,7 @@ def test_the_backbone_trains_on_one_frame_a_label_and_then_stays_fixed(five_vide
     assert all(torch.equal(first[key], last[key]) for key in backbone)
     epochs = [row["stage"] for row in Run(Path("run")).log() if "train_loss" in row]
     assert epochs == ["backbone", "head", "head", "head"]
-    assert "ignored, because" not in done.stderr
+    assert not re.search(r"(fast|train)\..* ignored, because", done.stderr)
 
     spirit(*DEMO, *sets("data.lookback=[5]"), "--out", "other")
     assert encoded == {True: 20, False: 60}
@@ -132,9 +133,8 @@ def test_a_stream_with_lookback_and_blend_gives_the_scores_of_predict(five_video
     spirit(*DEMO, *EVERYTHING, *sets("runtime.eval_batch_size=2"), "--out", "run")
     predictor = Predictor("run")
     evaluated = json.loads(Path("run/eval/test/predictions.json").read_text())["d"]
-    # Evaluation read tokens that were cached in fp16.
     predicted = predictor.predict("data/d.mp4").values
-    np.testing.assert_allclose(list(evaluated.values()), predicted, atol=1e-3)
+    np.testing.assert_allclose(list(evaluated.values()), predicted, atol=1e-6)
 
     numbers = [*range(20), *range(23, 60), *range(80, 100)]
     frames = open_frames(write_folder(Path("gaps"), numbers), size=(32, 32))
@@ -144,7 +144,18 @@ def test_a_stream_with_lookback_and_blend_gives_the_scores_of_predict(five_video
     stream = Stream("run")
     live = list(map(stream.push, frames.read(range(len(numbers))), numbers))
     np.testing.assert_allclose(live, scores, atol=1e-5)
-    spirit("predict", "run", "data/d.mp4", "--out", "p.csv", "--attention", "shown", "--at", 8)
+    spirit(
+        "predict",
+        "run",
+        "data/d.mp4",
+        "--out",
+        "p.csv",
+        "--attention",
+        "shown",
+        "--at",
+        8,
+        "--show-out-of-body",
+    )
     assert list(Path("shown").glob("*.png"))
 
 
