@@ -64,7 +64,17 @@ def test_every_command_keeps_private_videos_private(five_videos):
     spirit(*PHASES, *HERE, "--out", "phases")
     spirit("eval", "phases", "--mistakes", 2, "--out", "out/eval", "--show-out-of-body")
     open_frames("data/a.mp4", 2).pack()
-    endings = ".frames", ".mp4", ".png", ".npz", ".npy", ".safetensors", ".npy.json", "report.html"
+    endings = (
+        ".frames",
+        ".mp4",
+        ".png",
+        "a.npz",
+        ".logits.npz",
+        ".npy",
+        ".safetensors",
+        ".npy.json",
+        "report.html",
+    )
     for ending in endings:
         files = [*Path("out").rglob(f"*{ending}"), *Path("cache").rglob(f"*{ending}")]
         assert {mode(file) for file in files} == {0o600}, files
