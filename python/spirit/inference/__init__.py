@@ -1,6 +1,11 @@
 """Predictions from a trained run: for whole recordings, or frame by frame.
 
 Both need the run's weights file alone: no dataset, text model or network.
+
+`predictor.py` scores whole recordings. It opens them with `inputs.py`, encodes them through
+`feature_cache.py`, and turns the outputs into scores in `offline.py`. `stream.py` scores one frame
+at a time. `features.py`, `live/` and `export/` are the commands of those names. `skimming.py` and
+`lookback.py` each serve one option, and can be ignored otherwise.
 """
 
 from __future__ import annotations

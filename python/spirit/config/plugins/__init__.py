@@ -1,4 +1,8 @@
-"""Finding a class by the name in a config: one of ours, or one from the user's file or package."""
+"""Finding a class by the name in a config: one of ours, or one from the user's file or package.
+
+`registries.py` lists our own parts. `trust.py` decides whether the code that a stored run names
+may be run, and `scripts.py` saves a class that was defined in a script or a notebook.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Short keys become stages and head options here, once, as a config is loaded."""
+"""Short keys become stages and head options here, once, as a config is loaded.
+
+A new recipe is a function in `usual.py` that returns its stages. `sequences.py` chooses each
+track's sequence model, and `heads.py` expands short keys such as `model.width`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Generated datasets, so that the demos need no download."""
+"""Generated datasets, so that the demos need no download. Real data never passes through here."""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""One reader per format, each with its options and its published splits."""
+"""One reader for each benchmark's layout, with its options and its published splits.
+
+A new benchmark is a file here with a subclass of `base.Reader`, and a line in `READERS` in
+`config/plugins/registries.py`. `cholect50.py` is a short one to copy. The files of an annotation
+tool are read by `spirit.importers` instead.
+"""
 
 from __future__ import annotations
 

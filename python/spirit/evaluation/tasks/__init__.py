@@ -1,4 +1,9 @@
-"""What is predicted. A task is one file or folder, with its targets, metrics and report."""
+"""What is predicted. A task is one file or folder, with its targets, metrics and presentation.
+
+A new task is a subclass of `base.Task`, and a line in `TASKS` in `config/plugins/registries.py`.
+`steps.py` is the shortest, and `events.py` has metrics of its own. `tracks.py` combines the tasks
+of a model that learns several tracks.
+"""
 
 from __future__ import annotations
 

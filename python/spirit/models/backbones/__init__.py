@@ -1,4 +1,9 @@
-"""Backbones from timm, transformers and the video libraries, behind one interface."""
+"""Backbones from timm, transformers and the video libraries, behind one interface.
+
+An image model of timm or Hugging Face needs no code here. `base.py` is the interface. Each source
+of backbones has a module with `sources`, `create` and usually `rebuild`, and this file chooses
+among them. A new source is one more such module.
+"""
 
 from __future__ import annotations
 
