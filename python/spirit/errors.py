@@ -17,13 +17,13 @@ class Notices(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self.said: set[str] = set()
+        self.shown: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno == logging.WARNING:
-            if record.getMessage() in self.said:
+            if record.getMessage() in self.shown:
                 return
-            self.said.add(record.getMessage())
+            self.shown.add(record.getMessage())
         lead = {logging.WARNING: "Notice: ", logging.ERROR: "Error: "}.get(record.levelno, "")
         print(lead + record.getMessage(), file=sys.stderr, flush=True)
 
@@ -43,7 +43,7 @@ def show_notices() -> None:
     for handler in log.handlers:
         # A command keeps its handler to its end. Each call of a program is as a new command.
         if isinstance(handler, Notices) and log.propagate:
-            handler.said.clear()
+            handler.shown.clear()
     if not log.hasHandlers():
         log.addHandler(Notices())
         if log.level == logging.NOTSET:

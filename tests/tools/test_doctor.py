@@ -12,7 +12,7 @@ from spirit.tools.bench import trials
 from spirit.tools.doctor import checks
 from spirit.tools.doctor.small_model import PLAIN, Mismatch
 from spirit.training.runtime import fallbacks
-from spirit.training.runtime.cuda_graphs import Replayed
+from spirit.training.runtime.cuda_graphs import CudaGraphed
 from spirit.training.runtime.devices import Device
 
 
@@ -66,7 +66,7 @@ def test_the_graph_check_sees_a_replay_of_a_stale_frame(monkeypatch):
 
     def stale_after_the_reference(path, device):
         scores = streamed(path, device)
-        monkeypatch.setattr(Replayed, "__call__", stale)
+        monkeypatch.setattr(CudaGraphed, "__call__", stale)
         return scores
 
     monkeypatch.setattr(checks, "_streamed", stale_after_the_reference)

@@ -18,7 +18,7 @@ from spirit.models.losses.base import LossContext
 from spirit.models.losses.cross_entropy import CrossEntropy
 from spirit.training.runtime import fallbacks
 from spirit.training.runtime.compiling import compile_blocks, compile_head
-from spirit.training.runtime.cuda_graphs import Replayed
+from spirit.training.runtime.cuda_graphs import CudaGraphed
 from spirit.training.runtime.devices import Device
 from spirit.training.runtime.machine import Machine
 from spirit.training.runtime.processes import ALONE
@@ -221,7 +221,7 @@ def test_a_failed_capture_is_said_once_and_the_function_runs_eagerly(notices):
     names = dict.fromkeys(["Stream", "CUDAGraph", "current_stream", "stream"], mock.MagicMock())
     with mock.patch.multiple(torch.cuda, **names, graph=mock.Mock(side_effect=refusal)):
         for function in (torch.neg, torch.exp):
-            replayed = Replayed(function, Pretended(torch.device("cpu"), False))
+            replayed = CudaGraphed(function, Pretended(torch.device("cpu"), False))
             for argument in torch.rand(2, 3):
                 assert torch.equal(replayed(argument), function(argument))
         assert torch.cuda.graph.call_count == 2

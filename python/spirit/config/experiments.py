@@ -85,7 +85,7 @@ def load_experiment(
 
     if not any(key.startswith(("table.", "ensemble.")) for key in settings):
         return Experiment(runs_of(settings))
-    loader = _Listed(path, settings, origins, runs_of)
+    loader = _ListedConfigs(path, settings, origins, runs_of)
     if "table.rows" in settings:
         for row in _names(settings, "table.rows"):
             loader.add_row(row)
@@ -97,7 +97,7 @@ def load_experiment(
     return loader.experiment
 
 
-class _Listed:
+class _ListedConfigs:
     """Loads the configs that a table or an ensemble lists, under its own settings."""
 
     def __init__(
@@ -123,9 +123,11 @@ class _Listed:
             self.add_ensemble(settings, (stem, str(title)))
             return
         for variant in self.runs_of(settings):
-            folder = self.experiment.add(replace(variant, choices=_led_by(stem, variant.choices)))
+            folder = self.experiment.add(
+                replace(variant, choices=_with_name_first(stem, variant.choices))
+            )
             self.experiment.rows.append(
-                {"folder": folder, "choices": _led_by(title, variant.choices)}
+                {"folder": folder, "choices": _with_name_first(title, variant.choices)}
             )
 
     def add_ensemble(self, settings: Settings, row: tuple[str, str] | None) -> None:
@@ -149,15 +151,15 @@ class _Listed:
                 for k, (name, variant) in enumerate(zip(names, variants, strict=True))
             ]
             choices = variants[0].choices
-            folder = folder_name(_led_by(row[0], choices) if row else choices)
+            folder = folder_name(_with_name_first(row[0], choices) if row else choices)
             self.experiment.ensembles[folder] = {"members": folders, "average": average}
             if folder:
-                shown = _led_by(row[1], choices) if row else choices
+                shown = _with_name_first(row[1], choices) if row else choices
                 self.experiment.rows.append({"folder": folder, "choices": shown})
 
     def _add_member(self, name: str, variant: Variant, repeat: int) -> str:
         """A config that is listed again is trained with another seed."""
-        config, choices = variant.config, _led_by(name, variant.choices)
+        config, choices = variant.config, _with_name_first(name, variant.choices)
         if repeat:
             # Far from the seeds that a sweep lists, so that its ensembles share no member.
             train = config.train.model_copy(update={"seed": config.train.seed + 1000 * repeat})
@@ -188,7 +190,7 @@ class _Listed:
                 )
 
 
-def _led_by(name: object, choices: Settings) -> Settings:
+def _with_name_first(name: object, choices: Settings) -> Settings:
     if "with" in choices:
         name = f"{name} + {choices['with']}"
     return {"with": name} | {key: value for key, value in choices.items() if key != "with"}

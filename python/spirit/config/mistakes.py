@@ -95,9 +95,9 @@ def _meant(table: str, name: str) -> str | None:
     words = set(name.split("_"))
     for keys in ([f"{table}.{own}" for own in _names_in(table)], list(descriptions)):
         names = {key: key.rpartition(".")[2] for key in keys}
-        misspelt = _closest(name, list(names.values()), 0.85)
+        closest_name = _closest(name, list(names.values()), 0.85)
         candidates = [
-            *(key for key in keys if names[key] == misspelt),
+            *(key for key in keys if names[key] == closest_name),
             # As `learning_rate` is in the description of `lr`, and `size` in `image_size`.
             *(key for key in keys if len(words) > 1 and words <= descriptions[key]),
             *(key for key in keys if names[key] in words or words <= {*names[key].split("_")}),

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from spirit.config.schema import Config, Data
+from spirit.config.schema import CLIP_KEYS, Config, Data
 from spirit.data.classes import difference
 from spirit.data.joined import parts_of
 from spirit.data.origins import missing_dataset
@@ -84,7 +84,8 @@ class Corpus:
 
     def under(self, config: Config) -> Corpus:
         """Return these videos under a stage's config, opened only once if it samples them alike."""
-        if (other := config.data.label_fps) != (own := self.config.data.label_fps):
+        own, other = self.config.data.label_fps, config.data.label_fps
+        if other != own:
             raise InputError(
                 f"data.label_fps is {own}, but a teacher or a member of the ensemble has {other}. "
                 "Models that work together must predict at the same rate"
@@ -92,6 +93,11 @@ class Corpus:
         if sampling_of(config.data) == sampling_of(self.config.data):
             return replace(self, config=config)
         return replace(self, config=config, _sources={}, _opened={})
+
+    def for_model(self, card: object) -> Corpus:
+        """Return these videos with the size, rate and length of clip in a trained model's card."""
+        data = self.config.data.model_copy(update={key: getattr(card, key) for key in CLIP_KEYS})
+        return self.under(self.config.model_copy(update={"data": data}))
 
     def videos(self, part: str) -> list[Video]:
         return self.dataset.require_videos(self.split.lists[part])

@@ -15,10 +15,10 @@ from spirit.data.classes import name_key
 from spirit.data.feature_origins import Encoder, read_origin
 from spirit.data.features import (
     FeatureForm,
+    describe_mismatch,
     feature_files,
-    last_stated,
+    last_labelled_second,
     load_table,
-    misfit,
     usual_step,
 )
 from spirit.data.records import Dataset, Video
@@ -107,11 +107,11 @@ def _layout(
     def could_be_rows(size: int, most_seconds: float) -> bool:
         if id in timed:
             return size == timed[id]
-        return last_stated(dataset.videos[id]) - ROUNDING <= size / fps <= most_seconds
+        return last_labelled_second(dataset.videos[id]) - ROUNDING <= size / fps <= most_seconds
 
     is_in_doubt = False
     if len(widths) > 1 and set(widths) == set(shape):
-        labelled = last_stated(dataset.videos[id])
+        labelled = last_labelled_second(dataset.videos[id])
         lengths = [size for size in shape if could_be_rows(size, labelled + ROUNDING)]
         lengths = lengths or [s for s in shape if could_be_rows(s, ONE_TOO_LONG * labelled)]
         is_in_doubt = len(lengths) > 1
@@ -146,7 +146,7 @@ def _with_rows(
     if missing <= 0:
         return video
     if missing > MAX_MISSING_SHARE * wanted:
-        raise InputError(misfit(video, form, times))
+        raise InputError(describe_mismatch(video, form, times))
     dataset.warn(
         f"{video.file}: has no rows for {missing / form.label_fps:.6g} s of the labels of "
         f"{video.id}, so that time is neither learnt nor scored",
@@ -165,7 +165,7 @@ def _refuse_long_rows(
     if not times_of:
         return
     videos, times = zip(*times_of.values(), strict=True)
-    labelled = np.array([last_stated(video) for video in videos])
+    labelled = np.array([last_labelled_second(video) for video in videos])
     filled = np.array([own[-1] + usual_step(own) for own in times])
     factors = np.array([own[-1] for own in times]) / (labelled + ROUNDING)
     # Events are looked for up to the video's end, so their last one says little about its length.
@@ -177,7 +177,7 @@ def _refuse_long_rows(
     for k, video in enumerate(videos):
         after = filled[k] - labelled[k]
         if is_refused[k]:
-            dataset.error(misfit(video, form, times[k]), video.id)
+            dataset.error(describe_mismatch(video, form, times[k]), video.id)
         elif after > ROUNDING and not is_open[k] and not has_seconds[k]:
             dataset.warn(
                 f"{video.file}: at data.fps = {form.fps:.6g}, it is longer than its labels; its "

@@ -104,7 +104,7 @@ class FeatureForm:
         fitted = video.at_rate(self.label_fps).ending_at(last)
         beyond = fitted.seconds[fitted.seconds > last]
         if len(beyond) and beyond[-1] - last > allowed_shortfall:
-            raise InputError(misfit(video, self, times))
+            raise InputError(describe_mismatch(video, self, times))
         if len(beyond) == 1 and beyond[0] - last <= period + SLACK:
             # The last row stands for one more label.
             seconds, rows = np.append(seconds, beyond), np.vstack([rows, rows[-1]])
@@ -155,7 +155,8 @@ class FeatureForm:
         has_row = np.abs(seconds - times[latest]) < reach - SLACK
         with np.errstate(over="ignore"):
             rows = np.ascontiguousarray(table[latest[has_row]], np.float32)
-        if len(bad := latest[has_row][~np.isfinite(rows).all(axis=1)]):
+        bad = latest[has_row][~np.isfinite(rows).all(axis=1)]
+        if len(bad):
             raise InputError(f"{path}: has NaN or infinite values, in row {some(np.unique(bad))}")
         if not len(rows):
             raise InputError(f"{path}: has no row at a time that is predicted")
@@ -177,10 +178,10 @@ def _within_samples(video: Video, seconds: Seconds) -> Video:
     return replace(video, tracks={name: t.inside(covered) for name, t in video.tracks.items()})
 
 
-def misfit(video: Video, form: FeatureForm, times: NDArray[np.float64]) -> str:
+def describe_mismatch(video: Video, form: FeatureForm, times: NDArray[np.float64]) -> str:
     """Say that a file's rows and its labels differ in length, and what would make them agree."""
     assert isinstance(video.file, Path)
-    labelled = last_stated(video)
+    labelled = last_labelled_second(video)
     if load_table(video.file)[1] is not None:
         return (
             f"{video.file}: its `seconds` run from {times[0]:.6g} to {times[-1]:.6g}, but the "
@@ -194,5 +195,5 @@ def misfit(video: Video, form: FeatureForm, times: NDArray[np.float64]) -> str:
     )
 
 
-def last_stated(video: Video) -> float:
+def last_labelled_second(video: Video) -> float:
     return max(track.last_second for track in video.tracks.values())

@@ -79,9 +79,11 @@ def holds_frames(folder: Path) -> bool:
     others = [entry for entry in inside if not _FRAME.fullmatch(entry.name)]
     frames = len(inside) - len(others)
     may_be_snapshots = frames < MAX_SNAPSHOTS
-    if frames <= len(others) or (may_be_snapshots and any(entry.is_dir() for entry in others)):
+    if frames <= len(others):
         return False
-    videos = [path for entry in others if is_video(path := Path(entry.path))]
+    if may_be_snapshots and any(entry.is_dir() for entry in others):
+        return False
+    videos = [Path(entry.path) for entry in others if is_video(Path(entry.path))]
     return not videos or (not may_be_snapshots and 2 * frames >= _seconds_in(videos))
 
 

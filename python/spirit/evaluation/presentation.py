@@ -48,7 +48,9 @@ class Section:
 
 @dataclass(frozen=True)
 class Presentation:
-    """Shows what `Task.results` gives, and needs no task for it: stored results run nobody's code.
+    """Turns what `Task.results` gives into tables, sentences and figures.
+
+    It is separate from the task, so that showing stored results never runs a user's code.
 
     Attributes:
         metrics: The title of each metric in the results' `by_video`.
@@ -121,7 +123,7 @@ def interval_rows(intervals: Mapping[str, Any], keys: Mapping[str, str]) -> list
     if not any(ends):
         return []
     return [
-        [f"  95% interval, {word}", *(Score(pair and pair[side]) for pair in ends)]
+        [f"  95% interval, {word}", *(Score(pair[side] if pair else None) for pair in ends)]
         for side, word in enumerate(("from", "to"))
     ]
 

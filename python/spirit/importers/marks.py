@@ -137,7 +137,7 @@ def name_their_edges(intervals: Sequence[Interval]) -> bool:
     in_pairs = sum(name in started and name in stopped for name, _ in edges)
     # Samples of a class that merely has such a name come several times in a row.
     repeats = sum(one == other for one, other in itertools.pairwise(names))
-    return 2 * in_pairs > len(names) and 4 * repeats < len(names)
+    return in_pairs > len(names) / 2 and repeats < len(names) / 4
 
 
 def from_starts_and_stops(

@@ -123,7 +123,8 @@ class Predictor:
 
     def _predict(self, source: Source, stores: Stores, folder_fps: float | None) -> Scores:
         """Read a model's samples from their store, if `stores` has one."""
-        members, most_unfamiliar, ignored = [], 0.0, 0
+        members = []
+        most_unfamiliar, ignored = 0.0, 0
         folder_fps = folder_rate(source, self._models[0].card, folder_fps)
         with running_without_shrinking(self._budget_gb):
             for cache in reversed(self._caches):

@@ -22,7 +22,7 @@ from spirit.inference.live.timing import SampleClock
 from spirit.loader._clips import clip_positions
 from spirit.models.weights import load_model
 from spirit.storage.runs.folder import weights_of
-from spirit.training.runtime.cuda_graphs import Replayed
+from spirit.training.runtime.cuda_graphs import CudaGraphed
 from spirit.training.runtime.devices import Device, runtime_of
 
 
@@ -72,8 +72,8 @@ class Stream:
         self.label_fps: int = card.label_fps
         self._step = card.samples_per_label
         index = torch.arange(len(card.offsets), device=self._device.place)[None]
-        self._encode = Replayed(model.encode, self._device)
-        self._decide = Replayed(
+        self._encode = CudaGraphed(model.encode, self._device)
+        self._decide = CudaGraphed(
             lambda tokens: torch.cat(model.decide_live(tokens, index), dim=1), self._device
         )
         self.reset()

@@ -117,7 +117,7 @@ class Recogniser(nn.Module):
 
     def _build_sequence(self, task: Task, about: SequenceCard) -> SequenceModel:
         card, name = self.card, about.model
-        kind = STORED_MODELS[name] if about.is_version_3 else SEQUENCE_MODELS.find(name)
+        kind: Any = STORED_MODELS[name] if about.is_version_3 else SEQUENCE_MODELS.find(name)
         options = parse_options(kind.Options, about.options, "sequence.options")
         self.feature_is_logits |= kind.reads_logits
         sequence = kind(self.feature_width, len(task.class_names(card.classes)), options)

@@ -69,7 +69,7 @@ class Tokeniser:
 
     @property
     def form(self) -> object:
-        """Name the tokens that come of one backbone, for comparing and caching them."""
+        """Identify this kind of token among those of one backbone, for the cache's keys."""
         return self.grid if self.stages == (OUTPUT,) else (self.grid, self.stages)
 
     def __call__(self, hidden: Tensor, pixels: Tensor | None = None) -> Tensor:

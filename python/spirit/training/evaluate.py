@@ -134,7 +134,7 @@ def evaluate(
 def _evaluate_sweep(
     sweep: Run, part: str, given: Settings, rules: Rules, mistakes: Mistakes
 ) -> Results:
-    if not sweep.about["finished"]:
+    if not sweep.is_finished:
         raise InputError(
             f"{sweep.folder}: is not finished; go on with `spirit train {sweep.folder} --resume`"
         )
@@ -161,7 +161,7 @@ def _evaluate_models(
     unfinished = [
         notify(f"{run.folder.resolve().name}: is not finished; these are its best weights so far")
         for run in (Run(weights.parent) for weights in ensemble.weights)
-        if run.exists and not run.about["finished"]
+        if run.exists and not run.is_finished
     ]
     origin = replace(origin, notices=[*unfinished, *origin.notices])
 

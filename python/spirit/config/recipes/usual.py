@@ -37,7 +37,7 @@ def _clip_stages(config: Config) -> list[Table]:
         return closed_form(config)
     if task_named(config.task).two_stage:
         return [clip_classifier(config)]
-    if config.fast.enabled and not _obstacle_to_fast(config):
+    if config.fast.enabled and not _why_not_fast(config):
         return fast(config)
     return [{"name": "train"}]
 
@@ -129,7 +129,7 @@ def fast(config: Config) -> list[Table]:
     return stages
 
 
-def _obstacle_to_fast(config: Config) -> str | None:
+def _why_not_fast(config: Config) -> str | None:
     if config.data.features:
         return "the features are given"
     if config.distill.enabled or config.distill.teacher:
@@ -162,7 +162,7 @@ def ignored_keys(config: Config, has_stages: bool) -> Iterator[tuple[str, str]]:
     if has_stages:
         for key in ("fast", "distill.enabled", "distill.teacher", "distill.from_teacher"):
             yield key, "[[stages]] takes the place of the usual stages"
-    elif config.fast.enabled and (reason := _obstacle_to_fast(config)):
+    elif config.fast.enabled and (reason := _why_not_fast(config)):
         yield "fast", reason
     elif not config.fast.enabled:
         for key in ("fast.teachers", "fast.sequence"):

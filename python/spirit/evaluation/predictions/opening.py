@@ -21,8 +21,7 @@ from spirit.data.splits import dataset_ids
 from spirit.errors import InputError, some
 from spirit.evaluation.predictions.about import About, read_about
 from spirit.evaluation.predictions.score_tables import read_score_table
-from spirit.evaluation.predictions.scores import Prediction, Scores, best_classes
-from spirit.evaluation.predictions.sources import Source
+from spirit.evaluation.predictions.scores import Prediction, PredictionSource, Scores, best_classes
 from spirit.evaluation.tasks import Task, task_for, task_named, task_of_predictions, tasks_of
 
 
@@ -39,7 +38,7 @@ class Predicted:
     path: Path
     dataset: Dataset
     task: Task
-    source: Source
+    source: PredictionSource
     about: About | None = None
     doubts: Sequence[str] = ()
 
@@ -107,7 +106,9 @@ def open_returned(videos: Mapping[str, Scores], data: Data, name: str | None) ->
 
     about = tracks[task.track]
     dataset = _for_task(_labels(data, about.classes), task)
-    source = _by_name(Source(list(videos), read), task.class_names(about.classes), dataset, task)
+    source = _by_name(
+        PredictionSource(list(videos), read), task.class_names(about.classes), dataset, task
+    )
     return Predicted(path, dataset, task, source, about)
 
 
@@ -150,11 +151,13 @@ def _from_scores(
     dataset = _for_task(_labels(data, classes), task)
     steps = np.concatenate([[1], *(np.diff(np.asarray(v.seconds)) for v in videos.values())])
     about = read_about(path) or About(classes, round(1 / steps[steps > 0].min()))
-    source = _by_name(Source(list(videos), videos.__getitem__), names, dataset, task)
+    source = _by_name(PredictionSource(list(videos), videos.__getitem__), names, dataset, task)
     return Predicted(path, dataset, task, source, about)
 
 
-def _by_name(source: Source, names: Sequence[str], dataset: Dataset, task: Task) -> Source:
+def _by_name(
+    source: PredictionSource, names: Sequence[str], dataset: Dataset, task: Task
+) -> PredictionSource:
     """Put columns of scores in the order of the dataset's classes."""
     places = {name_key(name): k for k, name in enumerate(names)}
     wanted = [name_key(name) for name in task.class_names(dataset.classes)]
@@ -169,7 +172,7 @@ def _by_name(source: Source, names: Sequence[str], dataset: Dataset, task: Task)
             prediction, scores=np.asarray(prediction.scores)[:, [places[key] for key in wanted]]
         )
 
-    return Source(source.videos, read)
+    return PredictionSource(source.videos, read)
 
 
 def _from_segments(path: Path, data: Data, name: str | None) -> Predicted:
@@ -209,15 +212,15 @@ def _from_segments(path: Path, data: Data, name: str | None) -> Predicted:
         return Prediction(path, numbers, flags.astype(float))
 
     doubt = f"{path.name} has segments and no scores, so a class counts as 1 or 0, which lowers AP."
-    source = Source(segments.labelled_for(task.track).ids, read)
+    source = PredictionSource(segments.labelled_for(task.track).ids, read)
     doubts = [] if task.is_exclusive else [doubt]
     about = replace(read_about(path) or About(dataset.classes), label_fps=fps)
     return Predicted(path, dataset, task, source, about, doubts)
 
 
 def _refusing_ambiguous_order(
-    source: Source, path: Path, dataset: Dataset, task: Task, spelling: Spelling | None
-) -> Source:
+    source: PredictionSource, path: Path, dataset: Dataset, task: Task, spelling: Spelling | None
+) -> PredictionSource:
     """Refuse ids and unnamed columns if they could count by occurrence or by the alphabet."""
     names = task.class_names(dataset.classes)
     alphabetical = sorted(names, key=name_key)
@@ -240,7 +243,7 @@ def _refusing_ambiguous_order(
             )
         return first
 
-    return Source(source.videos, read)
+    return PredictionSource(source.videos, read)
 
 
 def predicted_rate(dataset: Dataset, predictions: Sequence[tuple[Video, Prediction]]) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -86,6 +86,19 @@ class Prediction:
         }
         others = {name: values[keep] for name, values in self.other_outputs.items()}
         return replace(self, **columns, other_outputs=others)
+
+
+@dataclass(frozen=True)
+class PredictionSource:
+    """An open file or folder of predictions.
+
+    Attributes:
+        videos: The names of the videos that it holds.
+        read: Returns one video's prediction. A fault in a video that is not read does no harm.
+    """
+
+    videos: list[str]
+    read: Callable[[str], Prediction]
 
 
 def best_classes(values: NDArray[np.floating]) -> NDArray[np.int64]:

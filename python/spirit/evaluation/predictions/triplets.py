@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from spirit.errors import InputError, some
 from spirit.evaluation.predictions.arrays import as_scores, read_array
-from spirit.evaluation.predictions.scores import Prediction, Scores, format_rows
-from spirit.evaluation.predictions.sources import Source
+from spirit.evaluation.predictions.scores import Prediction, PredictionSource, Scores, format_rows
 from spirit.storage.files import read_json, replacing
 
 
@@ -47,9 +46,11 @@ def read_triplet_array(path: Path, classes: int, noun: str) -> Prediction:
     return Prediction(path, numbers, as_scores(path, values, classes, noun))
 
 
-def json_source(path: Path, classes: int, noun: str) -> Source:
+def json_source(path: Path, classes: int, noun: str) -> PredictionSource:
     entries = read_json(path, limit_mb=2048)
-    return Source(list(entries), lambda id: read_triplets(path, id, entries[id], classes, noun))
+    return PredictionSource(
+        list(entries), lambda id: read_triplets(path, id, entries[id], classes, noun)
+    )
 
 
 def json_width(path: Path) -> int | None:
@@ -70,8 +71,10 @@ def read_triplets(path: Path, video: str, frames: Any, classes: int, noun: str) 
     if len(wrong := numbers[~np.isfinite(values).all(axis=1)]):
         raise InputError(f"{where} has NaN or infinite scores at frame {some(wrong)}")
     order = np.argsort(numbers)
-    if len(twice := numbers[order][1:][np.diff(numbers[order]) == 0]):
-        raise InputError(f"{where} has frame {twice[0]} twice")
+    ascending = numbers[order]
+    repeated = ascending[1:][np.diff(ascending) == 0]
+    if len(repeated):
+        raise InputError(f"{where} has frame {repeated[0]} twice")
     return Prediction(path, numbers[order], values[order])
 
 

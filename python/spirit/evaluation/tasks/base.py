@@ -21,8 +21,7 @@ from spirit.evaluation.pairs import Pair
 from spirit.evaluation.predictions.about import About, write_about
 from spirit.evaluation.predictions.arrays import array_files, read_array
 from spirit.evaluation.predictions.phases import phase_files
-from spirit.evaluation.predictions.scores import Scores, best_classes
-from spirit.evaluation.predictions.sources import Source
+from spirit.evaluation.predictions.scores import PredictionSource, Scores, best_classes
 from spirit.evaluation.predictions.triplets import (
     json_source,
     json_width,
@@ -254,11 +253,15 @@ class Task:
             return first.shape[1:] == (len(self.class_names(classes)),)
         return json_width(path) == len(self.class_names(classes))
 
-    def open_predictions(self, path: Path, classes: Classes, spelling: Spelling | None) -> Source:
+    def open_predictions(
+        self, path: Path, classes: Classes, spelling: Spelling | None
+    ) -> PredictionSource:
         """Open the challenge's JSON file, or an array [frames, C] for each video."""
         count = len(self.class_names(classes))
         if files := array_files(path):
-            return Source(list(files), lambda id: read_triplet_array(files[id], count, self.name))
+            return PredictionSource(
+                list(files), lambda id: read_triplet_array(files[id], count, self.name)
+            )
         return json_source(path, count, self.name)
 
     def write_predictions(self, path: Path, videos: Mapping[str, Scores], about: About) -> None:

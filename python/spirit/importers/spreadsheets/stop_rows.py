@@ -30,16 +30,16 @@ def read_edges(sheet: Sheet, file: LabelFile, places: Mapping[str, int]) -> str 
     if len(filled) < 2:
         return None
     for name in filled:
-        said = {row: cells[places[name]] for row, cells in sheet.cells.items()}
-        meanings = {text: _edge(name, text) for text in set(said.values())}
-        stops = [row for row, text in said.items() if meanings[text] == "stop"]
-        others = [row for row, text in said.items() if meanings[text] is None]
-        unmarked = [row for row, text in said.items() if not text]
+        texts = {row: cells[places[name]] for row, cells in sheet.cells.items()}
+        meanings = {text: _edge(name, text) for text in set(texts.values())}
+        stops = [row for row, text in texts.items() if meanings[text] == "stop"]
+        others = [row for row, text in texts.items() if meanings[text] is None]
+        unmarked = [row for row, text in texts.items() if not text]
         if header_key(name) in ("phase", "step") or len(stops) <= len(others) + len(unmarked) / 2:
             continue
-        if file.needs_labels and not _last_no_time(sheet, stops):
+        if file.needs_labels and not _have_no_duration(sheet, stops):
             continue
-        for row, text in said.items():
+        for row, text in texts.items():
             edge = meanings[text]
             if edge is None:
                 raise sheet.fault(row, f"has {name} {text!r:.40}; write start or stop")
@@ -56,7 +56,7 @@ def _edge(header: str, text: str) -> Edge | None:
     return _EDGES.get(word)
 
 
-def _last_no_time(sheet: Sheet, rows: list[int]) -> bool:
+def _have_no_duration(sheet: Sheet, rows: list[int]) -> bool:
     """Whether these rows only repeat the ends, in a table with durations."""
     if "duration" not in sheet.places:
         return False
@@ -72,7 +72,8 @@ def require_no_stops(sheet: Sheet, places: Mapping[str, int], videos: Videos) ->
     # In any language, a start and its stop are two rows of one label.
     comes_in_pairs = any(any(cells) and cells[::2] == cells[1::2] for cells in labels)
     for name, cells in columns.items():
-        alternates = len({*cells[::2]}) == len({*cells[1::2]}) == 1 and cells[0] != cells[1]
+        even, odd = set(cells[::2]), set(cells[1::2])
+        alternates = len(even) == 1 and len(odd) == 1 and even != odd
         says_stop = any(_EDGES.get(cell.lower()) == "stop" for cell in cells)
         if header_key(name) not in read and (says_stop or (comes_in_pairs and alternates)):
             raise InputError(

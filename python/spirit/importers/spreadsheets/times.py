@@ -165,9 +165,8 @@ class Times:
         """Whether the decimals could all be seconds, as in 1.30 and 2.45."""
         decimals = [match[5] for match in map(_TIME.fullmatch, self._texts) if match and match[5]]
         could_be_seconds = all(len(digits) <= 2 and digits < "6" for digits in decimals)
-        return could_be_seconds and any(
-            len(d) == 2 and d not in ("00", "25", "50") for d in decimals
-        )
+        is_no_quarter = (len(d) == 2 and d not in ("00", "25", "50") for d in decimals)
+        return could_be_seconds and any(is_no_quarter)
 
     @cached_property
     def _decimal_marks(self) -> set[str]:

@@ -124,7 +124,8 @@ def _timm_name(key: str) -> str:
     """Rename a weight of torchvision's ConvNeXt, in which downsampling and blocks alternate."""
     if not (found := re.fullmatch(r"features\.(\d+)\.(\d+)\.(.+)", key)):
         return key.replace("classifier.0.", "head.norm.")
-    (stage, is_blocks), layer, rest = divmod(int(found[1]), 2), found[2], found[3]
+    stage, is_blocks = divmod(int(found[1]), 2)
+    layer, rest = found[2], found[3]
     if not is_blocks:
         return f"stages.{stage}.downsample.{layer}.{rest}" if stage else f"stem.{layer}.{rest}"
     for theirs, timms in _BLOCK_LAYERS.items():

@@ -67,6 +67,10 @@ class Run:
         return stored
 
     @property
+    def is_finished(self) -> bool:
+        return self.exists and self.about["finished"]
+
+    @property
     def started(self) -> float:
         """In seconds since the epoch."""
         return datetime.datetime.fromisoformat(self.about["started"]).timestamp()

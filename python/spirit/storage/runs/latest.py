@@ -42,7 +42,7 @@ def remember(run: Run) -> None:
         if folder.parent != RUNS.absolute():
             warn_once(f"The cache cannot be written, so name {run.folder} to `spirit eval`")
         return
-    if run.exists and run.about["finished"]:
+    if run.is_finished:
         with contextlib.suppress(OSError):
             _notes()[1].unlink()
 

@@ -13,6 +13,7 @@ from spirit.data.demo.scenes import Action, Scene, write_video
 
 WIDTH, HEIGHT = 854, 480
 DISTINCT = 32
+VIDEO_SECONDS = 40
 
 
 def _frames(count: int, fps: int) -> Iterator[NDArray[np.uint8]]:
@@ -24,8 +25,8 @@ def _frames(count: int, fps: int) -> Iterator[NDArray[np.uint8]]:
         yield (pixels + grain[:, k % WIDTH :][:, :WIDTH]).clip(0, 255).astype(np.uint8)
 
 
-def sample_video(path: Path, seconds: int = 40) -> Path:
-    write_video(path, _frames(25 * seconds, 25), 25)
+def sample_video(path: Path) -> Path:
+    write_video(path, _frames(25 * VIDEO_SECONDS, 25), 25)
     return path
 
 

@@ -78,7 +78,8 @@ def open_videos(config: Config) -> Corpus:
         log.warning(
             "The backbone of %s was trained on %s, so this run's test scores will be too high. "
             "Test on other videos, or use a backbone that was trained without those",
-            *("train.init" if start else "data.features", some(seen)),
+            "train.init" if start else "data.features",
+            some(seen),
         )
     if not lists["val"] and selects_by_validation(config):
         log.warning("There are no validation videos, so the last epoch is kept")
@@ -124,7 +125,7 @@ def _check_same_datasets(out: Path, plans: Sequence[Plan], corpus: Corpus) -> No
     for member, config in started:
         if (config.data, config.train.init) != (corpus.config.data, corpus.config.train.init):
             corpus = open_videos(config)
-        check_same_dataset(member, corpus, mended if member.about["finished"] else ())
+        check_same_dataset(member, corpus, mended if member.is_finished else ())
 
 
 def _check_plan(plan: Plan, classes: Classes) -> None:

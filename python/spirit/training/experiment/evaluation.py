@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.config.schema import CLIP_KEYS
 from spirit.data.clock import Seconds
 from spirit.data.corpus import Corpus
 from spirit.data.records import Video
@@ -64,11 +63,9 @@ def predict_together(
     cards, members = [], []
     for weights in ensemble.weights:
         model = machine.device.load(load_model(weights))
-        clip = {key: getattr(model.card, key) for key in CLIP_KEYS}
-        data = corpus.config.data.model_copy(update=clip)
-        sampled = corpus.under(corpus.config.model_copy(update={"data": data}))
+
         cards.append(model.card)
-        members.append(list(predict_labelled(model, sampled, part, machine)))
+        members.append(list(predict_labelled(model, corpus.for_model(model.card), part, machine)))
         # Or it would share the card with the next.
         del model
     card = joint_card(cards)
@@ -85,9 +82,9 @@ def _averaged(ensemble: Ensemble, tracks: Tracks, members: Sequence[Predicted]) 
             rows = [
                 scores[level][np.searchsorted(seconds, wanted)] for _, seconds, scores in members
             ]
-            exclusive = (
-                tracks.first.level if level in ("clip", "live") else level
-            ) in tracks.exclusive
+            # `clip` and `live` are other predictions of the first track.
+            predicts = tracks.first.level if level in ("clip", "live") else level
+            exclusive = predicts in tracks.exclusive
             averaged[level] = ensemble.combine(rows, exclusive)
     return video, wanted, averaged
 

@@ -22,7 +22,6 @@ from spirit.training.experiment.checks import check_experiment, open_videos
 from spirit.training.experiment.plan import Plan
 from spirit.training.experiment.resume import (
     check_resumable,
-    is_finished,
     noting_unreadable,
     owning,
 )
@@ -42,7 +41,7 @@ def launch(
     plans = [Plan(variant) for variant in experiment.variants]
     if out:
         check_resumable(Run(out), plans, resume)
-        if is_finished(Run(out)):
+        if Run(out).is_finished:
             log.info("%s: is finished already", out)
             return Run(out)
     own_code = [name for plan in plans for name in code_names(plan.config)]
@@ -58,7 +57,7 @@ def launch(
                 # Again, now under the lock: the checks may have given another process hours.
                 once(lambda: check_resumable(run, plans, resume))
                 try:
-                    if not once(lambda: is_finished(run)):
+                    if not once(lambda: run.is_finished):
                         _train_all(run, name, experiment, plans, first, machine)
                 except InputError:
                     # A folder that was made for this attempt would only hide the latest real run.
@@ -87,7 +86,7 @@ def _train_all(
     machine.processes.once(lambda: _start_sweep(whole, name, experiment, plans))
     for k, plan in enumerate(plans, 1):
         run = Run(whole.folder / plan.folder)
-        if is_finished(run):
+        if run.is_finished:
             continue
         log.info("Run %d of %d: %s", k, len(plans), plan.folder)
         corpus = open_videos(with_copied_code(plan.config, run.folder))
@@ -100,7 +99,7 @@ def _train_all(
         # What only this run needed may make room for the next.
         session.release()
     for folder in experiment.ensembles:
-        if not is_finished(Run(whole.folder / folder)):
+        if not Run(whole.folder / folder).is_finished:
             _evaluate_ensemble(whole, folder, experiment, machine)
     machine.processes.once(lambda: report_over_folds(whole, experiment.variants))
     machine.processes.once(lambda: whole.update(finished=True))

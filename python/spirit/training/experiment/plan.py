@@ -123,9 +123,8 @@ class Plan:
         defaults = settings_of(Config(stages=[Stage(name=stage.name) for stage in self.stages]))
 
         def says_nothing(key: str, value: object) -> bool:
-            is_minor = key.startswith(("runtime.", "cache.", "data.steps")) or key.endswith(
-                ".reuse"
-            )
+            minor_keys = ("runtime.", "cache.", "data.steps")
+            is_minor = key.startswith(minor_keys) or key.endswith(".reuse")
             return value == defaults.get(key) and (is_minor or value in ({}, []))
 
         return {

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -58,9 +59,9 @@ def missing_weights(plans: Sequence[Plan], out: Path | None = None) -> Iterator[
     asked: set[str] = set()
     for plan, run in _unfinished(plans, out):
         for stage in _stages_to_do(plan, run):
-            for sources_of in (_backbone, _text_model):
+            for sources_of in (_backbone, partial(_text_model, plan)):
                 try:
-                    sources = [s for s in sources_of(plan, stage) if s.name not in asked]
+                    sources = [s for s in sources_of(stage) if s.name not in asked]
                 except MissingPrerequisites as error:
                     yield from error.prerequisites
                     continue
@@ -77,7 +78,7 @@ def fetch(run: Run, plan: Plan) -> dict[str, str]:
     """Download and record what the stages to come start from. Return the downloads' revisions."""
     downloads, models = run.about.get("downloads", {}), run.about.get("models", {})
     stages = _stages_to_do(plan, run)
-    sources = [s for stage in stages for s in _backbone(plan, stage) + _text_model(plan, stage)]
+    sources = [s for stage in stages for s in _backbone(stage) + _text_model(plan, stage)]
     with pinning(downloads):
         for source in dict.fromkeys(sources):
             with source.loading():
@@ -117,7 +118,7 @@ def _unfinished(plans: Sequence[Plan], out: Path | None) -> Iterator[tuple[Plan,
         run = Run(out / plan.folder) if out else None
         if not (run and run.exists):
             yield plan, None
-        elif not run.about["finished"]:
+        elif not run.is_finished:
             yield plan, run
 
 
@@ -141,7 +142,7 @@ def _trained_models(config: Config, run: Run | None) -> dict[Path, str]:
     return models
 
 
-def _backbone(plan: Plan, stage: PlannedStage) -> list[Source]:
+def _backbone(stage: PlannedStage) -> list[Source]:
     from spirit.models.backbones import backbone_sources
 
     config = stage.config

@@ -34,10 +34,6 @@ COMPARED_BY_CONTENT = (
 )
 
 
-def is_finished(run: Run) -> bool:
-    return run.exists and run.about["finished"]
-
-
 def check_resumable(run: Run, plans: Sequence[Plan], resume: bool) -> None:
     """Raise unless the folder is free for a new run, or `resume` may go on with the one in it."""
     if not run.exists:
@@ -47,18 +43,18 @@ def check_resumable(run: Run, plans: Sequence[Plan], resume: bool) -> None:
         return
     if not resume:
         held = "a finished run"
-        if not is_finished(run):
+        if not run.is_finished:
             held = "an unfinished run; add --resume to continue it"
         raise InputError(f"{run.folder}: holds {held}. For a new run, choose another --out")
     names = [plan.folder for plan in plans if plan.folder]
     if names != [member.folder.name for member, _ in run.members]:
         raise InputError(f"{run.folder}: was started as another sweep; choose another --out")
-    free = FREE_KEYS if is_finished(run) else FREE_KEYS + COMPARED_BY_CONTENT
+    free = FREE_KEYS if run.is_finished else FREE_KEYS + COMPARED_BY_CONTENT
     for plan in plans:
         if (member := Run(run.folder / plan.folder)).exists:
             _check_settings(member, plan, free)
             check_same_code(plan.config, member)
-            if not is_finished(member):
+            if not member.is_finished:
                 _check_weights(member)
 
 

@@ -261,10 +261,8 @@ def _ridge(head: PrototypeHead, examples: Examples, fold: Tensor) -> Outputs:
             gram, moments = summed.tensor_split([len(penalty)], dim=1)
             return torch.cholesky_solve(moments, torch.linalg.cholesky(gram + penalty)).float()
 
-        total, held_out = (
-            torch.stack(equations).sum(0),
-            codes.new_empty(len(codes), targets.shape[1]),
-        )
+        total = torch.stack(equations).sum(0)
+        held_out = codes.new_empty(len(codes), targets.shape[1])
         for k, own in enumerate(equations):
             held_out[fold == k] = inputs[fold == k] @ solve(total - own)
         widths = [examples.flags[level].shape[1] for level in levels]

@@ -139,8 +139,8 @@ class Curriculum(Objective):
         alike = classes[0, rows, None] == classes
         is_other = rows[:, None] != torch.arange(len(self.bank), device=rows.device)
         # An anchor that is alone in its class takes its own frame, unaugmented.
-        classmates = alike & (is_other | (alike.sum(dim=1, keepdim=True) == 1))
-        positives = self.bank[draw_hardest(-similarity, classmates, pool, draws[:, :1])]
+        same_class = alike & (is_other | (alike.sum(dim=1, keepdim=True) == 1))
+        positives = self.bank[draw_hardest(-similarity, same_class, pool, draws[:, :1])]
         first, second = self.bank[draw_hardest(similarity, ~alike, pool, draws[:, 1:])].chunk(2, 1)
         negatives = second.lerp(first, batch["shares"][..., None])
         return torch.cat([positives, negatives], dim=1), ~alike.all(dim=1)

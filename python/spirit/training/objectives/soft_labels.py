@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from spirit.config.options import Options
-from spirit.config.schema import CLIP_KEYS, Share
+from spirit.config.schema import Share
 from spirit.data.corpus import Corpus
 from spirit.data.records import Video
 from spirit.errors import counted, log
@@ -36,8 +36,7 @@ def teacher_scores(teacher: Recogniser, corpus: Corpus, machine: Machine) -> Ite
     The clips have the teacher's size, rate and length, whatever the student's are.
     """
     config, device = corpus.config, machine.device
-    data = config.data.model_copy(update={key: getattr(teacher.card, key) for key in CLIP_KEYS})
-    recordings = corpus.under(config.model_copy(update={"data": data})).recordings("train")
+    recordings = corpus.for_model(teacher.card).recordings("train")
     readers: Sequence[Tokens | None] = [None] * len(recordings)
     if teacher.fixed_tokens:
         readers = machine.feature_cache(teacher).training_tokens([r.samples() for r in recordings])

@@ -185,9 +185,8 @@ class TailEnhanced(Objective):
         labels = self.supervised.labels(self.supervised.softened(batch))
         terms = self.terms(outputs, labels, triplets, keys, queue)
         always = terms.pop("components") + terms.pop("contrast")
-        return (
-            always + batch["is_later"] * torch.stack(list(terms.values())).sum()
-        ) / self.accumulate
+        later = batch["is_later"] * torch.stack(list(terms.values())).sum()
+        return (always + later) / self.accumulate
 
     def terms(
         self, outputs: Tensors, labels: Tensors, triplets: Tensor, keys: Tensor, queue: KeyQueue

@@ -13,7 +13,7 @@ from spirit.training.runtime.devices import Device
 WARM_UP_CALLS = 3
 
 
-class Replayed:
+class CudaGraphed:
     """A function of one tensor of fixed shape, run without gradients in the device's precision.
 
     On a GPU the first call captures a graph, and every call replays it. If the capture fails,

@@ -56,7 +56,7 @@ def gpu_fault() -> str | None:
     """Return the cause and the cure, if this machine has an NVIDIA card that torch cannot use."""
     if nvidia.are_hidden():
         return None
-    with warnings.catch_warnings(record=True) as said:
+    with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         if torch.cuda.is_available():
             return _kernel_fault()
@@ -77,7 +77,7 @@ def gpu_fault() -> str | None:
             f"{build}: CUDA {torch.version.cuda} needs driver {oldest} or later, and this machine "
             f"has {cards.driver}. {_REINSTALL}"
         )
-    cause = first_line(Warning(said[0].message)) if said else "CUDA shows it no device"
+    cause = first_line(Warning(caught[0].message)) if caught else "CUDA shows it no device"
     return f"{build}: {cause}. Check CUDA_VISIBLE_DEVICES, and that the driver is loaded"
 
 

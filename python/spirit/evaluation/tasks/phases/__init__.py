@@ -17,8 +17,7 @@ from spirit.evaluation.pairs import Pair
 from spirit.evaluation.predictions.about import About
 from spirit.evaluation.predictions.arrays import array_files, read_array
 from spirit.evaluation.predictions.phases import phase_files, read_phases, write_phases
-from spirit.evaluation.predictions.scores import Scores
-from spirit.evaluation.predictions.sources import Source
+from spirit.evaluation.predictions.scores import PredictionSource, Scores
 from spirit.evaluation.predictions.triplets import json_source, json_width
 from spirit.evaluation.presentation import Results
 from spirit.evaluation.rules import Rules, background_ids
@@ -65,9 +64,13 @@ class Phases(Task):
         row_shape = values.shape[1:]
         return row_shape in ((), (1,), (len(classes.phases),))
 
-    def open_predictions(self, path: Path, classes: Classes, spelling: Spelling | None) -> Source:
+    def open_predictions(
+        self, path: Path, classes: Classes, spelling: Spelling | None
+    ) -> PredictionSource:
         if files := phase_files(path) or array_files(path):
-            return Source(list(files), lambda id: read_phases(files[id], classes.phases, spelling))
+            return PredictionSource(
+                list(files), lambda id: read_phases(files[id], classes.phases, spelling)
+            )
         return json_source(path, len(classes.phases), self.name)
 
     def write_predictions(self, path: Path, videos: Mapping[str, Scores], about: About) -> None:

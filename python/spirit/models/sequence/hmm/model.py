@@ -41,7 +41,7 @@ SCENE_SCALE = 0.4
 class OnlineState(NamedTuple):
     """What the online decoder carries from one sample to the next."""
 
-    count: Tensor  # [B, 1]: the samples so far that were part of the operation
+    samples: Tensor  # [B, 1]: the samples so far that were part of the operation
     mean: Tensor  # [B, D]: their mean features
     prior: Tensor  # [B, M, S]: the probability of each state in the next sample
     votes: Tensor  # [B, 1]: for being outside the operation
@@ -148,9 +148,9 @@ class HMM(SequenceModel):
 
         is_inside, votes = self.familiarity.follow(distances, state.votes, self.segment_length)
         counted = (is_inside & (distances < self.familiarity.limit)).float()
-        counts = state.count + counted.cumsum(dim=1)
-        means = _running_mean(features, counted, state.mean, state.count)
-        mean_distances = _running_mean(distances[..., None], counted, state.distance, state.count)
+        counts = state.samples + counted.cumsum(dim=1)
+        means = _running_mean(features, counted, state.mean, state.samples)
+        mean_distances = _running_mean(distances[..., None], counted, state.distance, state.samples)
 
         inputs = torch.stack([features, features - means * self.options.running_mean], dim=2)
         evidence = torch.einsum("blvd,vds->blvs", inputs, self.online_weight) + self.online_bias
