@@ -37,6 +37,7 @@ def test_a_list_a_folder_and_videos_csv_give_the_scores_of_the_uncut_video(tripl
         assert np.array_equal(predictor.predict(given, join=True).values, expected)
 
     def predicted(*arguments):
+        Path("out.json").unlink(missing_ok=True)
         spirit("predict", triplet_run, *arguments, "--out", "out.json")
         return Path("out.json").read_text()
 
@@ -91,7 +92,7 @@ def test_an_ensemble_with_an_overlay_reads_the_video_once(triplet_run):
     noisy = [frame ^ rng.integers(0, 32, frame.shape, np.uint8) for frame in scenes(24)]
     path = recorded("a.mp4", noisy, fps=10)
     command = ("predict", triplet_run, path, "--ensemble", triplet_run, "--overlay", "shown")
-    spirit(*command, "--out", "with.json")
+    spirit(*command, "--out", "with.json", "--show-out-of-body")
     spirit("predict", triplet_run, path, "--out", "without.json")
     assert Path("with.json").read_text() == Path("without.json").read_text()
     with av.open("shown/a-overlay.mp4") as container:
@@ -103,7 +104,7 @@ def test_an_ensemble_with_an_overlay_reads_the_video_once(triplet_run):
         # Its bytes are also hashed once, to find what is kept of it.
         fingerprint(path)
         before = int(Path("/proc/self/io").read_text().split()[1])
-        spirit(*command, "--out", "with.json")
+        spirit(*command, "--out", "with.json", "--show-out-of-body", "--overwrite")
         return int(Path("/proc/self/io").read_text().split()[1]) - before
 
     recorded(path, noisy[::-1], fps=10)
