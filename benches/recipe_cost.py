@@ -41,7 +41,7 @@ def stage_gmacs(config: Config) -> float:
 
     training = gmacs(step)
     encoding = gmacs(lambda: model.encode(pixels[:1]))
-    deciding = gmacs(lambda: model.decide(tokens, index))
+    deciding = gmacs(lambda: model.run_head(tokens, index))
     validated = data.val_share / (1 - data.val_share - data.test_share)
     once = (1 + validated) * encoding if is_cached else 0
     validation = validated * (deciding if is_cached else encoding + deciding)

@@ -202,7 +202,7 @@ def rehearse_inference(config):
         pixels = torch.empty(card.clip_len, *card.size, 3, dtype=torch.uint8, device=CUDA.place)
         index = torch.empty(2, len(card.offsets), dtype=torch.int64, device=CUDA.place)
         with DeviceOnly():
-            outputs = model.decide(model.encode(pixels), index)
+            outputs = model.run_head(model.encode(pixels), index)
     scores = outputs[model.task.level]
     # Logits in bf16 would tie, and blur the ranking that AP is made of.
     assert (scores.device, scores.dtype) == (CUDA.place, torch.float32)

@@ -42,7 +42,7 @@ class Echo(torch.nn.Module):
     def encode(self, pixels):
         return pixels[:, 0, 0, :1].float()
 
-    def decide_live(self, tokens, index):
+    def run_head_live(self, tokens, index):
         return [tokens[index][..., 0]]
 
     def scores(self, logits):

@@ -53,7 +53,7 @@ def test_the_attention_branch_is_the_papers_model():
     ours.head.attention_share.fill_(1)
     pixels = torch.randint(256, (6, 32, 32, 3), dtype=torch.uint8)
     index = torch.arange(6).view(2, 3)
-    expected, outputs = (model.decide(model.encode(pixels), index) for model in (paper, ours))
+    expected, outputs = (model.run_head(model.encode(pixels), index) for model in (paper, ours))
     ontology = paper.card.classes.ontology
     product = expected["ivt"].sigmoid()
     for level in ("i", "v", "t", "iv", "it"):

@@ -80,12 +80,12 @@ def test_a_video_backbone_compiles_once_for_every_last_batch(name, options, noti
     backbone = f"model.backbone={name}", f"model.backbone_options={options}"
     model = build_model(configure("cholec80", *SMALL, *backbone)).eval()
     frames, index = model.encode(PIXELS), torch.arange(16).view(8, 2)
-    expected = model.decide(frames, index)["phase"]
+    expected = model.run_head(frames, index)["phase"]
     graphs = compile_counting(model.backbone)
-    model.decide(frames, index)
+    model.run_head(frames, index)
     compiled = len(graphs)
     for count in range(1, 8):
-        torch.testing.assert_close(model.decide(frames, index[:count])["phase"], expected[:count])
+        torch.testing.assert_close(model.run_head(frames, index[:count])["phase"], expected[:count])
     assert len(graphs) == compiled > 0
     notices.assert_not_called()
 
@@ -108,7 +108,7 @@ def test_a_tuned_model_is_freed_with_its_last_reference(name, checkpointed):
     if checkpointed:
         model.backbone.checkpoint_activations()
     compile_blocks(model.backbone, backend="eager")
-    model.decide(model.train().encode(PIXELS[:2]), torch.arange(2)[None])
+    model.run_head(model.train().encode(PIXELS[:2]), torch.arange(2)[None])
     # Tracing leaves cycles of its own.
     gc.collect()
     weights = [weakref.ref(parameter) for parameter in model.backbone.parameters()]
@@ -163,7 +163,7 @@ def test_the_head_and_the_loss_compile_whole_and_once_and_give_the_same_gradient
         torch.manual_seed(distinct_frames)
         tokens = torch.randn(distinct_frames, *model.tokeniser.shape, requires_grad=True)
         labels = {level: torch.rand(4, len(counts[level])).round() for level in counts}
-        loss = losses[model](model.decide(tokens, torch.randint(distinct_frames, (4, 2))), labels)
+        loss = losses[model](model.run_head(tokens, torch.randint(distinct_frames, (4, 2))), labels)
         return loss, torch.autograd.grad(loss, [tokens, *model.head.parameters()])
 
     for distinct_frames in (8, 5, 7):

@@ -80,7 +80,7 @@ def _run_batches(
             if len(new := inputs["new"]):
                 known.append(new.float() if new.is_floating_point() else model.encode(new))
             tokens = torch.cat(known)[inputs["rows"]]
-            outputs = model.decide(tokens, inputs["index"], model.gives_feature)
+            outputs = model.run_head(tokens, inputs["index"], model.gives_feature)
         yield batch, {name: outputs[name] for name in names}
 
 

@@ -73,8 +73,8 @@ class Stream:
         self._step = card.samples_per_label
         index = torch.arange(len(card.offsets), device=self._device.place)[None]
         self._encode = CudaGraphed(model.encode, self._device)
-        self._decide = CudaGraphed(
-            lambda tokens: torch.cat(model.decide_live(tokens, index), dim=1), self._device
+        self._run_head = CudaGraphed(
+            lambda tokens: torch.cat(model.run_head_live(tokens, index), dim=1), self._device
         )
         self.reset()
 
@@ -175,7 +175,7 @@ class Stream:
         if not reuse:
             held = list(self._tokens)
             (places,) = clip_positions(held, [number], self._model.card.offsets)
-            self._output = self._decide(torch.cat([self._tokens[held[k]] for k in places]))
+            self._output = self._run_head(torch.cat([self._tokens[held[k]] for k in places]))
         model, is_step = self._model, self.seconds is None or number % self._step == 0
         outputs = self._output.split(model.live_widths, dim=1)
         for task, output in zip(model.tracks.tasks, outputs, strict=True):

@@ -36,7 +36,7 @@ BF16_FRAMES_PER_PASS = 8
 class Recogniser(nn.Module):
     """Frozen blocks, trainable blocks, and a head; then, for some tracks, a sequence model.
 
-    `decide(tokens(frozen(pixels)), index)` gives the logits of B clips over U distinct frames.
+    `run_head(tokens(frozen(pixels)), index)` gives the logits of B clips over U distinct frames.
     Each of `sequences` reads the output `feature` of a whole video's clips.
 
     Attributes:
@@ -216,7 +216,7 @@ class Recogniser(nn.Module):
         by_form = {tokeniser.form: tokeniser for tokeniser in usual}
         return [tokeniser for form, tokeniser in by_form.items() if form != self.tokeniser.form]
 
-    def decide(self, tokens: Tensor, index: Tensor, with_feature: bool = False) -> Outputs:
+    def run_head(self, tokens: Tensor, index: Tensor, with_feature: bool = False) -> Outputs:
         """Run the head. `with_feature` makes sure of the output that a sequence model reads."""
         if self.backbone.sees_clips:
             tokens = self.backbone.clips(in_clips(tokens, index))[:, None]
@@ -232,18 +232,18 @@ class Recogniser(nn.Module):
         return outputs
 
     def forward(self, hidden: Tensor, index: Tensor) -> Outputs:
-        return self.decide(self.tokens(hidden), index)
+        return self.run_head(self.tokens(hidden), index)
 
-    def decide_live(self, tokens: Tensor, index: Tensor) -> list[Tensor]:
+    def run_head_live(self, tokens: Tensor, index: Tensor) -> list[Tensor]:
         """Return for each track what its sequence model reads, or else its logits."""
         sequences = self.sequences
-        outputs = self.decide(tokens, index, with_feature=bool(sequences))
+        outputs = self.run_head(tokens, index, with_feature=bool(sequences))
         levels = [task.level for task in self.tracks.tasks]
         return [outputs["feature" if level in sequences else level].float() for level in levels]
 
     @property
     def live_widths(self) -> list[int]:
-        """The width of each output of `decide_live`."""
+        """The width of each output of `run_head_live`."""
         classes, levels = self.head.context.classes, [task.level for task in self.tracks.tasks]
         return [
             self.feature_width if level in self.sequences else len(classes[level])

@@ -15,7 +15,7 @@ from spirit.models.recogniser import Recogniser
 class Step(nn.Module):
     """(pixels uint8 [H, W, 3], state [S]) -> (scores [C], the next state [S], further scores).
 
-    It calls only the model's `encode`, `decide` and `step`, so it serves any head. The state is
+    It calls only the model's `encode`, `run_head` and `step`, so it serves any head. The state is
     one vector, of zeros at a video's start. It holds, in this order: whether a frame has been seen;
     the frames since the last label's time; earlier frames' tokens; the last scores of each
     sequence model; and the state of each.
@@ -35,7 +35,7 @@ class Step(nn.Module):
             tokens = model.encode(torch.zeros(1, *card.size, 3, dtype=torch.uint8))
             earlier = tokens.expand(span - 1, *tokens.shape[1:])
             self.parts = [torch.zeros(()), torch.zeros(()), earlier]
-            outputs = self._decide(tokens.expand(span, *tokens.shape[1:]))
+            outputs = self._run_head(tokens.expand(span, *tokens.shape[1:]))
             self.parts += self._sequence_parts(outputs)
         self.parts = [part.to("meta") for part in self.parts]
         self.state_size = sum(part.numel() for part in self.parts)
@@ -47,7 +47,7 @@ class Step(nn.Module):
         tokens = model.encode(pixels[None])
         # A clip that reaches back before the start repeats the first frame.
         held = torch.cat([torch.where(started, earlier, tokens), tokens])
-        outputs, count = self._decide(held), len(model.sequences)
+        outputs, count = self._run_head(held), len(model.sequences)
         if count:
             stepped = self._step_sequences(outputs, started, carried[count:])
             carried = _either(since_step == 0, stepped, carried)
@@ -68,11 +68,11 @@ class Step(nn.Module):
             for piece, part in zip(pieces, self.parts, strict=True)
         ]
 
-    def _decide(self, held: Tensor) -> dict[str, Tensor]:
-        """Return `decide_live`'s output for each track, by its level."""
+    def _run_head(self, held: Tensor) -> dict[str, Tensor]:
+        """Return `run_head_live`'s output for each track, by its level."""
         clip = held if len(self.clip) == len(held) else held[self.clip]
         levels = [task.level for task in self.model.tracks.tasks]
-        return dict(zip(levels, self.model.decide_live(clip, self.clip_index), strict=True))
+        return dict(zip(levels, self.model.run_head_live(clip, self.clip_index), strict=True))
 
     def _step(
         self, outputs: dict[str, Tensor], states: list[Any]

@@ -65,9 +65,9 @@ class ClipModel(nn.Module):
         else:
             (tokens,) = network.encode_for([network.tokeniser], pixels)
         if network.card.head_is_trained or not network.sequence:
-            return network.decide(tokens, index)
+            return network.run_head(tokens, index)
         # Only the sequence model was fitted, so each clip goes to it as a recording of its own.
-        feature = network.decide(tokens, index, with_feature=True)["feature"]
+        feature = network.run_head(tokens, index, with_feature=True)["feature"]
         logits = network.sequence(feature[:, None], index.new_ones(len(index)))
         return {network.task.level: logits[:, 0]}
 

@@ -19,4 +19,4 @@ class Projected(nn.Module):
         self.projector = projector
 
     def forward(self, pixels: Tensor, index: Tensor) -> dict[str, Tensor]:
-        return self.model.decide(self.model.encode(pixels), index, with_feature=True)
+        return self.model.run_head(self.model.encode(pixels), index, with_feature=True)
