@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -46,7 +47,9 @@ def test_a_shared_model_names_no_video_or_path_and_opens_by_its_name(
         : 8 + int.from_bytes(files["weights.safetensors"][:8], "little")
     ]
     for secret in ("a01", "a02", "a03", "a04", "a05", "dr-who", str(phase_data.parent)):
-        assert secret.encode() not in header + files["README.md"]
+        # A name such as a02 may occur by chance within a hash.
+        alone = rb"(?<![0-9a-f])%s(?![0-9a-f])" % re.escape(secret.encode())
+        assert not re.search(alone, header + files["README.md"])
     readme, accuracy = ModelCard(files["README.md"].decode()), results("eval", "run")["accuracy"]
     assert readme.data.license == "cc-by-nc-4.0"
     facts = "Drawn operations.", "2 train, 1 val, 2 test", f"| Accuracy | {100 * accuracy:.1f} |"

@@ -15,7 +15,7 @@ from spirit.data.joined import Source, parts_of
 from spirit.errors import InputError, some
 from spirit.loader import ClipLoader, Frames, LoaderError
 from spirit.study.hiding.judge import Judge, View
-from spirit.study.hiding.pictures import SIDE, Pixels, find_centre, is_blank, resized
+from spirit.study.hiding.pictures import SIDE, Floats, Pixels, find_centre, is_blank, resized
 
 MARGIN_SECONDS = 1.0
 # A frame that is hidden is all of this grey, so nothing of it can be recovered.
@@ -163,7 +163,8 @@ class Hiding:
     ) -> Iterator[tuple[int, Pixels, View]]:
         """Judge every frame. One that is much like the last that was judged shares its verdict."""
         frames = iter(frames)
-        last_number, last_thumbnail, view = -math.inf, np.zeros(1), View.OUTSIDE
+        last_number, view = -math.inf, View.OUTSIDE
+        last_thumbnail: Floats = np.zeros(1, np.float32)
         while batch := list(itertools.islice(frames, BATCH)):
             changed = {}
             for number, pixels in batch:

@@ -23,9 +23,9 @@ if TYPE_CHECKING:
 INSIDE_SCORE, CERTAIN_SCORE = 4.5, 7.0
 # Most frames of an operation have a likeness of about 0.75 to its references, and faces under 0.4.
 FOREIGN_LIKENESS, USUAL_LIKENESS = 0.4, 0.5
-USUAL_RED_SHARE = 0.6
-# Two pictures whose tokens have this cosine show the same scene.
-SAME_SCENE = 0.8
+USUAL_RED_SHARE = 0.75
+# Cosines between the tokens of two pictures.
+SIMILAR_SCENE, SAME_SCENE = 0.68, 0.8
 REMEMBERED_SCENES = 500
 
 
@@ -83,20 +83,21 @@ class Judge:
     def _view(self, picture: Pixels, red_share: float, token: Floats) -> View:
         """Ask the quick questions first, since SigLIP is slow."""
         likeness = self._tissue.likeness(token)
-        has_tissue_colour = red_share >= USUAL_RED_SHARE
-        is_usual = has_tissue_colour and likeness >= USUAL_LIKENESS
-        if not is_usual and self._shows_a_scene_inside(token):
+        is_red = red_share >= USUAL_RED_SHARE
+        if is_red and likeness >= USUAL_LIKENESS:
+            return self._remember_as_inside(token)
+        nearest_scene = max((np.dot(scene, token) for scene in self._scenes_inside), default=0)
+        if nearest_scene >= SAME_SCENE:
             # It is not remembered itself, or a slow move could lead step by step out of the body.
             return View.INSIDE
-        if is_usual or self._inside_score(picture) >= INSIDE_SCORE:
-            self._scenes_inside = [*self._scenes_inside, token][-REMEMBERED_SCENES:]
-            return View.INSIDE
-        if is_blurred(picture) or (has_tissue_colour and likeness >= FOREIGN_LIKENESS):
-            return View.UNCLEAR
-        return View.OUTSIDE
+        if self._inside_score(picture) >= INSIDE_SCORE:
+            return self._remember_as_inside(token)
+        may_be_tissue = nearest_scene >= SIMILAR_SCENE or (is_red and likeness >= FOREIGN_LIKENESS)
+        return View.UNCLEAR if may_be_tissue or is_blurred(picture) else View.OUTSIDE
 
-    def _shows_a_scene_inside(self, token: Floats) -> bool:
-        return any(np.dot(scene, token) >= SAME_SCENE for scene in self._scenes_inside)
+    def _remember_as_inside(self, token: Floats) -> View:
+        self._scenes_inside = [*self._scenes_inside, token][-REMEMBERED_SCENES:]
+        return View.INSIDE
 
     def _inside_score(self, picture: Pixels) -> float:
         return self._networks.inside_score(locally_balanced(picture))
