@@ -19,7 +19,6 @@ from spirit.models.card import Card, SequenceCard
 from spirit.models.heads.base import Head, HeadContext, Outputs
 from spirit.models.layers import in_clips, mean_token
 from spirit.models.sequence.base import SequenceModel
-from spirit.models.sequence.hmm.version_3 import STORED_MODELS
 from spirit.models.tokens import (
     OUTPUT,
     ClassTokeniser,
@@ -117,7 +116,13 @@ class Recogniser(nn.Module):
 
     def _build_sequence(self, task: Task, about: SequenceCard) -> SequenceModel:
         card, name = self.card, about.model
-        kind: Any = STORED_MODELS[name] if about.is_version_3 else SEQUENCE_MODELS.find(name)
+        kind: Any
+        if about.is_version_3:
+            from spirit.models.sequence.hmm.version_3 import STORED_MODELS
+
+            kind = STORED_MODELS[name]
+        else:
+            kind = SEQUENCE_MODELS.find(name)
         options = parse_options(kind.Options, about.options, "sequence.options")
         self.feature_is_logits |= kind.reads_logits
         sequence = kind(self.feature_width, len(task.class_names(card.classes)), options)

@@ -19,7 +19,6 @@ from spirit.config.schema import Data
 from spirit.data.classes import name_key
 from spirit.data.layout import recordings
 from spirit.data.origins import missing_dataset, missing_labels
-from spirit.data.readers.action_segmentation import has_layout
 from spirit.data.records import MAX_CELLS, UNLABELLED, Classes, Dataset, Video, plural
 from spirit.errors import InputError, MissingPrerequisites, log, some
 
@@ -42,10 +41,12 @@ def reader_options(data: Data) -> dict[str, Any]:
                 log.warning(
                     "data.%s is ignored, because the %s format has no use for it", key, data.format
                 )
-    is_segmentation = "fps" in declared and data.root and has_layout(data.root)
-    if is_segmentation and data.fps != data.label_fps:
+    if "fps" in declared and data.root and data.fps != data.label_fps:
+        from spirit.data.readers.action_segmentation import has_layout
+
         # That layout has a line of labels for each row of features.
-        options["fps"] = data.fps
+        if has_layout(data.root):
+            options["fps"] = data.fps
     return options | data.format_options
 
 

@@ -18,7 +18,6 @@ from spirit.models.create import head_of
 from spirit.models.heads.base import HeadContext
 from spirit.models.losses.base import own_losses
 from spirit.training.experiment.plan import PlannedStage
-from spirit.training.objectives.sequence import task_of_stage
 from spirit.training.runtime.devices import Device
 from spirit.training.runtime.memory import available_bytes
 
@@ -65,6 +64,8 @@ def _try_head(config: Config, classes: Classes) -> None:
 
 def _try_sequence_model(config: Config, classes: Classes) -> None:
     kind, tracks = SEQUENCE_MODELS.find(config.sequence.model), Tracks.of(config)
+    from spirit.training.objectives.sequence import task_of_stage
+
     task = task_of_stage(config)
     level, count = task.level, len(task.class_names(classes))
     model = kind(WIDTH, count, kind.Options(**config.sequence.options))
