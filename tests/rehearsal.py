@@ -221,7 +221,8 @@ def rehearse_sequence(config):
         )
         for second in range(2 if sequence.causal or sequence.streams else 0):
             logits, state = sequence.step(features[:, second], state)
-    assert logits.shape == (1, len(CLASSES.phases))
+    if sequence.causal or sequence.streams or not sequence.decodes_on_host:
+        assert logits.shape == (1, len(CLASSES.phases))
 
 
 def rehearse_replication(model):

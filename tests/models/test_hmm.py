@@ -116,6 +116,16 @@ def test_a_step_that_did_not_take_place_is_not_predicted(model):
     assert found((0, 1, 2, 3)) == 20 and found((0, 1, 3)) <= 1
 
 
+def test_clear_pictures_give_exact_boundaries_and_brief_returns_to_a_phase():
+    def video(order, lengths):
+        phases = np.repeat(order, lengths)
+        noise = np.random.default_rng(len(phases)).normal(size=(len(phases), WIDTH))
+        return SCENE + LOOKS[phases] + 0.1 * noise, phases
+
+    model = fitted([video(range(4), 120 + k) for k in range(3)])
+    assert accuracy(model, [video([0, 1, 2, 1, 2, 3], [300, 120, 142, 12, 211, 14])]) == 1
+
+
 def test_a_start_a_few_seconds_later_changes_hardly_a_second(model):
     videos = [operation(seed)[0] for seed in range(10, 20)]
     same = [

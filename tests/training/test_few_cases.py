@@ -61,7 +61,7 @@ def test_the_starter_model_streams_what_its_report_scores_as_live(cases):
         "run",
     )
     video = next(cases.rglob("a02.*"))
-    frames, stream = open_frames(video, 1, (32, 32)), Stream("run")
+    frames, stream = open_frames(video, 1, (32, 32), tolerance=1), Stream("run")
     pushed = [stream.push(frame, k) for k, frame in enumerate(frames.read(range(len(frames))))]
     truth = open_dataset(Data(root=cases, format="table")).videos["a02"].ids("phase")
     assert np.mean(np.argmax(pushed, axis=1) == truth) == pytest.approx(scored["live"]["accuracy"])
@@ -71,7 +71,7 @@ def test_the_starter_model_streams_what_its_report_scores_as_live(cases):
 def test_the_offline_model_says_so_and_has_no_epochs(cases):
     offline = sets("sequence.model=hmm-offline", "sequence.epochs=3")
     said = spirit("train", "spirit.toml", *FROZEN, *offline, "--out", "run")
-    assert "hmm-offline takes no gradient steps: sequence.epochs" in said.stderr
+    assert "sequence.epochs are ignored, because hmm-offline is fitted without" in said.stderr
     assert not Predictor("run").online
 
 
@@ -82,7 +82,8 @@ def test_triplets_are_refused_before_training(triplets):
 
 
 def test_the_shipped_cross_validation_has_the_settings_that_init_writes(cases):
-    written = settings_of(load_config("spirit.toml", [IN_TURN]))
+    # The time-lapse has one frame a second, so a tolerance would give it no choice of frames.
+    written = settings_of(load_config("spirit.toml", [IN_TURN, "data.tolerance=0"]))
     assert written == settings_of(load_config("cholec80-timelapse", [f"data.root={cases}"]))
 
 

@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, one_hot
 
 from spirit.config import options as declared
 from spirit.data.course import Course
@@ -26,6 +26,8 @@ from spirit.models.sequence.hmm.familiarity import NEVER, Familiarity
 # Neighbouring samples repeat each other, so it is a segment of the mean length that gets a fixed
 # weight against the chain. Online, a sample counts twice as much, so that changes are seen sooner.
 SEGMENT_WEIGHT, ONLINE_FACTOR = 35, 2
+# Evidence that varies less than this within a phase is unusually clear, and gets more weight.
+CLEAR_VARIANCE = 0.03
 # In a new video, each phase looks a little more or less like itself than usual, and no amount of
 # footage averages that away. So each member of the ensemble guesses these errors, as plus or minus
 # this share of the margin between phases. Where the members then disagree, the score is low.
@@ -132,10 +134,28 @@ class HMM(SequenceModel):
         missing = (1 - len(familiar) / self.video_length).clamp(min=0)
         centred = features - self._offset(familiar, missing)
         evidence = centred @ self.offline_weight + self.offline_bias
-        emissions = self._emissions(evidence[:, None], self.evidence_weight * is_familiar[:, None])
+        weight = self.evidence_weight * self._clarity(evidence[is_familiar])
+        emissions = self._emissions(evidence[:, None], weight * is_familiar[:, None])
         # The passes take several small steps for each sample, which a GPU would do slowly.
         states = chain.forward_backward(emissions.cpu(), self.start.cpu(), self.transitions.cpu())
         return chain.by_phase(states.mean(dim=1), self.classes).to(features.device)
+
+    def _clarity(self, evidence: Tensor) -> Tensor:
+        """Return the factor on the weight of a recording's evidence [L, S], which is usually 1.
+
+        Where all samples of a phase give much the same evidence, there is no noise to average away,
+        and the chain would only blur boundaries and swallow brief phases. That is measured on the
+        recording itself, since the training videos' features may be cleaner than any new one's.
+        """
+        if self.options.evidence_weight:
+            return evidence.new_ones(())
+        by_phase = evidence.unflatten(1, (self.classes, -1)).mean(dim=2)[:, self.is_seen > 0]
+        best = one_hot(by_phase.argmax(dim=1), by_phase.shape[1]).float()
+        means = best.T @ by_phase / best.sum(dim=0).clamp(min=1)[:, None]
+        squares = (by_phase - best @ means).square().mean(dim=1).sum()
+        # A tenth of a segment of noisy samples is added, since a few samples prove nothing.
+        added = self.segment_length / 10
+        return ((len(evidence) + added) / (squares / CLEAR_VARIANCE + added)).clamp(min=1)
 
     @torch.no_grad()
     def advance(self, features: Tensor, state: OnlineState | None) -> tuple[Tensor, OnlineState]:
