@@ -1,4 +1,4 @@
-"""Weights of version 4, and feature files of version 2."""
+"""Weights of version 4, run folders of version 3, and feature files of version 2."""
 
 import json
 import shutil
@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import spirit
-from command import REPOSITORY
+from command import REPOSITORY, invoke
 from spirit.inference import Predictor
 from spirit.inference.features import write_features
 
@@ -46,3 +46,10 @@ def test_weights_alone_still_know_what_their_features_were_trained_on():
     overrides = {f"data.{key}": str(value) for key, value in data.items()}
     # The sequence model was trained on b, and the backbone behind the features on c.
     assert spirit.evaluate(weights, overrides=overrides)["protocol"]["trained_on"] == ["b", "c"]
+
+
+def test_a_stopped_run_of_version_3_is_resumed():
+    shutil.copytree(STORED / "stopped", "run")
+    resumed = invoke("train", "run", "--resume", "--set", f"data.root={STORED / 'data'}")
+    assert resumed.exit_code == 0, resumed.output
+    assert "resuming epoch 1 after step 2" in resumed.stderr
