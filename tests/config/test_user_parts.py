@@ -226,9 +226,10 @@ def test_an_edited_loss_trains_a_new_classifier(phases):
     assert reused == [False, True, False]
 
 
-def test_an_edit_to_the_package_trains_a_new_classifier(phases, phase_run, monkeypatch):
+def test_an_edit_to_the_package_trains_a_new_classifier(phases, monkeypatch):
     from spirit.training.experiment import reuse
 
+    spirit(*phases)
     assert "reusing" in spirit(*phases).stderr
     package = Path(shutil.copytree(reuse.PACKAGE, "package"))
     with (package / "models/losses/cross_entropy.py").open("a") as file:

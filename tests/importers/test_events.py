@@ -94,7 +94,12 @@ def test_from_init_to_a_stream():
     labels = ["--data", "data", "--format", "table"]
 
     spirit("init", "data", *sets("data.test=[v3]", "data.clip_len=2"))
-    assert "bleeding" in spirit("data", "check", "spirit.toml", "--contact-sheet", "s.png").stdout
+    assert (
+        "bleeding"
+        in spirit(
+            "data", "check", "spirit.toml", "--contact-sheet", "s.png", "--show-out-of-body"
+        ).stdout
+    )
     trained = results("train", "spirit.toml", *sets(*BACKBONE), "--out", "run")
     assert (trained["protocol"]["task"], trained["protocol"]["frames"]) == ("events", 8)
     assert results("eval", "run")["map"] == pytest.approx(trained["map"])

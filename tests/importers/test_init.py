@@ -30,7 +30,9 @@ def test_from_a_hospitals_folder_to_a_report(tmp_path, monkeypatch):
     assert list(map(len, cases)) == [3, 0, 1]
     assert (
         "Errors: 0."
-        in spirit("data", "check", "spirit.toml", "--contact-sheet", "sheet.png").stdout
+        in spirit(
+            "data", "check", "spirit.toml", "--contact-sheet", "sheet.png", "--show-out-of-body"
+        ).stdout
     )
     assert Image.open("sheet.png").height > 1000
     assert "96 frames" in spirit("data", "pack", "spirit.toml", "--size", 32, 32).stdout

@@ -15,7 +15,7 @@ from spirit.training.runtime.devices import Device
 CLASSES = published("multibypass")
 VARIANTS = [
     (),
-    ("model.text=dinotxt", "model.phase_head=true"),
+    ("model.text=dinotxt", "tracks=[triplet,phase]"),
     ("model.refine_edges=false",),
     ("model.pic=false", "model.tgr=false", "model.scene=false"),
     ("model.head_options.relations=false",),
