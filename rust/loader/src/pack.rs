@@ -20,7 +20,8 @@ impl Source {
         cancel: &Cancel,
     ) -> Result<()> {
         let reader = self.reader(cancel)?;
-        let header = header(self, &reader, path, encoding, None, cancel)?;
+        let mut header = header(self, &reader, encoding, cancel)?;
+        header.checksum = Some(source_checksum(self, &header, path, cancel)?);
         let Some(mut writer) = Writer::start(header, path)? else { return Ok(()) };
         let wanted: Vec<_> = writer.missing().map(|position| (0, position)).collect();
         let encode = |(pixels, geometry): Frame| {
@@ -39,16 +40,21 @@ impl Source {
     }
 }
 
-/// The header of a store at `path`. The files' checksum is taken over from the `previous` store of
-/// this call, or from the one at `path`, if they have not been touched since.
-fn header(
-    source: &Source,
-    reader: &Reader,
-    path: &Path,
-    encoding: Encoding,
-    previous: Option<&Header>,
-    cancel: &Cancel,
-) -> Result<Header> {
+/// The checksum of a source's bytes. The store at `path` has it, if they were not touched since.
+fn source_checksum(source: &Source, header: &Header, path: &Path, cancel: &Cancel) -> Result<u64> {
+    if let Some(known) = header.checksum {
+        return Ok(known);
+    }
+    let existing = path.is_file().then(|| Store::open(path).ok()).flatten();
+    let untouched = existing.filter(|store| store.header().stamp == header.stamp);
+    match untouched.and_then(|store| store.header().checksum) {
+        Some(known) => Ok(known),
+        None => checksum(source.unchanged_inputs()?, cancel),
+    }
+}
+
+/// A store's header. It has a checksum only for content, which has no identity to tell it by.
+fn header(source: &Source, reader: &Reader, encoding: Encoding, cancel: &Cancel) -> Result<Header> {
     require!(!matches!(encoding, Encoding::Jpeg(0 | 101..)), "quality must be from 1 to 100");
     let mut about = source.about(cancel)?.clone();
     let positions = reader.selection.iter().flat_map(|all| all.iter().copied());
@@ -61,22 +67,14 @@ fn header(
     let selection = hash([track].into_iter().chain(crops).chain(positions).map(|n| n as u64));
     about.crops.truncate(1);
     let inputs = source.unchanged_inputs()?;
-    let stamp = identity(inputs)?;
-    let existing = path.is_file().then(|| Store::open(path).ok()).flatten();
-    let are_files = inputs.iter().all(|input| input.content.is_none());
-    let earlier = previous.or(existing.as_ref().map(Store::header));
-    let known = earlier.filter(|earlier| are_files && earlier.stamp == stamp);
-    let checksum = match known.and_then(|earlier| earlier.checksum) {
-        Some(known) => known,
-        None => checksum(inputs, cancel)?,
-    };
+    let has_content = inputs.iter().any(|input| input.content.is_some());
     Ok(Header {
         about,
         shown: source.shown(cancel)?.unwrap_or_default(),
         encoding,
         sources: source.paths().map(Into::into).collect(),
-        stamp,
-        checksum: Some(checksum),
+        stamp: identity(inputs)?,
+        checksum: has_content.then(|| checksum(inputs, cancel)).transpose()?,
         selection,
         version: Header::VERSION,
     })
@@ -84,6 +82,8 @@ fn header(
 
 /// As [`Source::pack`] for each (source, path, encoding), but reading and decoding each frame
 /// once. All sources must have been opened from the same track of the same video files.
+///
+/// The files are not read for a checksum either, so these stores hold until the files are touched.
 #[cfg(feature = "video")]
 pub fn pack_together(
     stores: &[(&Source, &Path, Encoding)],
@@ -97,17 +97,15 @@ pub fn pack_together(
 
     let readers = stores.iter().map(|store| store.0.reader(cancel)).collect::<Result<Vec<_>>>()?;
     let (mut videos, mut writers, mut wanted) = (Vec::new(), Vec::new(), Vec::new());
-    let mut first: Option<(Header, usize)> = None;
+    let mut first = None;
     for (k, (&(source, path, encoding), reader)) in stores.iter().zip(&readers).enumerate() {
         let Backend::Video(video) = &reader.backend else {
             return Err(Error::file(source.path(), "is no video file"));
         };
-        let previous = first.as_ref().map(|first| &first.0);
-        let header = header(source, reader, path, encoding, previous, cancel)?;
-        let (first, track) = first.get_or_insert_with(|| (header.clone(), video.track()));
+        let header = header(source, reader, encoding, cancel)?;
+        let origin = (header.sources.clone(), header.stamp, header.checksum, video.track());
         require!(
-            (&first.sources, first.checksum, *track)
-                == (&header.sources, header.checksum, video.track()),
+            *first.get_or_insert_with(|| origin.clone()) == origin,
             "only stores of one video can be packed together"
         );
         videos.push(&**video);

@@ -34,7 +34,7 @@ pub(crate) struct Header {
     pub(crate) sources: Vec<PathBuf>,
     /// The sources' identity when they were packed; before version 4, their stamp.
     pub(crate) stamp: u64,
-    /// Of the sources' bytes, from version 4 on.
+    /// Of the sources' bytes, from version 4 on, unless it was stored as 0.
     pub(crate) checksum: Option<u64>,
     /// A hash of the video's track, each file's crop, and the positions that were selected.
     pub(crate) selection: u64,
@@ -185,7 +185,7 @@ impl Header {
             encoding: if quality == 0 { Encoding::Raw } else { Encoding::Jpeg(quality as u8) },
             sources: source.split(|&byte| byte == 0).map(|p| OsStr::from_bytes(p).into()).collect(),
             stamp,
-            checksum: source_checksum,
+            checksum: source_checksum.filter(|&checksum| checksum != 0),
             selection,
             version,
         };

@@ -46,7 +46,8 @@ impl Store {
     /// Whether it holds what `header` describes, and every record is whole.
     pub(super) fn is_intact_with(&self, header: &Header) -> bool {
         // Files that were only touched or copied still have their checksum.
-        let head = &Header { stamp: self.header.stamp, ..header.clone() }.to_bytes();
+        let stamp = if header.checksum.is_some() { self.header.stamp } else { header.stamp };
+        let head = &Header { stamp, ..header.clone() }.to_bytes();
         let mut records = self.records.iter().enumerate();
         self.map.starts_with(head)
             && records.all(|(k, record)| format::payload(k, &self.map[record.clone()]).is_some())
@@ -58,9 +59,10 @@ impl Store {
         let inputs: Vec<_> = sources.iter().map(Input::file).collect();
         let is_as_packed = || -> Result<bool> {
             Ok(match self.header.checksum {
-                None => stamp(&inputs)? == self.header.stamp,
-                Some(_) if identity(&inputs)? == self.header.stamp => true,
+                _ if self.header.version < 4 => stamp(&inputs)? == self.header.stamp,
+                _ if identity(&inputs)? == self.header.stamp => true,
                 Some(packed) => checksum(&inputs, &Cancel::default())? == packed,
+                None => false,
             })
         };
         if sources.iter().all(|path| path.exists()) && !is_as_packed().unwrap_or(false) {
