@@ -13,6 +13,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -192,6 +193,7 @@ def versions() -> str:
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "This DataLoader will create")
     (work_folder := Path(sys.argv[2])).mkdir(parents=True, exist_ok=True)
     if not (work_folder / "raw.frames").exists():
         prepare(Path(sys.argv[1]), work_folder)
