@@ -24,6 +24,7 @@ _COMMANDS = {
     "challenge": "predict:challenge",
     "review": "review:review",
     "label": "review:label",
+    "agreement": "agreement:agreement",
     "summary": "summary:summary",
     "clips": "clips:clips",
     "live": "live:live",

@@ -39,17 +39,16 @@ SECONDS = options.Number(0)
 def clips(**given: Any) -> None:
     """Cut labelled or predicted stretches, for an audit or a partner.
 
-    SOURCE is a dataset, a label file, or what `spirit predict` wrote: its folder of phases, or its
-    --segments file. Clips have the recording's own frames, with those out of the body hidden, and
-    no sound, metadata or name. The key to their names is written outside the folder.
+    SOURCE is a dataset, its config, a label file, or what `spirit predict` wrote: its folder of
+    phases, or its --segments file. Clips have the recording's own frames, with those out of the
+    body hidden, and no sound, metadata or name. The key to their names is written outside the
+    folder. The videos of data.drop are left out.
 
     \b
     Examples:
       spirit clips recordings --label clipping --before 10 --after 10 --out audit
       spirit clips phases --out partner
     """
-    from spirit.config.schema import LABEL_KEYS
     from spirit.study.clips import clips
 
-    options.refuse_unused(given["overrides"], LABEL_KEYS)
     clips(**given, echo=options.print_path)

@@ -1,4 +1,4 @@
-"""`spirit review`."""
+"""`spirit review` and `spirit label`."""
 
 from __future__ import annotations
 
@@ -47,12 +47,14 @@ def review(**given: Any) -> None:
     "--classes",
     type=options.PATH,
     required=True,
-    help="A classes.json, or a text file with one phase on each line.",
+    help="A classes.json, or a text file with one class on each line.",
 )
 @click.option(
     "--out", type=options.PATH, required=True, help="A folder for the page, or one to add to."
 )
-@click.option("--task", type=options.TASK, help="If the file lists several.")
+@click.option(
+    "--task", type=options.TASK, help="What to label: events for tools. By default, phases."
+)
 @click.option("--label-fps", type=click.IntRange(1, 120), default=1, help="Labels per second.")
 @options.show_out_of_body
 @options.join
@@ -64,8 +66,9 @@ def label(**given: Any) -> None:
     The folder holds patient images.
 
     \b
-    Example:
-      spirit label case1.mp4 case2.mp4 --classes classes.json --out labelling/
+    Examples:
+      spirit label case1.mp4 case2.mp4 --classes phases.txt --out labelling/
+      spirit label case1.mp4 case2.mp4 --classes tools.txt --task events --out tools/
     """
     from spirit.study.label import label
 

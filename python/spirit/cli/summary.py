@@ -2,61 +2,55 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+from typing import Any
 
 import click
 
 from spirit.cli import options
-from spirit.errors import log
 
 
 @click.command()
-@click.argument("source", type=options.PATH)
-@click.option("--out", type=options.PATH, required=True, help="A folder for CSVs and a figure.")
+@click.argument("sources", metavar="SOURCE...", type=options.PATH, nargs=-1, required=True)
+@click.option(
+    "--out", type=options.PATH, required=True, help="A folder for the page, figures and CSV files."
+)
+@click.option("--task", type=options.TASK, help="What to measure. By default, the phases.")
+@click.option(
+    "--within", metavar="TRACK", help="Also measure within each class of this track, such as phase."
+)
 @click.option(
     "--by",
     metavar="COLUMN",
     help="Group the cases by a column of videos.csv. Two groups are also compared.",
 )
 @click.option(
-    "--videos", type=options.PATH, help="A table of each video's surgeon, centre or date."
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="COLUMN",
+    help="Copy this column of videos.csv into the results too; may be repeated.",
+)
+@click.option(
+    "--videos", type=options.PATH, help="A table of videos, if it is not the study's videos.csv."
 )
 @click.option("--format", type=options.FORMAT, default="table", help="The layout of labels.")
-@click.option("--task", type=options.TASK, help="By default phases, if there are any.")
 @options.corrections
+@click.option("--allow-partial", is_flag=True, help="Count cases that were only partly labelled.")
 @options.overrides
 @options.overwrite
-def summary(
-    source: Path,
-    out: Path,
-    by: str | None,
-    videos: Path | None,
-    format: str,
-    task: str | None,
-    corrections: Path | None,
-    overrides: tuple[str, ...],
-    overwrite: bool,
-) -> None:
-    """Give each phase's duration in each case, with its median and spread.
+def summary(**given: Any) -> None:
+    """Summarise a study in one page: its cases, a table, figures and a methods paragraph.
 
-    SOURCE is a dataset, a label file, or what `spirit predict` wrote: its --segments file, or its
-    folder of phases.
+    SOURCE is a dataset, its config, a label file, or what `spirit predict` wrote: its --segments
+    file, or its folder of phases. Name two if phases and events are in different places. The videos
+    of data.drop are left out.
 
     \b
     Examples:
-      spirit summary ~/recordings --by surgeon --out summary/
-      spirit summary phases/ --videos videos.csv --by date --out summary/
+      spirit summary recordings --by surgeon --out summary
+      spirit summary recordings --task events --within phase --by level --out tools
+      spirit summary phases --corrections recordings --set 'data.drop=["case7"]' --out summary
     """
-    from spirit.config.settings import for_dataset
-    from spirit.study.summary import summarise as api
-    from spirit.study.summary.group_differences import METHOD, differences
+    from spirit.study.summary.summarise import summary
 
-    options.refuse_unused(overrides, ["data"])
-    data = for_dataset(source, format, overrides).data
-    result = api.summary(data, task, by, videos, out, overwrite, corrections)
-    click.echo("\n\n".join(table.text() for table in result.tables()))
-    if compared := differences(result):
-        click.echo(f"\n{compared.table().text()}\n{METHOD}")
-    if result.caution:
-        click.echo(f"\n{result.caution}")
-    log.info("Wrote %s into %s", ", ".join([*api.FILES, *[api.DIFFERENCES] * bool(compared)]), out)
+    click.echo(summary(**given))

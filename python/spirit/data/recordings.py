@@ -14,6 +14,7 @@ import numpy as np
 
 from spirit.config.schema import Config, Data
 from spirit.data import stores
+from spirit.data.classes import name_key
 from spirit.data.feature_checks import attach_features
 from spirit.data.layout import attach_recordings
 from spirit.data.problems import distinct
@@ -33,7 +34,7 @@ from spirit.data.sampling import (
     source_of,
 )
 from spirit.data.timeline import frame_times
-from spirit.errors import InputError, log
+from spirit.errors import InputError, log, some, suggestion
 from spirit.loader import Frames, LoaderError, open_frames
 from spirit.progress import progress
 from spirit.storage.cache import digest, entries
@@ -60,6 +61,20 @@ def open_labels(data: Data, classes: Classes | None = None, tracks: Sequence[str
     dataset = read_labels(data.root, data.format, reader_options(data), classes)
     dataset.videos = {id: video.at_rate(data.label_fps) for id, video in dataset.videos.items()}
     return dataset.for_tracks(tracks) if tracks else dataset
+
+
+def dropped_ids(drop: Sequence[str], known: Iterable[str], where: object) -> list[str]:
+    """Return the videos of `data.drop` as `known` spells them. A slip would exclude nothing."""
+    ids = {name_key(id): id for id in known}
+    if unknown := [id for id in drop if name_key(id) not in ids]:
+        hint = suggestion(unknown[0], ids.values())
+        raise InputError(f"data.drop names {some(unknown)}, which {where} does not have{hint}")
+    return [ids[name_key(id)] for id in drop]
+
+
+def without_dropped(dataset: Dataset, data: Data) -> Dataset:
+    """Leave out the videos of `data.drop`, for a command that makes no split."""
+    return dataset.without(dropped_ids(data.drop, dataset.ids, dataset.root))
 
 
 def seconds_in(video: Video) -> float | None:
@@ -357,7 +372,7 @@ def pack_dataset(config: Config) -> list[Frames]:
 
     They stand outside the budget, so that no run removes them.
     """
-    dataset = open_dataset(config.data)
+    dataset = without_dropped(open_dataset(config.data), config.data)
     videos = dataset.require_videos(dataset.ids)
     sampling = sampling_of(config.data)
     quality = config.cache.quality

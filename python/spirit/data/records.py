@@ -250,6 +250,21 @@ class Fold:
     caveat: str = ""
 
 
+@dataclass(frozen=True)
+class Rating:
+    """Who labelled one track of one video.
+
+    Attributes:
+        raters: The `name_key` of each person whom the label files name.
+        is_settled: Somebody has decided between them.
+        unexamined: The `name_key` of each class that was looked for in other videos only.
+    """
+
+    raters: frozenset[str] = frozenset()
+    is_settled: bool = False
+    unexamined: frozenset[str] = frozenset()
+
+
 @dataclass
 class Dataset:
     """The videos under one root. Readers collect problems, so that all can be told at once.
@@ -262,6 +277,9 @@ class Dataset:
         frame_files: Each video's pictures by frame number, if they do not lie in one folder.
         max_clip_seconds: Set if the videos are joined from short clips. A model's clip that
             reached back any further would cross from one into another.
+        ratings: Who labelled each video and track, where the label files say so.
+        listed: The facts of every video that a table lists, whether or not it has labels.
+        fact_tables: The files that gave the videos' facts, each with its header for the case.
     """
 
     root: Path
@@ -277,6 +295,9 @@ class Dataset:
     features: FeatureForm | None = None
     frame_files: dict[str, dict[int, Path]] = field(default_factory=dict)
     max_clip_seconds: int | None = None
+    ratings: dict[tuple[str, str], Rating] = field(default_factory=dict)
+    listed: dict[str, dict[str, str]] = field(default_factory=dict)
+    fact_tables: dict[Path, str] = field(default_factory=dict)
 
     def error(self, message: str, video: str | None = None, track: str | None = None) -> None:
         self.problems.append(Problem(message, video, track=track))
@@ -301,6 +322,12 @@ class Dataset:
         """Return it without the faults of other tracks, which do not stand in the way of these."""
         problems = [p for p in self.problems if p.track is None or p.track in tracks]
         return replace(self, problems=problems)
+
+    def without(self, ids: Collection[str]) -> Dataset:
+        """Return it without these videos and their faults."""
+        videos = {id: video for id, video in self.videos.items() if id not in ids}
+        problems = [problem for problem in self.problems if problem.video not in ids]
+        return replace(self, videos=videos, problems=problems)
 
     def labelled_for(self, track: str) -> Dataset:
         """Return it without the videos in which nobody has looked at this track."""

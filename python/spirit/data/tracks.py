@@ -47,6 +47,24 @@ class Interval(NamedTuple):
     place: str = ""
 
 
+class Stamp(NamedTuple):
+    """What the review page records of a video's labels when it saves them.
+
+    Attributes:
+        page: "label", "review" or "settle". It is empty for any other file.
+        draft: Is the same in all files that one page saved of one rater's work on the video.
+        edited: When the labels were last changed, in seconds since 1970, or 0 if that is unknown.
+        saved: When the file was saved, likewise.
+        classes: The `name_key` of each class that was looked for, where classes may overlap.
+    """
+
+    page: str = ""
+    draft: str = ""
+    edited: float = 0
+    saved: float = 0
+    classes: frozenset[str] = frozenset()
+
+
 class Origin(NamedTuple):
     """Where a track was read from, which tells the tracks of two annotators apart.
 
@@ -59,6 +77,7 @@ class Origin(NamedTuple):
     sheet: str = ""
     annotator: str = ""
     is_review: bool = False
+    stamp: Stamp = Stamp()
 
 
 @dataclass(frozen=True, eq=False)

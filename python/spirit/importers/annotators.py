@@ -4,26 +4,42 @@ from __future__ import annotations
 
 import itertools
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from spirit.data.classes import name_key
-from spirit.data.records import Dataset, plural
-from spirit.data.stretches import length, shared
+from spirit.data.records import Dataset, Rating, plural
+from spirit.data.stretches import Stretch, length, shared, without
 from spirit.data.tracks import Origin, Track
 from spirit.errors import InputError, some
 from spirit.importers import reviews
 from spirit.importers.answers import Answers, setting
 from spirit.importers.class_lists import by_class
 from spirit.importers.label_file import EXCLUSIVE
+from spirit.importers.raters import (
+    TOLERANCE,
+    Rater,
+    differences,
+    in_order,
+    lasting,
+    latest_drafts,
+    raters_of,
+)
 
-# Times that differ by less are taken as one time, written with fewer decimals.
-TOLERANCE = 0.01
+# A class counts as looked for in a video if it was in this share of the track's time.
+_EXAMINED_SHARE = 0.98
 
 # For a video and the name of a track, the track that each annotator, file or review gives.
 Versions = Mapping[tuple[str, str], Sequence[Track]]
+
+
+def current(versions: Versions) -> Versions:
+    """Drop the files that were saved again, and join the tables that complement each other."""
+    latest = {place: latest_drafts(tracks) for place, tracks in versions.items()}
+    return _with_class_lists(_with_other_classes(latest))
 
 
 @dataclass
@@ -32,37 +48,113 @@ class Combiner:
     answers: Answers
 
     def one_each(self, versions: Versions) -> dict[tuple[str, str], Track]:
-        """Return one version of each track: the annotator's, as reviews revise it."""
+        """Return one version of each track: the raters', as reviews and settlements revise it."""
+        chosen = self._chosen(current(versions))
+        listed: dict[str, set[str]] = defaultdict(set)
+        for (_, name), tracks in chosen.items():
+            listed[name].update(*(track.origin.stamp.classes for track in tracks))
         combined = {}
-        for (video, name), tracks in self._chosen(_with_other_classes(versions)).items():
+        for (video, name), tracks in chosen.items():
             with self.dataset.collecting(video, name):
-                own = [track for track in tracks if not track.origin.is_review]
-                checked = [track for track in tracks if track.origin.is_review]
-                labels = Track.of([], (own or checked)[0].origin)
-                labels = sum(self._separate_parts(video, name, own), labels)
-                self._require_agreement(video, name, checked)
-                combined[video, name] = reviews.revised(labels, checked, name in EXCLUSIVE)
+                combined[video, name] = self._combined(video, name, tracks)
+                self._note_rating(video, name, tracks, listed[name])
         return combined
+
+    def _combined(self, video: str, name: str, tracks: Sequence[Track]) -> Track:
+        is_exclusive = name in EXCLUSIVE
+        settlements = in_order([track for track in tracks if reviews.is_settlement(track)])
+        others = [track for track in tracks if not reviews.is_settlement(track)]
+        tables = [track for track in others if not track.origin.is_review]
+        saved = in_order([track for track in others if track.origin.is_review])
+        settled = reviews.settled(settlements)
+        labels = Track.of([], (tables or saved or settlements)[0].origin)
+        if settlements:
+            self._require_agreement(video, name, settlements, [])
+            self._require_agreement(video, name, tables, settled)
+            for table in tables:
+                labels += table.outside(labels.stretches())
+        else:
+            labels = sum(self._separate_parts(video, name, tables), labels)
+        self._require_agreement(video, name, saved, settled)
+        # A review revises a table. What was labelled without seeing it is a second opinion.
+        if independent := [track for track in saved if reviews.is_independent(track)]:
+            people = {name_key(track.origin.annotator) for track in independent} - {""}
+            corrections = [t for t in saved if name_key(t.origin.annotator) in people]
+            for table in tables:
+                opinions = dict.fromkeys([table, *independent, *corrections])
+                self._require_agreement(video, name, list(opinions), settled)
+        labels = reviews.revised(labels, saved, is_exclusive)
+        for settlement in settlements:
+            decided = reviews.settled([settlement])
+            labels = labels.outside(decided) + settlement.labels.inside(decided)
+            self._name_overruled(video, name, settlement, saved)
+        return labels
+
+    def _name_overruled(
+        self, video: str, name: str, settlement: Track, saved: Sequence[Track]
+    ) -> None:
+        """Say so if a rater has edited a video since it was settled, and still differs."""
+        decision = Rater([settlement], name in EXCLUSIVE)
+        for track in saved:
+            is_later = track.origin.stamp.edited > settlement.origin.stamp.edited
+            if is_later and differences(decision, Rater([track], name in EXCLUSIVE)):
+                self.dataset.warn(
+                    f"{track.origin.path}: was edited after {video} was settled, and differs from "
+                    f"{settlement.origin.path.name}, which still counts there. To change a settled "
+                    "stretch, use the page of `spirit agreement --settle` again",
+                    track=name,
+                )
+
+    def _note_rating(
+        self, video: str, name: str, tracks: Sequence[Track], listed: set[str]
+    ) -> None:
+        """Record who labelled a video, and which classes nobody looked for in it."""
+        everybody = Rater(tracks, name in EXCLUSIVE)
+        # A table's time has an open end, which reaches as far as any interval does.
+        so_far = [(0, max(track.last_second for track in tracks))]
+
+        def seconds_examined(key: str | None) -> float:
+            return length(shared(everybody.examined(key, with_copies=True), so_far))
+
+        enough = _EXAMINED_SHARE * seconds_examined(None)
+        unexamined = {key for key in listed if seconds_examined(key) < enough}
+        if unexamined:
+            self.dataset.warn(
+                f"{self.dataset.root}: nobody has looked through all of {video} for "
+                f"{some(sorted(unexamined))}. Label that too, or a model will learn that it is "
+                "absent there",
+                track=name,
+            )
+        people = (track.origin.annotator for track in tracks if not reviews.is_settlement(track))
+        self.dataset.ratings[video, name] = Rating(
+            frozenset(map(name_key, filter(None, people))),
+            any(map(reviews.is_settlement, tracks)),
+            frozenset(unexamined),
+        )
 
     def _chosen(self, versions: Versions) -> Versions:
         """Keep the labels and reviews of `data.format_options.annotator`, where there are any."""
         annotator, root = self.answers.annotator, self.dataset.root
         if not annotator or not versions:
             return versions
-        chosen: dict[tuple[str, str], list[Track]] = defaultdict(list)
+        chosen = dict(versions)
         was_found = False
         lacking: dict[str, None] = {}
         for (video, name), tracks in versions.items():
-            for is_review in (False, True):
-                group = [track for track in tracks if track.origin.is_review == is_review]
-                own = _by_annotator(annotator, group, root)
-                chosen[video, name] += own or group
-                was_found |= bool(own)
-                if group and not own and not is_review:
-                    lacking[video] = None
+            own = _by_annotator(annotator, tracks, root)
+            was_found |= bool(own)
+            used = chosen[video, name] = _with_what_completes(own, tracks) if own else tracks
+            if any(reviews.is_independent(track) and track not in own for track in used):
+                lacking[video] = None
+            if any(reviews.is_settlement(track) and track not in used for track in tracks):
+                self.dataset.warn(
+                    f"{root}: {video} has been settled, but data.format_options.annotator asks "
+                    f"for the labels of {annotator}, so those are used",
+                    track=name,
+                )
         if not was_found:
             tracks = list(itertools.chain(*versions.values()))
-            sources = dict.fromkeys(_source(track.origin, root) for track in tracks)
+            sources = dict.fromkeys(source_of(track.origin, root) for track in tracks)
             raise InputError(
                 f"data.format_options.annotator: no labels are by {annotator!r}. There are labels "
                 f"from {some(sources)}"
@@ -86,29 +178,66 @@ class Combiner:
             parts.append(track)
         return parts
 
-    def _require_agreement(self, video: str, name: str, checked: Sequence[Track]) -> None:
-        """Reviews must agree wherever two of them were checked."""
-        for first, second in itertools.combinations(checked, 2):
-            both = shared(reviews.checked(first), reviews.checked(second))
-            if not agree(first.labels.inside(both), second.labels.inside(both)):
-                raise self._question(video, name, [first, second])
+    def _require_agreement(
+        self, video: str, name: str, tracks: Sequence[Track], settled: Sequence[Stretch]
+    ) -> None:
+        """Raters must agree wherever two of them looked, unless that time has been settled."""
+        raters = raters_of(self.dataset, video, tracks, name in EXCLUSIVE)
+        for first, second in itertools.combinations(raters, 2):
+            differing = differences(first, second).values()
+            if any(lasting(without(stretches, settled)) for stretches in differing):
+                raise self._question(video, name, [first.tracks[-1], second.tracks[-1]])
 
     def _question(self, video: str, name: str, tracks: Sequence[Track]) -> InputError:
         root, origins = self.dataset.root, sorted(track.origin for track in tracks)
-        if len({origin.path for origin in origins}) == len(origins):
+        names = [origin.annotator or origin.sheet for origin in origins]
+        are_named = all(names) and len(set(names)) == len(names)
+        if are_named or len({origin.path for origin in origins}) < len(origins):
+            cure = f"choose one with {' or '.join(setting('annotator', name) for name in names)}"
+        else:
             files = (str(origin.path.relative_to(root)) for origin in origins)
             cure = f"leave one out with {' or '.join(map(self.answers.ignoring, files))}"
             cure += f", or choose by a word in their paths with {setting('annotator', 'WORD')}"
             if name not in EXCLUSIVE:
                 cure += ". If they label different things, put their rows in one file"
-        else:
-            names = (origin.annotator or origin.sheet for origin in origins)
-            cure = f"choose with {' or '.join(setting('annotator', name) for name in names)}"
-        sources = some(repr(_source(origin, root)) for origin in origins)
+        sources = some(repr(source_of(origin, root)) for origin in origins)
+        task = "" if name == "phase" else f" --task {plural(name)}"
         return InputError(
             f"{root}: {video} has different {plural(name)} from several annotators or files: "
-            f"{sources}. Keep one, or {cure}"
+            f"{sources}. Settle the differences with `spirit agreement {shlex.quote(str(root))}"
+            f"{task} --settle FOLDER`, or {cure}"
         )
+
+
+def _with_what_completes(own: Sequence[Track], tracks: Sequence[Track]) -> list[Track]:
+    """Add to one annotator's tracks the tables that they revise, or the reviews of their tables."""
+    others = [track for track in tracks if track not in own and not reviews.is_settlement(track)]
+    if all(map(reviews.is_settlement, own)):
+        return list(tracks)
+    if not any(map(reviews.is_independent, own)):
+        return [*own, *(track for track in others if not track.origin.is_review)]
+    if not any(track.origin.is_review for track in own):
+        return [*own, *(track for track in others if not reviews.is_independent(track))]
+    return list(own)
+
+
+def _with_class_lists(versions: Versions) -> Versions:
+    """A table lists no classes, so it is taken to have looked for all that tables name."""
+    named: dict[str, set[str]] = defaultdict(set)
+    for (_, name), tracks in versions.items():
+        if name not in EXCLUSIVE:
+            named[name].update(*(by_class(t) for t in tracks if not t.origin.is_review))
+
+    def with_list(name: str, track: Track) -> Track:
+        if track.origin.is_review:
+            return track
+        stamp = track.origin.stamp._replace(classes=frozenset(named[name]))
+        return replace(track, origin=track.origin._replace(stamp=stamp))
+
+    return {
+        (video, name): [with_list(name, track) for track in tracks]
+        for (video, name), tracks in versions.items()
+    }
 
 
 def agree(first: Track, second: Track) -> bool:
@@ -177,9 +306,10 @@ def _by_annotator(annotator: str, tracks: Sequence[Track], root: Path) -> list[T
     key = name_key(annotator)
     word = re.compile(rf"(?<![^\W_]){re.escape(key)}(?![^\W_])")
     named = [track for track in tracks if name_key(track.origin.annotator) == key]
-    return named or [t for t in tracks if word.search(name_key(_source(t.origin, root)))]
+    return named or [t for t in tracks if word.search(name_key(source_of(t.origin, root)))]
 
 
-def _source(origin: Origin, root: Path) -> str:
+def source_of(origin: Origin, root: Path) -> str:
+    """Name a track by its file, its sheet and its annotator."""
     path = str(origin.path.relative_to(root))
     return ", ".join(filter(None, [path, origin.sheet, origin.annotator]))

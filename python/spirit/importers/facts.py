@@ -33,6 +33,8 @@ def read_facts(
     tables = [(sheet, _further_columns(sheet)) for sheet in sheets]
     for sheet, further in [*tables, *((sheet, {}) for sheet in label_sheets)]:
         places = {fact: sheet.places[fact] for fact in FACTS if fact in sheet.places} | further
+        case_header = sheet.header[places["case"]] if "case" in places else ""
+        dataset.fact_tables[sheet.path] = case_header
         # Where each centre has a folder, each may number its cases from 1.
         is_in_a_centre = "centre" not in places and sheet.path.parent != dataset.root
         for row, cells in sheet.cells.items():
@@ -52,6 +54,7 @@ def read_facts(
                         if fact in FACTS:
                             raise sheet.fault(row, f"gives {video} a second {fact}, {value}")
                         facts[video][fact] = f"{known}; {value}"
+    dataset.listed |= {id: known for id, known in facts.items() if videos.whole(id) == id}
     return facts
 
 

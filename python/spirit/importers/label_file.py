@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from spirit.data.records import MAX_SECONDS
-from spirit.data.tracks import UNLABELLED, Interval, Maker
+from spirit.data.tracks import UNLABELLED, Interval, Maker, Stamp
 
 Time = Fraction | float
 # The end of a mark: a label at one time, whose end follows from the other marks.
@@ -40,6 +40,7 @@ class LabelFile:
         is_review: It revises other labels, in the stretches that a person checked.
         names_tracks: Its columns are tracks, as in what `spirit data labels` prints.
         tiers: For each video and annotator, the intervals of each column.
+        stamps: For each video and annotator, what the review page recorded.
         edges: The marks, by place, of which the file says that they start or stop a label.
         faults: Why the intervals at a place cannot be used, in case their column is read.
     """
@@ -60,6 +61,7 @@ class LabelFile:
     is_review: bool = False
     names_tracks: bool = False
     tiers: dict[tuple[str, str], dict[str, list[Interval]]] = field(default_factory=dict)
+    stamps: dict[tuple[str, str], Stamp] = field(default_factory=dict)
     edges: dict[str, Edge] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
 

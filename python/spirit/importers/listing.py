@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from spirit.config.schema import LABEL_KEYS
 from spirit.config.settings import refuse_unused
 from spirit.data.joined import natural_key
 from spirit.data.layout import attach_recordings, how_to_convert, recordings
 from spirit.data.named_dataset import config_for, is_dataset
-from spirit.data.recordings import announce, open_labels, seconds_in
+from spirit.data.recordings import announce, open_labels, seconds_in, without_dropped
 from spirit.data.records import Classes, Video
 from spirit.data.tracks import UNLABELLED
 from spirit.evaluation.predictions.spreadsheets import as_written, csv_text
@@ -27,12 +28,13 @@ def labels_text(
     Args:
         source: A dataset's folder, a label file or a config.
         format: The layout of a folder; by default `table`.
-        overrides: Settings of `[data]`, each as `data.KEY=VALUE`.
+        overrides: How to read the labels, and `data.drop`, each as `data.KEY=VALUE`.
     """
-    refuse_unused(overrides, ["data"], "`spirit data labels`")
+    refuse_unused(overrides, [*LABEL_KEYS, "data.fps", "data.drop"], "`spirit data labels`")
     if is_dataset(source):
         format = format or "table"
-    dataset = open_labels(config_for(source, format, overrides).data)
+    data = config_for(source, format, overrides).data
+    dataset = without_dropped(open_labels(data), data)
     unread: list[Path] = []
     list(recordings(dataset.root, unread=unread))
     for path in unread:

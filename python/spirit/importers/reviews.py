@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from spirit.data.stretches import Stretch, united, without
 from spirit.data.tracks import Track
@@ -14,8 +14,35 @@ def checked(review: Track) -> list[Stretch]:
     return review.made_by("reviewer").stretches()
 
 
+def has_copied_labels(track: Track) -> bool:
+    """Whether it is a review that was started from a person's labels."""
+    return track.origin.is_review and bool(track.made_by("person"))
+
+
+def is_independent(track: Track) -> bool:
+    """Whether it was labelled from nothing: in a table, in another tool or with `spirit label`."""
+    return not track.origin.is_review or track.origin.stamp.page == "label"
+
+
+def is_settlement(track: Track) -> bool:
+    """Whether it decides between raters, as the page of `spirit agreement --settle` does."""
+    return track.origin.stamp.page == "settle"
+
+
+def settled(settlements: Iterable[Track]) -> list[Stretch]:
+    """Return the time that somebody has decided, and in which no class is left in dispute."""
+    decided = (without(checked(own), own.made_by("model").stretches()) for own in settlements)
+    return united(stretch for stretches in decided for stretch in stretches)
+
+
+def looks_for(track: Track, key: str) -> bool:
+    """Whether a class, given by its `name_key`, is absent wherever the track does not list it."""
+    classes = track.origin.stamp.classes
+    return not classes or key in classes
+
+
 def revised(labels: Track, reviews: Sequence[Track], is_exclusive: bool) -> Track:
-    """Change `labels` where a person checked a review, and nowhere else.
+    """Change `labels` where a person checked a review, and nowhere else. The last review counts.
 
     A model's intervals remain wherever no person has said what the video shows.
     """
@@ -23,17 +50,23 @@ def revised(labels: Track, reviews: Sequence[Track], is_exclusive: bool) -> Trac
     known = _complete(labels, is_exclusive)
     if not known:
         # Each review holds a copy of the labels that it started from, if there were any.
+        originals = [time for own in reviews if is_independent(own) for time in checked(own)]
         for review in reviews:
             copied = _complete(review.made_by("person", "model"), is_exclusive)
-            known += copied.outside(known.stretches())
+            known += copied.outside(united(known.stretches() + originals))
     cleared: list[Stretch] = []
     for review in reviews:
+        known = applied(known, review, is_exclusive)
         if is_exclusive:
-            known = known.outside(checked(review)) + _named(review.made_by("reviewer"))
             cleared += checked(review)
-        else:
-            known = _with_classes_checked(known, review)
     return known + predicted.outside(united(known.stretches() + cleared))
+
+
+def applied(labels: Track, review: Track, is_exclusive: bool) -> Track:
+    """Return a person's labels with the changes of one review."""
+    if is_exclusive:
+        return labels.outside(checked(review)) + _named(review.made_by("reviewer"))
+    return _with_classes_checked(labels, review)
 
 
 def _named(track: Track) -> Track:
@@ -53,7 +86,8 @@ def _complete(track: Track, is_exclusive: bool) -> Track:
 def _with_classes_checked(known: Track, review: Track) -> Track:
     """Revise classes that may overlap. A row with a label adds it, and one without takes some away.
 
-    Such a row does not name its class: that is any which the review no longer lists there.
+    Such a row does not name its class: that is any of the page's classes which the review no
+    longer lists there.
     """
     new = review.made_by("reviewer")
     cleared = new.where(not interval.name for interval in new.intervals).stretches()
@@ -61,6 +95,7 @@ def _with_classes_checked(known: Track, review: Track) -> Track:
     intervals = [interval._replace(name="") for interval in known.intervals]
     for key, own in by_class(known).items():
         still_listed = listed[key].stretches() if key in listed else []
-        intervals += own.outside(without(cleared, still_listed)).intervals
+        removed = without(cleared, still_listed) if looks_for(review, key) else []
+        intervals += own.outside(removed).intervals
     unknown = without(_unchecked(review), known.stretches())
     return known.with_intervals(intervals) + new.outside(unknown)

@@ -86,7 +86,7 @@ class Reader(base.Reader):
                 f"{next(iter(tracks.values())).origin.path}: holds only a model's predictions, "
                 "which are no labels. Check them with `spirit review`"
             )
-        lists = ClassLists(dataset, tracks, self._listed_classes(dataset), with_predictions)
+        lists = ClassLists(dataset, tracks, self.listed_classes(dataset), with_predictions)
         lists.report_unlisted()
         dataset.classes = lists.classes
         facts = read_facts(dataset, self.files.video_lists, self.videos, self.files.with_facts)
@@ -116,7 +116,8 @@ class Reader(base.Reader):
                 raise InputError(f"data.columns.{key} must name one column")
         return {"phase": ["step"]} | named if self.options.steps else named
 
-    def _listed_classes(self, dataset: Dataset) -> Classes:
+    def listed_classes(self, dataset: Dataset) -> Classes:
+        """Return the classes that a model or a classes.json has fixed, if any."""
         path = self.options.classes or dataset.root / "classes.json"
         if self.model_classes:
             return self.model_classes

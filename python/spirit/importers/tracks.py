@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from spirit.data.classes import name_key
 from spirit.data.records import Dataset
 from spirit.data.tables import header_key
-from spirit.data.tracks import Interval, Maker, Origin, Track
+from spirit.data.tracks import Interval, Maker, Origin, Stamp, Track
 from spirit.importers import marks
 from spirit.importers.answers import Marks
 from spirit.importers.columns import LIKE_PHASES, PARTS, PRESENT, holds_flags
@@ -50,7 +50,8 @@ class TrackReader:
         if file.unit_is_guessed and self.columns.keys() & EXCLUSIVE:
             self.timing.require_no_minutes(file)
         for (video, annotator), tiers in file.tiers.items():
-            origin = Origin(file.path, file.sheet, annotator, file.is_review)
+            stamp = file.stamps.get((video, annotator), Stamp())
+            origin = Origin(file.path, file.sheet, annotator, file.is_review, stamp)
             for name in self.columns:
                 with self.dataset.collecting(video, name):
                     if intervals := self._intervals(video, name, tiers):

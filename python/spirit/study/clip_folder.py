@@ -142,6 +142,18 @@ class ClipFolder:
             return False
         return old_ledgers.was_made_from(path, "", parts_of(source))
 
+    def refuse_clips_of(self, videos: Sequence[str]) -> None:
+        """Refuse to leave earlier clips of excluded videos among those that are passed on."""
+        left = [name for name in self._contents if self._key[name].video in videos]
+        if left and not self._runner.overwrite:
+            names = some(dict.fromkeys(self._key[name].video for name in left))
+            raise InputError(
+                f"{self._folder}: holds {counted(len(left), 'clip')} of {names} from an earlier "
+                "call, and data.drop excludes that. Choose another folder, or add --overwrite to "
+                "delete them"
+            )
+        self._remove(left)
+
     def refuse_unhidden(self) -> None:
         """Refuse clips that were cut with `--show-out-of-body`, and that this call would leave."""
         left = [name for name in self._unhidden() if _twin(name) not in self._planned]

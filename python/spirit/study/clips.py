@@ -7,11 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from spirit.config.settings import for_dataset
 from spirit.data.classes import name_key
 from spirit.data.joined import Source, source_from
 from spirit.data.layout import attach_recordings, is_video
-from spirit.data.readers.phase_file import ENDING
 from spirit.data.recordings import announce
 from spirit.data.records import Dataset
 from spirit.data.sampling import content_id
@@ -20,11 +18,11 @@ from spirit.data.tracks import UNLABELLED
 from spirit.data.unlabelled import find_inputs
 from spirit.errors import InputError, counted, log, some, suggestion
 from spirit.evaluation.predictions.spreadsheets import as_written
-from spirit.storage.manifest import Origin, manifest_in
+from spirit.storage.manifest import Origin
 from spirit.storage.runner import Runner
 from spirit.study.clip_folder import Clip, ClipFolder, Shows
 from spirit.study.cutting import Cutter
-from spirit.study.stretches import read_stretches
+from spirit.study.sources import read_study, settings_for
 
 PRIVACY = "privacy"
 
@@ -49,7 +47,7 @@ def clips(
     """Cut labelled or predicted stretches into videos, and add them to a folder.
 
     Args:
-        source: A dataset, a label file, or what `spirit predict` wrote.
+        source: A dataset, its config, a label file, or what `spirit predict` wrote.
         out: The folder for the clips.
         labels: Cut the stretches with these labels. Without any, each recording is one clip.
         before: Start each clip this many seconds earlier.
@@ -60,7 +58,7 @@ def clips(
         corrections: Labels that replace the predictions wherever there are some.
         join: The videos of each folder in `recordings` are one recording.
         show_out_of_body: Do not hide out-of-body frames.
-        overrides: Further settings for reading the labels, each as KEY=VALUE.
+        overrides: Settings for reading the labels, and `data.drop`, each as KEY=VALUE.
         overwrite: Cut finished clips again, and delete unhidden clips of earlier calls.
         echo: Is given the folder, once it holds the clips.
 
@@ -70,13 +68,21 @@ def clips(
     if (before or after) and not labels:
         raise InputError("--before and --after need a --label")
     key = key or out.resolve().with_name(f"{out.resolve().name}-key.csv")
-    dataset = read_stretches(for_dataset(source, format, overrides).data, corrections)
+    study = read_study(
+        [settings_for(source, format, overrides, "clips")],
+        settings_for(corrections, format, overrides, "clips") if corrections else None,
+    )
+    dataset = study.dataset
     announce(dataset)
     # A fault in one video's labels costs that video its clips, and no other.
     faulty = dict.fromkeys(p.video for p in dataset.problems if p.is_error and p.video)
     dataset.require_videos(faulty if faulty.keys() >= set(dataset.ids) else [])
     wanted = _wanted(dataset, labels, before, after)
-    origins = _predicted_from(source)
+    origins = {
+        name: origin
+        for name, origin in study.origins.items()
+        if origin.paths and is_video(Path(origin.paths[0]))
+    }
     found = _sources(dataset, list(wanted), origins, recordings, join)
     if not found:
         raise _not_found(source, some(wanted))
@@ -86,6 +92,7 @@ def clips(
     written: list[Clip] = []
     with Runner("clips", sources, [out, key.parent], overwrite=overwrite, reads=[source]) as runner:
         folder = ClipFolder(runner, out, key)
+        folder.refuse_clips_of(study.dropped)
 
         def plan(name: str, recording: Source) -> None:
             if name in faulty:
@@ -163,20 +170,6 @@ def _wanted(
     if without := [id for id, stretches in wanted.items() if not stretches]:
         log.info("No %s, and so no clip: %s", " or ".join(labels), some(without))
     return {id: stretches for id, stretches in wanted.items() if stretches}
-
-
-def _predicted_from(predictions: Path) -> dict[str, Origin]:
-    """Return the video files that a folder of phases, or a file of segments, was predicted from."""
-    if predictions.is_dir():
-        records = [record for record in manifest_in(predictions) if record.name.endswith(ENDING)]
-    else:
-        records = [r for r in manifest_in(predictions.parent) if r.name == predictions.name]
-    return {
-        name: origin
-        for record in records
-        for name, origin in record.recordings.items()
-        if origin.paths and is_video(Path(origin.paths[0]))
-    }
 
 
 def _sources(

@@ -12,13 +12,13 @@ from spirit.data.classes import from_lists
 from spirit.data.clock import seconds_of
 from spirit.data.joined import Source
 from spirit.data.records import Classes
-from spirit.errors import InputError
+from spirit.errors import InputError, log
 from spirit.evaluation.predictions.scores import Scores
-from spirit.evaluation.tasks import Task, tasks_of
+from spirit.evaluation.tasks import Task, task_named, tasks_of
 from spirit.loader import open_frames
 from spirit.storage.files import read_text
 from spirit.study.review.copies import copy_of, recording_identity
-from spirit.study.review.folder import PAGE, Echo, fill_pages, review_folder
+from spirit.study.review.folder import PAGE, Echo, fill_pages, recordings_in, review_folder
 from spirit.study.review.page import Page, Reviewed
 
 
@@ -38,9 +38,9 @@ def label(
 
     Args:
         inputs: Videos, or folders of videos.
-        classes: A classes.json, or a text file with one phase on each line.
+        classes: A classes.json, or a text file with one class on each line.
         out: The review folder.
-        task: What to label, if `classes` lists several tracks.
+        task: What to label, such as "events" for tools. A plain list is of phases by default.
         label_fps: Labels per second.
         show_out_of_body: Do not hide out-of-body frames in the videos.
         join: The videos of each folder are one recording.
@@ -50,37 +50,60 @@ def label(
     Raises:
         InputError: The classes or a recording cannot be used. The other recordings are added first.
     """
-    class_lists = _read_classes(classes)
+    class_lists = _read_classes(classes, task)
     chosen = _task(class_lists, classes, task)
     threshold = None if chosen.is_exclusive else 0.5
-    with review_folder("label", inputs, out, join) as runner:
+    with review_folder("label", recordings_in(inputs, join), out) as runner:
         page = Page(out / PAGE, chosen, class_lists, threshold, overwrite, label_fps)
 
         def add(name: str, source: Source) -> None:
-            if source.is_dir():
-                raise InputError(f"{source}: is a folder of frames, which have no times to label")
-            frames = open_frames(source, label_fps)
-            values = np.full((len(frames), len(chosen.class_names(class_lists))), np.nan)
-            times = Scores(frames.numbers, seconds_of(frames.numbers, label_fps), values, label_fps)
-            recording = recording_identity(source, 1)
-            copy = copy_of(page, source, recording, frames, "none", times, show_out_of_body)
-            page.add(Reviewed(name, recording, copy, values, None))
+            count = len(chosen.class_names(class_lists))
+            page.add(without_model(page, name, source, count, label_fps, show_out_of_body))
 
         fill_pages(runner, [page], add, echo)
 
 
-def _read_classes(path: Path) -> Classes:
-    """Take a classes.json, or phases alone: as a JSON list, or as text with one on each line."""
+def without_model(
+    page: Page, name: str, source: Source, classes: int, label_fps: int, show_out_of_body: bool
+) -> Reviewed:
+    """Copy a recording into a page's folder, and describe it with no scores and no labels."""
+    if source.is_dir():
+        raise InputError(f"{source}: is a folder of frames, which have no times to label")
+    frames = open_frames(source, label_fps)
+    values = np.full((len(frames), classes), np.nan)
+    times = Scores(frames.numbers, seconds_of(frames.numbers, label_fps), values, label_fps)
+    recording = recording_identity(source, 1)
+    copy = copy_of(page, source, recording, frames, "none", times, show_out_of_body)
+    return Reviewed(name, recording, copy, values, None)
+
+
+def _read_classes(path: Path, task: str | None) -> Classes:
+    """Take a classes.json, or a plain list: in JSON, or as text with one class on each line."""
     text = read_text(path)
     if path.suffix.lower() != ".json" and not text.lstrip().startswith(("{", "[")):
-        return from_lists({"phases": list(filter(str.strip, text.splitlines()))}, path)
-    try:
-        lists = json.loads(text)
-    except (ValueError, RecursionError) as error:
+        lists = list(filter(str.strip, text.splitlines()))
+    else:
+        try:
+            lists = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f'{path}: is not JSON ({error}); write it as {{"phases": ["access", "closure"]}}'
+            ) from None
+    if isinstance(lists, dict):
+        return from_lists(lists, path)
+    if not task:
+        log.info("%s is taken as phases. For tools or events, add --task events", path)
+    chosen = task_named(task or "phases")
+    # This checks the names, whatever they are the names of.
+    names = from_lists({"phases": lists}, path).phases
+    if chosen.track != "triplet":
+        return chosen.classes_named(names)
+    triplets = [[part.strip() for part in name.split(",")] for name in names]
+    if faulty := [parts for parts in triplets if len(parts) != 3 or not all(parts)]:
         raise InputError(
-            f'{path}: is not JSON ({error}); write it as {{"phases": ["access", "closure"]}}'
-        ) from None
-    return from_lists(lists if isinstance(lists, dict) else {"phases": lists}, path)
+            f"{path}: {','.join(faulty[0])!r} is not a triplet, such as hook,dissect,gallbladder"
+        )
+    return chosen.classes_named([",".join(parts) for parts in triplets])
 
 
 def _task(classes: Classes, file: Path, name: str | None) -> Task:

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any
 
+from spirit.data.classes import name_key
 from spirit.data.readers.phase_file import PREDICTED
 from spirit.data.tables import Sheet, header_key
-from spirit.data.tracks import Maker
+from spirit.data.tracks import Maker, Stamp
 
-# The cells of a review's `source`. `label` is a row of the labels that the video had before.
+# The cells of a review's `source`. `label` is a row of the labels that the video had before,
+# and `disputed` is a class on which raters differ, until somebody settles that.
 _REVIEW_SOURCES: dict[str, Maker] = {
     "model": "model",
+    "disputed": "model",
     "label": "person",
     "confirmed": "reviewer",
     "corrected": "reviewer",
@@ -21,7 +27,7 @@ _PEOPLE = ("person", "human", "manual", "expert", "label", "confirmed", "correct
 # These are also people's initials.
 _MAYBE_MODELS = ("ai", "ml")
 _REVIEW_COLUMNS = ("video", "start", "end", "source")
-_REVIEW_NOTES = ("duration", "score", "reviewer", "comment")
+_REVIEW_NOTES = ("duration", "score", "reviewer", "comment", *Stamp._fields)
 _SCORES = ("score", "confidence", "probability")
 _SCORE = re.compile(r"0([.,]\d+)?|1([.,]0+)?|\d([.,]\d+)?e-\d+")
 
@@ -39,6 +45,46 @@ def review_places(sheet: Sheet) -> dict[str, int]:
         return {}
     sources = {cells[places["source"]].lower() for cells in sheet.cells.values()} - {""}
     return places if sources and sources <= _REVIEW_SOURCES.keys() else {}
+
+
+def reviewers(sheet: Sheet, videos: Mapping[int, str]) -> dict[int, str]:
+    """Return the name that was typed in the review page for each row, given the row's video.
+
+    Release 0.1 wrote it only on the rows that were checked.
+    """
+    place = sheet.places.get("reviewer")
+    if place is None:
+        return dict.fromkeys(videos, "")
+    typed = {row: sheet.cells[row][place] for row in videos}
+    latest = {videos[row]: name for row, name in reversed(typed.items()) if name}
+    names = {}
+    for row, video in videos.items():
+        names[row] = latest[video] = typed[row] or latest.get(video, "")
+    return names
+
+
+def stamp_of(sheet: Sheet, row: int, so_far: Stamp | None) -> Stamp:
+    """Add what a review's row records to what the video's other rows do."""
+    stamp = so_far or Stamp()
+    cells = {key: sheet.cells[row][k] for key, k in sheet.places.items() if key in Stamp._fields}
+    for key, cell in cells.items():
+        if not cell or getattr(stamp, key):
+            continue
+        try:
+            stamp = stamp._replace(**{key: _stamp_value(key, cell)})
+        except (ValueError, TypeError, RecursionError):
+            raise sheet.fault(
+                row, f"has {cell!r:.60} as `{key}`, which the page did not write; empty that column"
+            ) from None
+    return stamp
+
+
+def _stamp_value(key: str, cell: str) -> Any:
+    if key in ("edited", "saved"):
+        return datetime.fromisoformat(cell.replace("Z", "+00:00")).timestamp()
+    if key == "classes":
+        return frozenset(map(name_key, json.loads(cell)))
+    return cell
 
 
 def is_model(annotator: str) -> bool:

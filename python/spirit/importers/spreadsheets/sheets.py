@@ -18,7 +18,7 @@ from spirit.errors import InputError
 from spirit.importers.answers import setting
 from spirit.importers.label_file import NO_END, LabelFile, Time
 from spirit.importers.spreadsheets.headers import INTERVALS, LABEL_KEYS, PLACING, no_times
-from spirit.importers.spreadsheets.makers import makers, review_places
+from spirit.importers.spreadsheets.makers import makers, review_places, reviewers, stamp_of
 from spirit.importers.spreadsheets.stop_rows import read_edges, require_no_stops
 from spirit.importers.spreadsheets.times import Times
 from spirit.importers.spreadsheets.units import unit_of
@@ -68,11 +68,16 @@ def read(dataset: Dataset, sheet: Sheet, videos: Videos) -> LabelFile:
         _require_no_ends(sheet, starts, label_places, start.replace("start", "end"))
         require_no_stops(sheet, label_places, videos)
     maker = makers(sheet, file.is_review)
+    by_reviewer = reviewers(sheet, {row: video for row, (video, _, _) in timed.items()})
     for row, (video, first, stop) in timed.items():
         cells = sheet.cells[row]
         labels = {name: cells[k] for name, k in label_places.items()}
-        annotator = cells[places["annotator"]] if "annotator" in places else ""
+        annotator = cells[places["annotator"]] if "annotator" in places else by_reviewer[row]
         with dataset.collecting(video):
+            if file.is_review:
+                file.stamps[video, annotator] = stamp_of(
+                    sheet, row, file.stamps.get((video, annotator))
+                )
             if file.names_tracks:
                 labels = {_track_name(sheet, row): cells[places["label"]]}
             if _did_not_occur(sheet, row, start, end):

@@ -3,8 +3,20 @@
 "use strict";
 
 const NONE = -1;
+// Painting with this gives samples back what they had at first, and leaves them unchecked.
+const UNCHECKED = -2;
 const NO_PREDICTION = 255;
-const STORED_VERSION = 2;
+const STORED_VERSION = 3;
+const SHORT_LIST = 12;
+
+function randomId() {
+  return Array.from(crypto.getRandomValues(new Uint8Array(4)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+/** Return where the browser keeps a rater's work on a video. Each name has a place of its own. */
+function workKey(video, rater) {
+  return `spirit-review:${video.key}${rater ? `:${nameKey(rater)}` : ""}`;
+}
 
 function inSeconds(samples, fps) {
   return Number((samples / fps).toFixed(6));
@@ -29,7 +41,7 @@ function runsOf(samples, valueAt) {
  * A video that has labels starts from them, so that an unchecked prediction never replaces one.
  */
 class Lane {
-  constructor(samples, predicted, labels) {
+  constructor(samples, { predicted, labels, disputes = [], raters = [] }) {
     const filled = (stretches) => {
       const ids = new Int16Array(samples).fill(NONE);
       for (const [start, end, id] of stretches) ids.fill(id, start, end);
@@ -38,6 +50,8 @@ class Lane {
     this.samples = samples;
     this.predicted = filled(predicted);
     this.labels = labels && filled(labels);
+    this.disputed = filled(disputes);
+    this.raters = raters.map(([name, stretches]) => [name, filled(stretches)]);
     this.initial = this.labels || this.predicted;
     this.reset();
   }
@@ -49,8 +63,9 @@ class Lane {
   }
 
   paint(start, end, id) {
-    this.ids.fill(id, start, end);
-    this.checked.fill(1, start, end);
+    if (id === UNCHECKED) this.ids.set(this.initial.subarray(start, end), start);
+    else this.ids.fill(id, start, end);
+    this.checked.fill(id === UNCHECKED ? 0 : 1, start, end);
     this.cachedStretches = null;
   }
 
@@ -65,6 +80,7 @@ class Lane {
   sourceAt(sample) {
     if (this.ids[sample] !== this.initial[sample]) return "corrected";
     if (this.checked[sample]) return "confirmed";
+    if (this.disputed[sample] !== NONE) return "disputed";
     return this.labels ? "label" : "model";
   }
 
@@ -78,12 +94,13 @@ class Lane {
   }
 }
 
-/** An edit is a list of paints [lane, start, end, id]. The first `done` edits are in force. */
+/** One rater's work on one video. An edit is a list of paints [lane, start, end, id]; the first `done` are in force. */
 class Corrections {
-  constructor(review, video) {
+  constructor(review, video, rater) {
     this.review = review;
     this.video = video;
-    this.storageKey = `spirit-review:${video.key}`;
+    this.storageKey = workKey(video, rater);
+    this.raters = video.raters || [];
     this.lanes = new Map();
     this.scores = new Map();
     for (const [id, text] of Object.entries(video.scores)) {
@@ -93,10 +110,20 @@ class Corrections {
       this.scores.set(Number(id), percent);
     }
     if (review.exclusive) this.lane(0);
-    for (const [, , id] of [...video.predicted, ...(video.labels || []), ...video.doubts]) {
+    const byRaters = this.raters.flatMap(([, stretches]) => stretches);
+    for (const [, , id] of [...video.predicted, ...(video.labels || []), ...video.doubts, ...byRaters]) {
       this.lane(this.laneOf(id));
     }
+    if (this.kind === "label" && review.names.length <= SHORT_LIST) {
+      review.names.forEach((_, id) => this.lane(this.laneOf(id)));
+    }
     this.load();
+  }
+
+  /** "label" if the rater starts from nothing, "review" if from a model or labels, or "settle". */
+  get kind() {
+    if (this.review.settles) return "settle";
+    return this.hasModel || this.video.labels ? "review" : "label";
   }
 
   laneOf(id) {
@@ -104,12 +131,37 @@ class Corrections {
   }
 
   lane(key) {
-    if (!this.lanes.has(key)) {
-      const { samples, predicted, labels } = this.video;
-      const inLane = (stretches) => stretches && stretches.filter((s) => this.laneOf(s[2]) === key);
-      this.lanes.set(key, new Lane(samples, inLane(predicted), inLane(labels)));
-    }
+    if (!this.lanes.has(key)) this.lanes.set(key, this.uneditedLane(key));
     return this.lanes.get(key);
+  }
+
+  uneditedLane(key) {
+    const { samples, predicted, labels, disputes } = this.video;
+    const inLane = (stretches) => stretches && stretches.filter((s) => this.laneOf(s[2]) === key);
+    return new Lane(samples, {
+      predicted: inLane(predicted),
+      labels: inLane(labels),
+      disputes: inLane(disputes),
+      raters: this.raters.map(([name, stretches]) => [name, inLane(stretches)]),
+    });
+  }
+
+  /**
+   * Return the paints that end an overlapping class at a sample.
+   *
+   * The key that started it painted on to its next stretch, or to the video's end. That next stretch
+   * stays, and the time before it is as it was, since nobody has looked at it yet.
+   */
+  paintsToEnd(id, sample) {
+    const paints = this.edits.slice(0, this.done).flat().filter(([key]) => key === id);
+    const last = paints.findLastIndex(([, start, end]) => start <= sample && sample < end);
+    const before = this.uneditedLane(id);
+    for (const [, ...paint] of paints.slice(0, Math.max(last, 0))) before.paint(...paint);
+    const wasAbsent = before.ids[sample] === NONE;
+    const end = Math.min(this.lane(id).stretchAt(sample).end, wasAbsent ? paints[last][2] : Infinity);
+    const isUnseen = (at) => wasAbsent && !before.checked[at] && before.ids[at] === NONE;
+    const runs = runsOf(end - sample, (k) => (isUnseen(sample + k) ? UNCHECKED : NONE));
+    return runs.map((run) => [id, sample + run.start, sample + run.end, run.value]);
   }
 
   /** Return the model's score for a class in percent, or null where it made no prediction. */
@@ -133,7 +185,6 @@ class Corrections {
   apply(paints) {
     const edit = paints.filter(([, start, end]) => start < end);
     if (!edit.length) return;
-    this.sign();
     this.edits.splice(this.done, Infinity, edit);
     this.goTo(this.done + 1);
   }
@@ -142,6 +193,7 @@ class Corrections {
   goTo(done) {
     if (done < 0 || done > this.edits.length) return;
     this.done = done;
+    this.edited = new Date().toISOString();
     this.isSaved = false;
     this.replay();
     this.store();
@@ -155,25 +207,24 @@ class Corrections {
   }
 
   load() {
-    // Version 1 had no comments, and did not know what was watched.
-    let stored = { edits: [], done: 0, isSaved: false, comments: [], watched: [], reviewers: [] };
+    // Version 1 had no comments, and did not know what was watched. Version 2 had no time and no draft.
+    let stored = { edits: [], done: 0, isSaved: false, comments: [], watched: [], edited: "", draft: randomId() };
     try {
       stored = { ...stored, ...JSON.parse(localStorage.getItem(this.storageKey)) };
     } catch {
       this.cannotStore = true;
     }
-    ({ edits: this.edits, done: this.done, isSaved: this.isSaved, comments: this.comments } = stored);
-    this.reviewers = stored.reviewers;
+    for (const field of ["edits", "done", "isSaved", "comments", "edited", "draft"]) this[field] = stored[field];
     this.watched = new Uint8Array(this.video.samples);
     for (const [start, end] of stored.watched) this.watched.fill(1, start, end);
     this.replay();
   }
 
   store() {
-    const { edits, done, isSaved, comments, reviewers } = this;
+    const { edits, done, isSaved, comments, edited, draft } = this;
     const watched = this.watchedRuns.map(({ start, end }) => [start, end]);
     try {
-      const stored = { version: STORED_VERSION, edits, done, isSaved, comments, watched, reviewers };
+      const stored = { version: STORED_VERSION, edits, done, isSaved, comments, watched, edited, draft };
       localStorage.setItem(this.storageKey, JSON.stringify(stored));
       this.cannotStore = false;
     } catch {
@@ -181,10 +232,14 @@ class Corrections {
     }
   }
 
-  /** Note who works on this video, so that the next person at this browser does not get the credit. */
-  sign() {
-    const name = byId("reviewer").value.trim();
-    if (name && !this.reviewers.includes(name)) this.reviewers.push(name);
+  /** Add the work that the same person did before typing a name, and leave none of it unnamed. */
+  takeOver(unnamed) {
+    if (!this.hasWork) this.draft = unnamed.draft;
+    this.comments = [...this.comments, ...unnamed.comments];
+    this.watched = this.watched.map((flag, sample) => flag | unnamed.watched[sample]);
+    this.edits.splice(this.done, Infinity, ...unnamed.edits);
+    this.goTo(this.done + unnamed.done);
+    if (!this.cannotStore) localStorage.removeItem(unnamed.storageKey);
   }
 
   get hasModel() {
@@ -202,7 +257,6 @@ class Corrections {
   /** Take [sample, text] for each. */
   setComments(comments) {
     this.comments = comments.sort((a, b) => a[0] - b[0]);
-    this.sign();
     this.isSaved = false;
     this.store();
   }
@@ -219,52 +273,27 @@ class Corrections {
     }
   }
 
-  /** Confirm every lane wherever the video was watched, as one edit. */
-  confirmWatched() {
+  /** Confirm every lane in these runs of samples, as one edit. */
+  confirm(runs) {
     // With no lane at all, one has to say that nothing was there.
     if (!this.lanes.size) this.lane(0);
-    const paints = [...this.lanes].flatMap(([key, lane]) =>
-      this.watchedRuns.flatMap(({ start, end }) =>
-        runsOf(end - start, (k) => lane.ids[start + k]).map((run) => [key, start + run.start, start + run.end, run.value]),
-      ),
-    );
-    this.apply(paints);
+    this.apply([...this.lanes].flatMap(([key, lane]) => runs.flatMap((run) => paintsOf(key, lane.ids, run))));
   }
 
-  /**
-   * Return the CSV's lines. A row without a label says that someone found none there.
-   * `reviewer` is null for a file without that column and the comments'.
-   */
-  csvRows(reviewer) {
-    const { cells, columns, fps } = this.review;
-    const noLabel = columns.map(() => '""').join(",");
-    const rows = [];
-    for (const lane of this.lanes.values()) {
-      for (const { start: offset, end: stop, value: id } of lane.stretches) {
-        for (const run of runsOf(stop - offset, (sample) => lane.sourceAt(offset + sample))) {
-          if (id === NONE && !lane.checked[offset + run.start]) continue;
-          rows.push({ start: offset + run.start, end: offset + run.end, id, source: run.value });
-        }
-      }
-    }
-    if (!rows.length) {
-      const source = this.video.labels ? "label" : "model";
-      rows.push({ start: 0, end: this.video.samples, id: NONE, source });
-    }
-    for (const [sample, text] of this.comments) {
-      let row = rows.find(({ start, end }) => start <= sample && sample < end);
-      // A model's row without a label says nothing of the labels.
-      if (!row) rows.push((row = { start: sample, end: sample + 1, id: NONE, source: "model" }));
-      (row.comments ||= []).push(`${clockText(sample, fps)} ${text}`);
-    }
-    rows.sort((a, b) => a.start - b.start || a.id - b.id);
-    return rows.map(({ start, end, id, source, comments = [] }) => {
-      const score = source === "model" && id !== NONE ? this.meanScore(id, start, end) : null;
-      const label = id === NONE ? noLabel : cells[id];
-      const scoreCell = score === null ? "" : (score / 100).toFixed(2);
-      const isChecked = source === "confirmed" || source === "corrected" || comments.length > 0;
-      const notes = reviewer === null ? [] : [isChecked ? reviewer : "", comments.join("; ")].map(csvCell);
-      return [this.video.cell, inSeconds(start, fps), inSeconds(end, fps), label, source, scoreCell, ...notes].join(",");
-    });
+  /** Whether tools or events are being labelled from nothing. Whoever plays such a video looks for them. */
+  get isSpotting() {
+    return this.kind === "label" && !this.review.exclusive;
   }
+
+  /** Return the share of the video for which the saved file says what it shows. */
+  get shareLookedAt() {
+    const lanes = [...this.lanes.values()];
+    const count = this.watched.reduce((sum, flag, sample) => sum + (flag || lanes.some((lane) => lane.checked[sample])), 0);
+    return count / this.video.samples;
+  }
+}
+
+/** Return the paints that give the lane `key` these ids, from `start` to `end`. */
+function paintsOf(key, ids, { start, end }) {
+  return runsOf(end - start, (k) => ids[start + k]).map((run) => [key, start + run.start, start + run.end, run.value]);
 }

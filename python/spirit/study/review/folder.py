@@ -9,8 +9,9 @@ from typing import Literal
 
 from spirit.config.plugins.trust import locate
 from spirit.config.schema import Data
-from spirit.config.settings import for_dataset
+from spirit.config.settings import for_dataset, refuse_unused
 from spirit.data.joined import Source
+from spirit.data.recordings import dropped_ids
 from spirit.data.unlabelled import find_inputs
 from spirit.errors import InputError, first_line, log, some
 from spirit.evaluation.tasks import Task
@@ -25,6 +26,7 @@ from spirit.study.review.copies import COPIES, copy_of, recording_identity, remo
 from spirit.study.review.labels import KnownLabels
 from spirit.study.review.page import Page, Reviewed
 from spirit.study.review.stretches import per_sample
+from spirit.study.sources import SETTINGS
 
 PAGE = "index.html"
 Echo = Callable[[Path], object]
@@ -55,7 +57,7 @@ def review(
         out: The review folder.
         data: Labels to show. By default, those of the run's dataset are shown.
         format: The layout of `data`.
-        overrides: Further settings for reading `data`, each as KEY=VALUE.
+        overrides: Settings for reading `data`, and `data.drop`, each as KEY=VALUE.
         no_labels: Do not show the labels of the run's dataset.
         show_out_of_body: Do not hide out-of-body frames in the videos.
         threshold: The least score at which a triplet or an event counts as present.
@@ -72,12 +74,15 @@ def review(
         raise InputError("--data and --format go together")
     if no_labels and data:
         raise InputError("--no-labels and --data do not go together")
+    # The model fixes the rate of labels, and without a dataset there are none to read.
+    used = [key for key in SETTINGS if key != "data.label_fps"] if data else ["data.drop"]
+    refuse_unused(overrides, used, "`spirit review`" if data else "`spirit review` without --data")
     labels = for_dataset(data, format, overrides).data
     ensemble = Ensemble.of([run])
     card, trained = open_cards(ensemble.weights)[0], Run(ensemble.weights[0].parent)
     placed = Tracks.named(card.task, card.further).placed(out / PAGE)
     links = {task.name: path.name for task, path in placed} if card.further else {}
-    with review_folder("review", inputs, out, join) as runner:
+    with review_folder("review", recordings_in(inputs, join, labels.drop), out) as runner:
         pages = {}
         for task, path in placed:
             least = None if task.is_exclusive else threshold
@@ -116,12 +121,23 @@ def review(
         fill_pages(runner, list(pages.values()), add, echo)
 
 
-@contextmanager
-def review_folder(command: str, inputs: Sequence[Path], out: Path, join: bool) -> Iterator[Runner]:
-    """Lock a review folder. Its pages know each recording by its content, and drop none."""
+def recordings_in(
+    inputs: Sequence[Path], join: bool, drop: Sequence[str] = ()
+) -> dict[str, Source]:
+    """Name the recordings that were given, without those of `data.drop`."""
     recordings = find_inputs(inputs, join)
     if len(recordings) > len(inputs) and not join:
         log.info("Each video is reviewed apart. If a folder's files are one operation, add --join")
+    for id in set(dropped_ids(drop, recordings, "the list of videos")):
+        del recordings[id]
+    if not recordings:
+        raise InputError("data.drop leaves no video to review")
+    return recordings
+
+
+@contextmanager
+def review_folder(command: str, recordings: dict[str, Source], out: Path) -> Iterator[Runner]:
+    """Lock a review folder. Its pages know each recording by its content, and drop none."""
     with Runner(command, recordings, [out]) as runner:
         runner.extend(out)
         runner.folder(out)

@@ -1,4 +1,4 @@
-// What a reviewer types, beside the labels: their name, classes of their own, and comments.
+// What a reviewer types, beside the labels: classes of their own, and comments.
 
 /** Quote text for a CSV, so that a spreadsheet takes none of it for a formula. */
 function csvCell(text) {
@@ -24,7 +24,7 @@ class Notes {
     const { review } = this.page;
     try {
       const stored = JSON.parse(localStorage.getItem(this.storageKey));
-      if (stored) [this.added, byId("reviewer").value] = [stored.classes, stored.reviewer];
+      if (stored) this.added = stored.classes;
     } catch {
       // The page warns that nothing can be kept.
     }
@@ -36,15 +36,11 @@ class Notes {
 
   store() {
     try {
-      const stored = { version: STORED_VERSION, classes: this.added, reviewer: this.reviewer };
+      const stored = { version: STORED_VERSION, classes: this.added };
       localStorage.setItem(this.storageKey, JSON.stringify(stored));
     } catch {
       // As above.
     }
-  }
-
-  get reviewer() {
-    return byId("reviewer").value.trim();
   }
 
   /** Return why a class cannot be added, or add it. */
@@ -85,8 +81,6 @@ class Notes {
     };
     // The comment is about the moment at which the typing began.
     byId("comment").onfocus = () => page.player.pause();
-    byId("reviewer").oninput = () => this.store();
-    byId("reviewer").onchange = ({ target }) => target.blur();
   }
 
   /** List why the case is doubted, and its comments. Each leads to its place. */

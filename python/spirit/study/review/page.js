@@ -1,12 +1,10 @@
 // The picture, the panel beside it, the buttons and the keys.
 
 const byId = (id) => document.getElementById(id);
-// How long a class that may overlap lasts when it is added with nothing selected.
-const NEW_STRETCH_SAMPLES = 5;
-const SHORT_LIST = 12;
 const SOURCE_TEXTS = {
   model: "The model's prediction",
   label: "From the labels",
+  disputed: "The raters differ here",
   confirmed: "Confirmed by you",
   corrected: "Corrected by you",
 };
@@ -16,19 +14,45 @@ class Page {
     this.review = review;
     this.player = byId("video");
     this.opened = new Map();
+    this.openedAt = new Date().toISOString();
     this.timeline = new Timeline(this, byId("timeline"));
     document.body.classList.toggle("overlapping", !review.exclusive);
     this.notes = new Notes(this);
+    this.raters = new Raters(this);
     this.buildLists();
     this.listen();
+    this.raters.listen();
     this.notes.listen();
     const [place, time] = location.hash.slice(1).split("/").map(Number);
     this.open(location.hash && review.videos[place] ? place : review.opens, time || 0);
+    this.raters.show();
+  }
+
+  colourOf(id) {
+    return this.review.colours[id % this.review.colours.length];
   }
 
   correctionsOf(place) {
-    if (!this.opened.has(place)) this.opened.set(place, new Corrections(this.review, this.review.videos[place]));
-    return this.opened.get(place);
+    const video = this.review.videos[place];
+    const key = `${place}/${nameKey(this.raters.name)}`;
+    if (!this.opened.has(key)) this.opened.set(key, new Corrections(this.review, video, this.raters.name));
+    return this.opened.get(key);
+  }
+
+  /** Show the work of the rater who has just been named, who takes over `unnamed`: [place, corrections]. */
+  changeRater(unnamed) {
+    for (const [place, corrections] of unnamed) {
+      this.correctionsOf(place).takeOver(corrections);
+      this.opened.delete(`${place}/`);
+    }
+    this.corrections = this.correctionsOf(this.place);
+    // The player remembers what it has played, and the next rater has not watched that.
+    this.player.load();
+    this.seek(this.time);
+    this.bookmark();
+    this.raters.show();
+    for (const option of byId("videos").options) option.text = this.review.videos[option.value].id;
+    this.refresh();
   }
 
   open(place, time = 0) {
@@ -46,7 +70,14 @@ class Page {
     document.title = `${this.corrections.video.id} - Review`;
     byId("videos").value = place;
     byId("rank").textContent = "";
-    for (const id of ["next", "previous", "take-model", "scores-title"]) byId(id).hidden = !this.corrections.hasModel;
+    const { hasModel, isSpotting, raters } = this.corrections;
+    for (const id of ["take-model", "scores-title"]) byId(id).hidden = !hasModel;
+    for (const id of ["next", "previous"]) byId(id).hidden = !hasModel && !this.review.settles;
+    byId("confirm-all").hidden = !isSpotting;
+    byId("confirm-watched").hidden = this.review.settles;
+    const takeButton = ([name], rater) =>
+      Object.assign(element("button", "", `${name} is right`), { onclick: () => this.paintFrom((lane) => lane.raters[rater][1]) });
+    byId("take-rater").replaceChildren(...raters.map(takeButton));
     this.timeline.build();
     this.timeline.show(0, Infinity);
     this.seek(time);
@@ -61,7 +92,7 @@ class Page {
 
   /** Whether phases are being labelled from nothing. A label then starts at the moment on screen. */
   get isMarkingStarts() {
-    return this.review.exclusive && !this.corrections.hasModel;
+    return this.review.exclusive && this.corrections.kind === "label";
   }
 
   // Moving about.
@@ -80,20 +111,28 @@ class Page {
   }
 
   bookmark() {
-    history.replaceState(null, "", `#${this.place}/${this.sample}`);
+    history.replaceState(this.raters.state, "", `#${this.place}/${this.sample}`);
   }
 
   /** Go to a time, and select the stretch that the lane `key` has there. */
   pick(key, time) {
     this.seek(time);
     if (key === null || this.isMarkingStarts) return this.deselect();
-    const { start, end, value } = this.corrections.lane(key).stretchAt(this.sample);
+    const { start, end, value } = this.stretchAt(key);
     if (value !== NONE || this.review.exclusive) this.select(key, start, end);
-    else this.select(key, this.sample, Math.min(this.sample + NEW_STRETCH_SAMPLES, end));
+    else this.deselect();
   }
 
-  select(key, start, end) {
-    this.selection = start < end ? { key, start, end } : null;
+  /** Return the stretch that a lane has on screen. Where raters differ, that is their difference. */
+  stretchAt(key) {
+    const { corrections, sample } = this;
+    const isHere = ([start, end, id]) => corrections.laneOf(id) === key && start <= sample && sample < end;
+    const dispute = this.review.settles && corrections.video.doubts.find(isHere);
+    return dispute ? { start: dispute[0], end: dispute[1], value: dispute[2] } : corrections.lane(key).stretchAt(sample);
+  }
+
+  select(key, start, end, isDragged = false) {
+    this.selection = start < end ? { key, start, end, isDragged } : null;
     this.refresh();
   }
 
@@ -105,7 +144,7 @@ class Page {
   /** What an edit applies to, if anything. Nobody vouches for time that is out of view. */
   get target() {
     const { selection, review, timeline } = this;
-    const stretch = selection || (review.exclusive && { key: 0, ...this.corrections.lane(0).stretchAt(this.sample) });
+    const stretch = selection || (review.exclusive && { key: 0, ...this.stretchAt(0) });
     if (!stretch) return null;
     if (!selection && this.isMarkingStarts) stretch.start = this.sample;
     const start = Math.max(stretch.start, Math.round(timeline.start));
@@ -171,10 +210,8 @@ class Page {
   /** Paint the target with what `idsOf(lane)` has for each of its samples. */
   paintFrom(idsOf) {
     if (!this.target) return;
-    const { key, start, end } = this.target;
-    const ids = idsOf(this.corrections.lane(key));
-    const runs = runsOf(end - start, (sample) => ids[start + sample]);
-    this.edit(runs.map((run) => [key, start + run.start, start + run.end, run.value]));
+    const { key } = this.target;
+    this.edit(paintsOf(key, idsOf(this.corrections.lane(key)), this.target));
   }
 
   confirm() {
@@ -190,13 +227,31 @@ class Page {
   choose(id) {
     if (id >= this.review.names.length) return;
     const key = this.corrections.laneOf(id);
+    // Without a model, a click on a row is only a way to get to a moment.
+    const hasSelection = this.corrections.isSpotting ? this.selection?.isDragged : this.selection;
+    if (!this.review.exclusive && !hasSelection) return this.toggle(id);
     if (!this.target) this.pick(key, this.time);
     if (!this.target) return;
     const { start, end } = this.target;
     const isOff = !this.review.exclusive && this.covers(id, this.target);
-    this.selection &&= this.isMarkingStarts ? null : { key, start, end };
+    this.selection &&= this.isMarkingStarts || this.corrections.isSpotting ? null : { key, start, end };
     this.edit([[key, start, end, isOff ? NONE : id]]);
     this.timeline.reveal(key);
+  }
+
+  /** Start an overlapping class at the moment on screen, or end it there. */
+  toggle(id) {
+    const { corrections, sample } = this;
+    const { start, end, value } = corrections.lane(id).stretchAt(sample);
+    this.selection = null;
+    if (value === NONE) {
+      this.edit([[id, sample, end, id]]);
+    } else {
+      // What came and went within one sample keeps that sample.
+      const first = sample === start && !this.player.paused ? sample + 1 : sample;
+      if (first < end) this.edit(corrections.paintsToEnd(id, first));
+    }
+    this.timeline.reveal(id);
   }
 
   covers(id, { start, end }) {
@@ -246,37 +301,36 @@ class Page {
     corrections.goTo(corrections.done + direction);
     const [key, start] = edit[0];
     this.seek(start);
-    this.select(key, start, edit.at(-1)[2]);
+    if (corrections.isSpotting) this.deselect();
+    else this.select(key, start, edit.at(-1)[2]);
     this.timeline.reveal(key);
   }
 
-  save(places, name) {
+  save(places) {
+    this.keepWatched();
+    this.raters.askName(places);
     const all = places.map((place) => this.correctionsOf(place));
-    const saved = all.filter((corrections) => all.length === 1 || corrections.hasModel || corrections.hasWork);
-    for (const corrections of saved) if (corrections.hasWork && !corrections.reviewers.length) corrections.sign();
-    const hasNotes = saved.some((corrections) => corrections.reviewers.length || corrections.comments.length);
-    const header = ["video", "start", "end", ...this.review.columns, "source", "score", ...(hasNotes ? ["reviewer", "comment"] : [])];
-    const lines = [header.join(","), ...saved.flatMap((corrections) => corrections.csvRows(hasNotes ? corrections.reviewers.join("; ") : null))];
-    const link = document.createElement("a");
-    // Without the byte-order mark, Excel takes UTF-8 for the local code page.
-    link.href = URL.createObjectURL(new Blob(["\ufeff", lines.join("\n"), "\n"], { type: "text/csv" }));
-    link.download = name;
-    link.click();
+    const saved = all.filter((corrections) => corrections.hasModel || corrections.hasWork);
+    saveFile(this.review, saved.length ? saved : [this.corrections], this.raters.name);
     for (const corrections of saved) {
       corrections.isSaved = true;
       corrections.store();
     }
+    // What was saved without a name is not given to whoever types one next.
+    for (const place of places) this.raters.ownUnnamed.delete(place);
+    this.bookmark();
     this.refresh();
   }
 
   // What is shown.
 
   buildLists() {
-    const { videos, exclusive } = this.review;
+    const { videos, exclusive, settles } = this.review;
     byId("videos").append(...videos.map((video, place) => new Option(video.id, place)));
     byId("save-all").hidden = videos.length < 2;
-    byId("classes-title").textContent = exclusive ? "Change the label to" : "Add or remove a label";
+    byId("classes-title").textContent = exclusive ? "Change the label to" : "Start or end a label";
     byId("relabel").hidden = exclusive;
+    if (settles) byId("next").firstChild.textContent = "Next difference ";
     this.listClasses();
   }
 
@@ -288,7 +342,7 @@ class Page {
     this.classButtons = names.map((name, id) => {
       const button = element("button", "");
       const swatch = element("span", "swatch", id < 9 ? id + 1 : "");
-      swatch.style.background = colourOf(id);
+      swatch.style.background = this.colourOf(id);
       button.title = name;
       button.append(swatch, element("span", "name", name), element("span", "score"));
       button.onclick = () => this.choose(id);
@@ -300,12 +354,14 @@ class Page {
   refresh() {
     const { corrections } = this;
     const { done, edits } = corrections;
+    if (corrections.hasUnsavedEdits && corrections.edited > this.openedAt) this.raters.noteEdit(this.place);
     byId("undo").disabled = done === 0;
     byId("redo").disabled = done === edits.length;
     let start = `Starting from the predictions of ${corrections.video.model || "the model"}`;
     if (this.isMarkingStarts) start = "Play the video, and press a phase's number where it starts";
-    else if (!corrections.hasModel) start = "Click a label to add it at the moment on screen";
+    else if (!corrections.hasModel) start = "Press a label's number when it comes into view, and again when it leaves";
     if (corrections.video.labels) start = "Starting from this video's labels";
+    if (this.review.settles) start = "Press N for the next difference, and say who is right";
     const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
     const { comments } = corrections;
     const count = counted(done, "edit") + (comments.length ? ` and ${counted(comments.length, "comment")}` : "");
@@ -334,10 +390,11 @@ class Page {
     const watched = corrections.watched.reduce((sum, flag) => sum + flag, 0) / corrections.video.samples;
     byId("confirm-watched").textContent = watched === 1 ? "Confirm the whole case" : `Confirm what I watched (${Math.floor(100 * watched)}%)`;
     byId("confirm-watched").disabled = !watched;
+    if (corrections.isSpotting) byId("rank").textContent = `You have looked at ${Math.floor(100 * corrections.shareLookedAt)}% of this video.`;
     const present = [...corrections.lanes.values()].map((lane) => lane.ids[sample]).filter((id) => id !== NONE);
     const captions = present.slice(0, 8).map((id) => {
       const caption = element("div", "", review.names[id]);
-      caption.style.borderColor = colourOf(id);
+      caption.style.borderColor = this.colourOf(id);
       return caption;
     });
     byId("caption").replaceChildren(...captions);
@@ -359,6 +416,8 @@ class Page {
   }
 
   legend() {
+    if (this.corrections.isSpotting) return "Press a label's number when it comes into view, and again when it leaves.";
+    if (this.review.settles) return "Press N, or click a row where the raters differ.";
     const labels = this.corrections.video.labels ? ", the labels as a thin line" : "";
     return `Click a row to select. Each has your version on top${labels}, and the model's score below.`;
   }
@@ -393,7 +452,11 @@ class Page {
       "take-model": () => this.paintFrom((lane) => lane.predicted),
       "confirm-watched": () => {
         this.keepWatched();
-        this.corrections.confirmWatched();
+        this.corrections.confirm(this.corrections.watchedRuns);
+        this.refresh();
+      },
+      "confirm-all": () => {
+        if (!this.cannotPlay) this.corrections.confirm([{ start: 0, end: this.corrections.video.samples }]);
         this.refresh();
       },
       clear: () => this.clear(),
@@ -401,12 +464,8 @@ class Page {
       split: () => this.split(),
       undo: () => this.retrace(-1),
       redo: () => this.retrace(1),
-      save: () => this.save([this.place], `${this.corrections.video.id}-reviewed.csv`),
-      "save-all": () => {
-        // Another page's file must not take this one's place beside the recordings.
-        const [first, ...others] = review.videos.map((video) => video.id).sort();
-        this.save([...review.videos.keys()], `${[first, ...others.slice(-1)].join("-to-")}-reviewed.csv`);
-      },
+      save: () => this.save([this.place]),
+      "save-all": () => this.save([...review.videos.keys()]),
       "zoom-in": () => timeline.zoom(0.5, this.time),
       "zoom-out": () => timeline.zoom(2, this.time),
       "zoom-all": () => timeline.show(0, Infinity),
@@ -438,6 +497,7 @@ class Page {
     // Another tab has this page open too.
     addEventListener("storage", () => {
       this.notes.load();
+      this.raters.show();
       this.listClasses();
       for (const corrections of this.opened.values()) corrections.load();
       this.refresh();
@@ -455,14 +515,14 @@ class Page {
       this.time = player.currentTime * this.review.fps;
       this.corrections.noteWatched(player.played);
       // An edit made while watching should not go to a stretch that has long passed.
-      if (this.review.exclusive && this.selection && this.time >= this.selection.end + 2 * this.review.fps) this.deselect();
+      if (this.selection && this.time >= this.selection.end + 2 * this.review.fps) this.deselect();
       this.showMoment();
       requestAnimationFrame(follow);
     };
     player.onclick = () => this.togglePlay();
     player.onplay = () => {
       byId("play").textContent = "Pause";
-      if (this.isMarkingStarts) this.deselect();
+      if (this.corrections.kind === "label") this.deselect();
       follow();
     };
     player.onpause = player.onemptied = () => {
@@ -504,7 +564,7 @@ class Page {
       ",": () => this.goToBoundary(-1),
       ".": () => this.goToBoundary(1),
     };
-    for (let id = 0; id < 9; id++) plain[id + 1] = () => this.choose(id);
+    for (let id = 0; id < 9; id++) plain[id + 1] = () => event.repeat || this.choose(id);
     const action = (event.ctrlKey || event.metaKey ? withControl : plain)[key];
     if (!action) return;
     event.preventDefault();

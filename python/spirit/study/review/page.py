@@ -8,7 +8,7 @@ import itertools
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from spirit.data.records import Classes
 from spirit.errors import InputError, log
+from spirit.evaluation.palette import class_colours
 from spirit.evaluation.predictions.spreadsheets import csv_text
 from spirit.evaluation.tasks import Task
 from spirit.storage.cache import digest
@@ -26,13 +27,15 @@ from spirit.study.doubts import Doubt
 from spirit.study.review import stretches
 from spirit.study.review.copies import Copy
 
-FORMAT, VERSION = "spirit-review", 2
+FORMAT, VERSION = "spirit-review", 3
 _HERE = Path(__file__).parent
-_SCRIPTS = ("corrections.js", "timeline.js", "notes.js", "page.js")
+_SCRIPTS = ("corrections.js", "timeline.js", "notes.js", "raters.js", "saving.js", "page.js")
 _STORED = re.compile(rf'content="{FORMAT} (\d+)".*?id="data">(.*?)</script>', re.DOTALL)
 # A class whose score never reaches this is sent as zeros, which keeps the page small.
 _LEAST_SCORE = 0.05
 _NO_PREDICTION = 255
+# Colours are sent for this many more classes, which a rater may add on the page.
+_SPARE_COLOURS = 50
 _NEVER_HIDDEN = "Not hidden: an earlier release made this copy"
 
 
@@ -47,6 +50,8 @@ class Reviewed:
         labels: [samples, C]: what it is labelled with already, if anything.
         model: The name of the run that gave the scores.
         doubt: Why to check it. The page lists the most doubted first.
+        raters: On a page that settles differences, each rater's labels as [samples, C].
+        disputed: On such a page, [samples, C]: where they differ, and nobody has settled that.
     """
 
     id: str
@@ -56,6 +61,8 @@ class Reviewed:
     labels: NDArray[np.bool_] | None
     model: str = ""
     doubt: Doubt | None = None
+    raters: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
+    disputed: NDArray[np.bool_] | None = None
 
 
 class Page:
@@ -65,6 +72,7 @@ class Page:
         threshold: None where a sample has exactly one class.
         overwrite: Take the place of a page that is not a review.
         links: The file of each track's page, by its title, if there are several.
+        settles: It shows several raters' labels, and what is saved from it decides between them.
     """
 
     def __init__(
@@ -76,8 +84,10 @@ class Page:
         overwrite: bool = False,
         label_fps: int = 1,
         links: Mapping[str, str] | None = None,
+        settles: bool = False,
     ) -> None:
         self._links = links or {}
+        self._settles = settles
         self.path = path
         self._threshold = threshold
         self._overwrite = overwrite
@@ -142,13 +152,18 @@ class Page:
                     f"{self.path}: is another page, which would be lost; choose another --out, or "
                     "add --overwrite"
                 )
-            return self._classes | {"key": key, "videos": []}
+            return self._classes | {"key": key, "videos": [], "settles": self._settles}
         check_format(self.path, {"format": FORMAT, "version": int(found[1])}, FORMAT, VERSION)
         try:
-            data = {"key": key, "fps": 1} | json.loads(found[2])
+            data = {"key": key, "fps": 1, "settles": False} | json.loads(found[2])
         except ValueError:
             raise InputError(f"{self.path}: is damaged; choose another --out") from None
-        if any(data[field] != value for field, value in self._classes.items()):
+        if data["settles"] != self._settles:
+            raise InputError(
+                f"{self.path}: the page that settles differences shows every rater's labels, so it "
+                "needs a folder of its own. Choose another folder"
+            )
+        if any(data[name] != value for name, value in self._classes.items()):
             raise InputError(
                 f"{self.path}: is a review of other classes or at another rate, which would be "
                 "lost; choose another --out"
@@ -175,7 +190,7 @@ def _write(page: Path, data: dict[str, Any], links: Mapping[str, str]) -> None:
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(_HERE), autoescape=True)
     html = environment.get_template("page.html").render(
         generator=f"{FORMAT} {VERSION}",
-        data=data,
+        data=data | {"colours": class_colours(len(data["names"]) + _SPARE_COLOURS)},
         links=links,
         own=page.name,
         script=script,
@@ -194,14 +209,14 @@ def _as_csv(cells: Sequence[str]) -> str:
 
 def _video(video: Reviewed, threshold: float | None) -> dict[str, Any]:
     flags = stretches.predicted(video.values, threshold)
-    kept = np.flatnonzero(flags.any(axis=0) | (video.values >= _LEAST_SCORE).any(axis=0))
+    scored = np.flatnonzero(flags.any(axis=0) | (video.values >= _LEAST_SCORE).any(axis=0))
     percent = np.nan_to_num(np.rint(100 * video.values), nan=_NO_PREDICTION).astype(np.uint8)
     doubt = video.doubt or Doubt(0, [])
     # What is wrong with the case as a whole comes first, however sure the model is there.
     places = [
         (r.start, r.end, int(flags[r.start].argmax())) for r in doubt.reasons if r.start < r.end
     ]
-    return {
+    shown = {
         "doubt": doubt.value,
         "reasons": [(reason.text, reason.start, reason.end) for reason in doubt.reasons],
         "id": video.id,
@@ -216,5 +231,10 @@ def _video(video: Reviewed, threshold: float | None) -> dict[str, Any]:
         "predicted": stretches.stretches(flags),
         "labels": None if video.labels is None else stretches.stretches(video.labels),
         "doubts": list(dict.fromkeys([*places, *stretches.doubts(video.values, threshold)])),
-        "scores": {int(id): base64.b64encode(percent[:, id].tobytes()).decode() for id in kept},
+        "scores": {int(id): base64.b64encode(percent[:, id].tobytes()).decode() for id in scored},
     }
+    if video.disputed is not None:
+        shown["raters"] = [(name, stretches.stretches(own)) for name, own in video.raters.items()]
+        shown["disputes"] = stretches.stretches(video.disputed)
+        shown["doubts"] = stretches.disputes(video.disputed, is_exclusive=threshold is None)
+    return shown

@@ -1,17 +1,10 @@
 // The rows under the picture. They are canvases, drawn only for the time in view.
 
-const COLOURS = [
-  "#5aa9f0", "#f2a541", "#58c596", "#e97f9b", "#b69cf2", "#e3d45c",
-  "#57cfdc", "#d9926a", "#a4c960", "#c2c9d4", "#dd8fe0", "#8f9ff5",
-];
 const TICK_SECONDS = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 36000];
 const GRIP_PIXELS = 6;
 const SHORTEST_VIEW = 10;
 const ALWAYS_SHOWN_ROWS = 5;
-
-function colourOf(id) {
-  return COLOURS[id] || `hsl(${(id * 137.5) % 360} 60% 68%)`;
-}
+const DISPUTE_COLOUR = "#ff5a52";
 
 function clockText(sample, fps, isExact = fps > 1) {
   const seconds = Math.floor(sample / fps);
@@ -50,25 +43,28 @@ class Timeline {
     this.overview = this.addRow(rulers, "overview", "Whole video", 12, (pen) => this.drawOverview(pen));
     this.addRow(rulers, "ruler", "", 20, (pen) => this.drawRuler(pen));
     const certainty = this.certainty();
+    const addFixed = (kind, name, ids, height = 22) => {
+      const stretches = runsOf(ids.length, (sample) => ids[sample]);
+      return this.addRow(rows, kind, name, height, (pen) => this.drawStretches(pen, stretches, 0, height));
+    };
+    if (review.settles) this.addRow(rulers, "disputes", "To settle", 10, (pen) => this.drawDisputes(pen));
     const addCertainty = (parent) =>
       this.addRow(parent, "confidence", "Confidence", 28, (pen) => this.drawCertainty(pen, certainty));
     if (review.exclusive) {
       const lane = corrections.lane(0);
-      const addFixed = (kind, name, ids) => {
-        const stretches = runsOf(lane.samples, (sample) => ids[sample]);
-        this.addRow(rows, kind, name, 22, (pen) => this.drawStretches(pen, stretches, 0, 22));
-      };
       this.addRow(rows, "editable", "Your version", 44, (pen) => this.drawLane(pen, 0), 0);
-      if (lane.labels) addFixed("labels", "Labels", lane.labels);
+      if (lane.labels && !review.settles) addFixed("labels", "Labels", lane.labels);
+      for (const [name, ids] of lane.raters) addFixed("rater", name, ids);
       if (corrections.hasModel) {
         addFixed("model", "Model", lane.predicted);
         addCertainty(rows);
       }
     } else {
       if (corrections.hasModel) addCertainty(rulers);
-      rows.style.height = `${39 * this.laneCount}px`;
+      rows.style.height = `${(39 + 17 * corrections.raters.length) * this.laneCount}px`;
       for (const key of [...corrections.lanes.keys()].sort((a, b) => a - b)) {
         this.addRow(rows, "editable", review.names[key], 36, (pen) => this.drawClass(pen, key), key);
+        for (const [name, ids] of corrections.lane(key).raters) addFixed("rater", name, ids, 14);
       }
     }
   }
@@ -202,7 +198,7 @@ class Timeline {
       this.track(event, (moved) => {
         const time = this.timeAt(moved);
         page.seek(time);
-        page.select(key, Math.floor(Math.min(pressedAt, time)), Math.ceil(Math.max(pressedAt, time)));
+        page.select(key, Math.floor(Math.min(pressedAt, time)), Math.ceil(Math.max(pressedAt, time)), true);
       });
     } else {
       const lane = page.corrections.lane(key);
@@ -244,7 +240,8 @@ class Timeline {
   draw() {
     if (!this.rows.length) return;
     if (this.laneCount !== this.page.corrections.lanes.size) this.build();
-    if (!this.page.review.exclusive && !this.isPressed) this.hideEmptyRows();
+    const mayHideRows = !this.page.review.exclusive && this.page.corrections.kind === "review";
+    if (mayHideRows && !this.isPressed) this.hideEmptyRows();
     this.placePlayhead();
     this.pendingFrame ||= requestAnimationFrame(() => {
       this.pendingFrame = null;
@@ -310,7 +307,7 @@ class Timeline {
     if (this.page.review.exclusive) {
       pen.globalAlpha = 0.55;
       for (const { start, end, value } of this.page.corrections.lane(0).stretches) {
-        pen.fillStyle = value === NONE ? "transparent" : colourOf(value);
+        pen.fillStyle = value === NONE ? "transparent" : this.page.colourOf(value);
         pen.fillRect(start * scale, 0, (end - start) * scale, 12);
       }
       pen.globalAlpha = 1;
@@ -329,6 +326,14 @@ class Timeline {
     }
   }
 
+  drawDisputes(pen) {
+    pen.fillStyle = DISPUTE_COLOUR;
+    for (const lane of this.page.corrections.lanes.values()) {
+      const open = runsOf(lane.samples, (sample) => lane.sourceAt(sample) === "disputed").filter((run) => run.value);
+      for (const { start, end } of this.inView(open)) this.block(pen, start, end, 0, 10);
+    }
+  }
+
   drawCertainty(pen, certainty) {
     this.eachColumn((left, width, first, stop) => {
       const least = Math.min(...certainty.subarray(first, stop));
@@ -340,7 +345,7 @@ class Timeline {
   drawStretches(pen, stretches, top, height, hasGrips = false) {
     const { names, exclusive } = this.page.review;
     for (const { start, end, value } of this.inView(stretches)) {
-      pen.fillStyle = colourOf(value);
+      pen.fillStyle = this.page.colourOf(value);
       const [left, width] = this.block(pen, start, end, top, height);
       pen.fillStyle = "#10141a";
       if (hasGrips && width > 12) {
@@ -391,7 +396,7 @@ class Timeline {
     const { labels, samples } = corrections.lane(id);
     const percent = corrections.scores.get(id);
     this.drawLane(pen, id, 21);
-    if (labels) {
+    if (labels && !this.page.review.settles) {
       pen.fillStyle = "#c2c9d4";
       for (const { start, end } of this.inView(runsOf(samples, (sample) => labels[sample]))) {
         this.block(pen, start, end, 22, 2);

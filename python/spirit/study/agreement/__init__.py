@@ -1,0 +1,1 @@
+"""`spirit agreement`: how well raters agree, and the page that settles their differences."""

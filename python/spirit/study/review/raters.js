@@ -1,0 +1,114 @@
+// Who is at the page. The browser keeps each name's work apart, and shows nobody else's.
+
+const NAMES_KEY = "spirit-review-raters";
+
+class Raters {
+  constructor(page) {
+    this.page = page;
+    // The name outlasts a reload. Whoever opens the page anew starts without one.
+    this.name = history.state?.rater || "";
+    // The videos that have been edited in this visit without a name, and not yet saved.
+    this.ownUnnamed = new Set(history.state?.ownUnnamed);
+    this.known = [];
+    try {
+      this.known = JSON.parse(localStorage.getItem(NAMES_KEY)) || [];
+      this.migrate();
+    } catch {
+      // The page warns that nothing can be kept.
+    }
+    byId("reviewer").value = this.name;
+  }
+
+  /** Version 2 kept one piece of work for each video, with the names of those who did it. */
+  migrate() {
+    for (const video of this.page.review.videos) {
+      const stored = JSON.parse(localStorage.getItem(workKey(video, "")));
+      const name = stored?.reviewers?.join("; ");
+      if (!name || localStorage.getItem(workKey(video, name))) continue;
+      localStorage.setItem(workKey(video, name), JSON.stringify(stored));
+      localStorage.removeItem(workKey(video, ""));
+      this.remember(name);
+      this.name ||= name;
+    }
+  }
+
+  remember(name) {
+    if (!this.known.some((other) => nameKey(other) === nameKey(name))) this.known.push(name);
+    try {
+      localStorage.setItem(NAMES_KEY, JSON.stringify(this.known));
+    } catch {
+      // As above.
+    }
+  }
+
+  get state() {
+    return { rater: this.name, ownUnnamed: [...this.ownUnnamed] };
+  }
+
+  noteEdit(place) {
+    if (this.name || this.ownUnnamed.has(place)) return;
+    this.ownUnnamed.add(place);
+    this.page.bookmark();
+  }
+
+  /** Show this person's work. What they did in this visit before they gave a name becomes theirs. */
+  switchTo(typed, takenOver = this.ownUnnamed) {
+    const { page } = this;
+    const name = typed.trim().replace(/\s+/g, " ");
+    page.keepWatched();
+    const places = name && !this.name ? [...takenOver] : [];
+    const unnamed = places.map((place) => [place, page.correctionsOf(place)]);
+    byId("reviewer").value = this.name = name;
+    this.ownUnnamed = new Set();
+    if (name) this.remember(name);
+    page.changeRater(unnamed);
+  }
+
+  /** Ask for a name before saving. Without one, the work is still saved. */
+  askName(places) {
+    if (this.name) return;
+    const typed = prompt("Your name, which is saved with your labels:");
+    if (typed?.trim()) this.switchTo(typed, new Set([...this.ownUnnamed, ...places.filter((place) => this.page.correctionsOf(place).hasWork)]));
+  }
+
+  placesWithWork(name) {
+    const { review } = this.page;
+    const hasWork = (place) => {
+      const stored = JSON.parse(localStorage.getItem(workKey(review.videos[place], name)));
+      return stored?.edits.length || stored?.comments?.length;
+    };
+    try {
+      return [...review.videos.keys()].filter(hasWork);
+    } catch {
+      return [];
+    }
+  }
+
+  listen() {
+    byId("reviewer").onchange = ({ target }) => {
+      target.blur();
+      if (target.value.trim() !== this.name) this.switchTo(target.value);
+    };
+  }
+
+  /** Offer the work that this browser holds: by name, or without one. */
+  show() {
+    const button = (text, action) => Object.assign(element("button", "", text), { onclick: action });
+    const offers = [];
+    if (!this.name) {
+      const names = this.known.filter((name) => this.placesWithWork(name).length);
+      offers.push("Type your name above before you start.", ...names.map((name) => button(`Continue as ${name}`, () => this.switchTo(name))));
+    } else if (this.placesWithWork("").length) {
+      const takeOver = () => {
+        const { name } = this;
+        this.switchTo("");
+        this.switchTo(name, this.placesWithWork(""));
+      };
+      offers.push("This browser also holds work that has no name.", button("That work is mine", takeOver));
+    } else {
+      // The bar keeps its height, so that nothing moves under the pointer when a name is typed.
+      offers.push(`You are working as ${this.name}. Another rater types their own name, and does not see your work.`);
+    }
+    byId("who").replaceChildren(...offers);
+  }
+}
