@@ -17,9 +17,27 @@ class Visit:
         self.requests, self.faults = [], []
         self.page.on("request", lambda request: self.requests.append(request.url))
         self.page.on("pageerror", lambda error: self.faults.append(str(error)))
-        self.page.on("dialog", lambda dialog: (self.faults.append(dialog.message), dialog.accept()))
+        self.page.on("dialog", self.answer)
         self.page.on("console", lambda m: m.type == "error" and self.faults.append(m.text))
         self.page.goto(Path(folder, "index.html").resolve().as_uri())
+
+    def answer(self, dialog):
+        """Give no name when the page asks for one. Any other dialog is a fault."""
+        if not dialog.message.startswith("Your name"):
+            self.faults.append(dialog.message)
+        dialog.accept()
+
+    def type(self, id, text):
+        self.page.fill(f"#{id}", text)
+        self.page.press(f"#{id}", "Enter")
+
+    def open(self, video):
+        self.page.select_option("#videos", label=video)
+
+    def press_at(self, share, *keys):
+        """Go to a share of the video's length, and press keys there."""
+        self.click(share, ".ruler")
+        self.press(*keys)
 
     def place(self, share, row=".editable"):
         """Return the point in a row at a share of its width."""

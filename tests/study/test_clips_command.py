@@ -129,3 +129,13 @@ def test_mistakes_are_refused_before_anything_is_cut(arguments, message):
 
 def test_a_folder_with_other_files_is_refused():
     assert "passed on too" in refused("clips", "data", "--out", "data")
+
+
+def test_a_dropped_video_gets_no_clip_and_keeps_none():
+    command = "clips", "data", "--show-out-of-body", "--out", "out"
+    spirit(*command)
+    dropping = *command, "--set", "data.drop=[smith]"
+    assert "1 clip of smith" in refused(*dropping)
+    spirit(*dropping, "--overwrite")
+    (clip,) = Path("out").glob("*.mp4")
+    assert index_of(played(clip)[0][1]) == 200

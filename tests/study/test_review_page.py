@@ -1,15 +1,19 @@
 """The page in a browser, over scores whose right rows are known."""
 
 import csv
+import shutil
+from datetime import datetime, timezone
 from pathlib import Path
 
 import numpy as np
 import pytest
-from command import refused, spirit
+from command import REPOSITORY, refused, results, spirit
 from footage import colour_error, index_of, picture, write
+from labelled import printed
 from spirit.data.classes import from_lists
 from spirit.data.course import Course
 from spirit.data.readers import read_labels
+from spirit.evaluation.palette import class_colours
 from spirit.evaluation.predictions.scores import Scores
 from spirit.evaluation.tasks import task_named
 from spirit.loader import open_frames
@@ -239,7 +243,7 @@ def test_a_namesake_starts_afresh_and_the_first_keeps_its_edits_under_another_na
     # The first is reviewed again, and has its name back.
     page = page_of("phases", {"phases": PHASES}, three_phases())
     assert page.rows()[0] == (0, 30, "cut", "corrected")
-    assert page.save().name == "case1-reviewed.csv"
+    assert page.save().name.startswith("case1-phase-")
 
 
 @pytest.mark.parametrize(("key", "source"), [("Enter", "confirmed"), ("Delete", "corrected")])
@@ -254,26 +258,21 @@ def test_an_edit_stops_at_the_edges_of_the_view(page_of, task, key, source):
     assert rows == [(0, 30, "model"), (30, 55, source), (55, 100, "model")]
 
 
-def type_in(page, id, text):
-    page.page.fill(f"#{id}", text)
-    page.page.press(f"#{id}", "Enter")
-
-
 def test_a_class_a_comment_and_a_name_are_kept_and_read_back(page_of, visit):
     page = page_of("phases", {"phases": PHASES}, three_phases())
-    type_in(page, "new-class", " CUT ")
+    page.type("new-class", " CUT ")
     assert page.page.locator("#classes button").count() == 3
-    type_in(page, "new-class", '=bleeding, "arterial"')
-    type_in(page, "reviewer", "Dr <b>Ng")
+    page.type("new-class", '=bleeding, "arterial"')
+    page.type("reviewer", "Dr <b>Ng")
     page.click(0.5)
     page.press("4")
-    type_in(page, "comment", "from the duct; 1 clip")
+    page.type("comment", "from the duct; 1 clip")
     page.page.reload()
     assert page.text("comments").startswith("0:00:50 from the duct")
     with page.save("data").open(encoding="utf-8-sig") as file:
         rows = [(r["phase"], r["reviewer"], r["comment"]) for r in csv.DictReader(file)]
     assert rows[1] == ('\'=bleeding, "arterial"', "Dr <b>Ng", "0:00:50 from the duct; 1 clip")
-    assert rows[0] == ("access", "", "") and not page.faults
+    assert rows[0] == ("access", "Dr <b>Ng", "") and not page.faults
     dataset = read_labels(Path("data"), "table")
     (video,) = dataset.require_videos(["case1"])
     ((start, end, id, _),) = video.tracks["phase"].merged()
@@ -362,5 +361,110 @@ def test_events_are_labelled_with_no_model_and_a_task_must_be_chosen(visit):
     assert "--task" in refused(*command)
     spirit(*command, "--task", "events")
     page = visit("out")
-    page.press("ArrowRight", "2")
-    assert page.rows() == [(1, 6, "blood", "corrected")] and not page.faults
+    page.press("ArrowRight", "2", "ArrowRight", "ArrowRight", "2")
+    assert page.rows() == [(1, 3, "blood", "corrected")] and not page.faults
+
+
+def labelling(folder, classes, *options):
+    """Write a page for 20 s of `data/a.mp4`."""
+    Path("data").mkdir(exist_ok=True)
+    if not Path("data/a.mp4").exists():
+        write("data/a.mp4", 40, fps=2)
+    Path("classes.txt").write_text("\n".join(classes))
+    shown = "--show-out-of-body", "--classes", "classes.txt"
+    spirit("label", "data/a.mp4", *shown, "--out", folder, *options)
+    return folder
+
+
+def mark(page, *presses):
+    for second, key in presses:
+        page.press_at((second + 0.5) / 20, key)
+
+
+def test_a_key_starts_and_ends_a_tool_and_each_page_speaks_for_its_own_classes(visit):
+    tools = visit(labelling("tools", ["hook", "clipper"], "--task", "events"))
+    tools.type("reviewer", "Anna")
+    # The earlier stretch of the hook is labelled last, and must not swallow the later one.
+    mark(tools, (10, "1"), (12, "2"), (14, "1"), (16, "2"), (2, "1"), (5, "1"))
+    tools.save("data")
+    labelled = ["a,event,2,5,hook", "a,event,10,14,hook", "a,event,12,16,clipper"]
+    assert printed("data") == labelled
+    assert "only 45% of it was looked at" in refused("summary", "data", "--out", "out")
+    tools.page.click("#confirm-all")
+    mark(tools, (17, "2"), (18, "2"))
+    tools.save("data")
+    bleeding = visit(labelling("bleeding", ["bleeding"], "--task", "events"))
+    bleeding.type("reviewer", "Anna")
+    bleeding.page.click("#confirm-all")
+    bleeding.save("data")
+    found = printed("data")
+    assert [row for row in found if row[-1] != ","] == [*labelled, "a,event,17,18,clipper"]
+    assert found[-1] == "a,event,18,20,"
+    # What is undone and saved again is gone, although the earlier file is still there.
+    tools.press("Control+z", "Control+z")
+    tools.save("data")
+    assert "a,event,17,18,clipper" not in printed("data")
+
+
+def test_raters_do_not_see_each_other_and_their_files_stay_apart(visit):
+    page = visit(labelling("out", ["cut", "sew"]))
+    mark(page, (0, "1"), (8, "2"))
+    # Work that is begun without a name is the named person's.
+    page.type("reviewer", "Anna")
+    page.page.reload()
+    first, again = page.save("data"), page.save("data")
+    with first.open(encoding="utf-8-sig") as file:
+        row = next(csv.DictReader(file))
+    saved = datetime.fromisoformat(row["saved"].replace("Z", "+00:00"))
+    assert row["reviewer"] == "Anna" and first != again
+    assert abs((datetime.now(timezone.utc) - saved).total_seconds()) < 600
+    page.type("reviewer", "Ben")
+    assert page.rows() == [(0, 20, "", "model")]
+    mark(page, (0, "1"), (11, "2"))
+    page.save("data")
+    page = visit("out")
+    assert page.rows() == [(0, 20, "", "model")]
+    page.page.click("text=Continue as Anna")
+    assert page.rows() == [(0, 8, "cut", "corrected"), (8, 20, "sew", "corrected")]
+    colour = page.page.locator(".swatch").last.evaluate("swatch => swatch.style.background")
+    assert colour == "rgb({}, {}, {})".format(*bytes.fromhex(class_colours(2)[1][1:]))
+    assert "spirit agreement" in refused("data", "labels", "data")
+
+
+def test_differences_in_tools_are_settled_one_class_at_a_time(visit):
+    page = visit(labelling("out", ["hook", "clipper"], "--task", "events"))
+    for name, hook_ends, clipper_ends in (("Anna", 6, 6), ("Ben", 9, 9)):
+        page.type("reviewer", name)
+        mark(page, (2, "1"), (2, "2"), (hook_ends, "1"), (clipper_ends, "2"))
+        page.page.click("#confirm-all")
+        page.save("data")
+    spirit("agreement", "data", "--settle", "settling", "--show-out-of-body")
+    page = visit("settling")
+    page.press("n")
+    page.page.click("text=Ben is right")
+    page.save("data")
+    assert "spirit agreement" in refused("data", "labels", "data")
+    page.press("n")
+    page.page.click("text=Anna is right")
+    page.save("data")
+    found = [row for row in printed("data") if row[-1] != ","]
+    assert sorted(found) == ["a,event,2,6,hook", "a,event,2,9,clipper"]
+    assert [own["settled"] for own in results("agreement", "data")["differences"]] == [True]
+    command = "label", "data/a.mp4", "--classes", "classes.txt", "--task", "events"
+    assert "a folder of its own" in refused(*command, "--out", "settling")
+
+
+def test_work_that_a_released_page_stored_in_the_browser_opens_in_todays(visit):
+    stored = REPOSITORY / "tests/stored/v3"
+    shutil.copytree(stored / "review", "review")
+    page = visit("review")
+    page.type("reviewer", "Anna")
+    page.press("Delete")
+    then = page.rows()
+    page.page.close()
+    added = stored / "data/b.mp4", "--out", "review", "--no-labels", "--show-out-of-body"
+    spirit("review", stored / "phases", *added)
+    page = visit("review")
+    page.open("a")
+    assert then[0][2:] == ("", "corrected") and page.rows() == then
+    assert page.page.input_value("#reviewer") == "Anna"

@@ -1,11 +1,15 @@
 import csv
+import stat
 import statistics
 from collections import defaultdict
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from command import refused, spirit
+from command import refused, sets, spirit
+from footage import write
+from labelled import write_files
 from PIL import Image
 from scipy import stats
 from spirit.data.records import Classes
@@ -54,10 +58,10 @@ def test_durations_add_up_within_a_case_and_are_grouped(labelled):
     ]
     rows = {(row["surgeon"], row["class"]): row for row in table("summary.csv")}
     assert rows["Müller", "cut"]["median_s"] == "105.0"
-    assert rows["unknown", "cut"]["sd_s"] == rows["Ng", "'=sew"]["median_s"] == ""
-    # A phase that a case lacks is not counted as one of no length.
+    assert rows["unknown", "cut"]["sd_s"] == rows["Ng", "'=sew"]["median_with_it_s"] == ""
     sew = rows["all cases", "'=sew"]
-    assert (sew["cases"], sew["cases_with_it"], sew["median_s"]) == ("4", "2", "15.0")
+    assert (sew["cases"], sew["cases_with_it"], sew["median_s"]) == ("4", "2", "5.0")
+    assert sew["median_with_it_s"] == "15.0"
     cut = [float(rows["all cases", "cut"][key]) for key in ("q1_s", "median_s", "q3_s", "sd_s")]
     quartiles = statistics.quantiles([90, 120, 600, 45], method="inclusive")
     assert cut == pytest.approx([*quartiles, statistics.stdev([90, 120, 600, 45])], abs=0.01)
@@ -129,3 +133,79 @@ def test_two_groups_of_any_column_are_compared():
     assert (float(sew["difference_s"]), sew["p"]) == (0, "")
     spirit("summary", "data", "--by", "team", "--out", "out")
     assert not Path("out/differences.csv").exists()
+
+
+def test_events_are_measured_within_phases_and_a_case_without_one_has_none():
+    phases = "".join(f"{id},0,50,cut\n{id},50,100,sew\n" for id in "abcd")
+    events = "a,10,20,blood\na,40,60,blood\nb,0,100,hook\nc,70,74,blood\nd,80,86,blood\n"
+    files = {"phases.csv": f"video,start,end,phase\n{phases}"}
+    files["videos.csv"] = "video,level\na,attending\nb,attending\nc,resident\nd,resident"
+    write_files(files, "data")
+    write_files({"events.csv": f"video,start,end,event\n{events}"}, "other")
+    within = "--task", "event", "--within", "phases", "--by", "level"
+    spirit("summary", "data", "other/events.csv", *within, "--out", "out")
+    lines = Path("out/measures.csv").read_text("utf-8-sig").splitlines()
+    assert lines[:3] == [
+        "case,class,within,seconds,count,first",
+        "a,blood,cut,20,2,10",
+        "a,blood,sew,10,1,50",
+    ]
+    assert "b,blood,sew,0,0," in lines and len(lines) == 17
+    rows = {(r["class"], r["within"], r["measure"]): r for r in table("differences.csv")}
+    found = [rows[("blood", *key)]["difference_s"] for key in (("", "seconds"), ("sew", "count"))]
+    assert found == ["-10.0", "0.5"]
+    first = rows["blood", "sew", "first"]
+    assert (first["cases_first"], first["difference_s"]) == ("1", "25.0")
+    for name in ("durations", "within", "timelines"):
+        assert ElementTree.parse(f"out/{name}.svg").getroot().tag.endswith("svg")
+    assert Path("out/within.pdf").read_bytes().startswith(b"%PDF")
+    assert "Within each phase" in Path("out/summary.html").read_text()
+    assert "no such track" in refused("summary", "other", *within[:4], "--out", "out")
+
+
+def test_a_case_that_was_partly_looked_at_or_dropped_is_excluded_and_listed():
+    Path("data").mkdir()
+    ends = {"whole": (10, 19), "stopped": (8, 10), "no-closure": (15, 15), "dropped": (5, 20)}
+    rows = ["video,start,end,phase", "first-half,0,5,cut", "first-half,5,9,sew"]
+    for id, (cut, sew) in ends.items():
+        write(f"data/{id}.mp4", 20, fps=1)
+        rows += [f"{id},0,{cut},cut", f"{id},{cut},{sew},sew"]
+    videos = "video,case\nfirst-half,7\nsecond-half,7\nunlabelled,"
+    write_files({"labels.csv": "\n".join(rows), "videos.csv": videos}, "data")
+    command = "summary", "data", *sets("data.drop=[Dropped]"), "--out", "out"
+    spirit(*command)
+    assert [row["case"] for row in table("cases.csv")] == ["whole"]
+    assert {row["case"]: row["excluded_as"] for row in table("exclusions.csv")} == {
+        **dict.fromkeys(["7", "no-closure", "stopped"], "only partly looked at"),
+        **{"dropped": "set aside", "unlabelled": "not labelled"},
+    }
+    assert "only a part" in spirit(*command, "--allow-partial").stdout
+    assert len(table("cases.csv")) == 4
+    assert "did you mean whole" in refused(*command, *sets("data.drop=[whloe]"))
+    assert "does not use data.split" in refused(*command, *sets("data.split=random"))
+
+
+def test_a_class_that_nobody_looked_for_in_a_case_is_unknown_there():
+    header = "video,start,end,event,source,reviewer,page,classes\n"
+    review = header + 'a,0,4,blood,corrected,Anna,label,"[""blood""]"\na,4,9,,confirmed,Anna,label,'
+    tools = "video,start,end,event\na,0,9,hook\nb,0,9,hook"
+    write_files({"tools.csv": tools, "blood.csv": review}, "data")
+    spirit("summary", "data", "--out", "out")
+    assert [(row["hook"], row["blood"]) for row in table("cases.csv")] == [("9", "4"), ("9", "")]
+
+
+def test_every_case_has_its_facts_and_only_those_asked_for_are_written():
+    videos = "video,level,patient,MRN,team\nb,resident,Doe,8841201,red\nnew,attending,Roe,8841202,"
+    write_files({"labels.csv": "video,start,end,phase\nb,0,9,cut", "videos.csv": videos}, "data")
+    Path("data/videos.csv").chmod(0o600)
+    scores = Scores(np.arange(9), np.arange(9), np.ones((9, 1)))
+    write_phases(Path("p"), dict.fromkeys(["b", "new"], scores), About(Classes(phases=["cut"])))
+    asked = "--by", "level", "--column", "team"
+    spirit("summary", "p", "--corrections", "data", *asked, "--out", "out")
+    found = [(row["case"], row["level"], row["team"]) for row in table("cases.csv")]
+    assert found == [("b", "resident", "red"), ("new", "attending", "")]
+    for path in Path("out").glob("*.*"):
+        if path.suffix in (".csv", ".html"):
+            assert "88412" not in path.read_text() and ">Doe" not in path.read_text()
+        if path.suffix != ".jsonl":
+            assert stat.S_IMODE(path.stat().st_mode) == 0o600

@@ -11,7 +11,7 @@ import numpy as np
 from spirit.config.schema import Data
 from spirit.data.copies import copies
 from spirit.data.rates import check_rate
-from spirit.data.recordings import attach_sources, recorder_notices
+from spirit.data.recordings import attach_sources, recorder_notices, without_dropped
 from spirit.data.records import Dataset, Integers, Video, plural
 from spirit.data.sampling import Recording, Sampling, join, open_source, read_ends, source_of
 from spirit.data.splits import Split, copy_leaks, leaks
@@ -66,7 +66,8 @@ def check_frames(
     if dataset.features:
         return []
     recordings = []
-    present = [video for video in dataset.videos.values() if video.file or video.folder]
+    wanted = without_dropped(dataset, data).videos.values()
+    present = [video for video in wanted if video.file or video.folder]
     with progress("Checking", len(present)) as advance:
         for video in present:
             with dataset.collecting(video.id):

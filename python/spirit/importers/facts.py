@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 
 from spirit.data.classes import name_key
 from spirit.data.joined import joining_places
 from spirit.data.records import Dataset
 from spirit.data.tables import Sheet
+from spirit.errors import InputError
 from spirit.importers.videos import Videos
 
 FACTS = {
@@ -38,6 +40,9 @@ def read_facts(
         # Where each centre has a folder, each may number its cases from 1.
         is_in_a_centre = "centre" not in places and sheet.path.parent != dataset.root
         for row, cells in sheet.cells.items():
+            # A video is part of the study even if nothing is known of it.
+            with suppress(InputError):
+                facts.setdefault(videos.in_cell(sheet, row, cells[sheet.places["video"]]), {})
             with dataset.collecting():
                 for fact, place in places.items():
                     key = _value_key(cells[place])

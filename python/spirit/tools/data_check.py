@@ -9,8 +9,9 @@ from pathlib import Path
 from spirit.config.schema import Data
 from spirit.config.settings import Overrides, refuse_unused
 from spirit.data import checks
+from spirit.data.corpus import without
 from spirit.data.named_dataset import config_for
-from spirit.data.recordings import open_labels
+from spirit.data.recordings import dropped_ids, open_labels
 from spirit.data.records import Dataset, plural
 from spirit.data.sampling import Recording
 from spirit.data.splits import Split, make_split
@@ -124,6 +125,8 @@ def check_dataset(data: Data, decode: bool, track: str | None = None) -> Finding
     listed = {id for ids in split.lists.values() for id in ids} if split else set()
     if not asked and not listed.issubset(dataset.ids):
         split = None
+    dropped = dropped_ids(data.drop, dataset.ids, dataset.root)
+    dataset, split = dataset.without(dropped), split and without(split, dropped)
     checks.check_coverage(dataset, split)
     return Findings(dataset, split, recordings)
 

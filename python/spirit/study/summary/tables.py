@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from spirit.errors import counted
+from spirit.evaluation.metrics import Floats
 from spirit.evaluation.tables import Table
 from spirit.study.summary.cases import Case
 from spirit.study.summary.group_differences import Difference, Differences
 from spirit.study.summary.measures import KINDS, TOTAL, Measure, Summary
 
-# If no class lasts longer than this many seconds in any case, minutes would hide the differences.
+# Times are shown in seconds if no case lasts this long, or if most classes last under a minute.
 _BRIEF_SECONDS = 300
 
 
@@ -23,7 +25,7 @@ def time_unit(summary: Summary) -> tuple[str, int]:
     return ("seconds", 1) if is_brief else ("minutes", 60)
 
 
-def _durations(summary: Summary) -> Iterator[np.ndarray]:
+def _durations(summary: Summary) -> Iterator[Floats]:
     for name in summary.names:
         values = summary.values(summary.cases, Measure(name))
         yield values[values > 0]
@@ -60,8 +62,8 @@ def table_note(summary: Summary, compared: Differences | None) -> str:
     if compared:
         note += (
             f" The difference is of the means, {compared.second} less {compared.first}, with "
-            f"Welch's 95% interval and p. Holm's p allows for all {compared.tests} tests. The rank "
-            "test (Mann-Whitney) is not swayed by one extreme case."
+            f"Welch's 95% interval and p. Holm's p allows for {counted(compared.tests, 'test')}. "
+            "The rank test (Mann-Whitney) is not swayed by one extreme case."
         )
     return note
 
