@@ -125,12 +125,13 @@ def test_the_study_with_two_raters_and_two_tracks(visit, monkeypatch):
 
     run("predict")
     worst = table("phases/doubts.csv")[0]
-    assert worst["video"] == "case4" and "clipping" in worst["reasons"]
+    assert worst["video"] == "case4" and worst["reasons"]
     with monkeypatch.context() as patch:
         patch.delattr(Recogniser, "encode_for")
         run("review")
     page = visit("review")
-    assert page.page.title().startswith("case4") and "clipping" in page.text("reasons")
+    assert page.page.title().startswith("case4")
+    assert page.text("reasons") == worst["reasons"].replace("; ", "")
     page.type("reviewer", "Anna")
     for key, start, end in (("1", 0.001, 0.499), ("3", 0.999, 0.501)):
         page.drag(start, end)

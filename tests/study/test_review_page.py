@@ -37,9 +37,8 @@ def copy(tmp_path_factory):
     folder = tmp_path_factory.mktemp("copy")
     frames = [picture(k, 96, 48) for k in range(2500)]
     video = write(folder / "a.mp4", frames=frames, matrix="ITU709")
-    write_copy(
-        open_frames(video), Scores(np.arange(100), np.arange(100), None), folder / "copy.mp4"
-    )
+    times = Scores(np.arange(100), np.arange(100), None)
+    write_copy(open_frames(video), times, folder / "copy.mp4", show_out_of_body=True)
     return folder / "copy.mp4"
 
 
@@ -340,7 +339,8 @@ def test_the_most_doubted_case_is_first_and_its_missing_phase_is_offered_first(c
 )
 def test_recordings_are_labelled_with_no_model(name, text, visit):
     Path(name).write_text(text)
-    spirit("label", write("a.mp4", 40, fps=2), write("b.mp4"), "--classes", name, "--out", "out")
+    videos = write("a.mp4", 40, fps=2), write("b.mp4")
+    spirit("label", *videos, "--classes", name, "--out", "out", "--show-out-of-body")
     page = visit("out")
     assert not page.page.is_visible("#next") and not page.page.locator(".model").count()
     page.press("ArrowRight", "1")
@@ -359,7 +359,7 @@ def test_events_are_labelled_with_no_model_and_a_task_must_be_chosen(visit):
     Path("c.json").write_text('{"phases": ["access"], "events": ["smoke", "blood"]}')
     command = "label", write("a.mp4", 40, fps=2), "--classes", "c.json", "--out", "out"
     assert "--task" in refused(*command)
-    spirit(*command, "--task", "events")
+    spirit(*command, "--task", "events", "--show-out-of-body")
     page = visit("out")
     page.press("ArrowRight", "2", "ArrowRight", "ArrowRight", "2")
     assert page.rows() == [(1, 3, "blood", "corrected")] and not page.faults
