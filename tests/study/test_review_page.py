@@ -274,7 +274,7 @@ def test_a_class_a_comment_and_a_name_are_kept_and_read_back(page_of, visit):
     assert rows[0] == ("access", "Dr <b>Ng", "") and not page.faults
     dataset = read_labels(Path("data"), "table")
     (video,) = dataset.require_videos(["case1"])
-    ((start, end, id, _),) = video.tracks["phase"].merged()
+    ((start, end, id, *_),) = video.tracks["phase"].merged()
     assert (start, end, dataset.classes.phases[id]) == (30, 70, '=bleeding, "arterial"')
     assert list(video.tracks) == ["phase"]
 
@@ -352,7 +352,7 @@ def test_recordings_are_labelled_with_no_model(name, text, visit):
     page.save("data", "#save-all")
     dataset = read_labels(Path("data"), "table")
     assert (dataset.ids, dataset.problems) == (["a"], [])
-    assert dataset.videos["a"].tracks["phase"].merged() == [(1, 8, 0, False), (8, 18, 1, False)]
+    assert printed("data") == ["a,phase,1,8,access", "a,phase,8,18,cut"]
 
 
 def test_events_are_labelled_with_no_model_and_a_task_must_be_chosen(visit):

@@ -45,6 +45,12 @@ function savedRows(corrections) {
   return rows;
 }
 
+/** Return a JSON list in which no spreadsheet finds a formula, whatever it splits cells at. */
+function classesCell(names) {
+  const escaped = (sign) => `\\u00${sign.charCodeAt(0).toString(16)}`;
+  return csvCell(JSON.stringify(names).replace(/[=+@;]/g, escaped));
+}
+
 function csvLines(corrections, rater, saved) {
   const { review, video } = corrections;
   const { cells, columns, fps } = review;
@@ -64,7 +70,7 @@ function csvLines(corrections, rater, saved) {
     const line = [video.cell, inSeconds(start, fps), inSeconds(end, fps), id === NONE ? noLabel : cells[id], source];
     line.push(score === null ? "" : (score / 100).toFixed(2), csvCell(rater), csvCell(comments.join("; ")), ...stamp);
     // A row without a label says that these classes are absent, and nothing of any others.
-    if (!review.exclusive) line.push(place ? "" : csvCell(JSON.stringify(review.names)));
+    if (!review.exclusive) line.push(place ? "" : classesCell(review.names));
     return line.join(",");
   });
 }
