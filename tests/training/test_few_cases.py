@@ -56,12 +56,12 @@ def test_the_starter_model_streams_what_its_report_scores_as_live(cases):
         "train",
         "spirit.toml",
         *FROZEN,
-        *sets("data.train=[a01,a03]", "data.test=[a02]"),
+        *sets("data.train=[a01,a03]", "data.test=[a02]", "data.tolerance=0"),
         "--out",
         "run",
     )
     video = next(cases.rglob("a02.*"))
-    frames, stream = open_frames(video, 1, (32, 32), tolerance=1), Stream("run")
+    frames, stream = open_frames(video, 1, (32, 32)), Stream("run")
     pushed = [stream.push(frame, k) for k, frame in enumerate(frames.read(range(len(frames))))]
     truth = open_dataset(Data(root=cases, format="table")).videos["a02"].ids("phase")
     assert np.mean(np.argmax(pushed, axis=1) == truth) == pytest.approx(scored["live"]["accuracy"])
@@ -82,7 +82,7 @@ def test_triplets_are_refused_before_training(triplets):
 
 
 def test_the_shipped_cross_validation_has_the_settings_that_init_writes(cases):
-    # The time-lapse has one frame a second, so a tolerance would give it no choice of frames.
+    # The time-lapse has one frame a second, and each is read exactly.
     written = settings_of(load_config("spirit.toml", [IN_TURN, "data.tolerance=0"]))
     assert written == settings_of(load_config("cholec80-timelapse", [f"data.root={cases}"]))
 
