@@ -49,7 +49,7 @@ docs: install
 	$(MAKE) --assume-old=install site
 
 site: install
-	mkdocs build
+	NO_MKDOCS_2_WARNING=1 mkdocs build
 
 wheel: install
 	rm -rf target/check-wheel

@@ -6,6 +6,7 @@ source files. Each of those becomes a page here. The API reference is made from 
 
 import os
 import re
+from importlib import import_module
 from pathlib import Path
 
 from mkdocs.config.defaults import MkDocsConfig
@@ -29,8 +30,6 @@ RETURNED_CLASSES = ("modules.ClipModel", "modules.ClipEnsemble", "loss.ClipLoss"
 
 
 def api_reference() -> str:
-    from importlib import import_module
-
     sections = {title: [f"spirit.{name}" for name in names.split()] for title, names in API.items()}
     sections["Models for your own loop"] += [
         f"spirit.models.library.{name}" for name in RETURNED_CLASSES
@@ -56,11 +55,20 @@ def relinked(path: Path, linked_sources: set[Path]) -> str:
 
     def within_site(link: re.Match[str]) -> str:
         target = (path.parent / link[1]).resolve()
-        if target.is_file() and page_of(target).startswith("source/"):
+        if target.exists() and page_of(target).startswith("source/"):
             linked_sources.add(target)
         return "](" + os.path.relpath(page_of(target), Path(page_of(path)).parent)
 
     return LINK.sub(within_site, path.read_text())
+
+
+def source_page(path: Path) -> str:
+    """Show a file's text, or the names in a folder."""
+    if path.is_dir():
+        text = "".join(f"{name}\n" for name in sorted(entry.name for entry in path.iterdir()))
+    else:
+        text = path.read_text()
+    return f"# `{path.relative_to(REPOSITORY)}`\n\n````{path.suffix.lstrip('.')}\n{text}````\n"
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
@@ -69,8 +77,7 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
         file.content_string = relinked(DOCS / file.src_uri, linked_sources)
     added = {page: relinked(path, linked_sources) for path, page in TOP_PAGES.items()}
     for path in linked_sources:
-        title, language = path.relative_to(REPOSITORY), path.suffix.lstrip(".")
-        added[page_of(path)] = f"# `{title}`\n\n````{language}\n{path.read_text()}````\n"
+        added[page_of(path)] = source_page(path)
     added["reference/api.md"] = api_reference()
     for page, text in added.items():
         files.append(File.generated(config, page, content=text))

@@ -101,11 +101,13 @@ def test_an_ensemble_with_an_overlay_reads_the_video_once(triplet_run):
     assert np.abs(plain.astype(int) - shown)[:, 200:440].mean(axis=(1, 2, 3)).max() < 6
 
     def bytes_read():
-        # Its bytes are also hashed once, to find what is kept of it.
+        # Its bytes are also hashed once, to find it in the cache.
         fingerprint(path)
         before = int(Path("/proc/self/io").read_text().split()[1])
         spirit(*command, "--out", "with.json", "--show-out-of-body", "--overwrite")
-        return int(Path("/proc/self/io").read_text().split()[1]) - before
+        read = int(Path("/proc/self/io").read_text().split()[1]) - before
+        # The new overlay is read back for the checksum in the manifest.
+        return read - Path("shown/a-overlay.mp4").stat().st_size
 
     recorded(path, noisy[::-1], fps=10)
     short, size = bytes_read(), path.stat().st_size

@@ -166,15 +166,15 @@ def other_recordings(root):
 
 
 def test_the_longest_unused_entries_go_to_keep_the_budget():
-    # A store takes 31 kB, and a run needs three.
-    command = [*TRIPLETS, *sets("train.epochs=1", "cache.budget_gb=0.00013")]
+    # A store takes 32 kB, so the budget holds four. A run needs three.
+    command = [*TRIPLETS, *sets("train.epochs=1", "cache.budget_gb=0.00014")]
     spirit(*command, *HERE)
     (kept,) = [Path(entry["path"]) for entry in listed() if entry["video"] == "a"]
     # Another command is using the oldest.
     with (another := Session()).running(50):
         another.claim(kept)
         assert "Removed 2 unused files" in spirit(*command, *other_recordings("new")).stderr
-    assert sum(entry["bytes"] for entry in listed()) <= 130_000
+    assert sum(entry["bytes"] for entry in listed()) <= 140_000
     stores = [entry for entry in listed() if entry["kind"] == "frames"]
     assert sorted(Path(e["source"]).parent.name + e["video"] for e in stores) == [
         "dataa",

@@ -34,14 +34,14 @@ def words(phase_run, phase_data):
         ("predict RUN a.mp4 --out o", "a-phase.txt"),
         ("predict RUN a.mp4 --out o", "a-scores.csv"),
         ("predict RUN a.mp4 --out o", "about.json"),
-        ("predict RUN a.mp4 --out p.json --overlay o", "a-overlay.mp4"),
+        ("predict RUN a.mp4 --out p.json --overlay o --show-out-of-body", "a-overlay.mp4"),
         ("features RUN a.mp4 --out o", "a.npz"),
         ("summary DATA --out o", "cases.csv"),
         ("eval RUN --out o", "results.json"),
         ("table RUN --out o", "table.csv"),
         ("score PREDICTED --data DATA --format table --report o/index.html", "index.html"),
         ("data check DATA --format table --quick --contact-sheet o/a.png", "a.png"),
-        ("review RUN a.mp4 --out o", "index.html"),
+        ("review RUN a.mp4 --out o --show-out-of-body", "index.html"),
     ],
 )
 def test_a_command_replaces_its_own_file_and_a_persons_only_when_told(words, line, file):
@@ -111,7 +111,8 @@ def test_an_input_is_never_replaced(words):
 
 
 @pytest.mark.parametrize(
-    "line", ["predict --out o", "predict --out p.json --overlay o", "features --out o"]
+    "line",
+    ["predict --out o", "predict --out p.json --overlay o --show-out-of-body", "features --out o"],
 )
 def test_two_models_never_share_a_folder(phase_run, line):
     from safetensors import safe_open
@@ -132,7 +133,7 @@ def test_what_a_running_command_is_writing_is_left_alone(words):
     with replacing(Path("o/other.mp4")) as partial, scratch_folder() as scratch:
         for path in (partial, scratch):
             os.utime(path, (0, 0))
-        spirit(*words("predict RUN a.mp4 --out p.json --overlay o"))
+        spirit(*words("predict RUN a.mp4 --out p.json --overlay o --show-out-of-body"))
         assert partial.exists() and scratch.exists()
 
 

@@ -7,12 +7,11 @@ video that was joined to a demo's, or made from one, does not inherit it.
 from __future__ import annotations
 
 import hashlib
+import os
 from pathlib import Path
 
 LABEL = b"freeDrawn by SPIRIT "
 SEAL_BYTES = 4 + len(LABEL) + hashlib.sha256().digest_size
-# No demo video is nearly this large, so a real recording is never read here.
-LARGEST_DEMO_BYTES = 16 << 20
 
 
 def seal(video: Path) -> None:
@@ -21,8 +20,13 @@ def seal(video: Path) -> None:
 
 
 def is_sealed(path: Path) -> bool:
-    if not path.is_file() or path.stat().st_size > LARGEST_DEMO_BYTES:
+    if not path.is_file() or path.stat().st_size < SEAL_BYTES:
         return False
+    # A real recording lacks the label, and is not read any further.
+    with path.open("rb") as file:
+        file.seek(-SEAL_BYTES, os.SEEK_END)
+        if LABEL not in file.read():
+            return False
     content = path.read_bytes()
     return content[-SEAL_BYTES:] == _seal_of(content[:-SEAL_BYTES])
 
