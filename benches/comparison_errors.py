@@ -13,8 +13,8 @@ from unittest import mock
 
 import numpy as np
 from spirit.evaluation import differences
-from spirit.evaluation.presentation import Results
-from spirit.evaluation.tables import Table
+from spirit.evaluation.reports.presentation import Results
+from spirit.evaluation.reports.tables import Table
 
 VIDEOS = 24
 # Each design's number of folds and of seeds.

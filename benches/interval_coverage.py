@@ -20,7 +20,7 @@ from spirit.data.records import Video
 from spirit.evaluation import intervals
 from spirit.evaluation.metrics import average_precision, mean, overall
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.tables import Table
+from spirit.evaluation.reports.tables import Table
 from spirit.evaluation.tasks.phases.metrics import Counts
 
 SIZES = (3, 5, 9, 20, 40)

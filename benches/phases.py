@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import spirit
 import torch
+from spirit.data.labels.run_lengths import runs
 from spirit.data.recordings import open_dataset
-from spirit.data.run_lengths import runs
 from spirit.evaluation.predictions.scores import best_classes
 from spirit.models.sequence.base import SequenceModel
 from spirit.models.weights import load_model

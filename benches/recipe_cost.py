@@ -13,7 +13,7 @@ import torch
 from spirit.config.experiments import load_config
 from spirit.config.schema import Config
 from spirit.config.stages import stage_config
-from spirit.data.classes import published
+from spirit.data.labels.classes import published
 from spirit.models.create import random_model
 from torch.utils.flop_counter import FlopCounterMode
 

@@ -14,7 +14,7 @@ import torch
 from footage import write_folder
 from spirit.config.experiments import load_config
 from spirit.config.schema import Stage
-from spirit.data.classes import published
+from spirit.data.labels.classes import published
 from spirit.data.records import Video
 from spirit.data.sampling import Recording
 from spirit.inference.feature_cache import FeatureCache

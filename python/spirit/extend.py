@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from spirit.config.options import Options as Options
+    from spirit.data.labels.tracks import Track as Track
     from spirit.data.readers.base import Reader as Reader
     from spirit.data.records import Classes as Classes
     from spirit.data.records import Clock as Clock
     from spirit.data.records import Dataset as Dataset
     from spirit.data.records import Fold as Fold
     from spirit.data.records import Video as Video
-    from spirit.data.tracks import Track as Track
     from spirit.errors import InputError as InputError
     from spirit.evaluation.tasks.base import Task as Task
     from spirit.models.backbones.custom import ImageEncoder as ImageEncoder

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from spirit.data.clock import Clock
+from spirit.data.labels.clock import Clock
 from spirit.data.records import MAX_CLASSES, UNLABELLED, Classes, Video
 from spirit.errors import InputError
 from spirit.evaluation.predictions.scores import Prediction

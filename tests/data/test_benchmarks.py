@@ -10,7 +10,7 @@ from command import sets, spirit
 from footage import index_of, write, write_folder
 from labelled import flags
 from spirit.config.settings import for_dataset
-from spirit.data.classes import published
+from spirit.data.labels.classes import published
 from spirit.data.readers import read_labels
 from spirit.data.recordings import open_dataset, open_recordings
 from spirit.errors import InputError

@@ -7,9 +7,9 @@ import pytest
 from footage import picture, write, write_folder
 from PIL import Image
 from spirit.config.settings import for_dataset
-from spirit.data.joined import parts_of
 from spirit.data.recordings import open_dataset
-from spirit.data.unlabelled import find_inputs, one_recording
+from spirit.data.sources.arguments import find_inputs, one_recording
+from spirit.data.sources.joined import parts_of
 from spirit.errors import InputError
 
 OP = Path("data/op")

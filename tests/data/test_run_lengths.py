@@ -1,7 +1,7 @@
 from itertools import groupby
 
 import numpy as np
-from spirit.data.run_lengths import runs
+from spirit.data.labels.run_lengths import runs
 
 
 def test_runs_are_those_of_itertools():

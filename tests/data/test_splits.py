@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from spirit.config.plugins.registries import READERS
 from spirit.config.schema import Data
-from spirit.data.dates import read_dates
+from spirit.data.labels.dates import read_dates
 from spirit.data.records import Dataset, Video
 from spirit.data.splits import leaks, make_split
 from spirit.errors import InputError

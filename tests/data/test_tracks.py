@@ -12,9 +12,9 @@ import pytest
 from command import sets, spirit
 from footage import write
 from labelled import printed
-from spirit.data.clock import Clock
+from spirit.data.labels.clock import Clock
+from spirit.data.labels.tracks import Track
 from spirit.data.records import Video
-from spirit.data.tracks import Track
 
 FPS, FRAMES = 25, 200
 NAMES = ("open", "cut duct", "sew", "wash")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from command import python, results
 from spirit import InputError, metrics
-from spirit.data.classes import published
+from spirit.data.labels.classes import published
 from spirit.loader import Ontology
 
 ONTOLOGY = Ontology(["hook"], ["cut", "lift"], ["duct"], ["hook,cut,duct", "hook,lift,duct"])

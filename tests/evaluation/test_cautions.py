@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from command import results, sets, spirit
-from spirit.data.classes import published
+from spirit.data.labels.classes import published
 from spirit.data.records import Classes, Video
 from spirit.evaluation.predictions.scores import Prediction
 from spirit.evaluation.reports.cautions import caution_lines, cautions

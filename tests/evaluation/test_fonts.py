@@ -7,8 +7,8 @@ from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 from PIL import Image
-from spirit.evaluation import figures
-from spirit.evaluation.tables import Table
+from spirit.evaluation.reports import figures
+from spirit.evaluation.reports.tables import Table
 from spirit.study.overlay import Lettering
 
 NAMES = ["胆囊切除", "はくりカット", "Préparation"]

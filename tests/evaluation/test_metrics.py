@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from labelled import flags
 from sklearn import metrics as sklearn
-from spirit.data.classes import published
+from spirit.data.labels.classes import published
 from spirit.data.records import Clock, Video
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.tasks.phases.metrics import phase_results

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import spirit as package
 from command import TINY, refused, results, sets, spirit
-from spirit.evaluation.palette import class_colours
 from spirit.evaluation.reports.cautions import cautions
+from spirit.evaluation.reports.palette import class_colours
 
 LABELS = "--data", "d", "--format", "table"
 NAMES = ["access", "bleed", "cut", "drain"]

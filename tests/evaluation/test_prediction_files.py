@@ -8,7 +8,7 @@ import pytest
 from command import refused, results, sets, spirit
 from hypothesis import given
 from hypothesis import strategies as st
-from spirit.data.classes import name_key, tidy
+from spirit.data.labels.classes import name_key, tidy
 from spirit.data.readers.phase_file import read_phase_file
 from spirit.data.records import Classes
 from spirit.errors import InputError

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from command import refused, spirit
 from footage import write, write_folder
+from spirit.data.labels.tracks import Track
 from spirit.data.readers import read_labels
 from spirit.data.records import Video
-from spirit.data.tracks import Track
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.predictions.spreadsheets import (
     segment_header,
@@ -16,7 +16,7 @@ from spirit.evaluation.predictions.spreadsheets import (
     write_rows,
 )
 from spirit.evaluation.reports.terminal import timeline
-from spirit.evaluation.timelines import phase_ribbons
+from spirit.evaluation.reports.timelines import phase_ribbons
 from spirit.inference import InputError, Predictor, Scores
 from spirit.models.weights import load_model, save_model
 

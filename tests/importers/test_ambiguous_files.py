@@ -69,7 +69,7 @@ def test_triplets_are_learnt_only_where_somebody_looked_for_them(real_data):
     data = config()
     assert sorted(data["train"] + data["val"] + data["test"]) == ["video01", "video04", "video05"]
     dataset = read_labels(Path(), "table")
-    assert not dataset.videos["video02"].looked_at("triplet").any()
+    assert not dataset.videos["video02"].annotated("triplet").any()
     assert {"grasper", "room"} <= set(dataset.classes.names("event"))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from command import BACKBONE, HEAD
 from spirit.config.experiments import load_config
-from spirit.data.classes import from_lists
+from spirit.data.labels.classes import from_lists
 from spirit.models.create import random_model
 from spirit.models.weights import save_model
 

@@ -4,7 +4,7 @@ from footage import index_of, write, write_folder
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from spirit.data.classes import published
+from spirit.data.labels.classes import published
 from spirit.loader import Augment, ClipLoader, Labels, LoaderError, Ontology, open_frames
 from torchvision.transforms import InterpolationMode, RandAugment
 from torchvision.transforms.autoaugment import _apply_op

@@ -11,7 +11,7 @@ import torch
 from command import SMALL_RDV, refused, results, sets
 from spirit.config.experiments import load_config
 from spirit.config.schema import Model
-from spirit.data.classes import published
+from spirit.data.labels.classes import published
 from spirit.errors import InputError
 from spirit.models.backbones import create_backbone, surgical
 from spirit.models.create import random_model

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from spirit.config.experiments import load_config
-from spirit.data.classes import published
+from spirit.data.labels.classes import published
 from spirit.evaluation.tasks import task_named
 from spirit.loader import Ontology
 from spirit.models.create import head_of

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from spirit.data.course import Course
+from spirit.data.labels.course import Course
 from spirit.evaluation.predictions.scores import best_classes
 from spirit.models.sequence.hmm import chain
 from spirit.models.sequence.hmm.emissions import Discriminant

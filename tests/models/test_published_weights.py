@@ -6,7 +6,7 @@ import torch
 from command import HEAD
 from spirit.config.experiments import load_config
 from spirit.config.schema import Model
-from spirit.data.classes import published
+from spirit.data.labels.classes import published
 from spirit.errors import InputError
 from spirit.models.backbones import create_backbone
 from spirit.models.create import create_model, random_model

@@ -5,7 +5,7 @@ from command import TINY
 from footage import write_folder
 from spirit.config.experiments import load_config
 from spirit.config.schema import Runtime
-from spirit.data.classes import published
+from spirit.data.labels.classes import published
 from spirit.inference.clips import clip_outputs
 from spirit.loader import ClipLoader, open_frames
 from spirit.models.create import random_model

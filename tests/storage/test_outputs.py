@@ -10,7 +10,7 @@ import pytest
 from command import REPOSITORY, invoke, refused, spirit
 from footage import write
 from spirit.cli import main
-from spirit.data.unlabelled import find_inputs
+from spirit.data.sources.arguments import find_inputs
 from spirit.storage.files import replacing, scratch_folder, write_text
 from spirit.storage.manifest import Manifest
 from spirit.storage.outputs import written_by

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from spirit.data.course import Course
+from spirit.data.labels.course import Course
 from spirit.data.records import Video
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.predictions.scores import Scores

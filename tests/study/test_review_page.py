@@ -10,11 +10,11 @@ import pytest
 from command import REPOSITORY, refused, results, spirit
 from footage import colour_error, index_of, picture, write
 from labelled import printed
-from spirit.data.classes import from_lists
-from spirit.data.course import Course
+from spirit.data.labels.classes import from_lists
+from spirit.data.labels.course import Course
 from spirit.data.readers import read_labels
-from spirit.evaluation.palette import class_colours
 from spirit.evaluation.predictions.scores import Scores
+from spirit.evaluation.reports.palette import class_colours
 from spirit.evaluation.tasks import task_named
 from spirit.loader import open_frames
 from spirit.study.doubts import doubt_of

@@ -10,7 +10,7 @@ from command import TINY, fake_program, refused, sets, spirit
 from footage import write_folder
 from spirit.config.experiments import load_config
 from spirit.config.schema import Runtime
-from spirit.data.classes import published
+from spirit.data.labels.classes import published
 from spirit.errors import InputError
 from spirit.inference import Predictor, Stream
 from spirit.models.create import random_model

@@ -8,7 +8,7 @@ import torch
 from command import refused, results, sets, spirit
 from footage import remux
 from safetensors.torch import load_file
-from spirit.data import stores
+from spirit.data.sources import stores
 from spirit.models.recogniser import Recogniser
 
 

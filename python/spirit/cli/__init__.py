@@ -1,4 +1,8 @@
-"""The `spirit` command. Commands import what they need when they run, so that help is quick."""
+"""The `spirit` command. Commands import what they need when they run, so that help is quick.
+
+A command parses its arguments and calls one typed function, which lives with the code that it
+uses. Options that several commands share are in `options.py`.
+"""
 
 from __future__ import annotations
 

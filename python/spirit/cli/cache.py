@@ -41,7 +41,7 @@ def list_cache(videos: bool, as_json: bool) -> None:
     Example:
       spirit cache list --videos
     """
-    from spirit.evaluation.tables import Cell, Table
+    from spirit.evaluation.reports.tables import Cell, Table
     from spirit.storage.cache.pruning import describe_cache
 
     content = describe_cache()

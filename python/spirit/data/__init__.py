@@ -1,16 +1,14 @@
 """Datasets: their labels, their recordings and their splits.
 
-A reader fills a `records.Dataset`, whose videos have their labels as `tracks.py`. `splits.py`
-divides the videos, `recordings.py` opens them, and `sampling.py` matches their frames to their
-labels. `corpus.py` does all of that for a config, and is what training is given.
+A reader fills a `records.Dataset`, whose videos have their labels as tracks. `splits.py` divides
+the videos, `recordings.py` opens them, and `sampling.py` matches their frames to their labels.
+`corpus.py` does all of that for a config, and is what training is given.
 
-A new benchmark goes in `readers/`, whereas the format of an annotation tool goes in
-`spirit.importers`. The other files can be ignored until you work on their subject:
+- `labels/` has the one form of labels, and the class lists.
+- `readers/` has a reader for each benchmark. A new benchmark goes there, whereas the format of an
+  annotation tool goes in `spirit.importers`.
+- `sources/` finds recordings on disk.
 
-- Labels: `classes`, `clock`, `course`, `dates`, `run_lengths`, `stretches` and `tables`.
-- Finding recordings on disk: `layout`, `unlabelled`, `joined`, `series`, `frame_links`, `copies`,
-  `timeline` and `stores`.
-- What is wrong with a dataset: `problems`, `checks`, `rates` and `origins`.
-- Features in place of videos: `features`, `feature_checks` and `feature_origins`.
-- The generated datasets: `demo/`.
+You can ignore `checks/`, `features/` and `demo/` unless you work on `spirit data check`, on
+features in place of videos, or on the generated datasets.
 """

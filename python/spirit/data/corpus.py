@@ -9,20 +9,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from spirit.config.schema import CLIP_KEYS, Config, Data
-from spirit.data.classes import difference
-from spirit.data.joined import parts_of
-from spirit.data.origins import missing_dataset
-from spirit.data.problems import Problem, distinct
+from spirit.data.checks.missing import missing_dataset
+from spirit.data.checks.problems import Problem, distinct
+from spirit.data.labels.classes import difference
 from spirit.data.recordings import (
     announce,
     check_recordings,
     notices_on,
     open_dataset,
     open_recordings,
-    sampling_of,
 )
 from spirit.data.records import Classes, Dataset, Video, plural
-from spirit.data.sampling import Recording
+from spirit.data.sampling import Recording, Sampling
+from spirit.data.sources.joined import parts_of
 from spirit.data.splits import (
     Split,
     copy_leaks,
@@ -90,7 +89,7 @@ class Corpus:
                 f"data.label_fps is {own}, but a teacher or a member of the ensemble has {other}. "
                 "Models that work together must predict at the same rate"
             )
-        if sampling_of(config.data) == sampling_of(self.config.data):
+        if Sampling.of(config.data) == Sampling.of(self.config.data):
             return replace(self, config=config)
         return replace(self, config=config, _sources={}, _opened={})
 
@@ -140,7 +139,7 @@ class Corpus:
         Args:
             decode: The parts of which every sample is read, to find damage in the middle.
         """
-        sampling, parts = sampling_of(self.config.data), parts or list(self.split.lists)
+        sampling, parts = Sampling.of(self.config.data), parts or list(self.split.lists)
         for part in parts:
             bad = {problem.video for problem in self._errors(parts)}
             videos = self.dataset.require_videos(

@@ -13,12 +13,10 @@ from typing import TypeVar
 import numpy as np
 
 from spirit.config.schema import Config, Data
-from spirit.data import stores
-from spirit.data.classes import name_key
-from spirit.data.feature_checks import attach_features
-from spirit.data.layout import attach_recordings
-from spirit.data.problems import distinct
-from spirit.data.rates import check_rate
+from spirit.data.checks.problems import distinct
+from spirit.data.checks.rates import check_rate
+from spirit.data.features.checks import attach_features
+from spirit.data.labels.classes import name_key
 from spirit.data.readers import read_labels, reader_options
 from spirit.data.records import Classes, Clock, Dataset, Video
 from spirit.data.sampling import (
@@ -33,7 +31,9 @@ from spirit.data.sampling import (
     recording_key,
     source_of,
 )
-from spirit.data.timeline import frame_times
+from spirit.data.sources import stores
+from spirit.data.sources.layout import attach_recordings
+from spirit.data.sources.timeline import frame_times
 from spirit.errors import InputError, log, some, suggestion
 from spirit.loader import Frames, LoaderError, open_frames
 from spirit.progress import progress
@@ -45,10 +45,6 @@ from spirit.storage.cache.usage import session
 T = TypeVar("T")
 # Labels count in seconds, so a smaller offset matters little.
 AUDIO_LEAD_SECONDS = 0.5
-
-
-def sampling_of(data: Data) -> Sampling:
-    return Sampling.of(data)
 
 
 def open_labels(data: Data, classes: Classes | None = None, tracks: Sequence[str] = ()) -> Dataset:
@@ -90,7 +86,12 @@ def seconds_in(video: Video) -> float | None:
 
 
 def announce(dataset: Dataset, most: int | None = 5, videos: Sequence[str] = ()) -> None:
-    """Log the first few warnings on `videos`, or on no one video; or, without `most`, all."""
+    """Log a dataset's warnings.
+
+    Args:
+        most: How many to log. With None, every warning about anything is logged.
+        videos: Log those about these videos; by default, those about the dataset as a whole.
+    """
     about: Sequence[str | None] = videos or [None]
     shown = distinct(
         p for p in dataset.problems if not p.is_error and (not most or p.video in about)
@@ -277,7 +278,7 @@ def open_recordings(
         opened: Sources that are open already.
     """
     videos = dataset.require_videos(ids)
-    sampling = sampling_of(config.data)
+    sampling = Sampling.of(config.data)
     quality = config.cache.quality if training else None
     sources = {video.id: opened[video.id] for video in videos if opened and video.id in opened}
     sources |= open_sources(dataset, [v for v in videos if v.id not in sources], sampling, quality)
@@ -294,7 +295,7 @@ def open_recordings(
 
 def open_originals(videos: Sequence[Video], config: Config) -> list[Recording]:
     """Open videos that have passed their checks, without looking for their stores."""
-    sampling = sampling_of(config.data)
+    sampling = Sampling.of(config.data)
     return [_keyed_recording(v, open_source(v, sampling), sampling, None) for v in videos]
 
 
@@ -328,7 +329,7 @@ def _pack_for_training(
     videos: list[Video], sources: dict[str, Frames], config: Config
 ) -> dict[str, Frames]:
     """Pack the recordings that have no store. Folders gain less, so they give way to videos."""
-    sampling = sampling_of(config.data)
+    sampling = Sampling.of(config.data)
     quality = config.cache.quality
     jobs = {
         video.id: stores.cache_job(video, sources[video.id], sampling, quality)
@@ -360,7 +361,9 @@ def _pack_for_training(
         log.warning(
             "Decoding videos directly, which is far slower: their stores need %.3g GB, "
             "cache.budget_gb is %g and %.3g GB is free. cache.quality = 90 needs less",
-            *(total / 1e9, config.cache.budget_gb, free / 1e9),
+            total / 1e9,
+            config.cache.budget_gb,
+            free / 1e9,
         )
         return {}
     return dict(zip(todo, stores.pack(list(todo.values()), config.runtime.threads), strict=True))
@@ -374,7 +377,7 @@ def pack_dataset(config: Config) -> list[Frames]:
     """
     dataset = without_dropped(open_dataset(config.data), config.data)
     videos = dataset.require_videos(dataset.ids)
-    sampling = sampling_of(config.data)
+    sampling = Sampling.of(config.data)
     quality = config.cache.quality
     sources = open_sources(dataset, videos, sampling, quality)
     dataset.require_videos(dataset.ids)

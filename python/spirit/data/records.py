@@ -15,15 +15,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spirit.data.clock import Clock, Integers, Seconds, seconds_of
-from spirit.data.problems import Problem, distinct
-from spirit.data.tracks import SLACK, UNLABELLED, Flags, Track
+from spirit.data.checks.problems import Problem, distinct
+from spirit.data.labels.clock import Clock, Integers, Seconds, seconds_of
+from spirit.data.labels.tracks import SLACK, UNLABELLED, Flags, Track
 from spirit.errors import InputError, some, suggestion
 from spirit.loader import LoaderError, Ontology
 
 if TYPE_CHECKING:
-    from spirit.data.features import FeatureForm
-    from spirit.data.joined import Source
+    from spirit.data.features.files import FeatureForm
+    from spirit.data.sources.joined import Source
 
 MAX_CLASSES = 2000
 MAX_SECONDS = 100 * 3600
@@ -52,7 +52,9 @@ class Classes:
 
     def __init__(self, ontology: Ontology | None = None, **lists: Sequence[str]) -> None:
         by_track = {_TRACKS.get(key, key): tuple(names) for key, names in lists.items() if names}
-        vars(self).update(ontology=ontology, lists=by_track)
+        # The dataclass is frozen.
+        object.__setattr__(self, "ontology", ontology)
+        object.__setattr__(self, "lists", by_track)
 
     @property
     def phases(self) -> tuple[str, ...]:
@@ -114,7 +116,8 @@ class Video:
         defaults = {"tracks": {}, "facts": {}, "label_fps": 1}
         own = {name: others.pop(name, defaults.get(name)) for name in self.__dataclass_fields__}
         own |= {"id": id, "label_file": label_file, "numbering": clock or own["numbering"]}
-        vars(self).update(own)
+        for name, value in own.items():
+            object.__setattr__(self, name, value)  # The dataclass is frozen.
         if numbers is not None:
             clock = self.numbering or Clock()
             rows = {"triplets": triplets, "phases": phases} | others
@@ -123,7 +126,8 @@ class Video:
                 for name, values in rows.items()
                 if values is not None
             }
-            vars(self).update(tracks={**self.tracks, **tracks}, numbering=clock)
+            object.__setattr__(self, "tracks", {**self.tracks, **tracks})
+            object.__setattr__(self, "numbering", clock)
         elif others:
             raise TypeError(f"Video has no {some(others)}")
 
@@ -182,7 +186,7 @@ class Video:
             # An open end reaches as far as any track does, until the recording tells more.
             last = max(other.labels.last_second for other in self.tracks.values())
             samples = np.arange(math.ceil((last - SLACK) * fps))
-            return clock.number(samples[track.looked_at(seconds_of(samples, fps))], fps)
+            return clock.number(samples[track.annotated(seconds_of(samples, fps))], fps)
         if not self.label_fps:
             return track.frames
         return track.frames[clock.number(clock.sample(track.frames, fps), fps) == track.frames]
@@ -194,24 +198,24 @@ class Video:
     def at_rate(self, label_fps: int | None) -> Video:
         return replace(self, label_fps=label_fps, chosen=None)
 
-    def looked_at(self, track: str) -> Flags:
+    def annotated(self, track: str) -> Flags:
         """Return [N]: the frames for which a person has said what this track shows."""
         if track not in self.tracks:
             return np.zeros(len(self.numbers), bool)
-        seen, frames = self.tracks[track].looked_at(self.seconds), self.tracks[track].frames
+        seen, frames = self.tracks[track].annotated(self.seconds), self.tracks[track].frames
         return seen if frames is None else seen & np.isin(self.numbers, frames)
 
     def ids(self, track: str) -> Integers:
         """Return [N]: each frame's class in a track that has one at a time, or `UNLABELLED`."""
         if track not in self.tracks:
             return np.full(len(self.numbers), UNLABELLED)
-        return np.where(self.looked_at(track), self.tracks[track].ids_at(self.seconds), UNLABELLED)
+        return np.where(self.annotated(track), self.tracks[track].ids_at(self.seconds), UNLABELLED)
 
     def flags(self, track: str, classes: int) -> Flags:
         """Return [N, classes]: what each frame shows. Where nobody looked, that is nothing."""
         if track not in self.tracks:
             return np.zeros((len(self.numbers), classes), bool)
-        return self.tracks[track].flags_at(self.seconds, classes) & self.looked_at(track)[:, None]
+        return self.tracks[track].flags_at(self.seconds, classes) & self.annotated(track)[:, None]
 
     def ending_at(self, last: float) -> Video:
         """Fit intervals to a recording whose last sample is at `last` seconds.

@@ -10,9 +10,9 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 from spirit.config.schema import Crop
-from spirit.data.clock import Seconds, samples_at, seconds_of
-from spirit.data.joined import Source, parts_of
+from spirit.data.labels.clock import Seconds, samples_at, seconds_of
 from spirit.data.records import Clock, Integers, Video
+from spirit.data.sources.joined import Source, parts_of
 from spirit.errors import InputError, some
 from spirit.loader import Frames, open_frames
 from spirit.loader._arguments import Box

@@ -16,10 +16,10 @@ from spirit.config.schema import (
     SPLIT_KEYS,
     Data,
 )
-from spirit.data.classes import name_key, tidy
-from spirit.data.copies import copies
-from spirit.data.dates import read_dates
+from spirit.data.labels.classes import name_key, tidy
+from spirit.data.labels.dates import read_dates
 from spirit.data.records import Dataset, Fold
+from spirit.data.sources.copies import copies
 from spirit.errors import InputError, log, some, suggestion
 from spirit.storage.cache import digest
 from spirit.storage.files import read_json

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from spirit.data.unlabelled import Given, paths_in
+from spirit.data.sources.arguments import Given, paths_in
 from spirit.errors import InputError, log, show_notices, some
 from spirit.evaluation import differences
-from spirit.evaluation.presentation import Results
 from spirit.evaluation.reports.cautions import caution_lines
+from spirit.evaluation.reports.presentation import Results
 from spirit.evaluation.rules import Rules
 from spirit.evaluation.score import Scoring, score_against_labels, scoring_of
 from spirit.evaluation.scoring import FORMAT

@@ -16,7 +16,7 @@ import numpy as np
 
 from spirit.errors import InputError, some
 from spirit.evaluation.metrics import Floats, named, plain
-from spirit.evaluation.presentation import Results
+from spirit.evaluation.reports.presentation import Results
 from spirit.evaluation.reports.protocol import presentation_of, task_of
 
 EXACT_UP_TO = 16

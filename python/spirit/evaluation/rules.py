@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from spirit.config.schema import Data
-from spirit.data.classes import name_key
+from spirit.data.labels.classes import name_key
 from spirit.errors import InputError, some, suggestion
 
 Protocol = Literal["paper", "starter-kit"]

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from spirit.config.schema import LABEL_KEYS, Data
 from spirit.config.settings import Overrides, for_dataset, refuse_unused
-from spirit.data.classes import name_key
+from spirit.data.checks.rates import check_rate
+from spirit.data.labels.classes import name_key
 from spirit.data.lineage import Seen
-from spirit.data.rates import check_rate
 from spirit.data.readers.phase_values import Spelling
 from spirit.data.recordings import announce, notices_on
 from spirit.data.records import Dataset, Video

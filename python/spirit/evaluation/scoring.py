@@ -18,7 +18,7 @@ from spirit.errors import notify, some
 from spirit.evaluation import intervals
 from spirit.evaluation.pairs import Pair, join
 from spirit.evaluation.predictions.scores import Prediction
-from spirit.evaluation.presentation import Results
+from spirit.evaluation.reports.presentation import Results
 from spirit.evaluation.rules import Rules
 from spirit.evaluation.tasks import Task
 from spirit.storage.files import hub_name

@@ -15,7 +15,7 @@ from spirit.data.splits import SEEN
 from spirit.errors import InputError, first_line, log
 from spirit.evaluation.predictions.about import About
 from spirit.evaluation.predictions.scores import Prediction, Scores
-from spirit.evaluation.presentation import Results
+from spirit.evaluation.reports.presentation import Results
 from spirit.evaluation.rules import Rules
 from spirit.evaluation.scoring import FORMAT, VERSION, Evaluation, names_of
 from spirit.storage.files import check_format, read_json, replacing, write_json

@@ -10,10 +10,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from spirit.data.classes import name_key
+from spirit.data.labels.classes import name_key
+from spirit.data.labels.stretches import Stretch, length, shared, without
+from spirit.data.labels.tracks import Origin, Track
 from spirit.data.records import Dataset, Rating, plural
-from spirit.data.stretches import Stretch, length, shared, without
-from spirit.data.tracks import Origin, Track
 from spirit.errors import InputError, some
 from spirit.importers import reviews
 from spirit.importers.answers import Answers, setting
@@ -139,13 +139,13 @@ class Combiner:
             return versions
         chosen = dict(versions)
         was_found = False
-        lacking: dict[str, None] = {}
+        by_others: dict[str, None] = {}
         for (video, name), tracks in versions.items():
             own = _by_annotator(annotator, tracks, root)
             was_found |= bool(own)
             used = chosen[video, name] = _with_what_completes(own, tracks) if own else tracks
             if any(reviews.is_independent(track) and track not in own for track in used):
-                lacking[video] = None
+                by_others[video] = None
             if any(reviews.is_settlement(track) and track not in used for track in tracks):
                 self.dataset.warn(
                     f"{root}: {video} has been settled, but data.format_options.annotator asks "
@@ -159,9 +159,9 @@ class Combiner:
                 f"data.format_options.annotator: no labels are by {annotator!r}. There are labels "
                 f"from {some(sources)}"
             )
-        if lacking:
+        if by_others:
             self.dataset.warn(
-                f"{root}: {annotator} has not labelled {some(lacking)}, so another annotator's "
+                f"{root}: {annotator} has not labelled {some(by_others)}, so another annotator's "
                 "labels are used there"
             )
         return chosen

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from spirit.data.classes import from_lists, name_key
-from spirit.data.joined import natural_key
+from spirit.data.labels.classes import from_lists, name_key
+from spirit.data.labels.tracks import UNLABELLED, Interval, Track
 from spirit.data.records import MAX_CLASSES, PLURALS, Classes, Dataset, plural
-from spirit.data.tracks import UNLABELLED, Interval, Track
+from spirit.data.sources.joined import natural_key
 from spirit.errors import counted, some, suggestion
 from spirit.importers.label_file import EXCLUSIVE
 from spirit.importers.tracks import BETWEEN_PARTS

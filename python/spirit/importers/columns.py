@@ -5,10 +5,10 @@ from __future__ import annotations
 import shlex
 from collections.abc import Mapping, Sequence
 
+from spirit.data.labels.stretches import length
+from spirit.data.labels.tables import header_key
+from spirit.data.labels.tracks import Track
 from spirit.data.records import Dataset
-from spirit.data.stretches import length
-from spirit.data.tables import header_key
-from spirit.data.tracks import Track
 from spirit.errors import InputError, some, suggestion
 from spirit.importers.label_file import NO_END, LabelFile
 

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
-from spirit.data.classes import name_key
-from spirit.data.joined import joining_places
+from spirit.data.labels.classes import name_key
+from spirit.data.labels.tables import Sheet
 from spirit.data.records import Dataset
-from spirit.data.tables import Sheet
+from spirit.data.sources.joined import joining_places
 from spirit.errors import InputError
 from spirit.importers.videos import Videos
 

@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
 
-from spirit.data.layout import MAX_DEPTH, is_hidden
+from spirit.data.labels.tables import Sheet
 from spirit.data.records import Dataset
-from spirit.data.tables import Sheet
+from spirit.data.sources.layout import MAX_DEPTH, is_hidden
 from spirit.errors import InputError, first_line, some
 from spirit.importers import unread
 from spirit.importers.columns import Named

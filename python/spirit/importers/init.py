@@ -12,13 +12,13 @@ import tomli_w
 from spirit.config.plugins import file_of, with_file
 from spirit.config.schema import IN_TURN, Data
 from spirit.config.settings import for_dataset, parse_overrides, refuse_unused
-from spirit.data.features import feature_files
-from spirit.data.layout import recordings, visible
-from spirit.data.origins import how_to_label
-from spirit.data.rates import check_rate, suitable_rate
+from spirit.data.checks.missing import how_to_label
+from spirit.data.checks.rates import check_rate, suitable_rate
+from spirit.data.features.files import feature_files
 from spirit.data.readers.action_segmentation import has_layout
 from spirit.data.recordings import announce, attach_sources, open_labels
 from spirit.data.records import Dataset
+from spirit.data.sources.layout import recordings, visible
 from spirit.data.splits import (
     PARTS,
     SPLIT_KEYS,

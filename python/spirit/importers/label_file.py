@@ -10,8 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from spirit.data.labels.tracks import UNLABELLED, Interval, Maker, Stamp
 from spirit.data.records import MAX_SECONDS
-from spirit.data.tracks import UNLABELLED, Interval, Maker, Stamp
 
 Time = Fraction | float
 # The end of a mark: a label at one time, whose end follows from the other marks.

@@ -10,12 +10,12 @@ import numpy as np
 
 from spirit.config.schema import LABEL_KEYS
 from spirit.config.settings import refuse_unused
-from spirit.data.joined import natural_key
-from spirit.data.layout import attach_recordings, how_to_convert, recordings
+from spirit.data.labels.tracks import UNLABELLED
 from spirit.data.named_dataset import config_for, is_dataset
 from spirit.data.recordings import announce, open_labels, seconds_in, without_dropped
 from spirit.data.records import Classes, Video
-from spirit.data.tracks import UNLABELLED
+from spirit.data.sources.joined import natural_key
+from spirit.data.sources.layout import attach_recordings, how_to_convert, recordings
 from spirit.evaluation.predictions.spreadsheets import as_written, csv_text
 from spirit.importers.spreadsheets.headers import TRACK_COLUMNS
 

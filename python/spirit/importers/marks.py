@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from statistics import median_low
 
+from spirit.data.labels.tracks import Interval
 from spirit.data.records import Dataset
-from spirit.data.tracks import Interval
 from spirit.errors import InputError, some
 from spirit.importers.answers import Marks, setting
 from spirit.importers.label_file import NO_END, Edge, LabelFile

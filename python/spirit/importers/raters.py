@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from spirit.data.classes import name_key
+from spirit.data.labels.classes import name_key
+from spirit.data.labels.stretches import Stretch, shared, united, without
+from spirit.data.labels.tracks import Track
 from spirit.data.records import Dataset
-from spirit.data.stretches import Stretch, shared, united, without
-from spirit.data.tracks import Track
 from spirit.errors import InputError
 from spirit.importers import reviews
 from spirit.importers.class_lists import by_class

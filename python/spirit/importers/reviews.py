@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from spirit.data.stretches import Stretch, united, without
-from spirit.data.tracks import Track
+from spirit.data.labels.stretches import Stretch, united, without
+from spirit.data.labels.tracks import Track
 from spirit.importers.class_lists import by_class
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import replace
 
-from spirit.data.classes import read_classes
+from spirit.data.labels.classes import read_classes
+from spirit.data.labels.tables import header_key
+from spirit.data.labels.tracks import Track
 from spirit.data.readers import action_segmentation, base
 from spirit.data.records import Classes, Dataset, Fold, Video
-from spirit.data.tables import header_key
-from spirit.data.tracks import Track
 from spirit.errors import InputError, some, suggestion
 from spirit.importers.annotators import Combiner, Versions
 from spirit.importers.answers import Answers

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from spirit.data.clock import Clock
-from spirit.data.rates import RATES
+from spirit.data.checks.rates import RATES
+from spirit.data.labels.clock import Clock
+from spirit.data.labels.tracks import Interval
 from spirit.data.records import MAX_SECONDS, Dataset
-from spirit.data.tracks import Interval
 from spirit.errors import InputError
 from spirit.importers.answers import setting
 from spirit.importers.label_file import NO_END, LabelFile

@@ -7,10 +7,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from spirit.data.classes import name_key
+from spirit.data.labels.classes import name_key
+from spirit.data.labels.tables import header_key
+from spirit.data.labels.tracks import Interval, Maker, Origin, Stamp, Track
 from spirit.data.records import Dataset
-from spirit.data.tables import header_key
-from spirit.data.tracks import Interval, Maker, Origin, Stamp, Track
 from spirit.importers import marks
 from spirit.importers.answers import Marks
 from spirit.importers.columns import LIKE_PHASES, PARTS, PRESENT, holds_flags
@@ -76,9 +76,9 @@ class TrackReader:
         if kind:
             intervals = marks.with_ends(self.dataset, file, video, intervals, kind)
         if not file.is_ours:
-            looked_at = [] if is_exclusive else self._looked_at(video, intervals, kind)
+            annotated = [] if is_exclusive else self._annotated(video, intervals, kind)
             named = [interval for interval in intervals if interval.name]
-            intervals = [*Track.of(named).joined().intervals, *looked_at]
+            intervals = [*Track.of(named).joined().intervals, *annotated]
         if not intervals:
             return []
         intervals = self.timing.in_seconds(file, video, intervals, self.first_frame)
@@ -165,7 +165,7 @@ class TrackReader:
         self.dataset.settled["format_options.marks"].add(kind)
         return kind
 
-    def _looked_at(
+    def _annotated(
         self, video: str, intervals: Sequence[Interval], kind: Marks | None
     ) -> list[Interval]:
         """Return the time in which the labels of a track that may overlap are complete.

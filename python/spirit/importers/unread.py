@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from spirit.data.layout import OTHER_RECORDINGS, VIDEO_SUFFIXES
-from spirit.data.tables import Sheet
+from spirit.data.labels.tables import Sheet
+from spirit.data.sources.layout import OTHER_RECORDINGS, VIDEO_SUFFIXES
 from spirit.storage.manifest import MANIFEST
 
 AS_A_TABLE = "write them as a table with the header video,start,end,phase"

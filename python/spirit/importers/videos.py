@@ -8,9 +8,10 @@ from fractions import Fraction
 from functools import cache, lru_cache
 from pathlib import Path
 
-from spirit.data.classes import name_key
-from spirit.data.joined import Source, parts_of
-from spirit.data.layout import (
+from spirit.data.labels.classes import name_key
+from spirit.data.labels.tables import Sheet
+from spirit.data.sources.joined import Source, parts_of
+from spirit.data.sources.layout import (
     OTHER_RECORDINGS,
     VIDEO_SUFFIXES,
     folders_of_videos,
@@ -19,8 +20,7 @@ from spirit.data.layout import (
     recording_id,
     recordings,
 )
-from spirit.data.tables import Sheet
-from spirit.data.timeline import frame_times, stated_rate, stated_seconds
+from spirit.data.sources.timeline import frame_times, stated_rate, stated_seconds
 from spirit.errors import InputError, some
 from spirit.importers.answers import Answers
 from spirit.loader import open_frames

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from spirit.config.schema import Runtime
-from spirit.data.clock import Integers, Seconds, samples_at
+from spirit.data.labels.clock import Integers, Seconds, samples_at
 from spirit.inference.lookback import sliding_at_offsets
 from spirit.loader import Batch, ClipLoader, Frames
 from spirit.models.recogniser import Recogniser

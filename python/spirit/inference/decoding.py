@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from spirit.data.joined import Source
 from spirit.data.sampling import Sampling
-from spirit.data.stores import Job
+from spirit.data.sources.joined import Source
+from spirit.data.sources.stores import Job
 from spirit.errors import log
 from spirit.loader._frames import pack_together
 from spirit.storage.files import scratch_folder

@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 
 from spirit.config.plugins import code_identity
 from spirit.config.schema import Runtime
-from spirit.data.clock import Integers, samples_at
-from spirit.data.joined import parts_of
+from spirit.data.labels.clock import Integers, samples_at
 from spirit.data.sampling import Samples
+from spirit.data.sources.joined import parts_of
 from spirit.errors import Unreadable, log
 from spirit.inference.clips import Levels, clip_outputs
 from spirit.inference.offline import outputs_from_features

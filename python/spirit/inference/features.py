@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spirit.config.plugins.trust import trusting
-from spirit.data.clock import Seconds
-from spirit.data.feature_origins import Encoder, FeatureOrigin
-from spirit.data.features import FORMAT, VERSION
-from spirit.data.joined import Source, parts_of
+from spirit.data.features.files import FORMAT, VERSION
+from spirit.data.features.origins import Encoder, FeatureOrigin
+from spirit.data.labels.clock import Seconds
 from spirit.data.lineage import Lineage, ModelLineage
 from spirit.data.sampling import content_id
-from spirit.data.unlabelled import find_inputs, one_recording
+from spirit.data.sources.arguments import find_inputs, one_recording
+from spirit.data.sources.joined import Source, parts_of
 from spirit.errors import InputError, log, show_notices
 from spirit.models.card import open_card
 from spirit.models.identity import model_identity

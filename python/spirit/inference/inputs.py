@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from spirit.config.schema import Cache
-from spirit.data.clock import Clock, Integers, Seconds, samples_at
-from spirit.data.features import is_features
-from spirit.data.joined import Source
+from spirit.data.features.files import is_features
+from spirit.data.labels.clock import Clock, Integers, Seconds, samples_at
 from spirit.data.records import MAX_NUMBER
 from spirit.data.sampling import Samples, Sampling, label_times, resample
+from spirit.data.sources.joined import Source
 from spirit.errors import InputError, log
 from spirit.evaluation.predictions.scores import MAX_GAP_SECONDS
 from spirit.loader import Frames, open_frames

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Literal
 
 from spirit.config.plugins.trust import trusting
-from spirit.data.clock import samples_at
-from spirit.data.features import is_features
-from spirit.data.joined import Source, parts_of
+from spirit.data.features.files import is_features
+from spirit.data.labels.clock import samples_at
 from spirit.data.sampling import Samples, Sampling
-from spirit.data.unlabelled import Given, one_recording
+from spirit.data.sources.arguments import Given, one_recording
+from spirit.data.sources.joined import Source, parts_of
 from spirit.errors import InputError, log
 from spirit.evaluation.predictions.scores import Scores
 from spirit.inference.clips import Levels

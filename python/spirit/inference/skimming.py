@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.data.clock import Integers, seconds_of
+from spirit.data.labels.clock import Integers, seconds_of
 from spirit.data.sampling import Samples, Sampling
 from spirit.evaluation.predictions.scores import best_classes
 from spirit.inference.feature_cache import FeatureCache

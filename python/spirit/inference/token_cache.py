@@ -19,9 +19,9 @@ from torch import Tensor
 
 from spirit.config.plugins import code_identity
 from spirit.config.schema import Runtime
-from spirit.data.clock import Integers
-from spirit.data.joined import parts_of
+from spirit.data.labels.clock import Integers
 from spirit.data.sampling import Samples
+from spirit.data.sources.joined import parts_of
 from spirit.errors import counted, log
 from spirit.loader import ClipLoader, Frames
 from spirit.models.recogniser import Recogniser

@@ -15,9 +15,9 @@ from safetensors import SafetensorError, safe_open
 from spirit.config.plugins import is_code
 from spirit.config.plugins.trust import locate, require_trust
 from spirit.config.schema import Amount, Count, Crop, Lookback, Side, TaskName, Whole
-from spirit.data.classes import from_lists
-from spirit.data.course import Course
-from spirit.data.features import FeatureForm
+from spirit.data.features.files import FeatureForm
+from spirit.data.labels.classes import from_lists
+from spirit.data.labels.course import Course
 from spirit.data.lineage import ModelLineage
 from spirit.data.records import Classes, Clock
 from spirit.errors import InputError, first_line

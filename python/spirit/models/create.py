@@ -10,9 +10,9 @@ from torch import Tensor
 from spirit.config.options import parse_options
 from spirit.config.plugins.registries import HEADS
 from spirit.config.schema import CLIP_KEYS, Config, Model
-from spirit.data.classes import component_names, name_key, to_lists
 from spirit.data.corpus import Corpus
-from spirit.data.features import FeatureForm
+from spirit.data.features.files import FeatureForm
+from spirit.data.labels.classes import component_names, name_key, to_lists
 from spirit.data.records import Classes
 from spirit.errors import InputError, log
 from spirit.evaluation.tasks.tracks import Tracks

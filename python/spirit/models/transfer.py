@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from spirit.config.plugins.trust import portable
-from spirit.data.classes import name_key
+from spirit.data.labels.classes import name_key
 from spirit.errors import log, some
 from spirit.models.pretrained.checkpoints import load_strictly
 from spirit.models.recogniser import Recogniser

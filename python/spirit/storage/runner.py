@@ -18,9 +18,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from spirit.data.classes import name_key
-from spirit.data.joined import Source, parts_of
+from spirit.data.labels.classes import name_key
 from spirit.data.sampling import content_id
+from spirit.data.sources.joined import Source, parts_of
 from spirit.errors import InputError, MissingPrerequisites, counted, first_line, log, some
 from spirit.loader import LoaderError
 from spirit.storage import old_ledgers

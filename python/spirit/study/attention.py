@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from spirit.data.clock import samples_at
-from spirit.data.joined import Source
+from spirit.data.labels.clock import samples_at
+from spirit.data.sources.joined import Source
 from spirit.errors import InputError
-from spirit.evaluation.figures import font_families
+from spirit.evaluation.reports.figures import font_families
 from spirit.inference.inputs import folder_rate, open_input
 from spirit.loader._clips import clip_positions
 from spirit.models.heads.spirit.head import SpiritHead

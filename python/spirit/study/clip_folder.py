@@ -17,9 +17,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from spirit.data.joined import Source, parts_of
-from spirit.data.layout import CLIPS
 from spirit.data.sampling import content_id
+from spirit.data.sources.joined import Source, parts_of
+from spirit.data.sources.layout import CLIPS
 from spirit.errors import InputError, counted, log, some
 from spirit.evaluation.predictions.spreadsheets import BOM, as_written, csv_text, unescaped
 from spirit.storage import old_ledgers

@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from spirit.data.classes import name_key
-from spirit.data.joined import Source, source_from
-from spirit.data.layout import attach_recordings, is_video
+from spirit.data.labels.classes import name_key
+from spirit.data.labels.stretches import Stretch, united
+from spirit.data.labels.tracks import UNLABELLED
 from spirit.data.recordings import announce
 from spirit.data.records import Dataset
 from spirit.data.sampling import content_id
-from spirit.data.stretches import Stretch, united
-from spirit.data.tracks import UNLABELLED
-from spirit.data.unlabelled import find_inputs
+from spirit.data.sources.arguments import find_inputs
+from spirit.data.sources.joined import Source, source_from
+from spirit.data.sources.layout import attach_recordings, is_video
 from spirit.errors import InputError, counted, log, some, suggestion
 from spirit.evaluation.predictions.spreadsheets import as_written
 from spirit.storage.manifest import Origin

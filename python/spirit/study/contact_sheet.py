@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from spirit.data.records import Classes, Video, plural
 from spirit.data.sampling import Recording
-from spirit.data.stills import StillAt
+from spirit.data.sources.stills import StillAt
 from spirit.errors import InputError
 from spirit.loader import LoaderError
 from spirit.storage.files import replacing
@@ -27,7 +27,7 @@ def _caption(video: Video, row: int, classes: Classes) -> list[str]:
     for track in classes.tracks:
         names = classes.names(track)
         shown = [names[k] for k in np.flatnonzero(video.flags(track, len(names))[row])]
-        if video.looked_at(track)[row]:
+        if video.annotated(track)[row]:
             lines += [f"[{name}]" if track == "phase" else name for name in shown]
             lines += [] if shown else [f"no {plural(track)}"]
     return lines

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from spirit.data.joined import Source
-from spirit.data.stretches import Stretch, united
-from spirit.data.tracks import SLACK
+from spirit.data.labels.stretches import Stretch, united
+from spirit.data.labels.tracks import SLACK
+from spirit.data.sources.joined import Source
 from spirit.errors import InputError
 from spirit.loader import open_frames
 from spirit.progress import progress

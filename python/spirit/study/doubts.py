@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spirit.data.course import Course
+from spirit.data.labels.course import Course
+from spirit.data.labels.run_lengths import runs
 from spirit.data.records import UNLABELLED
-from spirit.data.run_lengths import runs
 from spirit.errors import some
 from spirit.evaluation.predictions.scores import Scores, best_classes, durations
 from spirit.evaluation.predictions.spreadsheets import BOM, csv_text, unescaped

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from spirit.data.classes import from_lists
-from spirit.data.clock import seconds_of
-from spirit.data.joined import Source
+from spirit.data.labels.classes import from_lists
+from spirit.data.labels.clock import seconds_of
 from spirit.data.records import Classes
+from spirit.data.sources.joined import Source
 from spirit.errors import InputError, log
 from spirit.evaluation.predictions.scores import Scores
 from spirit.evaluation.tasks import Task, task_named, tasks_of

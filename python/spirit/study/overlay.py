@@ -11,10 +11,10 @@ from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.font_manager import FontProperties
 from PIL import Image
 
-from spirit.data.joined import Source, parts_of
 from spirit.data.sampling import Sampling
-from spirit.evaluation.figures import font_families
+from spirit.data.sources.joined import Source, parts_of
 from spirit.evaluation.predictions.scores import Scores
+from spirit.evaluation.reports.figures import font_families
 from spirit.inference.decoding import Stores
 from spirit.loader import Frames, open_frames
 from spirit.study.hiding.frames import HIDDEN, Hiding

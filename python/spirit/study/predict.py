@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Literal
 
 from spirit.config.plugins.trust import trusting
-from spirit.data.joined import Source, parts_of, table_of_videos
-from spirit.data.layout import OVERLAY_ENDING
-from spirit.data.unlabelled import Given, find_inputs, paths_in
+from spirit.data.sources.arguments import Given, find_inputs, paths_in
+from spirit.data.sources.joined import Source, parts_of, table_of_videos
+from spirit.data.sources.layout import OVERLAY_ENDING
 from spirit.errors import log, show_notices, some
 from spirit.evaluation.predictions.scores import Scores
+from spirit.evaluation.reports.tables import one_line
 from spirit.evaluation.reports.terminal import timeline
-from spirit.evaluation.tables import one_line
 from spirit.evaluation.tasks import Task, task_named
 from spirit.inference.prediction_files import PredictionFiles
 from spirit.models.card import Card, joint_card, open_cards

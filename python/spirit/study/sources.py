@@ -11,14 +11,14 @@ import numpy as np
 
 from spirit.config.schema import LABEL_KEYS, Data
 from spirit.config.settings import for_dataset, refuse_unused
-from spirit.data.classes import name_key
+from spirit.data.labels.classes import name_key
+from spirit.data.labels.run_lengths import runs
+from spirit.data.labels.tracks import UNLABELLED, Interval, Track
 from spirit.data.named_dataset import config_for
 from spirit.data.readers import read_labels, reader_options
 from spirit.data.readers.phase_file import ENDING
 from spirit.data.recordings import dropped_ids
 from spirit.data.records import Classes, Dataset, Integers, Video, plural
-from spirit.data.run_lengths import runs
-from spirit.data.tracks import UNLABELLED, Interval, Track
 from spirit.errors import InputError, log, some
 from spirit.evaluation.predictions.about import About, read_about
 from spirit.evaluation.predictions.phases import phase_files, read_phases

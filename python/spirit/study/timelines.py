@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from spirit.evaluation.figures import short
-from spirit.evaluation.tables import one_line
+from spirit.evaluation.reports.figures import short
+from spirit.evaluation.reports.tables import one_line
 
 _TICK_MINUTES = (0.25, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 600, 6000)
 _MAX_TICKS = 10

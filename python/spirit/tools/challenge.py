@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from spirit.data.classes import published
+from spirit.data.labels.classes import published
 from spirit.errors import InputError, log
 from spirit.evaluation.tasks import task_named
 from spirit.models.card import open_card

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from spirit.config.schema import Data
 from spirit.config.settings import Overrides, refuse_unused
-from spirit.data import checks
+from spirit.data.checks import dataset as checks
 from spirit.data.corpus import without
 from spirit.data.named_dataset import config_for
 from spirit.data.recordings import dropped_ids, open_labels
@@ -16,7 +16,7 @@ from spirit.data.records import Dataset, plural
 from spirit.data.sampling import Recording
 from spirit.data.splits import Split, make_split
 from spirit.errors import InputError, MissingPrerequisites, log, some
-from spirit.evaluation.tables import Cell, Table
+from spirit.evaluation.reports.tables import Cell, Table
 from spirit.evaluation.tasks import task_named
 from spirit.storage.outputs import Outputs
 from spirit.training.experiment.loading import open_experiment

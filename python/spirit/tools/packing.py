@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from spirit.config.settings import for_dataset, refuse_unused
-from spirit.data import stores
 from spirit.data.named_dataset import config_for, is_dataset
 from spirit.data.recordings import pack_dataset
 from spirit.data.sampling import Sampling
+from spirit.data.sources import stores
 from spirit.errors import InputError
 from spirit.loader import Frames, open_frames
 

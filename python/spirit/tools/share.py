@@ -14,7 +14,7 @@ from safetensors import safe_open
 from spirit.config.plugins import file_of
 from spirit.config.plugins.trust import CODE_FOLDER, portable, texts_in
 from spirit.errors import InputError, counted, log, suggestion
-from spirit.evaluation.presentation import Results
+from spirit.evaluation.reports.presentation import Results
 from spirit.evaluation.reports.protocol import presentation_of
 from spirit.evaluation.rules import Rules
 from spirit.evaluation.stored_results import run_results

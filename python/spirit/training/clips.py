@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spirit.config.schema import Config
-from spirit.data.clock import samples_at
+from spirit.data.labels.clock import samples_at
 from spirit.data.records import Video
 from spirit.data.sampling import Recording
 from spirit.errors import InputError, log

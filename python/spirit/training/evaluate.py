@@ -24,10 +24,10 @@ from spirit.data.corpus import Corpus, require_classes, with_root, without
 from spirit.data.recordings import open_dataset
 from spirit.data.records import Dataset
 from spirit.data.sampling import Recording
+from spirit.data.sources.stills import StillAt
 from spirit.data.splits import PARTS, SEEN, Split, dataset_ids, make_split
-from spirit.data.stills import StillAt
 from spirit.errors import InputError, log, notify, show_notices
-from spirit.evaluation.presentation import Results
+from spirit.evaluation.reports.presentation import Results
 from spirit.evaluation.rules import Protocol, Rules, background_ids
 from spirit.evaluation.stored_results import (
     OTHER_OUTPUTS,

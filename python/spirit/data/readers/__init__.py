@@ -16,10 +16,10 @@ from typing import Any
 from spirit.config.options import parse_options
 from spirit.config.plugins.registries import READERS
 from spirit.config.schema import Data
-from spirit.data.classes import name_key
-from spirit.data.layout import recordings
-from spirit.data.origins import missing_dataset, missing_labels
+from spirit.data.checks.missing import missing_dataset, missing_labels
+from spirit.data.labels.classes import name_key
 from spirit.data.records import MAX_CELLS, UNLABELLED, Classes, Dataset, Video, plural
+from spirit.data.sources.layout import recordings
 from spirit.errors import InputError, MissingPrerequisites, log, some
 
 # Options that may be written as `data.KEY`, and not only as `data.format_options.KEY`.

@@ -12,10 +12,10 @@ import numpy as np
 from pydantic import Field
 
 from spirit.config import options as declared
-from spirit.data.classes import from_lists, name_key
-from spirit.data.layout import visible
+from spirit.data.labels.classes import from_lists, name_key
 from spirit.data.readers import base, per_video
 from spirit.data.records import MAX_SECONDS, Classes, Clock, Dataset, Fold, Video
+from spirit.data.sources.layout import visible
 from spirit.errors import InputError, some, suggestion
 from spirit.storage.files import read_text
 

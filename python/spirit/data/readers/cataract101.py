@@ -7,10 +7,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from spirit.data.classes import from_lists
+from spirit.data.labels.classes import from_lists
+from spirit.data.labels.tables import Sheet, read_sheet
 from spirit.data.readers import base
 from spirit.data.records import MAX_SECONDS, Clock, Dataset, Video
-from spirit.data.tables import Sheet, read_sheet
 
 MAX_FRAMES = 20_000_000
 

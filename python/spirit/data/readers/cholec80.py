@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from spirit.config import options as declared
-from spirit.data.layout import label_files
+from spirit.data.labels.tables import read_sheet
+from spirit.data.labels.tracks import Track
 from spirit.data.readers import base, per_video
 from spirit.data.readers.phase_file import ENDING, PREDICTED, read_phase_file
 from spirit.data.records import Classes, Clock, Dataset, Fold, Integers, Video
-from spirit.data.tables import read_sheet
-from spirit.data.tracks import Track
+from spirit.data.sources.layout import label_files
 from spirit.errors import InputError, some
 from spirit.loader._arguments import as_rate
 from spirit.storage.files import read_text

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from spirit.data.classes import published
-from spirit.data.layout import label_files
+from spirit.data.labels.classes import published
 from spirit.data.readers import base, per_video
 from spirit.data.records import Classes, Dataset, Fold, Video
+from spirit.data.sources.layout import label_files
 from spirit.errors import InputError
 from spirit.storage.files import read_text
 

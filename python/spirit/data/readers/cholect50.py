@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from spirit.data.classes import published
-from spirit.data.layout import label_files
+from spirit.data.labels.classes import published
 from spirit.data.readers import base, per_video
 from spirit.data.readers.cholect45 import FOLDS, cross_validation, video_ids
 from spirit.data.records import UNLABELLED, Classes, Dataset, Fold, Video
+from spirit.data.sources.layout import label_files
 from spirit.errors import InputError
 from spirit.storage.files import read_json
 

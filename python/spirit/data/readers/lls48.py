@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spirit.data.classes import from_lists
+from spirit.data.labels.classes import from_lists
 from spirit.data.readers import base, per_video
 from spirit.data.records import Classes, Dataset, Fold, Video
 from spirit.errors import InputError, some

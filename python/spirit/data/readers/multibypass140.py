@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from spirit.config import options
-from spirit.data.classes import from_lists, name_key, published
-from spirit.data.layout import label_files, visible
+from spirit.data.labels.classes import from_lists, name_key, published
+from spirit.data.labels.stretches import length, united, without
+from spirit.data.labels.tables import read_sheet
+from spirit.data.labels.tracks import Interval, Track
 from spirit.data.readers import base, per_video
 from spirit.data.records import MAX_SECONDS, Classes, Clock, Dataset, Video
-from spirit.data.stretches import length, united, without
-from spirit.data.tables import read_sheet
-from spirit.data.tracks import Interval, Track
+from spirit.data.sources.layout import label_files, visible
 from spirit.errors import InputError
 from spirit.storage.files import read_json
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.data.classes import difference, from_lists, to_lists
+from spirit.data.labels.classes import difference, from_lists, to_lists
 from spirit.data.records import MAX_CELLS, MAX_NUMBER, Classes, Dataset, Integers, Video, plural
 from spirit.errors import InputError, first_line, some
 from spirit.loader import Ontology

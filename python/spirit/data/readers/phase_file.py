@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
-from spirit.data.classes import name_key
+from spirit.data.labels.classes import name_key
+from spirit.data.labels.tables import find_delimiter
 from spirit.data.readers import per_video
 from spirit.data.readers.phase_values import PhaseValues, Spelling, whole_number
 from spirit.data.records import Integers
-from spirit.data.tables import find_delimiter
 from spirit.errors import InputError
 from spirit.storage.files import read_text
 

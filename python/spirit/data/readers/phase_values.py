@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
-from spirit.data.classes import name_key
+from spirit.data.labels.classes import name_key
 from spirit.errors import InputError, some, suggestion
 
 Spelling = Literal["names", "ids", "ids-from-1"]

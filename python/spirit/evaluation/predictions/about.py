@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from spirit.data.classes import from_lists, to_lists
+from spirit.data.labels.classes import from_lists, to_lists
 from spirit.data.lineage import Lineage
 from spirit.data.records import Classes
 from spirit.errors import InputError

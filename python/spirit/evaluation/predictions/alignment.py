@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from spirit.data.clock import samples_at
+from spirit.data.labels.clock import samples_at
 from spirit.data.records import Integers, Video
 from spirit.errors import InputError, log, some
 from spirit.evaluation.pairs import OFFER_OVERLAP

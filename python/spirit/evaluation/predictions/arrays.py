@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.data.layout import visible
 from spirit.data.readers import per_video
+from spirit.data.sources.layout import visible
 from spirit.errors import InputError, first_line, some
 
 SUFFIXES = (".npy", ".npz")

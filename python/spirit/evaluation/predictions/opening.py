@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from spirit.config.schema import Data
-from spirit.data.classes import name_key
-from spirit.data.clock import seconds_of
-from spirit.data.layout import attach_recordings
+from spirit.data.labels.classes import name_key
+from spirit.data.labels.clock import seconds_of
 from spirit.data.lineage import Lineage
 from spirit.data.readers import read_labels
 from spirit.data.readers.phase_values import Spelling
 from spirit.data.recordings import open_labels, seconds_in
 from spirit.data.records import Classes, Dataset, Video
+from spirit.data.sources.layout import attach_recordings
 from spirit.data.splits import dataset_ids
 from spirit.errors import InputError, some
 from spirit.evaluation.predictions.about import About, read_about

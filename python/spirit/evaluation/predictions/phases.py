@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.data.classes import name_key
-from spirit.data.layout import label_files
+from spirit.data.labels.classes import name_key
+from spirit.data.labels.tables import tidied
 from spirit.data.readers.phase_file import ENDING, PREDICTED, read_columns, read_phase_file
 from spirit.data.readers.phase_values import PhaseValues, Spelling
 from spirit.data.records import UNLABELLED, Integers
-from spirit.data.tables import tidied
+from spirit.data.sources.layout import label_files
 from spirit.errors import InputError, first_line, some
 from spirit.evaluation.predictions.about import About, read_about, write_about
 from spirit.evaluation.predictions.arrays import SUFFIXES, as_scores, read_array

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spirit.data.tables import find_delimiter, tidied
+from spirit.data.labels.tables import find_delimiter, tidied
 from spirit.errors import InputError, first_line
 from spirit.evaluation.predictions.scores import Prediction
 from spirit.evaluation.predictions.spreadsheets import score_header

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.data.clock import Seconds, samples_at
+from spirit.data.labels.clock import Seconds, samples_at
+from spirit.data.labels.run_lengths import runs
 from spirit.data.records import UNLABELLED, Video
-from spirit.data.run_lengths import runs
 from spirit.evaluation.predictions.about import About
 
 MAX_GAP_SECONDS = 30

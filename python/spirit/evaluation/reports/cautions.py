@@ -8,8 +8,8 @@ from statistics import fmean
 
 from spirit.errors import counted, some
 from spirit.evaluation.differences import left_out
-from spirit.evaluation.presentation import Results
-from spirit.evaluation.tables import Score, one_line
+from spirit.evaluation.reports.presentation import Results
+from spirit.evaluation.reports.tables import Score, one_line
 
 # Rows of a table: each a name, and the evaluations that are averaged in it.
 Groups = Mapping[str, Sequence[Results]]

@@ -9,10 +9,10 @@ import numpy as np
 
 from spirit.errors import InputError, counted, some
 from spirit.evaluation.differences import PERMUTATIONS, left_out, repeats
-from spirit.evaluation.presentation import Results
 from spirit.evaluation.reports.cautions import Groups, protocol_values
+from spirit.evaluation.reports.presentation import Results
 from spirit.evaluation.reports.protocol import presentation_of, task_of
-from spirit.evaluation.tables import Cell, Score, Table
+from spirit.evaluation.reports.tables import Cell, Score, Table
 
 _MORE_SEEDS = "To compare methods, train each with several seeds: --set 'sweep.train.seed=[0,1,2]'"
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from spirit.evaluation.figures import render, short, style
 from spirit.evaluation.metrics import mean
-from spirit.evaluation.presentation import Results
 from spirit.evaluation.reports.cautions import Groups
 from spirit.evaluation.reports.comparison import gap_table, runs_table
+from spirit.evaluation.reports.figures import render, short, style
+from spirit.evaluation.reports.presentation import Results
 from spirit.evaluation.reports.protocol import presentation_of
 from spirit.storage.files import replacing, write_text
 

@@ -8,7 +8,7 @@ from typing import Any
 from spirit.config.plugins.registries import TASKS
 from spirit.errors import InputError, counted, some
 from spirit.evaluation import intervals
-from spirit.evaluation.presentation import Presentation, Results
+from spirit.evaluation.reports.presentation import Presentation, Results
 from spirit.evaluation.tasks import task_named
 
 _PARTS = {

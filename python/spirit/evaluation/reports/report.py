@@ -16,15 +16,15 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 from PIL import Image
 
-from spirit.data.stills import StillAt
+from spirit.data.sources.stills import StillAt
 from spirit.errors import InputError, log
-from spirit.evaluation.figures import render, style
-from spirit.evaluation.presentation import COMMON_MEANINGS, Results
 from spirit.evaluation.reports.cautions import ADVICE, cautions, shortcomings
+from spirit.evaluation.reports.figures import render, style
+from spirit.evaluation.reports.presentation import COMMON_MEANINGS, Results
 from spirit.evaluation.reports.protocol import names_text, presentation_of, protocol_lines
+from spirit.evaluation.reports.tables import Table
 from spirit.evaluation.reports.terminal import breakdown, main_tables
 from spirit.evaluation.scoring import Evaluation
-from spirit.evaluation.tables import Table
 from spirit.storage.files import write_text
 
 MAX_TIMELINES = 100

@@ -9,11 +9,11 @@ from pathlib import Path
 from spirit.errors import counted
 from spirit.evaluation.predictions.scores import Scores
 from spirit.evaluation.predictions.spreadsheets import segments
-from spirit.evaluation.presentation import Results, score_row
 from spirit.evaluation.reports.cautions import Groups, caution_lines
 from spirit.evaluation.reports.comparison import gap_table, notes_on_tests, runs_table
+from spirit.evaluation.reports.presentation import Results, score_row
 from spirit.evaluation.reports.protocol import names_text, presentation_of, protocol_lines
-from spirit.evaluation.tables import Table
+from spirit.evaluation.reports.tables import Table
 
 
 def main_tables(results: Results) -> list[Table]:

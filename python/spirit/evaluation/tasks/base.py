@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
-from spirit.data.classes import difference
+from spirit.data.labels.classes import difference
 from spirit.data.readers.phase_values import Spelling
 from spirit.data.records import Classes, Dataset, Integers, Video, plural
 from spirit.errors import InputError
@@ -28,7 +28,7 @@ from spirit.evaluation.predictions.triplets import (
     read_triplet_array,
     write_triplets,
 )
-from spirit.evaluation.presentation import Presentation, Results
+from spirit.evaluation.reports.presentation import Presentation, Results
 from spirit.evaluation.rules import Rules
 
 if TYPE_CHECKING:
@@ -117,7 +117,7 @@ class Task:
         """Keep the frames for which a person has said what they show."""
         if self.is_exclusive:
             return video.rows(video.ids(self.track) >= 0)
-        return video.rows(video.looked_at(self.track))
+        return video.rows(video.annotated(self.track))
 
     def loader_labels(
         self, video: Video, classes: Classes, levels: Sequence[str]

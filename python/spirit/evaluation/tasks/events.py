@@ -14,7 +14,7 @@ from spirit.evaluation.intervals import score_interval
 from spirit.evaluation.metrics import average_precision, centre_rows, mean, overall, plain
 from spirit.evaluation.pairs import Pair
 from spirit.evaluation.predictions.arrays import array_files
-from spirit.evaluation.presentation import (
+from spirit.evaluation.reports.presentation import (
     Presentation,
     Results,
     best_and_worst,
@@ -23,8 +23,8 @@ from spirit.evaluation.presentation import (
     score_row,
     videos_words,
 )
+from spirit.evaluation.reports.tables import Table
 from spirit.evaluation.rules import Rules
-from spirit.evaluation.tables import Table
 from spirit.evaluation.tasks.base import Task
 
 # One video's truth and scores, each [frames, events].

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from spirit.config.schema import Config
+from spirit.data.labels.tracks import Flags
 from spirit.data.records import Classes, Video
-from spirit.data.tracks import Flags
 from spirit.evaluation.tasks import Task, task_for, task_named
 
 

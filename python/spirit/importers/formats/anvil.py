@@ -6,7 +6,7 @@ from fractions import Fraction
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from spirit.data.classes import tidy
+from spirit.data.labels.classes import tidy
 from spirit.importers.label_file import NO_END, LabelFile, decimal
 from spirit.importers.videos import Videos
 

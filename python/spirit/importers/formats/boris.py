@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 
+from spirit.data.labels.tables import Sheet, header_key
 from spirit.data.records import Dataset
-from spirit.data.tables import Sheet, header_key
 from spirit.errors import InputError, some
 from spirit.importers.label_file import NO_END, LabelFile, decimal
 from spirit.importers.spreadsheets.times import Times

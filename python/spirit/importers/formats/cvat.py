@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from spirit.data.classes import tidy
-from spirit.data.tracks import Maker
+from spirit.data.labels.classes import tidy
+from spirit.data.labels.tracks import Maker
 from spirit.errors import InputError, some
 from spirit.importers.columns import SHAPES
 from spirit.importers.label_file import NO_END, LabelFile

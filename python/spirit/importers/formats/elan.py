@@ -6,8 +6,8 @@ from pathlib import Path
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
-from spirit.data.classes import tidy
-from spirit.data.tracks import Maker
+from spirit.data.labels.classes import tidy
+from spirit.data.labels.tracks import Maker
 from spirit.importers.label_file import LabelFile, decimal
 from spirit.importers.spreadsheets.makers import is_model
 from spirit.importers.videos import Videos

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from spirit.data.classes import name_key, tidy
-from spirit.data.layout import VIDEO_SUFFIXES
+from spirit.data.labels.classes import name_key, tidy
+from spirit.data.labels.tables import header_key
 from spirit.data.records import Dataset
-from spirit.data.tables import header_key
+from spirit.data.sources.layout import VIDEO_SUFFIXES
 from spirit.errors import InputError, some
 from spirit.importers.answers import setting
 from spirit.importers.label_file import LabelFile, Time, decimal

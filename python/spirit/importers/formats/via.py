@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from spirit.data.classes import tidy
+from spirit.data.labels.classes import tidy
 from spirit.data.records import Dataset
 from spirit.importers.label_file import LabelFile, decimal
 from spirit.importers.videos import Videos

@@ -6,7 +6,7 @@ import itertools
 import re
 from pathlib import Path
 
-from spirit.data.tables import Sheet, find_columns, header_key, headers_of
+from spirit.data.labels.tables import Sheet, find_columns, header_key, headers_of
 from spirit.errors import some
 from spirit.importers.columns import LABELS, LIKE_PHASES, PARTS, Named
 from spirit.importers.facts import FACTS

@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any
 
-from spirit.data.classes import name_key
+from spirit.data.labels.classes import name_key
+from spirit.data.labels.tables import Sheet, header_key
+from spirit.data.labels.tracks import Maker, Stamp
 from spirit.data.readers.phase_file import PREDICTED
-from spirit.data.tables import Sheet, header_key
-from spirit.data.tracks import Maker, Stamp
 
 # The cells of a review's `source`. `label` is a row of the labels that the video had before,
 # and `disputed` is a class on which raters differ, until somebody settles that.

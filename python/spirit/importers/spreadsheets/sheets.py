@@ -10,10 +10,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from spirit.data.classes import name_key
+from spirit.data.labels.classes import name_key
+from spirit.data.labels.run_lengths import runs
+from spirit.data.labels.tables import Sheet, header_key
 from spirit.data.records import PLURALS, Dataset
-from spirit.data.run_lengths import runs
-from spirit.data.tables import Sheet, header_key
 from spirit.errors import InputError
 from spirit.importers.answers import setting
 from spirit.importers.label_file import NO_END, LabelFile, Time

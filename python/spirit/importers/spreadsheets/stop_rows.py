@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from spirit.data.tables import Sheet, header_key
+from spirit.data.labels.tables import Sheet, header_key
 from spirit.errors import InputError
 from spirit.importers.answers import setting
 from spirit.importers.label_file import Edge, LabelFile

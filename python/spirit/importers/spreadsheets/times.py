@@ -6,8 +6,8 @@ import re
 from fractions import Fraction
 from functools import cached_property
 
+from spirit.data.labels.tables import Sheet
 from spirit.data.records import MAX_SECONDS
-from spirit.data.tables import Sheet
 from spirit.importers.spreadsheets.units import SECONDS, Unit, unit_named, unit_of, unknown_unit
 from spirit.importers.spreadsheets.workbook import NO_SECONDS
 from spirit.importers.videos import Videos

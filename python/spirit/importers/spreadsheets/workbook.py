@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from defusedxml import ElementTree
 
-from spirit.data.tables import Sheet, find_header, read_table, sheet_of
+from spirit.data.labels.tables import Sheet, find_header, read_table, sheet_of
 from spirit.errors import InputError, first_line
 
 SUFFIXES = (".xlsx", ".xlsm")

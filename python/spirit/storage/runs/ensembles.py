@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit, softmax
 
 from spirit.config.plugins.trust import portable
-from spirit.data.classes import difference
+from spirit.data.labels.classes import difference
 from spirit.errors import InputError
 from spirit.evaluation.tasks import task_named
 from spirit.models.card import Card

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from spirit.config.stages import selects_by_validation
 from spirit.data.corpus import Corpus
-from spirit.data.feature_origins import read_origin
-from spirit.data.features import is_features
-from spirit.data.joined import Source
+from spirit.data.features.files import is_features
+from spirit.data.features.origins import read_origin
 from spirit.data.lineage import Lineage, ModelLineage, Seen
 from spirit.data.records import Video
 from spirit.data.sampling import content_id
+from spirit.data.sources.joined import Source
 from spirit.errors import InputError
 from spirit.models.card import read_card
 from spirit.storage.runs.folder import Run, weights_of

@@ -11,13 +11,13 @@ import xxhash
 from numpy.typing import ArrayLike
 
 from spirit.config.plugins.registries import OBJECTIVES
-from spirit.data.classes import from_lists, read_classes, take_order, to_lists
 from spirit.data.corpus import Corpus, drop_option, without
+from spirit.data.labels.classes import from_lists, read_classes, take_order, to_lists
+from spirit.data.labels.tracks import UNLABELLED
 from spirit.data.recordings import for_each_video
 from spirit.data.records import Classes, Video
 from spirit.data.sampling import recording_fingerprint
 from spirit.data.splits import Split, dataset_ids
-from spirit.data.tracks import UNLABELLED
 from spirit.errors import InputError, log, some
 from spirit.evaluation.tasks import all_tasks, task_named
 from spirit.models.card import Card, read_card
@@ -42,11 +42,11 @@ def labels_fingerprint(video: Video, classes: Classes, further: Sequence[str] = 
     ]
     if "event" in video.tracks:
         flags = video.flags("event", len(classes.names("event")))
-        arrays.append(np.where(video.looked_at("event")[:, None], flags, UNLABELLED))
-    if "triplet" in video.tracks and not (seen := video.looked_at("triplet")).all():
+        arrays.append(np.where(video.annotated("event")[:, None], flags, UNLABELLED))
+    if "triplet" in video.tracks and not (seen := video.annotated("triplet")).all():
         arrays.append(seen)
     for name in further:
-        arrays += [np.argwhere(video.flags(name, len(classes.names(name)))), video.looked_at(name)]
+        arrays += [np.argwhere(video.flags(name, len(classes.names(name)))), video.annotated(name)]
     hashes = [
         None if array is None else xxhash.xxh3_128_hexdigest(np.asarray(array, "<i8").tobytes())
         for array in arrays

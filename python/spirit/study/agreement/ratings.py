@@ -11,13 +11,13 @@ from pathlib import Path
 
 from spirit.config.options import parse_options
 from spirit.config.schema import Data
-from spirit.data.classes import name_key
-from spirit.data.joined import Source, natural_key
+from spirit.data.labels.classes import name_key
+from spirit.data.labels.stretches import Stretch, united, without
+from spirit.data.labels.tracks import Origin, Track
 from spirit.data.readers import reader_options
 from spirit.data.recordings import announce, dropped_ids
 from spirit.data.records import Classes, Dataset
-from spirit.data.stretches import Stretch, united, without
-from spirit.data.tracks import Origin, Track
+from spirit.data.sources.joined import Source, natural_key
 from spirit.errors import InputError, some
 from spirit.evaluation.tasks import Task
 from spirit.importers import reviews

@@ -5,10 +5,10 @@ from __future__ import annotations
 import string
 from collections.abc import Iterator
 
-from spirit.data.stretches import Stretch, length, without
+from spirit.data.labels.stretches import Stretch, length, without
 from spirit.errors import counted, some
-from spirit.evaluation.palette import class_colours
-from spirit.evaluation.tables import Table, one_line
+from spirit.evaluation.reports.palette import class_colours
+from spirit.evaluation.reports.tables import Table, one_line
 from spirit.study.agreement.ratings import RatedVideo, Ratings
 from spirit.study.agreement.statistics import Results
 from spirit.study.timelines import Strip, draw_timelines, render

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from spirit.data.joined import Source
-from spirit.data.stretches import Stretch
-from spirit.data.tracks import Flags
+from spirit.data.labels.stretches import Stretch
+from spirit.data.labels.tracks import Flags
+from spirit.data.sources.joined import Source
 from spirit.errors import InputError, log
 from spirit.importers import reviews
 from spirit.importers.raters import Rater

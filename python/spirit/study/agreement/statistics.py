@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from spirit.data.stretches import Stretch, length, shared
+from spirit.data.labels.stretches import Stretch, length, shared
 from spirit.evaluation.metrics import Floats
 from spirit.importers.raters import Rater
 from spirit.study.agreement.ratings import RatedVideo, Ratings

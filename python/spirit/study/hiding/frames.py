@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spirit.data.demo.seal import is_sealed
-from spirit.data.joined import Source, parts_of
+from spirit.data.sources.joined import Source, parts_of
 from spirit.errors import InputError, some
 from spirit.loader import ClipLoader, Frames, LoaderError
 from spirit.study.hiding.judge import Judge, View

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spirit.data.joined import parts_of
 from spirit.data.sampling import Recording, Sampling, join, open_source, source_of
-from spirit.data.stills import Still
+from spirit.data.sources.joined import parts_of
+from spirit.data.sources.stills import Still
 from spirit.study.hiding.frames import GREY, HIDDEN, LEAST_SIDE, Hiding
 
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from spirit.config.schema import Crop
-from spirit.data.clock import samples_at
-from spirit.data.joined import Source, parts_of
-from spirit.data.run_lengths import runs
+from spirit.data.labels.clock import samples_at
+from spirit.data.labels.run_lengths import runs
 from spirit.data.sampling import content_id
+from spirit.data.sources.joined import Source, parts_of
 from spirit.evaluation.predictions.scores import Scores
 from spirit.loader import Frames
 from spirit.loader._access import keep_private

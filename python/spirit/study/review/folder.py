@@ -10,9 +10,9 @@ from typing import Literal
 from spirit.config.plugins.trust import locate
 from spirit.config.schema import Data
 from spirit.config.settings import for_dataset, refuse_unused
-from spirit.data.joined import Source
 from spirit.data.recordings import dropped_ids
-from spirit.data.unlabelled import find_inputs
+from spirit.data.sources.arguments import find_inputs
+from spirit.data.sources.joined import Source
 from spirit.errors import InputError, first_line, log, some
 from spirit.evaluation.tasks import Task
 from spirit.evaluation.tasks.tracks import Tracks

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from spirit.config.schema import Data
 from spirit.data.corpus import require_classes, with_root
-from spirit.data.joined import Source, parts_of
-from spirit.data.layout import attach_recordings
 from spirit.data.recordings import open_labels
 from spirit.data.records import Classes, Video
+from spirit.data.sources.joined import Source, parts_of
+from spirit.data.sources.layout import attach_recordings
 from spirit.data.splits import dataset_ids
 from spirit.errors import InputError, first_line, log
 from spirit.evaluation.predictions.scores import Scores, durations, label_lengths

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 
 from spirit.data.records import Classes
 from spirit.errors import InputError, log
-from spirit.evaluation.palette import class_colours
 from spirit.evaluation.predictions.spreadsheets import csv_text
+from spirit.evaluation.reports.palette import class_colours
 from spirit.evaluation.tasks import Task
 from spirit.storage.cache import digest
 from spirit.storage.files import check_format, write_text

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 
+from spirit.data.labels.run_lengths import runs
 from spirit.data.records import Integers
-from spirit.data.run_lengths import runs
 from spirit.evaluation.predictions.scores import Scores, best_classes, durations
 
 # Below this certainty, averaged over a few samples, part of a stretch is a doubt of its own.

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from spirit.data.classes import name_key
-from spirit.data.dates import read_dates
-from spirit.data.joined import natural_key
+from spirit.data.labels.classes import name_key
+from spirit.data.labels.dates import read_dates
+from spirit.data.labels.stretches import length, united
+from spirit.data.labels.tracks import UNLABELLED, Track
 from spirit.data.recordings import announce
 from spirit.data.records import Classes, Dataset, Video
-from spirit.data.stretches import length, united
-from spirit.data.tracks import UNLABELLED, Track
+from spirit.data.sources.joined import natural_key
 from spirit.errors import InputError, log, some
 from spirit.evaluation.predictions.scores import label_lengths, spans
 from spirit.evaluation.tasks import Task

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from spirit.data.classes import name_key
-from spirit.data.joined import parts_of
-from spirit.data.layout import attach_recordings, is_video
+from spirit.data.labels.classes import name_key
+from spirit.data.labels.stretches import length, shared
+from spirit.data.labels.tracks import UNLABELLED, Track
 from spirit.data.records import Dataset, Video
-from spirit.data.stretches import length, shared
-from spirit.data.timeline import stated_seconds
-from spirit.data.tracks import UNLABELLED, Track
+from spirit.data.sources.joined import parts_of
+from spirit.data.sources.layout import attach_recordings, is_video
+from spirit.data.sources.timeline import stated_seconds
 from spirit.errors import log
 from spirit.evaluation.tasks import Task
 from spirit.study.sources import Study, has_predictions

@@ -6,11 +6,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from spirit.data.classes import name_key
-from spirit.data.joined import table_of_videos
+from spirit.data.labels.classes import name_key
+from spirit.data.labels.tables import header_key, headers_of, with_columns
 from spirit.data.readers import with_distinct_cases
 from spirit.data.records import Dataset
-from spirit.data.tables import header_key, headers_of, with_columns
+from spirit.data.sources.joined import table_of_videos
 from spirit.errors import InputError, some, suggestion
 from spirit.importers.answers import Answers
 from spirit.importers.facts import FACTS, read_facts

@@ -12,10 +12,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from spirit.data.tracks import Interval
+from spirit.data.labels.tracks import Interval
 from spirit.errors import log
-from spirit.evaluation.figures import render, short, style
-from spirit.evaluation.palette import class_colours
+from spirit.evaluation.reports.figures import render, short, style
+from spirit.evaluation.reports.palette import class_colours
 from spirit.study.summary.cases import Case
 from spirit.study.summary.measures import TOTAL, Measure, Summary
 from spirit.study.summary.tables import time_unit

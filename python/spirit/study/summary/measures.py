@@ -10,10 +10,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from spirit.data.classes import name_key
+from spirit.data.labels.classes import name_key
+from spirit.data.labels.stretches import Stretch, length, shared
+from spirit.data.labels.tracks import Track
 from spirit.data.records import Classes
-from spirit.data.stretches import Stretch, length, shared
-from spirit.data.tracks import Track
 from spirit.evaluation.metrics import Floats
 from spirit.evaluation.tasks import Task
 from spirit.study.summary.cases import ALL, Case, Exclusion

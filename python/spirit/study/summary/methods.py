@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from importlib import metadata
 
-from spirit.data.classes import name_key
+from spirit.data.labels.classes import name_key
 from spirit.errors import counted, some
 from spirit.evaluation.predictions.about import read_about
 from spirit.evaluation.tasks import Task

@@ -8,7 +8,7 @@ import numpy as np
 
 from spirit.errors import counted
 from spirit.evaluation.metrics import Floats
-from spirit.evaluation.tables import Table
+from spirit.evaluation.reports.tables import Table
 from spirit.study.summary.cases import Case
 from spirit.study.summary.group_differences import Difference, Differences
 from spirit.study.summary.measures import KINDS, TOTAL, Measure, Summary

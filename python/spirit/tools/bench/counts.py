@@ -11,9 +11,9 @@ from torch.utils.flop_counter import FlopCounterMode
 from spirit.config.experiments import load_experiment
 from spirit.config.schema import Config, Stage
 from spirit.config.stages import stage_config
-from spirit.data.classes import published
+from spirit.data.labels.classes import published
 from spirit.data.records import Classes
-from spirit.evaluation.tables import Table
+from spirit.evaluation.reports.tables import Table
 from spirit.models.create import random_model
 from spirit.models.recogniser import Recogniser
 from spirit.training.objectives.base import objective_of

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from spirit.data.layout import holds_frames, recordings
+from spirit.data.sources.layout import holds_frames, recordings
 from spirit.errors import InputError, log
-from spirit.evaluation.tables import Table
+from spirit.evaluation.reports.tables import Table
 from spirit.loader import ClipLoader, Frames, open_frames
 from spirit.loader._arguments import thread_count
 from spirit.storage.files import scratch_folder

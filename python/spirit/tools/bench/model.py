@@ -16,7 +16,7 @@ import torch
 
 from spirit.config.schema import Config
 from spirit.errors import InputError, log
-from spirit.evaluation.tables import Table
+from spirit.evaluation.reports.tables import Table
 from spirit.tools.bench.counts import COLUMNS, models_of
 from spirit.tools.bench.samples import sample_folder
 from spirit.tools.bench.trials import run_trial

@@ -17,8 +17,8 @@ import numpy as np
 import torch
 
 from spirit.config.schema import Config, Stage
-from spirit.data.clock import samples_at
 from spirit.data.corpus import Corpus
+from spirit.data.labels.clock import samples_at
 from spirit.data.records import Video
 from spirit.data.sampling import Recording
 from spirit.errors import InputError, first_line

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from spirit.data.stores import free_bytes
+from spirit.data.sources.stores import free_bytes
 from spirit.storage.cache import cache_folder
 from spirit.training.runtime import nvidia
 from spirit.training.runtime.devices import gpu_fault

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from spirit.config.experiments import load_config
-from spirit.data.classes import published
+from spirit.data.labels.classes import published
 from spirit.models.create import random_model
 from spirit.models.recogniser import Recogniser
 from spirit.training.runtime.devices import Device, Tensors

@@ -15,7 +15,7 @@ from spirit.data.recordings import open_labels
 from spirit.data.records import Classes, Dataset, Video
 from spirit.evaluation.predictions.alignment import align
 from spirit.evaluation.predictions.scores import Prediction
-from spirit.evaluation.presentation import Results
+from spirit.evaluation.reports.presentation import Results
 from spirit.evaluation.rules import Rules
 from spirit.evaluation.scoring import Origin, names_of
 from spirit.evaluation.stored_results import (

@@ -12,8 +12,8 @@ from spirit.config.options import parse_options
 from spirit.config.plugins.registries import OBJECTIVES
 from spirit.config.schema import Config
 from spirit.config.stages import require_clip_form, selects_by_validation
-from spirit.data.classes import take_order
 from spirit.data.corpus import Corpus, open_corpus
+from spirit.data.labels.classes import take_order
 from spirit.data.records import Classes
 from spirit.data.splits import require_known_split
 from spirit.errors import InputError, MissingPrerequisites, log, some

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.data.clock import Seconds
 from spirit.data.corpus import Corpus
+from spirit.data.labels.clock import Seconds
 from spirit.data.records import Video
 from spirit.data.splits import SEEN
 from spirit.evaluation.rules import Rules

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from spirit.config.schema import Config, Data, Stage, path_text
 from spirit.config.stages import stage_config
-from spirit.data.origins import missing_dataset
+from spirit.data.checks.missing import missing_dataset
 from spirit.errors import InputError, MissingPrerequisites, Prerequisite
 from spirit.models.pretrained.revisions import pinning
 from spirit.storage.cache.notes import fingerprint

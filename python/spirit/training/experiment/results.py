@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from spirit.data.clock import Seconds
 from spirit.data.corpus import Corpus, with_root
+from spirit.data.labels.clock import Seconds
 from spirit.data.records import Video
 from spirit.errors import InputError, notify
 from spirit.evaluation.metrics import Floats

@@ -14,10 +14,9 @@ from spirit.config.code import with_code
 from spirit.config.plugins import code_identity
 from spirit.config.schema import CLIP_KEYS, Stage
 from spirit.data.corpus import Corpus
-from spirit.data.joined import parts_of
-from spirit.data.recordings import sampling_of
 from spirit.data.records import Video
-from spirit.data.sampling import recording_key, source_of
+from spirit.data.sampling import Sampling, recording_key, source_of
+from spirit.data.sources.joined import parts_of
 from spirit.errors import log
 from spirit.evaluation.tasks.tracks import Tracks
 from spirit.models.pretrained.revisions import pinned_revisions
@@ -97,7 +96,7 @@ def restore(key: StageKey, weights: Path, run: Run, stage: str) -> bool:
 
 def _labelled_videos(corpus: Corpus) -> object:
     config, classes, tracks = corpus.config, corpus.dataset.classes, Tracks.of(corpus.config)
-    sampling = sampling_of(config.data)
+    sampling = Sampling.of(config.data)
     levels = tracks.levels(classes)
 
     def describe(video: Video) -> object:

@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from spirit.config.schema import Config
-from spirit.data.clock import Integers, samples_at
 from spirit.data.corpus import Corpus
+from spirit.data.labels.clock import Integers, samples_at
 from spirit.data.records import Classes
 from spirit.data.sampling import Recording
 from spirit.errors import InputError, log

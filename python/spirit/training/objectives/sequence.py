@@ -19,8 +19,8 @@ from spirit.config.options import parse_options
 from spirit.config.plugins.registries import FITTED_SEQUENCE_MODELS, LOSSES, SEQUENCE_MODELS
 from spirit.config.schema import CLIP_KEYS, Config, Train
 from spirit.data.corpus import Corpus
-from spirit.data.course import Course
-from spirit.data.features import Rows
+from spirit.data.features.files import Rows
+from spirit.data.labels.course import Course
 from spirit.data.records import UNLABELLED, Classes, Integers, Video
 from spirit.errors import InputError, some
 from spirit.evaluation.tasks import Task

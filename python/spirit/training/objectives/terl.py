@@ -21,7 +21,7 @@ from torch import Tensor, nn
 
 from spirit.config.options import Options
 from spirit.config.schema import Config, Count, Positive, Share, Stage, Whole
-from spirit.data.clock import samples_at
+from spirit.data.labels.clock import samples_at
 from spirit.errors import InputError
 from spirit.loader import ClipLoader
 from spirit.models.losses.contrast import EMPTY, KeyQueue, queue_contrast

@@ -19,7 +19,7 @@ from spirit.evaluation.predictions.arrays import array_files, read_array
 from spirit.evaluation.predictions.phases import phase_files, read_phases, write_phases
 from spirit.evaluation.predictions.scores import PredictionSource, Scores
 from spirit.evaluation.predictions.triplets import json_source, json_width
-from spirit.evaluation.presentation import Results
+from spirit.evaluation.reports.presentation import Results
 from spirit.evaluation.rules import Rules, background_ids
 from spirit.evaluation.tasks.base import Task
 from spirit.evaluation.tasks.phases.metrics import phase_results

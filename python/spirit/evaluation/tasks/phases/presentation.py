@@ -10,7 +10,7 @@ import numpy as np
 from spirit.errors import counted
 from spirit.evaluation.metrics import median, named, plain
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.presentation import (
+from spirit.evaluation.reports.presentation import (
     Presentation,
     Results,
     Section,
@@ -20,8 +20,8 @@ from spirit.evaluation.presentation import (
     score_row,
     videos_words,
 )
-from spirit.evaluation.tables import Cell, Score, Table
-from spirit.evaluation.timelines import Timeline, phase_ribbons
+from spirit.evaluation.reports.tables import Cell, Score, Table
+from spirit.evaluation.reports.timelines import Timeline, phase_ribbons
 
 TITLES = {
     "accuracy": "Accuracy",

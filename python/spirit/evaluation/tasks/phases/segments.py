@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spirit.data.labels.run_lengths import runs
 from spirit.data.records import Integers, Video
-from spirit.data.run_lengths import runs
 from spirit.evaluation.metrics import Flags
 from spirit.evaluation.predictions.scores import MAX_GAP_SECONDS
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.data.classes import from_lists
+from spirit.data.labels.classes import from_lists
 from spirit.data.records import Classes, Video
 from spirit.errors import InputError
 from spirit.evaluation.metrics import average_precision, overall
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.presentation import Results
+from spirit.evaluation.reports.presentation import Results
 from spirit.evaluation.rules import Rules
 from spirit.evaluation.tasks.base import Task
 from spirit.evaluation.tasks.triplets.metrics import project, triplet_results

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from matplotlib.figure import Figure
 
-from spirit.evaluation.palette import BLUE
-from spirit.evaluation.presentation import Results
+from spirit.evaluation.reports.palette import BLUE
+from spirit.evaluation.reports.presentation import Results
 from spirit.evaluation.tasks.triplets.metrics import RARE_BELOW
 
 

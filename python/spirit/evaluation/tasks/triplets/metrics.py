@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.data.classes import null_triplets
+from spirit.data.labels.classes import null_triplets
 from spirit.evaluation import metrics
 from spirit.evaluation.intervals import score_interval
 from spirit.evaluation.metrics import Flags, Floats, average_precision, mean, overall

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from spirit.errors import counted
-from spirit.evaluation.presentation import (
+from spirit.evaluation.reports.presentation import (
     Presentation,
     Results,
     Section,
@@ -16,7 +16,7 @@ from spirit.evaluation.presentation import (
     score_row,
     videos_words,
 )
-from spirit.evaluation.tables import Cell, Score, Table
+from spirit.evaluation.reports.tables import Cell, Score, Table
 from spirit.evaluation.tasks.triplets.metrics import F1_THRESHOLD, HIT_RANKS, RARE_BELOW
 from spirit.loader._labels import LEVELS
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from spirit.data.classes import component_names
+from spirit.data.labels.classes import component_names
 from spirit.errors import InputError
 from spirit.loader import Ontology
 from spirit.models.heads.base import Head, HeadContext, Outputs

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from spirit.data.course import Course
+from spirit.data.labels.course import Course
 
 Floats = NDArray[np.floating]
 

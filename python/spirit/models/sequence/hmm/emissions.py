@@ -9,8 +9,8 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.ndimage import uniform_filter1d
 
+from spirit.data.labels.run_lengths import runs
 from spirit.data.records import UNLABELLED, Integers
-from spirit.data.run_lengths import runs
 from spirit.models.sequence.hmm.chain import Floats
 
 TINY = 1e-12

@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
 from spirit.config import options as declared
-from spirit.data.course import Course
+from spirit.data.labels.course import Course
 from spirit.data.records import UNLABELLED, Integers
 from spirit.models.sequence.base import SequenceModel
 from spirit.models.sequence.hmm import chain

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from spirit.data.classes import name_key
-from spirit.data.tables import Sheet, find_columns, header_key, headers_of, read_table
+from spirit.data.labels.classes import name_key
+from spirit.data.labels.tables import Sheet, find_columns, header_key, headers_of, read_table
 from spirit.errors import InputError, some
 
 # What videos.csv calls a recording, and its files.

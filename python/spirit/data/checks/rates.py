@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spirit.data.feature_checks import feature_rate
+from spirit.data.features.checks import feature_rate
 from spirit.data.records import Dataset, Video, plural
 from spirit.errors import counted, some
 

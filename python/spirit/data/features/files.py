@@ -12,12 +12,12 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.data.clock import Seconds, samples_at, seconds_of
-from spirit.data.feature_origins import Encoder, read_origin
-from spirit.data.joined import Source
+from spirit.data.features.origins import Encoder, read_origin
+from spirit.data.labels.clock import Seconds, samples_at, seconds_of
+from spirit.data.labels.run_lengths import runs
+from spirit.data.labels.tracks import SLACK
 from spirit.data.records import MAX_SECONDS, Video
-from spirit.data.run_lengths import runs
-from spirit.data.tracks import SLACK
+from spirit.data.sources.joined import Source
 from spirit.errors import InputError, some
 from spirit.storage.files import check_format
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
+from spirit.data.labels.run_lengths import runs
 from spirit.data.records import UNLABELLED, Integers
-from spirit.data.run_lengths import runs
 
 # Labels that are this many times as far apart as usual, and this many samples, have a gap.
 GAP_FACTOR, LEAST_GAP = 3, 30

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.data.joined import Source
+from spirit.data.sources.joined import Source
 from spirit.errors import InputError
 from spirit.loader import open_frames
 

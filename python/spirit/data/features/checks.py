@@ -11,9 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.data.classes import name_key
-from spirit.data.feature_origins import Encoder, read_origin
-from spirit.data.features import (
+from spirit.data.features.files import (
     FeatureForm,
     describe_mismatch,
     feature_files,
@@ -21,8 +19,10 @@ from spirit.data.features import (
     load_table,
     usual_step,
 )
+from spirit.data.features.origins import Encoder, read_origin
+from spirit.data.labels.classes import name_key
+from spirit.data.labels.tracks import SLACK
 from spirit.data.records import Dataset, Video
-from spirit.data.tracks import SLACK
 from spirit.errors import InputError, some
 
 # Rows that outlast their labels by this factor are at another rate: in all videos, or in any one.

@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from spirit.data.classes import name_key
-from spirit.data.features import feature_files
-from spirit.data.joined import (
+from spirit.data.features.files import feature_files
+from spirit.data.labels.classes import name_key
+from spirit.data.sources.joined import (
     Source,
     by_folder,
     may_be_one_recording,
@@ -19,7 +19,7 @@ from spirit.data.joined import (
     source_from,
     table_of_videos,
 )
-from spirit.data.layout import (
+from spirit.data.sources.layout import (
     MAX_SNAPSHOTS,
     holds_frames,
     listed_recordings,
@@ -27,7 +27,7 @@ from spirit.data.layout import (
     recordings,
     visible,
 )
-from spirit.data.series import check_series
+from spirit.data.sources.series import check_series
 from spirit.errors import InputError, log, some
 from spirit.storage.cache import digest
 

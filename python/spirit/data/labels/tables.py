@@ -12,7 +12,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from spirit.data.classes import name_key, tidy
+from spirit.data.labels.classes import name_key, tidy
 from spirit.errors import InputError, some
 from spirit.storage.files import read_text
 

@@ -11,9 +11,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from spirit.data.classes import name_key
-from spirit.data.frame_links import attach_linked_frames
-from spirit.data.joined import (
+from spirit.data.labels.classes import name_key
+from spirit.data.records import Dataset
+from spirit.data.sources.frame_links import attach_linked_frames
+from spirit.data.sources.joined import (
     Joined,
     Source,
     by_folder,
@@ -21,8 +22,7 @@ from spirit.data.joined import (
     may_be_one_recording,
     parts_of,
 )
-from spirit.data.records import Dataset
-from spirit.data.series import check_series
+from spirit.data.sources.series import check_series
 from spirit.errors import some
 from spirit.loader import LoaderError, open_frames
 from spirit.storage.outputs import written_by

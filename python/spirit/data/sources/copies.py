@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from spirit.data.joined import parts_of
 from spirit.data.records import Video
+from spirit.data.sources.joined import parts_of
 from spirit.storage.cache.notes import fingerprint
 
 

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from spirit.evaluation.metrics import Flags, Floats
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.palette import BLUE, ORANGE, class_colours
 from spirit.evaluation.predictions.scores import label_lengths
+from spirit.evaluation.reports.palette import BLUE, ORANGE, class_colours
 
 MAX_CLASSES = 20
 MAX_COLUMNS = 1000

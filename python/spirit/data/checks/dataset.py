@@ -9,13 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from spirit.config.schema import Data
-from spirit.data.copies import copies
-from spirit.data.rates import check_rate
+from spirit.data.checks.rates import check_rate
+from spirit.data.labels.tracks import Track
 from spirit.data.recordings import attach_sources, recorder_notices, without_dropped
 from spirit.data.records import Dataset, Integers, Video, plural
 from spirit.data.sampling import Recording, Sampling, join, open_source, read_ends, source_of
+from spirit.data.sources.copies import copies
 from spirit.data.splits import Split, copy_leaks, leaks
-from spirit.data.tracks import Track
 from spirit.errors import counted, some
 from spirit.loader import Frames, LoaderError, open_frames
 from spirit.progress import progress

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from spirit.errors import counted
 from spirit.evaluation.metrics import named
 from spirit.evaluation.pairs import Pair
-from spirit.evaluation.tables import Cell, Score, Table
-from spirit.evaluation.timelines import Timeline, score_bands
+from spirit.evaluation.reports.tables import Cell, Score, Table
+from spirit.evaluation.reports.timelines import Timeline, score_bands
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

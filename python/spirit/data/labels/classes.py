@@ -18,7 +18,7 @@ from spirit.errors import InputError
 from spirit.loader import Ontology
 from spirit.storage.files import read_json
 
-PUBLISHED = Path(__file__).parent / "published"
+PUBLISHED = Path(__file__).parents[1] / "published"
 _PARTS = ("instruments", "verbs", "targets")
 
 

@@ -13,9 +13,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spirit.data.clock import Clock, Integers, Seconds
-from spirit.data.run_lengths import runs
-from spirit.data.stretches import Stretch, gaps, united, within, without
+from spirit.data.labels.clock import Clock, Integers, Seconds
+from spirit.data.labels.run_lengths import runs
+from spirit.data.labels.stretches import Stretch, gaps, united, within, without
 
 UNLABELLED = -1
 # A sample shows the frame that is due up to 0.5 ms after it, and takes that frame's label. The
@@ -223,7 +223,7 @@ class Track:
         empty = without(seen.stretches(), shown.stretches())
         return list((shown + Track.of(empty)).intervals)
 
-    def looked_at(self, seconds: Seconds) -> Flags:
+    def annotated(self, seconds: Seconds) -> Flags:
         """Return [N]: whether a person looked at each of these ascending times."""
         first, stop = self.labels._rows(seconds)
         opened, closed = (np.bincount(rows, minlength=len(seconds) + 1) for rows in (first, stop))

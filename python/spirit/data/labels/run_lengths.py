@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spirit.data.clock import Integers
+from spirit.data.labels.clock import Integers
 
 
 def runs(values: ArrayLike, breaks: ArrayLike | None = None) -> tuple[Integers, Integers]:

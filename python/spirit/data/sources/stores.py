@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from spirit.data.joined import parts_of
 from spirit.data.records import Video
 from spirit.data.sampling import Sampling, describe_frames, open_source, source_key, source_of
+from spirit.data.sources.joined import parts_of
 from spirit.errors import InputError, Unreadable, log
 from spirit.loader import Frames, LoaderError, open_frames
 from spirit.progress import progress
