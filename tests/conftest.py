@@ -99,6 +99,12 @@ def in_own_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def nothing_to_hide(monkeypatch):
+    """Have hiding take the tests' generated footage for the demo's, which it shows whole."""
+    monkeypatch.setattr("spirit.study.hiding.frames.is_sealed", lambda path: True)
+
+
+@pytest.fixture
 def notices(monkeypatch):
     """The notices that are logged during a test."""
     handler, said = logging.Handler(logging.WARNING), []

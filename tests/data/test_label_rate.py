@@ -100,7 +100,7 @@ def test_a_stream_and_an_exported_model_step_at_the_rate(trained):
 
 
 def test_a_review_is_saved_to_the_fifth_of_a_second(trained, visit):
-    spirit("review", "run", "data/v2.mp4", "--out", "review")
+    spirit("review", "run", "data/v2.mp4", "--out", "review", "--show-out-of-body")
     saved = [f"v2,phase,{a:g},{b:g},{label}" for a, b, label, _ in visit("review").rows()]
     assert saved == [row for row in printed("data") if row.startswith("v2")]
 

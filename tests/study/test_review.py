@@ -22,6 +22,8 @@ from spirit.loader import open_frames
 from spirit.study.review import stretches
 from spirit.study.review.copies import write_copy
 
+pytestmark = pytest.mark.usefixtures("nothing_to_hide")
+
 
 def videos_in(folder="review"):
     text = Path(folder, "index.html").read_text()
