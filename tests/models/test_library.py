@@ -100,6 +100,20 @@ def test_the_loss_is_the_weighted_sum_of_the_paper(model):
     torch.testing.assert_close(spirit.create_loss(model, training)(outputs, training), expected)
 
 
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        ([[1, -1, -1], [-1, 1, 1]], "between 0 and 1"),
+        ([[255, 0, 0], [0, 0, 0]], "between 0 and 1"),
+        ([[1, 0, 0]], "2 clips, but labels for 1"),
+        ([0, 2], r"shape \[B, 3\]"),
+    ],
+)
+def test_impossible_labels_are_refused(model, labels, message):
+    with pytest.raises(spirit.InputError, match=message):
+        spirit.create_loss(model)(model(random_clips()), labels)
+
+
 def test_a_phase_model_takes_a_list_of_names():
     model = spirit.create_model("demo-phases", BACKBONE, classes=["open", "close"])
     logits = model(random_clips()[:, :1].expand(-1, model.clip_len, -1, -1, -1))

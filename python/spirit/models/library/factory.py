@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import torch
@@ -12,6 +12,7 @@ from spirit.config.experiments import load_config
 from spirit.config.plugins.trust import trusting
 from spirit.config.schema import Config
 from spirit.config.settings import Overrides, parse_overrides
+from spirit.data.labels.classes import name_key
 from spirit.data.records import Classes
 from spirit.errors import InputError
 from spirit.evaluation.tasks.tracks import Tracks
@@ -70,8 +71,9 @@ def create_model(
     head, _ = create.head_of(settings)
     if not head.takes_steps:
         raise InputError(
-            f"the head {settings.model.head} is fitted in closed form, and not by gradient steps. "
-            "Fit it with spirit.train, and open the result with spirit.load_model"
+            f"the head {settings.model.head} has prototypes that are fitted in closed form, which "
+            "a training loop cannot do. Fit it with spirit.train, and open the result with "
+            "spirit.load_model"
         )
     # Making a model seeds torch, and the caller's own random numbers should go on undisturbed.
     with trusting(trust_code), torch.random.fork_rng(devices=[]):
@@ -87,10 +89,10 @@ def _classes_for(config: Config, given: Ontology | Classes | Sequence[str]) -> C
         classes = given
     elif isinstance(given, Ontology):
         classes = Classes(given)
-    elif isinstance(given, str) or not all(isinstance(name, str) for name in given):
+    elif not _is_list_of_names(given):
         raise InputError(f"classes must be an Ontology or a list of names, not {given!r:.60}")
-    elif len(set(given)) < len(given):
-        raise InputError("classes names a class twice")
+    elif len({name_key(name) for name in given}) < len(given):
+        raise InputError("classes names a class twice, perhaps in upper and lower case")
     elif tracks.first.track == "triplet" and any(name.count(",") != 2 for name in given):
         raise InputError(
             "the config predicts triplets, so classes must be a spirit.loader.Ontology, or names "
@@ -102,3 +104,9 @@ def _classes_for(config: Config, given: Ontology | Classes | Sequence[str]) -> C
         if not task.class_names(classes):
             raise InputError(f"the config predicts {task.name}, but classes has none of those")
     return classes
+
+
+def _is_list_of_names(given: object) -> bool:
+    if isinstance(given, str) or not isinstance(given, Collection):
+        return False
+    return all(isinstance(name, str) for name in given)

@@ -47,8 +47,13 @@ class ClipLoss(nn.Module):
             labels: A batch's `labels` from the loader, or those of the main output alone: zeros and
                 ones [B, classes] for triplets and events, or ids [B] for phases.
         """
-        device = outputs[self._main_output].device
+        if not isinstance(outputs, Mapping):
+            raise InputError("the loss takes the model's whole dict of outputs, not one tensor")
+        logits = outputs[self._main_output]
+        device = logits.device
         by_output = self._by_output(labels, device)
+        if (labelled := len(by_output[self._main_output])) != len(logits):
+            raise InputError(f"there are logits for {len(logits)} clips, but labels for {labelled}")
         head_losses = self._head_losses(outputs, by_output).values()
         return self.loss.to(device)(outputs, by_output) + sum(head_losses)
 
@@ -71,17 +76,24 @@ class ClipLoss(nn.Module):
         return {name: tensors[name] for name in self._class_names}
 
     def _checked(self, name: str, labels: Tensor) -> Tensor:
-        if name in self._exclusive:
-            if labels.ndim != 1 or labels.is_floating_point():
-                raise InputError(f"the labels of {name!r} must be class ids of shape [B]")
-            return labels.long()
         classes = len(self._class_names[name])
+        if name in self._exclusive:
+            are_ids = labels.ndim == 1 and not labels.is_floating_point()
+            if not are_ids or labels.long().min() < -1 or labels.long().max() >= classes:
+                raise InputError(
+                    f"the labels of {name!r} must be ids from 0 to {classes - 1}, or -1 for none, "
+                    "in the shape [B]"
+                )
+            return labels.long()
         if labels.shape[1:] != (classes,):
             raise InputError(
                 f"the labels of {name!r} must be zeros and ones of shape [B, {classes}], but their "
                 f"shape is {list(labels.shape)}"
             )
-        return labels.float()
+        labels = labels.float()
+        if not ((labels >= 0) & (labels <= 1)).all():
+            raise InputError(f"the labels of {name!r} must lie between 0 and 1, and some do not")
+        return labels
 
 
 def create_loss(model: ClipModel, training_labels: GivenLabels | None = None) -> ClipLoss:
