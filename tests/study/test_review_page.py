@@ -363,6 +363,9 @@ def test_events_are_labelled_with_no_model_and_a_task_must_be_chosen(visit):
     page = visit("out")
     page.press("ArrowRight", "2", "ArrowRight", "ArrowRight", "2")
     assert page.rows() == [(1, 3, "blood", "corrected")] and not page.faults
+    # What is left on lasts only as far as the rater has got.
+    page.press("1", "ArrowRight", "ArrowRight", "2")
+    assert page.rows()[1:] == [(3, 6, "smoke", "corrected"), (5, 6, "blood", "corrected")]
 
 
 def labelling(folder, classes, *options):

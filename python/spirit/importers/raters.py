@@ -143,7 +143,7 @@ def in_order(saved: Sequence[Track]) -> list[Track]:
 def _stated_order(first: Track, second: Track) -> float:
     """Return a positive number if the files show that `first` is the later, or 0 if they do not.
 
-    Files of release 0.1 have no times. One that copied labels was made after those labels, and a
+    Earlier releases saved no times. A file that copied labels was made after those labels, and a
     browser numbers the later downloads of one name.
     """
     this, that = first.origin.stamp, second.origin.stamp

@@ -50,7 +50,7 @@ def review_places(sheet: Sheet) -> dict[str, int]:
 def reviewers(sheet: Sheet, videos: Mapping[int, str]) -> dict[int, str]:
     """Return the name that was typed in the review page for each row, given the row's video.
 
-    Release 0.1 wrote it only on the rows that were checked.
+    Earlier releases wrote it only on the rows that were checked.
     """
     place = sheet.places.get("reviewer")
     if place is None:

@@ -5,6 +5,8 @@
 const NONE = -1;
 // Painting with this gives samples back what they had at first, and leaves them unchecked.
 const UNCHECKED = -2;
+// This follows a paint whose end is not known yet: a tool has come into view, and has still to leave.
+const OPEN = "open";
 const NO_PREDICTION = 255;
 const STORED_VERSION = 3;
 const SHORT_LIST = 12;
@@ -285,10 +287,18 @@ class Corrections {
     return this.kind === "label" && !this.review.exclusive;
   }
 
+  /** Return how many samples the rater has got through. A tool that was left on says nothing of the rest. */
+  get reached() {
+    if (!this.isSpotting) return this.video.samples;
+    const reach = ([, start, end, id, mark]) => (id === UNCHECKED ? start : mark === OPEN ? start + 1 : end);
+    const paints = this.edits.slice(0, this.done).flat();
+    return paints.reduce((most, paint) => Math.max(most, reach(paint)), this.watched.lastIndexOf(1) + 1);
+  }
+
   /** Return the share of the video for which the saved file says what it shows. */
   get shareLookedAt() {
     const lanes = [...this.lanes.values()];
-    const count = this.watched.reduce((sum, flag, sample) => sum + (flag || lanes.some((lane) => lane.checked[sample])), 0);
+    const count = this.watched.subarray(0, this.reached).reduce((sum, flag, sample) => sum + (flag || lanes.some((lane) => lane.checked[sample])), 0);
     return count / this.video.samples;
   }
 }

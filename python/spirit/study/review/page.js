@@ -74,7 +74,7 @@ class Page {
     for (const id of ["take-model", "scores-title"]) byId(id).hidden = !hasModel;
     for (const id of ["next", "previous"]) byId(id).hidden = !hasModel && !this.review.settles;
     byId("confirm-all").hidden = !isSpotting;
-    byId("confirm-watched").hidden = this.review.settles;
+    for (const id of ["confirm", "confirm-watched"]) byId(id).hidden = this.review.settles;
     const takeButton = ([name], rater) =>
       Object.assign(element("button", "", `${name} is right`), { onclick: () => this.paintFrom((lane) => lane.raters[rater][1]) });
     byId("take-rater").replaceChildren(...raters.map(takeButton));
@@ -245,7 +245,7 @@ class Page {
     const { start, end, value } = corrections.lane(id).stretchAt(sample);
     this.selection = null;
     if (value === NONE) {
-      this.edit([[id, sample, end, id]]);
+      this.edit([[id, sample, end, id, OPEN]]);
     } else {
       // What came and went within one sample keeps that sample.
       const first = sample === start && !this.player.paused ? sample + 1 : sample;

@@ -28,7 +28,7 @@ function fileName(review, ids, rater, now) {
 
 /** Return each stretch as {start, end, id, source}. One without a label says that someone found none there. */
 function savedRows(corrections) {
-  const { video, watched } = corrections;
+  const { video, watched, reached } = corrections;
   const watchingCounts = corrections.isSpotting && corrections.done > 0;
   const rows = [];
   for (const lane of corrections.lanes.values()) {
@@ -36,7 +36,8 @@ function savedRows(corrections) {
     const sourceAt = (sample) => (isChecked(sample) && !lane.checked[sample] ? "confirmed" : lane.sourceAt(sample));
     for (const { start: offset, end: stop, value: id } of lane.stretches) {
       for (const run of runsOf(stop - offset, (sample) => sourceAt(offset + sample))) {
-        const [start, end, source] = [offset + run.start, offset + run.end, run.value];
+        const [start, end, source] = [offset + run.start, Math.min(offset + run.end, reached), run.value];
+        if (start >= end) continue;
         if (id !== NONE || isChecked(start) || source === "disputed") rows.push({ start, end, id, source });
       }
     }

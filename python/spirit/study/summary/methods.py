@@ -114,7 +114,7 @@ def _provenance(summary: Summary, study: Study, task: Task) -> list[str]:
     if len(raters) > 1:
         twice = sum(any(len(own.raters) > 1 for own in of_case) for of_case in ratings)
         sentences.append(
-            f"They were labelled by {len(raters)} raters, and by more than one of them in "
+            f"The labels were made by {len(raters)} raters, with more than one rater in "
             f"{counted(twice, 'case')}."
         )
     if settled := sum(any(own.is_settled for own in of_case) for of_case in ratings):
