@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from command import refused, sets, spirit
+from footage import write
 from labelled import printed, write_files
 
 RELEASED = "video,start,end,phase,source,score,reviewer,comment\n"
@@ -95,4 +96,6 @@ def test_a_settlement_counts_where_it_decides_and_leaves_each_raters_labels():
 def test_a_dropped_video_is_neither_listed_nor_checked():
     write_files({"labels.csv": SHEET + "b,0,10,cut\nb,5,20,sew\n"})
     assert len(printed(".", *sets("data.drop=[b]"))) == 2
+    write("a.mp4", 20, fps=1)
+    spirit("data", "check", ".", "--format", "table", *sets("data.drop=[b]"))
     assert "does not use data.split" in refused("data", "labels", ".", *sets("data.split=random"))

@@ -209,3 +209,13 @@ def test_every_case_has_its_facts_and_only_those_asked_for_are_written():
             assert "88412" not in path.read_text() and ">Doe" not in path.read_text()
         if path.suffix != ".jsonl":
             assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_a_model_has_looked_at_the_whole_video_and_a_config_gives_the_exclusions():
+    segments = "".join(f"{id},2,6,4,blood,0.9,model\n" for id in "abc")
+    write_files({"found.csv": f"video,start,end,duration,event,score,source\n{segments}"})
+    write_files({"data/labels.csv": "video,start,end,event\na,1,2,blood"})
+    write_files({"my.toml": '[data]\nroot = "data"\nformat = "table"\ndrop = ["c"]'})
+    spirit("summary", "found.csv", "--corrections", "my.toml", "--out", "out")
+    found = [(row["case"], row["blood"], row["(source)"]) for row in table("cases.csv")]
+    assert found == [("a", "1", "labels"), ("b", "4", "model")]

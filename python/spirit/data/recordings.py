@@ -68,9 +68,17 @@ def dropped_ids(drop: Sequence[str], known: Iterable[str], where: object) -> lis
     return [ids[name_key(id)] for id in drop]
 
 
+def droppable(dataset: Dataset, data: Data) -> list[str]:
+    """Return what `data.drop` may name: the dataset's videos, and any that a split lists."""
+    folds = (fold for own in dataset.splits.values() for fold in own)
+    lists = [ids for fold in folds for ids in (fold.train, fold.val, fold.test)]
+    lists += [data.train, data.val, data.test]
+    return [*(id for ids in lists for id in ids or ()), *dataset.listed, *dataset.ids]
+
+
 def without_dropped(dataset: Dataset, data: Data) -> Dataset:
     """Leave out the videos of `data.drop`, for a command that makes no split."""
-    return dataset.without(dropped_ids(data.drop, dataset.ids, dataset.root))
+    return dataset.without(dropped_ids(data.drop, droppable(dataset, data), dataset.root))
 
 
 def seconds_in(video: Video) -> float | None:

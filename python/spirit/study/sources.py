@@ -17,7 +17,7 @@ from spirit.data.labels.tracks import UNLABELLED, Interval, Track
 from spirit.data.named_dataset import config_for
 from spirit.data.readers import read_labels, reader_options
 from spirit.data.readers.phase_file import ENDING
-from spirit.data.recordings import dropped_ids
+from spirit.data.recordings import droppable, dropped_ids
 from spirit.data.records import Classes, Dataset, Integers, Video, plural
 from spirit.errors import InputError, log, some
 from spirit.evaluation.predictions.about import About, read_about
@@ -81,8 +81,9 @@ def read_study(
             labels.require_track(tracks[0])
         dataset = _overlaid(dataset, labels.for_tracks(tracks), tracks, add_videos=False)
         parts.append(labels)
-    drop = [id for data in (*sources, corrections) if data for id in data.drop]
-    known = [id for part in parts for id in (*part.listed, *part.ids)]
+    settings = [*sources, corrections] if corrections else sources
+    drop = [id for data in settings for id in data.drop]
+    known = [id for part, data in zip(parts, settings, strict=True) for id in droppable(part, data)]
     dropped = list(dict.fromkeys(dropped_ids(drop, [*known, *dataset.ids], dataset.root)))
     dataset = dataset.without(dropped)
     if dropped and not dataset.ids:

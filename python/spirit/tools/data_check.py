@@ -11,7 +11,7 @@ from spirit.config.settings import Overrides, refuse_unused
 from spirit.data.checks import dataset as checks
 from spirit.data.corpus import without
 from spirit.data.named_dataset import config_for
-from spirit.data.recordings import dropped_ids, open_labels
+from spirit.data.recordings import droppable, dropped_ids, open_labels
 from spirit.data.records import Dataset, plural
 from spirit.data.sampling import Recording
 from spirit.data.splits import Split, make_split
@@ -125,7 +125,7 @@ def check_dataset(data: Data, decode: bool, track: str | None = None) -> Finding
     listed = {id for ids in split.lists.values() for id in ids} if split else set()
     if not asked and not listed.issubset(dataset.ids):
         split = None
-    dropped = dropped_ids(data.drop, dataset.ids, dataset.root)
+    dropped = dropped_ids(data.drop, droppable(dataset, data), dataset.root)
     dataset, split = dataset.without(dropped), split and without(split, dropped)
     checks.check_coverage(dataset, split)
     return Findings(dataset, split, recordings)

@@ -60,7 +60,7 @@ def stretches(flags: NDArray[np.bool_]) -> list[Stretch]:
 
 def disputes(disputed: NDArray[np.bool_], is_exclusive: bool) -> list[Stretch]:
     """Return what there is to settle, in order of time. Phases are settled all at once."""
-    return stretches(disputed.any(axis=1, keepdims=True) if is_exclusive else disputed)
+    return stretches(disputed.max(axis=1, keepdims=True) if is_exclusive else disputed)
 
 
 def certainties(values: NDArray[np.floating], threshold: float | None) -> NDArray[np.floating]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -27,7 +27,7 @@ MAX_CLASSES_WITHIN = 12
 COLUMNS = 4
 _GREY = "#9aa4b0"
 # Journals ask for fonts that stay text. With a fixed salt, an SVG's ids are the same each time.
-_VECTOR_STYLE = {"pdf.fonttype": 42, "svg.hashsalt": "spirit"}
+_VECTOR_STYLE: Any = {"pdf.fonttype": 42, "svg.hashsalt": "spirit"}
 
 
 class Drawing(NamedTuple):

@@ -20,7 +20,7 @@ _BRIEF_SECONDS = 300
 def time_unit(summary: Summary) -> tuple[str, int]:
     """Return the name of the unit in which times are shown, and its seconds."""
     longest = max(summary.values(summary.cases, Measure(TOTAL)))
-    medians = [np.median(own) for own in _durations(summary) if len(own)]
+    medians = [float(np.median(own)) for own in _durations(summary) if len(own)]
     is_brief = longest < _BRIEF_SECONDS or np.median(medians or [0]) < 60
     return ("seconds", 1) if is_brief else ("minutes", 60)
 
