@@ -65,7 +65,22 @@ def test_the_starter_model_streams_what_its_report_scores_as_live(cases):
     pushed = [stream.push(frame, k) for k, frame in enumerate(frames.read(range(len(frames))))]
     truth = open_dataset(Data(root=cases, format="table")).videos["a02"].ids("phase")
     assert np.mean(np.argmax(pushed, axis=1) == truth) == pytest.approx(scored["live"]["accuracy"])
-    assert scored["live"]["accuracy"] != scored["accuracy"] and not Predictor("run").online
+    predictor = Predictor("run")
+    assert not predictor.online and not np.allclose(predictor.predict(video).values, pushed)
+
+
+def test_predict_gives_what_the_report_scored_with_the_settings_of_init(cases):
+    spirit(
+        "train",
+        "spirit.toml",
+        *FROZEN,
+        *sets("data.train=[a01]", "data.test=[a02]"),
+        "--out",
+        "run",
+    )
+    scored = np.loadtxt("run/eval/test/predictions/a02-scores.csv", delimiter=",", skiprows=1)
+    predicted = Predictor("run").predict(next(cases.rglob("a02.*")))
+    np.testing.assert_allclose(predicted.values, scored[:, 1:], atol=1e-4)
 
 
 def test_the_offline_model_says_so_and_has_no_epochs(cases):
