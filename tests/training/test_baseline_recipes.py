@@ -218,7 +218,9 @@ def trained(triplet_data, tmp_path_factory):
     def train(name):
         command = ["train", name, *sets(*settings(name, triplet_data))]
         if not (folder / name).exists():
-            assert "ignored, because" not in spirit(*command, "--out", folder / name).stderr
+            said = spirit(*command, "--out", folder / name).stderr
+            # The videos are listed here, in place of the config's split.
+            assert "ignored, because" not in said.replace("data.split is ignored", "")
         return folder / name, command
 
     return train

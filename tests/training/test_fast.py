@@ -106,7 +106,7 @@ def test_what_the_head_stage_lacks_is_refused_before_the_backbone_trains(five_vi
     assert "model.text_weights" in refused(*DEMO, *sets("model.text=dinotxt"), "--out", "run")
     assert "absent" in refused(*DEMO, *sets("fast.teachers=[absent]"), "--out", "run")
     plain = sets("data.lookback=[9]", "fast.enabled=false")
-    assert "cached tokens" in refused(*DEMO, *plain, "--out", "run")
+    assert "data.lookback needs" in refused(*DEMO, *plain, "--out", "run")
     assert not Path("run").exists()
 
 

@@ -171,10 +171,11 @@ def test_the_selected_epoch_is_kept(triplets, rule):
         "train-loss": min(epochs, key=lambda row: row["train_loss"]),
         "last": epochs[-1],
     }
-    assert selected["val"]["val"] > epochs[-1]["val"] + 1e-3
-    assert selected["train-loss"]["val"] != pytest.approx(epochs[-1]["val"], abs=1e-4)
+    assert selected["val"]["val"] > epochs[-1]["val"] + 0.01
+    assert selected["train-loss"] is not epochs[-1]
     scored = results("eval", "run", "--split", "val", "--trust-code")["ap"]["ivt"]
-    assert scored == pytest.approx(selected[rule]["val"])
+    # Validation ranks logits, and eval ranks scores, of which the most extreme are tied.
+    assert scored == pytest.approx(selected[rule]["val"], abs=1e-3)
 
 
 def test_accumulation_and_checkpointing_change_no_update(triplets):

@@ -34,7 +34,8 @@ def test_eval_and_score_repeat_the_result_of_training(phase_run, phase_data):
     assert scored["protocol"]["mode"] == "online"
 
 
-def test_another_sequence_model_opens_no_store_and_encodes_no_frame(phases, phase_run, monkeypatch):
+def test_another_sequence_model_opens_no_store_and_encodes_no_frame(phases, monkeypatch):
+    spirit(*phases, "--out", "first")
     monkeypatch.delattr(Recogniser, "frozen")
     monkeypatch.delattr(Recogniser, "encode_for")
     monkeypatch.delattr(stores, "open_packed")
@@ -42,7 +43,7 @@ def test_another_sequence_model_opens_no_store_and_encodes_no_frame(phases, phas
         results(*phases, *sets("sequence.model=bigru"), "--out", "run")["protocol"]["mode"]
         == "offline"
     )
-    assert same(backbone("run"), backbone(phase_run))
+    assert same(backbone("run"), backbone("first"))
 
 
 def test_a_changed_backbone_video_or_cache_file_is_extracted_again(

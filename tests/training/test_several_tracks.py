@@ -114,7 +114,7 @@ def test_a_stream_and_an_exported_model_give_every_track(trained):
 
 
 def test_each_track_has_a_page_whose_file_reads_back_as_that_track(trained, visit):
-    spirit("review", "run", "data/test.mp4", "--out", "review")
+    spirit("review", "run", "data/test.mp4", "--out", "review", "--show-out-of-body")
     assert len(list(Path("review/videos").iterdir())) == 1
     opened = visit("review")
     opened.page.click("text=steps")
