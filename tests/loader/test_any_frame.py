@@ -7,7 +7,7 @@ import av
 import footage
 import numpy as np
 import pytest
-from footage import H264, H264_OPEN, HEVC, MPEG2, VP9, index_of, indices, write
+from footage import H264, H264_OPEN, HEVC, MPEG2, MPEG4, VP9, index_of, indices, write
 from hypothesis import given
 from hypothesis import strategies as st
 from spirit.loader import LoaderError, open_frames
@@ -55,6 +55,29 @@ def test_a_cut_off_file_keeps_the_places_of_its_lost_frames(tmp_path):
     assert len(frames) == 100 and index_of(frames.read([30])[0]) == 30
     with pytest.raises(LoaderError, match="frame 90 "):
         frames.read([90])
+    with pytest.raises(LoaderError, match=r"cut\.mp4: sample 3 \(at 3\.00 s\)") as caught:
+        open_frames("cut.mp4", 1, SIZE)[3]
+    assert (caught.value.path.name, caught.value.frame) == ("cut.mp4", 3)
+
+
+@pytest.mark.parametrize("rate", [Fraction(25), Fraction(30000, 1001)])
+@pytest.mark.parametrize("codec", [H264, MPEG4, PLAIN])
+@pytest.mark.parametrize("suffix", ["avi", "asf"])
+def test_the_last_frame_lasts_as_long_as_the_others_after_a_stream_copy(suffix, codec, rate):
+    # As `ffmpeg -c copy` does, this gives an AVI two ticks for each frame.
+    with av.open(write("a.mp4", 60, codec, fps=rate)) as reader, av.open(f"a.{suffix}", "w") as out:
+        stream = out.add_stream_from_template(reader.streams.video[0])
+        stream.time_base = 1 / (2 * rate)
+        stream.codec_context.codec_tag = "FMP4" if codec is MPEG4 else "avc1"
+        packets = [packet for packet in reader.demux(video=0) if packet.size]
+        delay = packets[0].dts
+        for packet in packets:
+            packet.pts, packet.dts, packet.stream = packet.pts - delay, packet.dts - delay, stream
+            out.mux(packet)
+    frames = open_frames(f"a.{suffix}", "native", SIZE)
+    assert frames.video.duration == pytest.approx(float(60 / rate), abs=0.0015)
+    assert frames.video.rate == rate
+    assert [index_of(frames.at(float(k / rate))) for k in range(60)] == list(range(60))
 
 
 @given(st.lists(st.integers(0, TIMES[-1]), max_size=6), st.sampled_from([1, 7, "native"]))

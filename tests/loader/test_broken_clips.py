@@ -1,6 +1,7 @@
 """A loader that meets a clip that it cannot read: it says which, or skips it on request."""
 
 import io
+import os
 import pickle
 import tarfile
 from pathlib import Path
@@ -104,6 +105,24 @@ def test_resuming_after_any_batch_gives_the_rest(whole, options):
         resumed = make()
         resumed.load_state_dict(state)
         assert [clips_of(batch) for batch in resumed] == batches[done:]
+
+
+@pytest.mark.parametrize("options", [{"per_source": 1}, {"ends": [[0]] * 4}])
+def test_a_lazy_file_that_is_missing_or_no_file_is_skipped_like_a_broken_one(whole, options):
+    Path("a.mp4").write_bytes(whole)
+    os.mkfifo("pipe.mp4")
+    paths = ["gone.mp4", "a.mp4", ["a.mp4", "gone.mp4"], "pipe.mp4"]
+    sources = pickle.loads(pickle.dumps([open_frames(path, lazy=True) for path in paths]))
+    with pytest.raises(LoaderError, match=r"gone\.mp4: No such file.* \(source 0\)$"):
+        list(ClipLoader(sources, threads=1, **options))
+    loader = ClipLoader(sources, on_error="skip", **options)
+    assert [batch.video.tolist() for batch in loader] == [[1]]
+    assert [clip.video for clip in loader.skipped] == [0, 2, 3]
+    with pytest.raises(LoaderError, match="No such file"):
+        open_frames("gone.mp4")
+    Path("gone.mp4").write_bytes(whole)
+    with pytest.raises(LoaderError, match="changed since it was opened; call open_frames again"):
+        len(sources[0])
 
 
 def test_shuffled_ranks_still_take_equally_many_steps(whole):

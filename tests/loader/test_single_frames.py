@@ -48,6 +48,16 @@ def test_every_kind_of_source_can_be_iterated(video, tmp_path):
         assert index_of(frames[np.int32(1)]) == 25
 
 
+def test_slips_in_the_arguments_name_their_cures(video):
+    frames = open_frames(video, 1, SIZE)
+    for method in ("read", "select"):
+        with pytest.raises(IndexError, match=rf"{method} takes no negative .* frames\[\.\.\.\]"):
+            getattr(frames, method)([-1])
+    for size in ((224, 224), [224, 224]):
+        with pytest.raises(TypeError, match=r"fps, the second argument, .* size=.224, 224.$"):
+            open_frames(video, size)
+
+
 def test_an_index_out_of_range_is_an_index_error_that_names_the_cure(video):
     frames = open_frames(video, 1, SIZE)
     cure = "at fps=1 this video has 3 samples. For all 60 frames, pass fps='native'."

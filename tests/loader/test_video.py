@@ -153,7 +153,7 @@ def right_or_refused(clean, damaged):
         try:
             assert np.array_equal(frames.read([k])[0], expected), k
         except LoaderError as error:
-            assert f"{damaged.name}: frame {k} " in str(error)
+            assert f"{damaged.name}: sample {k} " in str(error)
             refused.append(k)
     with pytest.raises(LoaderError):
         list(ClipLoader([frames]))

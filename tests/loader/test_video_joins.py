@@ -83,7 +83,7 @@ def test_a_file_that_starts_in_mid_gop_moves_no_later_frame(tmp_path):
     frames = open_frames(parts, 25, SIZE)
     kept = [*range(33), *range(40, 60)]
     assert indices(frames.select(kept)) == kept
-    with pytest.raises(LoaderError, match=r"b\.ts: frame 35 "):
+    with pytest.raises(LoaderError, match=r"b\.ts: sample 35 "):
         frames.read([35])
 
 

@@ -49,7 +49,7 @@ def test_bad_videos_are_all_reported_before_training(task):
     zero("data/e.mp4", 0.3)
     with before_update(0, lambda: pytest.fail("trained")):
         message = refused(*COMMANDS[task], *RUN)
-    assert all(f"{id}.mp4: frame" in message for id in "bde")
+    assert all(f"{id}.mp4: sample" in message for id in "bde")
     assert not Path("run").exists()
     assert offered_option(message) == sets('data.drop=["b", "d", "e"]')
 
@@ -68,14 +68,14 @@ def test_the_quick_check_finds_a_cut_off_video_and_a_cut_off_last_frame():
     cut(as_folder("e") / "000009.png")
     found = invoke(*check)
     assert found.exit_code == 1
-    assert "d.mp4: frame 9" in found.stdout and "000009.png" in found.stdout
+    assert "d.mp4: sample 9" in found.stdout and "000009.png" in found.stdout
 
 
 def test_eval_lists_every_bad_video_and_can_leave_one_out():
     whole = results(*PHASES, *RUN)
     zero("data/d.mp4", 0.3)
     message = refused("eval", "run")
-    assert "d.mp4: frame" in message
+    assert "d.mp4: sample" in message
     rest = results("eval", "run", *offered_option(message))
     assert rest["by_video"] == {"e": whole["by_video"]["e"]}
     assert rest["protocol"]["split"].endswith("without d")
@@ -83,7 +83,7 @@ def test_eval_lists_every_bad_video_and_can_leave_one_out():
     for spoil in (zero, cut):
         spoil("data/e.mp4")
         message = refused("eval", "run")
-        assert "d.mp4: frame" in message and "e.mp4: frame" in message
+        assert "d.mp4: sample" in message and "e.mp4: sample" in message
 
 
 def test_a_damaged_frame_in_a_training_folder_is_found_by_packing():

@@ -64,6 +64,11 @@ class Opening:
     def of(
         cls, fps: Any, size: Any, fit: Fit, crop: Any, stream: int | None, tolerance: float
     ) -> Opening:
+        if np.ndim(fps):
+            raise TypeError(
+                f'fps, the second argument, must be a number or "native", not {fps!r}; '
+                f"for a size, pass size={fps!r}"
+            )
         if isinstance(fps, str) and fps != "native":
             raise ValueError(f'fps must be a number or "native", not {fps!r}')
         rate = None if fps == "native" else as_rate(fps).as_integer_ratio()

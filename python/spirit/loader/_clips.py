@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from ._arguments import integers, thread_count
 from ._augment import Augment
 from ._batch import Batch, SkippedClip
 from ._extension import LoaderError, failure, native
+from ._fingerprint import fingerprint
 from ._frames import Frames
 from ._labels import Labels
 
@@ -186,18 +188,37 @@ class ClipLoader:
             self.load_state_dict({"epoch": epoch, "step": 0})
 
     def state_dict(self) -> dict[str, int]:
-        """Return the epoch, and how many of its batches have been handed out."""
-        order = {"order": self._order()} if self._step else {}
-        return {"epoch": self._epoch, "step": self._step} | order
+        """Return the epoch, and how many of its batches have been handed out.
+
+        Within an epoch, it also holds hashes of the settings and sources that decide the order.
+        """
+        state = {"epoch": self._epoch, "step": self._step}
+        if self._step:
+            state |= {"order": self._order(), "sources": self._sources_fingerprint}
+        return state
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
-        """Make the next pass continue from where `state_dict` was called."""
+        """Make the next pass continue from where `state_dict` was called.
+
+        Args:
+            state: What `state_dict` returned. The sources may have been moved or packed since,
+                but their files must have the same names, in the same order.
+
+        Raises:
+            ValueError: The position is in another order of clips.
+        """
         if state["epoch"] < 0 or not 0 <= state["step"] <= len(self):
             raise ValueError(f"{dict(state)} is no position in epochs of {len(self)} batches")
         if state.get("order", self._order()) != self._order():
             raise ValueError(
                 "this position is in another order of clips: the sources, the seed or batch_size x "
                 "world_size have changed. To start its epoch again, call set_epoch"
+            )
+        if "sources" in state and state["sources"] != self._sources_fingerprint:
+            raise ValueError(
+                "this position is in another order of clips: it was saved with other sources, or "
+                "with these in another order. Pass the same files in the same order, or call "
+                "set_epoch to start its epoch again"
             )
         self._epoch = state["epoch"]
         self._step = self._skip = state["step"]
@@ -208,6 +229,10 @@ class ClipLoader:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._native = self._build()
+
+    @cached_property
+    def _sources_fingerprint(self) -> int:
+        return fingerprint(self._sources)
 
     def _order(self) -> int:
         """Hash what decides the clips of each step, over all ranks."""

@@ -25,6 +25,8 @@ from ._content import Given, Part, parts_of
 from ._extension import FrameIndexError, failure, native
 
 DEFAULT_SIZE = (224, 224)
+_CHANGED_SINCE_PICKLING = "has changed since it was pickled; call open_frames again"
+_GONE_SINCE_PICKLING = "has been moved or deleted since it was pickled; call open_frames again"
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class Frames:
     index counts from the end, and iterating gives each frame in turn.
 
     It needs no closing, can be shared by threads and forked processes, and pickles as its paths
-    and what it holds of a video's index.
+    and what it holds of a video's index. Unpickling is an error if the video or store has changed.
     """
 
     def __init__(
@@ -191,10 +193,12 @@ class Frames:
         known: dict[str, Any] = {"indexes": source.indexes()}
         if source.is_open():
             known["found_crops"] = self._about.crops
+        # Bytes travel with the pickle, and a folder's files are always read as they are now.
+        stamp = None if self._contents or self.kind == "folder" else source.stamp()
         if self.kind == "video" and not known["indexes"] and self._positions is None:
-            stamp = None if self._contents else source.stamp()
             return _unpickle_lazily, (parts, self._opening, known, stamp)
-        return _unpickle, (parts, self._opening, known, self._about, self._positions, self.numbers)
+        frames = self._about, self._positions, self.numbers
+        return _unpickle, (parts, self._opening, known, *frames, stamp)
 
     def read(self, positions: ArrayLike, *, threads: int | None = None) -> NDArray[np.uint8]:
         """Return uint8 [len(positions), H, W, 3]. Positions may repeat and come in any order.
@@ -206,7 +210,7 @@ class Frames:
         Raises:
             LoaderError: A frame does not exist or cannot be decoded.
         """
-        return self._read(self._checked(positions).view(np.uintp), threads)
+        return self._read(self._checked(positions, "read").view(np.uintp), threads)
 
     def _read(self, positions: NDArray[np.uintp], threads: int | None) -> NDArray[np.uint8]:
         out = np.empty((len(positions), *self.size, 3), np.uint8)
@@ -238,7 +242,7 @@ class Frames:
             positions: Their indices, ascending.
             numbers: New, ascending numbers for them. By default they keep theirs.
         """
-        wanted = self._checked(positions)
+        wanted = self._checked(positions, "select")
         named = self.numbers[wanted] if numbers is None else integers(numbers, "numbers")
         source = self._source.select(wanted.astype(np.uintp), named)
         in_source = wanted if self._positions is None else self._positions[wanted]
@@ -293,12 +297,18 @@ class Frames:
                 fcntl.flock(lock, fcntl.LOCK_EX)
             return self.pack(path, quality=quality, threads=threads)
 
-    def _checked(self, positions: ArrayLike) -> NDArray[np.int64]:
+    def _checked(self, positions: ArrayLike, method: str) -> NDArray[np.int64]:
         wanted = integers(positions, "positions")
         count = len(self)
         # For the frame or two that a loop asks for, this is quicker than NumPy's comparisons.
         for index in wanted.tolist():
-            if not 0 <= index < count:
+            if index < 0:
+                cause = (
+                    f"Index {index} is out of range: {method} takes no negative indices. "
+                    "To count from the end, use frames[...]."
+                )
+                raise failure(self.path, cause, FrameIndexError)
+            if index >= count:
                 raise self._out_of_range(index)
         return wanted
 
@@ -370,7 +380,8 @@ def open_frames(
             picks the frame that is cheapest to decode, which is usually a keyframe.
             `Frames.times` tells which it was.
         stream: Which of a file's video tracks to read, from 0. By default the default one.
-        lazy: Read nothing of a video, and so find no fault in it, until it is needed.
+        lazy: Read nothing of a video, and so find no fault in it, until it is needed. A path that
+            does not exist counts as such a video.
         check_source: Refuse a store whose source still exists and has changed since packing.
         name: What errors call a video that is given as bytes or a file object.
 
@@ -420,13 +431,15 @@ def _unpickle(
     about: _About,
     positions: NDArray[np.int64] | None,
     numbers: NDArray[np.int64],
+    stamp: int | None = None,
 ) -> Frames:
     frames = _open(parts, opening, **known)
+    _check_stamp(frames, stamp)
     if positions is not None:
         frames = frames.select(positions, numbers)
     is_alike = frames._about._replace(ignored=about.ignored) == about
     if not (is_alike and np.array_equal(frames.numbers, numbers)):
-        raise failure(frames.path, "has changed since it was pickled")
+        raise failure(frames.path, _CHANGED_SINCE_PICKLING)
     return frames
 
 
@@ -434,6 +447,11 @@ def _unpickle_lazily(
     parts: Sequence[Part], opening: Opening, known: dict[str, Any], stamp: int | None
 ) -> Frames:
     frames = _open(parts, opening, lazy=True, **known)
-    if stamp is not None and stamp != frames._source.stamp():
-        raise failure(frames.path, "has changed since it was pickled")
+    _check_stamp(frames, stamp)
     return frames
+
+
+def _check_stamp(frames: Frames, stamp: int | None) -> None:
+    if stamp is not None and stamp != frames._source.stamp():
+        is_there = all(path.exists() for path in frames.paths)
+        raise failure(frames.path, _CHANGED_SINCE_PICKLING if is_there else _GONE_SINCE_PICKLING)

@@ -18,7 +18,10 @@ pub fn raise(error: Error) -> PyErr {
     }
     let source = if let Error::Source { index, .. } = error { Some(index) } else { None };
     let error = error.without_source();
-    let frame = if let Error::Frame { number, .. } = error { Some(number) } else { None };
+    let frame = match error {
+        Error::Frame { number, .. } | Error::Sample { number, .. } => Some(number),
+        _ => None,
+    };
     Python::attach(|py| {
         let raised = LoaderError::new_err(error.to_string());
         let value = raised.value(py);

@@ -152,6 +152,10 @@ impl Source {
         self.inner.paths().collect()
     }
 
+    fn recording_paths(&self) -> Vec<&Path> {
+        self.inner.recording_paths()
+    }
+
     fn kind(&self) -> &'static str {
         match self.inner.kind() {
             Kind::Video => "video",

@@ -20,6 +20,9 @@ pub enum Error {
     /// One frame cannot be had; others may be fine.
     #[error("{}: frame {number} {cause}", path.display())]
     Frame { path: PathBuf, number: i64, cause: String },
+    /// As [`Error::Frame`], in a video that is sampled at a rate, so that `number` counts samples.
+    #[error("{}: sample {number} {cause}", path.display())]
+    Sample { path: PathBuf, number: i64, cause: String },
     /// One of a loader's sources is at fault: the one at this index among its tracks.
     #[error("{error} (source {index})")]
     Source { index: usize, error: Box<Error> },
@@ -38,7 +41,9 @@ impl Error {
     /// The file or folder that is at fault, if one is.
     pub fn path(&self) -> Option<&Path> {
         match self {
-            Self::File { path, .. } | Self::Frame { path, .. } => Some(path),
+            Self::File { path, .. } | Self::Frame { path, .. } | Self::Sample { path, .. } => {
+                Some(path)
+            }
             Self::Source { error, .. } => error.path(),
             _ => None,
         }
@@ -47,7 +52,9 @@ impl Error {
     /// Say which of a loader's sources the file is, if a file is at fault.
     pub(crate) fn in_source(self, index: usize) -> Self {
         match self {
-            Self::File { .. } | Self::Frame { .. } => Self::Source { index, error: self.into() },
+            Self::File { .. } | Self::Frame { .. } | Self::Sample { .. } => {
+                Self::Source { index, error: self.into() }
+            }
             other => other,
         }
     }

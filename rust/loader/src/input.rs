@@ -68,4 +68,8 @@ impl Input {
     pub(crate) fn fault(&self, cause: impl std::fmt::Display) -> Error {
         Error::file(&self.path, cause)
     }
+
+    pub(crate) fn changed(&self) -> Error {
+        self.fault("has changed since it was opened; call open_frames again")
+    }
 }

@@ -8,23 +8,15 @@ use crate::folder::Folder;
 use crate::hash::hash;
 use crate::reader::{Backend, Reader};
 use crate::stamp::{checksum, stamp};
-use crate::store::{Store, is_store};
+use crate::store::Store;
 #[cfg(feature = "video")]
 use crate::video::LazyVideo;
 use crate::{
-    About, Cancel, Crop, Details, Error, Fit, Input, Numbers, Options, Rate, Result, Shown, Size,
+    About, Cancel, Crop, Details, Fit, Input, Kind, Numbers, Options, Rate, Result, Shown, Size,
 };
 
-/// What holds a source's frames.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    /// A video file, sampled at a rate.
-    Video,
-    /// A folder of numbered images.
-    Folder,
-    /// A frame store, written by [`Source::pack`].
-    Store,
-}
+/// The stamp of a lazy video whose files were not all there when it was opened.
+const STAMP_OF_MISSING: u64 = 0;
 
 #[derive(Clone)]
 enum Holder {
@@ -82,11 +74,11 @@ impl Source {
     ) -> Result<Self> {
         require!(!inputs.is_empty(), "a recording needs at least one file");
         let (mut kind, is_joined) = (Kind::Video, inputs.len() > 1);
+        // A missing or empty file is a broken video like any other, found when it is needed.
+        let defers_errors = options.lazy && cfg!(feature = "video");
         for input in inputs.iter_mut().filter(|input| input.content.is_none()) {
-            // An empty file is a broken video like any other, found when it is needed.
-            let is_empty = || input.path.metadata().is_ok_and(|m| m.is_file() && m.len() == 0);
-            kind = match Self::kind_of(&input.path) {
-                Err(_) if options.lazy && is_empty() => Kind::Video,
+            kind = match Kind::of(&input.path) {
+                Err(_) if defers_errors => Kind::Video,
                 kind => kind?,
             };
             if is_joined && kind != Kind::Video {
@@ -99,7 +91,10 @@ impl Source {
         if kind != Kind::Video && options.stream.is_some_and(|place| place > 0) {
             return Err(first.fault("is no video file, and has no tracks to choose from"));
         }
-        let stamp = (kind != Kind::Folder).then(|| stamp(&inputs)).transpose()?;
+        let stamp = match (kind != Kind::Folder).then(|| stamp(&inputs)) {
+            Some(Err(_)) if defers_errors => Some(STAMP_OF_MISSING),
+            stamp => stamp.transpose()?,
+        };
         cancel.check()?;
         let holder = match kind {
             Kind::Folder => {
@@ -131,16 +126,7 @@ impl Source {
 
     /// What [`Source::open`] would take `path` for.
     pub fn kind_of(path: &Path) -> Result<Kind> {
-        let about = path.metadata().map_err(|cause| Error::file(path, cause))?;
-        if about.is_dir() {
-            Ok(Kind::Folder)
-        } else if !about.is_file() {
-            Err(Error::file(path, "is neither a plain file nor a folder"))
-        } else if about.len() == 0 {
-            Err(Error::file(path, "is empty"))
-        } else {
-            Ok(if is_store(path)? { Kind::Store } else { Kind::Video })
-        }
+        Kind::of(path)
     }
 
     /// Fail if this is a store whose source still exists and has changed since it was packed.
@@ -206,6 +192,14 @@ impl Source {
         self.inputs.iter().map(|input| &*input.path)
     }
 
+    /// The paths of the recording itself: for a store, those that it was packed from.
+    pub fn recording_paths(&self) -> Vec<&Path> {
+        match &self.holder {
+            Holder::Store(store) => store.header().sources.iter().map(AsRef::as_ref).collect(),
+            _ => self.paths().collect(),
+        }
+    }
+
     /// What holds the frames.
     pub fn kind(&self) -> Kind {
         match self.holder {
@@ -217,7 +211,11 @@ impl Source {
     }
 
     /// A hash of the files' sizes and dates when they were opened, and of all of any content.
+    /// For a store, a hash of what it was packed from and how, which a copy of it shares.
     pub fn stamp(&self) -> Result<u64> {
+        if let Holder::Store(store) = &self.holder {
+            return Ok(store.header().fingerprint());
+        }
         let stamp = self.stamp.map_or_else(|| stamp(&self.inputs), Ok)?;
         let mut contents = self.inputs.chunks(1).filter(|one| one[0].content.is_some());
         contents.try_fold(stamp, |all, one| Ok(hash([all, checksum(one, &Cancel::default())?])))
@@ -226,9 +224,7 @@ impl Source {
     /// Its files, which must be as they were when they were opened.
     pub(crate) fn unchanged_inputs(&self) -> Result<&[Input]> {
         match self.stamp {
-            Some(then) if then != stamp(&self.inputs)? => {
-                Err(self.inputs[0].fault("has changed since it was opened"))
-            }
+            Some(then) if then != stamp(&self.inputs)? => Err(self.inputs[0].changed()),
             _ => Ok(&self.inputs),
         }
     }

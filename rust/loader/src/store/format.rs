@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::framing::Geometry;
+use crate::hash::hash;
 use crate::{About, Fit, Numbers, Rate, Region, Shown, Size};
 
 pub(super) const MAGIC: &[u8; 8] = b"SPIRITFS";
@@ -103,6 +104,13 @@ impl Header {
             bytes.extend(words.iter().flat_map(|word| word.to_le_bytes()));
         }
         sealed(bytes)
+    }
+
+    /// A hash of what decides the frames, beyond their [`About`]: the recording's bytes, or else
+    /// its stamp, and what was kept of it.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        let quality = if let Encoding::Jpeg(quality) = self.encoding { quality.into() } else { 0 };
+        hash([self.checksum.unwrap_or(self.stamp), self.selection, quality, self.version.into()])
     }
 
     /// A record's payload as its picture, and where the recording's points lie in that.

@@ -224,7 +224,7 @@ impl Demuxer {
         let method = unsafe { (*self.context.as_ptr()).duration_estimation_method };
         let is_guessed = method == ffi::AVDurationEstimationMethod::AVFMT_DURATION_FROM_BITRATE;
         let end = match self.container {
-            // An AVI's ticks are its frames.
+            // An AVI counts a frame for each tick, even an empty one.
             Container::Avi => stream.frames(),
             Container::Matroska if !is_guessed => {
                 let seconds = self.context.duration() as f64 / f64::from(ffi::AV_TIME_BASE);

@@ -11,7 +11,7 @@ use super::demux::{Container, Demuxer};
 use super::packets::read_at;
 use super::part::Part;
 use crate::stamp::stamp;
-use crate::{Cancel, Content, Error, Result};
+use crate::{Cancel, Content, Result};
 
 /// Reading on through this many packets of another GOP is cheaper than seeking.
 const NEAR: usize = 8;
@@ -29,10 +29,6 @@ pub(super) struct Fetcher {
     cursor: Option<(Demuxer, usize)>,
     /// For unread packets: the parameter sets so far.
     syntax: Option<Syntax>,
-}
-
-fn changed(part: &Part) -> Error {
-    part.input.fault("has changed since it was opened")
 }
 
 impl Fetcher {
@@ -59,7 +55,7 @@ impl Fetcher {
         if part.index.unread {
             self.file(part)?;
             if stamp(std::slice::from_ref(&part.input))? != part.index.stamp {
-                return Err(changed(part));
+                return Err(part.input.changed());
             }
         }
         Ok(())
@@ -176,7 +172,7 @@ impl Fetcher {
         }
         // Counting from the start repeats the scan exactly.
         let demuxer = Demuxer::open(&part.input)?.choose(Some(track.place))?;
-        self.read_on(part, (demuxer, 0), n, cancel)?.ok_or_else(|| changed(part))
+        self.read_on(part, (demuxer, 0), n, cancel)?.ok_or_else(|| part.input.changed())
     }
 
     fn read_on(

@@ -20,7 +20,7 @@ use crate::{Cancel, Input, Result, Size};
 
 const MAGIC: &[u8; 8] = b"SPIRITIX";
 /// Raise it with any change to what an index holds or to how that is worked out.
-const VERSION: u32 = 4;
+const VERSION: u32 = 5;
 
 #[derive(Deserialize, Serialize)]
 pub(super) struct Index {

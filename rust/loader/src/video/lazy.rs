@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use super::sampled::Video;
 use crate::stamp::stamp;
-use crate::{About, Cancel, Input, Options, Rate, Result, Size};
+use crate::{About, Cancel, Input, Kind, Options, Rate, Result, Size};
 
 /// A video of more entries is long: ten minutes with every frame, or twenty at a low rate.
 const SHORT: usize = 1 << 15;
@@ -105,13 +105,18 @@ impl LazyVideo {
         latest: &Mutex<Latest>,
         cancel: &Cancel,
     ) -> Result<Arc<Video>> {
-        let changed = || self.inputs[0].fault("has changed since it was opened");
+        if options.lazy {
+            // Opening has put off the errors of files that are missing, empty or unreadable.
+            for path in self.inputs.iter().filter_map(Input::on_disk) {
+                Kind::of(path)?;
+            }
+        }
         if stamp(&self.inputs)? != self.stamp {
-            return Err(changed());
+            return Err(self.inputs[0].changed());
         }
         let (video, about) = Video::open(&self.inputs, self.rate, options, cancel)?;
         if *self.about.get_or_init(|| about.clone()) != about {
-            return Err(changed());
+            return Err(self.inputs[0].changed());
         }
         let video = Arc::new(video);
         if video.entries() > SHORT || !video.is_quick_to_open() {

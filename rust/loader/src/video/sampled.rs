@@ -237,10 +237,11 @@ impl Video {
 
     fn fault(&self, position: usize, cause: &str) -> Error {
         let Shown { frame, seconds, .. } = self.samples[position].shown;
-        let (number, time) = self
-            .rate
-            .map_or((frame, seconds), |rate| (position, position as f64 / rate.per_second()));
-        let cause = format!("(at {time:.2} s) {cause}");
-        Error::frame(&self.part(position).input.path, number as i64, cause)
+        let path = &self.part(position).input.path;
+        let Some(rate) = self.rate else {
+            return Error::frame(path, frame as i64, format!("(at {seconds:.2} s) {cause}"));
+        };
+        let cause = format!("(at {:.2} s) {cause}", position as f64 / rate.per_second());
+        Error::Sample { path: path.clone(), number: position as i64, cause }
     }
 }

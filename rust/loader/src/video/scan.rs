@@ -10,7 +10,9 @@ use super::codec::Codec;
 use super::demux::{Container, Demuxer, Entry};
 use super::headers::{HeaderLog, Headers};
 use super::joins;
-use super::packets::{Extra, MAX_FRAMES, Scan, Stored, TRANSPORT_PACKET, Timing, read_at};
+use super::packets::{
+    Extra, MAX_FRAMES, Scan, Stored, TRANSPORT_PACKET, Timing, median_step, read_at,
+};
 use crate::{Cancel, Result};
 
 /// Read every packet.
@@ -188,8 +190,10 @@ impl Scan {
             _ => self.locate_holes(&demuxer.remarks.damage),
         }
         self.compare_with_header(demuxer);
-        if self.container == Container::Transport {
-            joins::mend(self, demuxer);
+        match self.container {
+            Container::Transport => joins::mend(self, demuxer),
+            Container::Avi => self.last_the_usual_step(),
+            _ => {}
         }
         for (packet, _) in self.packets.iter_mut().zip(&self.timings).filter(|(_, t)| t.corrupt) {
             packet.role = Role::Malformed;
@@ -212,6 +216,20 @@ impl Scan {
             {
                 self.packets[k - 1].role = packet.role;
             }
+        }
+    }
+
+    /// The median step between the frames' decoding times, unless they do not advance.
+    pub(super) fn usual_decoding_step(&self) -> Option<i64> {
+        let frames = self.timings.iter().filter(|timing| !timing.frameless);
+        let step = median_step(frames.filter_map(|timing| timing.dts))?;
+        i64::try_from(step).ok().filter(|&step| step > 0)
+    }
+
+    /// An AVI's packets all claim one tick, though empty chunks may fill further ticks after each.
+    fn last_the_usual_step(&mut self) {
+        if let Some(step) = self.usual_decoding_step() {
+            self.timings.iter_mut().for_each(|timing| timing.duration = step);
         }
     }
 

@@ -166,7 +166,11 @@ fn display_times(
     let mut times = vec![0; scan.timings.len()];
     // A frame that is held back for others is shown when the next such frame is decoded.
     let last = scan.timings[scan.timings.len() - 1];
-    let mut release = last.dts.map(|dts| dts.saturating_add(last.duration.max(1)));
+    let last_lasts = match last.duration {
+        ..=0 => scan.usual_decoding_step().unwrap_or(1),
+        stated => stated,
+    };
+    let mut release = last.dts.map(|dts| dts.saturating_add(last_lasts));
     for (k, timing) in scan.timings.iter().enumerate().skip(first).rev() {
         if timing.frameless {
             continue;
