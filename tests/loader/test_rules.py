@@ -33,11 +33,11 @@ def live_samples(rate, fps):
 class Echo(torch.nn.Module):
     """A model whose scores are the first pixels of its clip's frames."""
 
-    sequence = None
-
     def __init__(self, offsets, fps):
         super().__init__()
         self.card = SimpleNamespace(offsets=offsets, size=(1, 1), fps=fps, samples_per_label=fps)
+        self.tracks = SimpleNamespace(tasks=[SimpleNamespace(level="phase")])
+        self.sequences = {}
 
     def encode(self, pixels):
         return pixels[:, 0, 0, :1].float()
@@ -45,7 +45,7 @@ class Echo(torch.nn.Module):
     def run_head_live(self, tokens, index):
         return [tokens[index][..., 0]]
 
-    def scores(self, logits):
+    def scores(self, logits, level):
         return logits
 
 
