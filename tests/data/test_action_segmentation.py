@@ -1,5 +1,6 @@
 """The layout of MS-TCN: features/, groundTruth/, mapping.txt and splits/."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 import tomllib
 from command import refused, results, sets, spirit
 from labelled import printed, write_files
+from spirit import predict
+from spirit.errors import InputError
 
 RATE = "data.format_options.fps=15"
 
@@ -38,8 +41,55 @@ def test_each_line_is_a_frame_at_the_rate_that_is_asked_for(format):
 def test_from_init_to_a_score_on_the_published_split(rate):
     spirit("init", "d", *sets(rate, "data.fold=2"))
     data = tomllib.loads(Path("spirit.toml").read_text())["data"]
-    assert (data["train"], data["test"]) == (["v1", "v2", "v3"], ["v0"])
+    assert (data["split"], data["fold"]) == ("official", 2)
+    scores = results("train", "spirit.toml", "--out", "run")
+    assert scores["protocol"]["videos"] == ["v0"]
+    assert scores["accuracy"] > 0.9
+
+
+def test_a_fold_that_is_set_after_init_is_the_one_that_is_trained():
+    spirit("init", "d", *sets(RATE))
+    trained = spirit("train", "spirit.toml", *sets("data.fold=2"), "--out", "run")
+    assert "ignored" not in trained.stderr
+    assert results("eval", "run")["protocol"]["videos"] == ["v0"]
+
+
+@pytest.mark.parametrize("choice", ["data.fold=2", "data.fold=1", "data.split=crossval"])
+def test_a_choice_of_split_that_lists_would_override_is_refused(choice):
+    spirit("init", "d", *sets(RATE, "data.split=random"))
+    assert "remove those three lists" in refused("train", "spirit.toml", *sets(choice))
+
+
+def test_a_fold_of_a_split_without_folds_is_refused():
+    choice = sets("data.split=random", "data.fold=2")
+    assert "has no folds" in refused("init", "d", *sets(RATE), *choice)
+    spirit("init", "d", *sets(RATE))
+    assert "has no folds" in refused("train", "spirit.toml", *choice)
+    spirit("train", "spirit.toml", "--out", "run")
+    assert "has no folds" in refused("eval", "run", *choice)
+
+
+def test_another_root_is_scored_on_its_own_features():
+    shutil.copytree("d", "swapped")
+    for path in Path("swapped/features").iterdir():
+        np.save(path, np.load(path)[[1, 0, *range(2, 8)]])
+    spirit("init", "d", *sets(RATE))
     assert results("train", "spirit.toml", "--out", "run")["accuracy"] > 0.9
+    assert results("eval", "run", *sets("data.root=swapped"))["accuracy"] < 0.6
+
+
+def test_slips_in_predicting_are_refused():
+    spirit("init", "d", *sets(RATE))
+    spirit("train", "spirit.toml", "--out", "run")
+    assert "not written as .xlsx" in refused("predict", "run", "d/features", "--out", "x.xlsx")
+    assert not Path("x.xlsx").exists()
+    with pytest.raises(InputError, match=r"np\.save"):
+        predict("run", np.load("d/features/v0.npy"))
+
+
+def test_a_rate_that_is_too_high_is_told_the_true_one():
+    said = refused("init", "d", *sets("data.format_options.fps=7.5", "data.label_fps=8"))
+    assert "at 7.5 a second. Lower it to 7" in said
 
 
 def test_slips_are_named():

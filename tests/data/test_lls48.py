@@ -123,3 +123,18 @@ def test_the_config_trains_and_scores_whole_operations():
     spirit("train", "lls48", "--out", "run", *settings)
     (path,) = Path("run").rglob("test/results.json")
     assert list(json.loads(path.read_text())["by_video"]) == ["VID02"]
+
+
+def test_the_published_folds_are_required():
+    write_dataset()
+    check, example = ("data", "check", ROOT, "--format", "lls48"), '{"folds": {"0": ["VID01"]}}'
+    (ROOT / "splits/folds.json").write_text('{"folds": [["VID01"]]}')
+    assert example in refused(*check)
+    (ROOT / "splits/folds.json").unlink()
+    assert "folds.json: no such file" in refused("train", "lls48", *sets(f"data.root={ROOT}"))
+
+
+def test_predictions_for_folders_of_clips_are_sent_to_eval():
+    write_dataset()
+    Path("p.json").write_text(json.dumps({"01_001": {"1": [0.1, 0.2, 0.3]}}))
+    assert "spirit eval RUN" in refused("score", "p.json", "--data", ROOT, "--format", "lls48")

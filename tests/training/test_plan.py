@@ -104,3 +104,7 @@ def test_a_closed_form_run_resumes_evaluates_and_is_extended_from_its_short_conf
     Path("child.toml").write_text('extends = "run/config.toml"\ndata.test = ["d"]')
     assert "ignored" not in spirit("train", "child.toml", "--out", "child").stderr
     assert_same_weights("run", "child")
+
+
+def test_a_runs_config_names_the_default_loss(triplet_run):
+    assert "uses the default loss: cross-entropy" in (triplet_run / "config.toml").read_text()

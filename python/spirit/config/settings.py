@@ -19,6 +19,7 @@ from spirit.config.mistakes import explain, is_under
 from spirit.config.names import known_name
 from spirit.config.plugins import file_of, with_file
 from spirit.config.plugins.trust import portable
+from spirit.config.roots import moved_with_root
 from spirit.config.schema import HEAD_KEYS, IN_TURN, Config
 from spirit.errors import InputError, some, suggestion
 from spirit.storage.files import read_nested
@@ -147,6 +148,7 @@ def _with_phase(settings: Settings) -> list[str]:
 
 def overlay(base: Settings, top: Settings) -> Settings:
     """Put `top` over `base`. Setting a key ends any sweep over it, and `{}` unsets a key."""
+    base = base | moved_with_root(base, top)
     dropped = _made_obsolete(base, top)
     if "model.frozen_blocks" in top:
         dropped.append("model.frozen_blocks_of")

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from spirit.config.plugins import short_name
+from spirit.config.roots import moved_with_root
 from spirit.config.schema import Config
 from spirit.config.settings import Origins, Settings, locate, overlay, read_settings
 from spirit.errors import InputError
@@ -71,6 +72,8 @@ def combinations(
             choices["with"] = layer.stem
         swept = {key: value for key, value in choices.items() if key != "with"}
         fixed = {key: value for key, value in merged.items() if key not in swept}
+        if "data.root" in swept:
+            fixed |= moved_with_root(merged, overrides | swept)
         shown = {key: short_name(value) for key, value in choices.items()}
         # The swept keys come last, since the later of a key's two spellings counts.
         yield shown, without(fixed, "sweep.") | swept

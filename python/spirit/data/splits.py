@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -46,14 +46,43 @@ def make_split(dataset: Dataset, data: Data) -> Split:
     """Follow the config. A list that it gives replaces that part, and leaves the others."""
     split = _make_split(dataset, data)
     # They are not refused, since a config may inherit them, and a stored one must keep loading.
-    changed = [key for key in SPLIT_KEYS if getattr(data, key) != Data.model_fields[key].default]
-    if unused := [f"data.{key}" for key in unused_split_keys(dataset, data) if key in changed]:
+    without_effect = [f"data.{key}" for key in unused_split_keys(dataset, data)]
+    if unused := [key for key in changed_split_keys(data) if key in without_effect]:
         is_listed = all(getattr(data, part) is not None for part in PARTS)
         reason = "data.train, data.val and data.test list the videos"
         log.warning(
             "%s", ignored_notice(unused, reason if is_listed else f"the split is {split.name}")
         )
     return split
+
+
+def refuse_ignored_choice(dataset: Dataset, data: Data, given: Collection[str]) -> None:
+    """Refuse `data.split` or `data.fold`, if it is among the keys `given` and has no effect."""
+    unused = unused_split_keys(dataset, data)
+    for key in ("split", "fold"):
+        if key not in unused or f"data.{key}" not in given:
+            continue
+        if all(getattr(data, part) is not None for part in PARTS):
+            cause = "data.train, data.val and data.test list the videos"
+            cure = "remove those three lists from the config"
+        elif data.split_file:
+            cause, cure = "data.split_file gives the split", "remove data.split_file"
+        elif data.split == LEAVE_ONE_OUT or data.held_out is not None:
+            other = "data.test" if data.held_out is None else "data.held_out"
+            cause, cure = f"{other} gives the test videos", f"remove {other}"
+        else:
+            cause = "this split has no folds"
+            cure = "set data.split to crossval or leave-one-out"
+        raise InputError(
+            f"data.{key} = {getattr(data, key)} would have no effect, because {cause}. Leave it "
+            f"out, or {cure}"
+        )
+
+
+def changed_split_keys(data: Data) -> list[str]:
+    """Return those of `SPLIT_KEYS` that are not at their defaults, each as `data.KEY`."""
+    changed = (key for key in SPLIT_KEYS if getattr(data, key) != Data.model_fields[key].default)
+    return [f"data.{key}" for key in changed]
 
 
 def unused_split_keys(dataset: Dataset, data: Data) -> list[str]:

@@ -267,6 +267,13 @@ def _choose_videos(predicted: Predicted, test: Sequence[str] | None) -> dict[str
     names = dict(zip(dataset_ids(dataset, videos), videos, strict=True))
     if not names or len(names) < len(videos):
         raise InputError(f"{path}: holds {'a video twice' if names else 'no video'}")
+    if dataset.max_clip_seconds and not names.keys() & set(dataset.ids):
+        raise InputError(
+            f"{path}: predicts {some(names)}, but {dataset.root} labels whole operations, such as "
+            f"{dataset.ids[0]}. `spirit predict` takes each folder of a clip as a recording, so "
+            f"its predictions cannot be scored here. Use `spirit eval RUN --set data.root="
+            f"{dataset.root} --set data.format={dataset.format}` instead"
+        )
     if test is None:
         if unknown := [id for id in names if id not in dataset.ids]:
             hint = suggestion(unknown[0], dataset.ids)

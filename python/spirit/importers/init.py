@@ -24,9 +24,11 @@ from spirit.data.splits import (
     SPLIT_KEYS,
     Split,
     cases_in_turn,
+    changed_split_keys,
     copy_leaks,
     leaks,
     make_split,
+    refuse_ignored_choice,
 )
 from spirit.errors import InputError, counted, log, some
 from spirit.evaluation.tasks import Task, all_tasks, task_named
@@ -39,10 +41,12 @@ task = "{task}"
 [data]
 {source}# Split: {split}. Videos of one case are on one side.
 # To test on each case in turn: spirit train THIS_FILE --set data.split=leave-one-out
-{cases}{lists}size = {size}  # height and width that frames are resized to
-label_fps = {label_fps}      # labels and predictions per second
+{cases}{lists}label_fps = {label_fps}      # labels and predictions per second
+{clips}{tolerance}{tables}"""
+_CLIPS = """\
+size = {size}  # height and width that frames are resized to
 clip_len = {clip_len}       # frames that each prediction sees
-{tolerance}{tables}"""
+"""
 _TOLERANCE = """\
 # A sample may be up to this many seconds early, if a frame there is quicker to decode. With 0,
 # each sample is exactly the frame on its second.
@@ -194,6 +198,7 @@ def _settled(data: Data, dataset: Dataset, track: str) -> Data:
 
 def _split(dataset: Dataset, data: Data, task: Task) -> Split:
     """Follow the user's choice of split, and otherwise learn from as many videos as possible."""
+    refuse_ignored_choice(dataset, data, changed_split_keys(data))
     split, chosen = make_split(dataset, data), data.model_fields_set
     listed = [id for ids in split.lists.values() for id in ids]
     if chosen & {*PARTS, "split", "split_file", "held_out"}:
@@ -234,11 +239,32 @@ def _tolerance_text(data: Data, dataset: Dataset) -> str:
     return ""
 
 
+def _clips_text(data: Data, task: Task) -> str:
+    """Features are given, so no clips are made for them."""
+    if data.features:
+        return ""
+    usual = 1 if task.two_stage else 8
+    clip_len = data.clip_len if "clip_len" in data.model_fields_set else usual
+    return _CLIPS.format(size=list(data.size), clip_len=clip_len)
+
+
+def _is_published_fold(data: Data, dataset: Dataset, split: Split) -> bool:
+    """Whether the split is, unchanged, one of several folds that come with the dataset."""
+    folds = dataset.splits.get(data.split, [])
+    as_published = [(fold.name, fold.train, fold.val, fold.test) for fold in folds]
+    own = (split.name, *(split.lists[part] for part in PARTS))
+    return len(folds) > 1 and own in as_published
+
+
 def _config_text(data: Data, dataset: Dataset, task: Task, split: Split) -> str:
     lists: dict[str, Any] = split.lists
     in_turn = (data.split in IN_TURN or data.held_out) and data.test is None
-    if in_turn:
+    is_fold = _is_published_fold(data, dataset, split)
+    # Lists would keep `data.fold` from choosing another fold.
+    if in_turn or is_fold or data.split_file:
         scheme = data.model_dump(mode="json", include={*SPLIT_KEYS}, exclude_defaults=True)
+        if is_fold:
+            scheme |= {"split": data.split, "fold": data.fold}
         lists = scheme | {part: lists[part] for part in PARTS if getattr(data, part) is not None}
     written_apart = {*PARTS, *SPLIT_KEYS, "size", "clip_len", "label_fps", "tolerance"}
     source = data.model_dump(mode="json", exclude=written_apart, exclude_defaults=True)
@@ -246,18 +272,16 @@ def _config_text(data: Data, dataset: Dataset, task: Task, split: Split) -> str:
     source["format"] = with_file(data.format, file.absolute()) if file else data.format
     tables = {key: value for key, value in source.items() if isinstance(value, dict)}
     has_cases = any("case" in video.facts for video in dataset.videos.values())
-    clip_len = 1 if task.two_stage else 8
     text = _SHARED.format(
         task=task.name,
         source=tomli_w.dumps({key: value for key, value in source.items() if key not in tables}),
         tables="\n" + tomli_w.dumps({"data": tables}) if tables else "",
-        size=list(data.size),
         label_fps=data.label_fps,
         split=data.split if in_turn and not data.held_out else split.name,
         cases="" if has_cases else _NO_CASES,
         tolerance=_tolerance_text(data, dataset),
         lists=tomli_w.dumps(lists),
-        clip_len=data.clip_len if "clip_len" in data.model_fields_set else clip_len,
+        clips=_clips_text(data, task),
     )
     if data.features:
         return text + _ON_FEATURES.format(model="hmm-ensemble" if task.is_exclusive else "ms-tcn")

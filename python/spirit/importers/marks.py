@@ -26,6 +26,12 @@ _EDGE_IN_NAME = (
     re.compile(rf"(?P<name>.+?)[\W_]+(?P<word>{_WORD})\W*"),
     re.compile(rf"(?P<word>{_WORD})[\W_]+(?:of )?(?P<name>.+)"),
 )
+# "end", "End.", "end of the operation" and "surgery finished".
+_STOP = "|".join(STOP_WORDS)
+_WHOLE = "(?:the )?(?:operation|op|surgery|procedure|case|video|recording)"
+_END_OF_ALL = re.compile(
+    rf"\W*(?:the |{_WHOLE}[\W_]+)?(?:{_STOP})(?:[\W_]+(?:of[ _])?{_WHOLE})?\W*"
+)
 _MEANINGS = {
     "starts": "each lasts until the next",
     "samples": "each says what its own frame shows",
@@ -91,12 +97,12 @@ def with_ends(
 
 
 def _without_stops(dataset: Dataset, file: LabelFile, marks: list[Interval]) -> list[Interval]:
-    """A row that says "stop", or "end of" the label before it, ends that and starts none."""
+    """A row that says "stop", or "end of" the operation or the label before, starts no label."""
     starts = []
     for before, mark in itertools.pairwise([Interval(0, 0), *marks]):
-        if mark.name not in STOP_WORDS and _edge_in(mark.name) != (before.name, "stop"):
+        if not _END_OF_ALL.fullmatch(mark.name) and _edge_in(mark.name) != (before.name, "stop"):
             starts.append(mark)
-        elif mark.name != "end" or mark is not marks[-1]:
+        elif mark.name.rstrip(".") != "end" or mark is not marks[-1]:
             dataset.warn(
                 f"{file.path}: {mark.place} says {mark.name!r}, so it ends the label before it and "
                 "starts none. If that is the name of a class, give each row an end"

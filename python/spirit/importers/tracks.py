@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,9 @@ BETWEEN_PARTS = ",\t"
 # Two phases may overlap by less than this many seconds. The later one keeps its start.
 MAX_OVERLAP = 1
 _NULL_PARTS = ("", "null_verb", "null_target")
+# What people type for an empty cell. "?" does not say that no event shows, so it is for phases.
+_NO_PHASE = re.compile(r"[-\u2013\u2014?\s]+")
+_NO_EVENT = re.compile(r"[-\u2013\u2014\s]+")
 
 # The intervals of each column, for one video and one annotator.
 Tiers = Mapping[str, Sequence[Interval]]
@@ -59,6 +63,8 @@ class TrackReader:
 
     def _intervals(self, video: str, track: str, tiers: Tiers) -> list[Interval]:
         file, is_exclusive = self.file, track in EXCLUSIVE
+        if not file.is_ours and track != "triplet":
+            tiers = _emptied(tiers, _NO_PHASE if is_exclusive else _NO_EVENT)
         cells = self._usable_cells(video, track, tiers)
         named = self._named(video, track, cells)
         blank = self._blank(video, track, tiers, cells, named)
@@ -219,6 +225,16 @@ class TrackReader:
 
     def _report(self, video: str, track: str, interval: Interval, cause: str) -> None:
         self.dataset.error(f"{self.file.path}: {interval.place} {cause}", video, track)
+
+
+def _emptied(tiers: Tiers, placeholder: re.Pattern[str]) -> Tiers:
+    """Take a cell that holds only a placeholder, such as "-", as an empty one."""
+    return {
+        column: [
+            cell._replace(name="") if placeholder.fullmatch(cell.name) else cell for cell in own
+        ]
+        for column, own in tiers.items()
+    }
 
 
 def _row(cell: Interval) -> tuple[str, float, float]:

@@ -19,6 +19,12 @@ from spirit.models.card import Card
 from spirit.storage.runner import Runner
 
 Writer = Callable[[str, Scores], None]
+# Whoever gives a name that ends so expects a file of that kind, and we write none.
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_OTHER_FILES = (
+    *(*_WORKBOOKS, ".txt", ".tsv", ".jsonl", ".xml", ".html", ".pdf", ".parquet"),
+    *(".npy", ".npz", ".pkl", ".pt", ".h5", ".mat", ".mp4", ".zip"),
+)
 
 
 def about_tracks(card: Card, lineage: Lineage) -> dict[str, About]:
@@ -53,6 +59,7 @@ class PredictionFiles:
         segments: Path | None,
         threshold: float,
     ) -> None:
+        _refuse_other_formats(out, segments)
         self._card = card
         self._about = about_tracks(card, lineage)
         self._threshold = threshold
@@ -137,6 +144,16 @@ class PredictionFiles:
             add_rate(phases.numbers_per_second(scores))
 
         return write
+
+
+def _refuse_other_formats(out: Path | None, segments: Path | None) -> None:
+    if out and out.suffix.lower() in _OTHER_FILES and not out.is_dir():
+        raise InputError(
+            f"{out}: predictions are not written as {out.suffix}. --out must end in .json or .csv, "
+            "which Excel opens, or name a folder for phases"
+        )
+    if segments and segments.suffix.lower() in _WORKBOOKS:
+        raise InputError(f"{segments}: --segments writes CSV, which Excel opens, so end it in .csv")
 
 
 def _read_rates(path: Path) -> dict[str, float]:

@@ -25,7 +25,15 @@ from spirit.data.recordings import open_dataset
 from spirit.data.records import Dataset
 from spirit.data.sampling import Recording
 from spirit.data.sources.stills import StillAt
-from spirit.data.splits import PARTS, SEEN, Split, dataset_ids, make_split
+from spirit.data.splits import (
+    PARTS,
+    SEEN,
+    Split,
+    changed_split_keys,
+    dataset_ids,
+    make_split,
+    refuse_ignored_choice,
+)
 from spirit.errors import InputError, log, notify, show_notices
 from spirit.evaluation.reports.presentation import Results
 from spirit.evaluation.rules import Protocol, Rules, background_ids
@@ -285,7 +293,9 @@ def _split(run: Run, config: Config, dataset: Dataset, part: str, given: Setting
         return Split({part: dataset_ids(dataset, getattr(config.data, part))}, "listed", False)
     if any(key.startswith(_SPLIT_KEYS) for key in given):
         unlisted = {p: None for p in PARTS if f"data.{p}" not in given}
-        return make_split(dataset, config.data.model_copy(update=unlisted))
+        data = config.data.model_copy(update=unlisted)
+        refuse_ignored_choice(dataset, data, given.keys() & changed_split_keys(data))
+        return make_split(dataset, data)
     if {id for ids in trained.lists.values() for id in ids} & set(dataset.ids):
         return trained
     return Split({part: dataset.ids}, "all videos", False)

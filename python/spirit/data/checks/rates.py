@@ -30,10 +30,12 @@ def check_rate(dataset: Dataset, track: str, fps: int, is_chosen: bool) -> None:
     """Add a problem if labels are lost at `fps`. It is an error, unless the user chose that."""
     videos = list(dataset.labelled_for(track).videos.values())
     if coarse := [video for video in videos if _highest_rate(video) < fps]:
+        numbering, highest = coarse[0].numbering, _highest_rate(coarse[0])
+        rate = float(numbering.rate) if numbering else highest
         dataset.error(
             f"{dataset.root}: data.label_fps is {fps}, but the frames of "
-            f"{some(video.id for video in coarse)} are numbered at {_highest_rate(coarse[0])} a "
-            "second. Lower it or, if they count faster, give their rate in data.format_options.fps",
+            f"{some(video.id for video in coarse)} are numbered at {rate:.5g} a second. Lower it "
+            f"to {highest} or, if they count faster, give their rate in data.format_options.fps",
             track=track,
         )
         return

@@ -17,6 +17,7 @@ from spirit.config.options import parse_options
 from spirit.config.plugins.registries import READERS
 from spirit.config.schema import Data
 from spirit.data.checks.missing import missing_dataset, missing_labels
+from spirit.data.features.files import is_features
 from spirit.data.labels.classes import name_key
 from spirit.data.records import MAX_CELLS, UNLABELLED, Classes, Dataset, Video, plural
 from spirit.data.sources.layout import recordings
@@ -67,6 +68,7 @@ def read_labels(
     with dataset.collecting():
         reader.read(dataset)
     _set_predictions_aside(dataset)
+    _pass_over_features(dataset)
     if not dataset.ids and not any(problem.is_error for problem in dataset.problems):
         prerequisite = missing_dataset(root, format, f"has no labels in the {format} format")
         left_out = [problem.message for problem in dataset.distinct_problems()[:5]]
@@ -100,6 +102,16 @@ def _set_predictions_aside(dataset: Dataset) -> None:
             f"{dataset.root}: stretches of {some(unchecked)} are a model's predictions that "
             "nobody has checked. Those are no labels, and are neither learnt nor scored"
         )
+
+
+def _pass_over_features(dataset: Dataset) -> None:
+    """Withdraw the notice that an array is not read, if it is named for a video that has labels."""
+    labelled = {name_key(id) for id in dataset.videos}
+
+    def holds_features(path: Path | None) -> bool:
+        return path is not None and is_features(path) and name_key(path.stem) in labelled
+
+    dataset.problems = [p for p in dataset.problems if not holds_features(p.unread)]
 
 
 def _require_known_classes(id: str, video: Video, classes: Classes) -> None:

@@ -21,6 +21,7 @@ from spirit.storage.files import read_json, read_text
 
 LABELS = "dataframe/LLS48_TRI195.csv"
 FOLDS = "splits/folds.json"
+FOLDS_EXAMPLE = '{"folds": {"0": ["VID01"]}}'
 CLIP_SPACING = 100
 FRAMES_PER_CLIP = 5
 # One training operation in this many is set aside for validation.
@@ -47,7 +48,13 @@ class Reader(base.Reader):
     def splits(self, dataset: Dataset) -> dict[str, list[Fold]]:
         """Test on each published fold in turn. The release names no validation videos."""
         path = dataset.root / FOLDS
-        if not dataset.videos or not path.exists():
+        if not dataset.videos:
+            return {}
+        if not path.exists():
+            dataset.error(
+                f"{path}: no such file. It lists the benchmark's five folds, and comes with the "
+                f"dataset. Extract it there, or write it in the form {FOLDS_EXAMPLE}"
+            )
             return {}
         tests = _read_folds(path)
         folds = []
@@ -113,5 +120,7 @@ def _read_folds(path: Path) -> list[list[str]]:
     tests = [folds[key] for key in sorted(folds)] if isinstance(folds, dict) else []
     are_lists = all(isinstance(test, list) for test in tests)
     if not tests or not are_lists or not all(isinstance(id, str) for t in tests for id in t):
-        raise InputError(f"{path}: `folds` must give a list of video ids for each fold")
+        raise InputError(
+            f"{path}: `folds` must give a list of video ids for each fold, as in {FOLDS_EXAMPLE}"
+        )
     return tests

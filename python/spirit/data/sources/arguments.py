@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -39,8 +39,14 @@ _NOT_TEXT = re.compile("[\\x00-\\x1f\\udc80-\\udcff]")
 
 def paths_in(given: Given) -> list[Path]:
     listed = [given] if isinstance(given, str | os.PathLike) else given
+    listed = list(listed) if isinstance(listed, Iterable) else [listed]
     if not listed:
         raise InputError("no recording was given")
+    if not all(isinstance(path, str | os.PathLike) for path in listed):
+        raise InputError(
+            f"a recording is given by its path, and this {type(given).__name__} holds none. To "
+            "predict from features, save them with np.save, and give that file's path"
+        )
     return [Path(path).expanduser() for path in listed]
 
 

@@ -14,7 +14,10 @@ from spirit.evaluation.reports.presentation import Results
 from spirit.evaluation.reports.protocol import presentation_of, task_of
 from spirit.evaluation.reports.tables import Cell, Score, Table
 
-_MORE_SEEDS = "To compare methods, train each with several seeds: --set 'sweep.train.seed=[0,1,2]'"
+_MORE_SEEDS = (
+    "An HMM draws no random numbers, so on the same features one run stands for its method. Train "
+    "any other method with several seeds: --set 'sweep.train.seed=[0,1,2]'"
+)
 
 
 def runs_table(groups: Groups, differences: Mapping[str, Results] | None = None) -> Table:

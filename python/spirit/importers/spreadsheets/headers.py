@@ -103,6 +103,8 @@ def _track_places(sheet: Sheet) -> dict[str, int]:
 
 def holds_scores(sheet: Sheet) -> bool:
     """Whether `spirit predict` wrote it, with a column of scores for each class."""
+    if sheet.header[:1] == ["frame"]:
+        return _are_probabilities([row[1:] for row in itertools.islice(sheet.cells.values(), 50)])
     first = next(iter(sheet.cells.values()), [])
     is_flags = set(first[3:]) <= {"0", "1"}
     return (
@@ -110,6 +112,16 @@ def holds_scores(sheet: Sheet) -> bool:
         and not is_flags
         and bool(re.fullmatch(r"[\d.e-]+", "".join(first[3:])))
     )
+
+
+def _are_probabilities(rows: list[list[str]]) -> bool:
+    """Whether each row adds up to 1, as those of a `-scores.csv` do, and they are not flags."""
+    try:
+        values = [[float(cell) for cell in row] for row in rows]
+    except ValueError:
+        return False
+    has_fractions = any(0 < value < 1 for row in values for value in row)
+    return has_fractions and all(abs(sum(row) - 1) < 0.01 for row in values)
 
 
 def _settle_images(sheet: Sheet) -> None:

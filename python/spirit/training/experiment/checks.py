@@ -10,12 +10,12 @@ from pathlib import Path
 
 from spirit.config.options import parse_options
 from spirit.config.plugins.registries import OBJECTIVES
-from spirit.config.schema import Config
+from spirit.config.schema import SPLIT_KEYS, Config
 from spirit.config.stages import require_clip_form, selects_by_validation
 from spirit.data.corpus import Corpus, open_corpus
 from spirit.data.labels.classes import take_order
 from spirit.data.records import Classes
-from spirit.data.splits import require_known_split
+from spirit.data.splits import PARTS, changed_split_keys, refuse_ignored_choice, require_known_split
 from spirit.errors import InputError, MissingPrerequisites, log, some
 from spirit.evaluation.tasks import task_named
 from spirit.models.card import open_card, read_card
@@ -44,6 +44,7 @@ def check_experiment(plans: Sequence[Plan], out: Path | None) -> Corpus:
     if out and has_begun:
         _check_same_datasets(out, plans, corpus)
     else:
+        refuse_ignored_choice(corpus.dataset, corpus.config.data, _chosen_split_keys(plans[0]))
         corpus.refuse_copies()
 
     # From here on torch is imported, which takes seconds.
@@ -56,6 +57,21 @@ def check_experiment(plans: Sequence[Plan], out: Path | None) -> Corpus:
     # A test video is first read after the last epoch, which is too late to find it damaged.
     corpus.check_recordings(decode=["test"])
     return corpus
+
+
+def _chosen_split_keys(plan: Plan) -> set[str]:
+    """Return the keys with which the user has chosen the split. `--set` goes before a file."""
+    data, origins = plan.config.data, plan.variant.origins
+    lists = {f"data.{part}" for part in PARTS}
+    written = origins.keys() & {*lists, *(f"data.{key}" for key in SPLIT_KEYS)}
+    typed = {key for key in written if origins[key] in ("--set", "overrides")}
+    chosen = typed or written
+    # A default is a choice only against a file's lists. Otherwise it may just end a sweep.
+    has_lists = all(getattr(data, part) is not None for part in PARTS)
+    if not (typed and has_lists) or typed & lists:
+        chosen &= set(changed_split_keys(data))
+    # `refuse_duplicate_runs` checks a sweep's keys.
+    return chosen - plan.variant.choices.keys()
 
 
 def open_videos(config: Config) -> Corpus:

@@ -20,6 +20,7 @@ from spirit.config.schema import Config, Stage
 from spirit.config.settings import Settings, settings_of, to_toml, validate
 from spirit.config.stages import stage_config, stage_settings
 from spirit.config.sweeps import Variant
+from spirit.evaluation.tasks import task_named
 
 if TYPE_CHECKING:
     from spirit.training.objectives.base import Objective
@@ -74,6 +75,19 @@ class PlannedStage:
     @cached_property
     def values(self) -> Settings:
         return settings_of(self.config)
+
+    @property
+    def default_loss(self) -> str | None:
+        """The loss that it minimises because the settings name none, if that is so."""
+        config = self.config
+        if self.objective.on_top:
+            is_open = not (
+                config.sequence.loss or config.train.loss or self.ignores("sequence.loss")
+            )
+            return "unweighted cross-entropy" if is_open else None
+        if config.train.loss or self.ignores("train.loss"):
+            return None
+        return task_named(config.task).loss
 
     def ignores(self, key: str) -> str | None:
         """Return the reason that a key has no effect on this stage, or None if it has one."""
@@ -138,7 +152,13 @@ class Plan:
         listed = {key: value for key, value in self.settings.items() if key not in leave_out}
         if seed := self.config.train.seed:
             listed["train.seed"] = seed
-        return to_toml(listed)
+        # As a key, it would differ from the config that the run may be resumed with.
+        losses = [
+            f"# The stage {stage.name!r} uses the default loss: {stage.default_loss}.\n"
+            for stage in self.stages
+            if stage.default_loss
+        ]
+        return "".join(losses) + to_toml(listed)
 
     def ignores(self, key: str) -> str | None:
         """Return the reason that a key, as the user wrote it, has no effect, or else None."""
