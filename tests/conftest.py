@@ -20,6 +20,13 @@ os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 DATA = os.environ.get("SPIRIT_TEST_DATA") and Path(os.environ["SPIRIT_TEST_DATA"]).resolve()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for test in items:
+        if "chromium" in test.fixturenames:
+            test.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(autouse=True)
 def gpus_for_cuda_tests(request, monkeypatch):
     if not request.node.get_closest_marker("cuda"):

@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
 from command import sets, spirit
 from mishaps import HERE, PHASES
 
@@ -16,6 +17,7 @@ def assert_kept(notice, said, results, report):
     assert notice in page and str(Path.cwd()) not in page
 
 
+@pytest.mark.slow
 def test_notices_on_labels_recordings_and_models_are_in_results_and_reports(five_videos):
     rows = [f"{id},0,5,access\n{id},5,{7 if id == 'd' else 10},cut\n" for id in "abcde"]
     Path("data/labels.csv").write_text("video,start,end,phase\n" + "".join(rows))

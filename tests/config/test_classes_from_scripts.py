@@ -68,6 +68,7 @@ def script(text=SCRIPT):
     return runpy.run_path("script.py", run_name="__main__")
 
 
+@pytest.mark.slow
 def test_a_scripts_classes_train_log_each_loss_and_open_again(train):
     made, rows = script(), []
     parts = {"model.head": made["Head"], "sequence.model": made["LSTM"]}
@@ -135,6 +136,7 @@ def test_a_notebooks_class_is_taken_as_it_stands(monkeypatch):
         parse_overrides({"sequence.model": notebook.Wide})
 
 
+@pytest.mark.slow
 def test_ms_tcn_trains_on_both_losses_and_exports(train):
     options = {"sequence.options": {"layers": 2, "width": 8}, "sequence.model": "ms-tcn"}
     row = Run(train(options).folder).stage_log("sequence")[0]

@@ -24,6 +24,7 @@ LISTS = [name for name in shipped_names() if name.startswith("table-") or "ensem
 @pytest.mark.parametrize(
     "name", [n for n in shipped_names() if n not in [*LISTS, "demo-baselines", "real-operations"]]
 )
+@pytest.mark.slow
 def test_every_shipped_config_trains_when_shrunk(name, request):
     config = load_experiment(name).variants[-1].config
     is_phases = config.task == "phases"
@@ -61,6 +62,7 @@ def test_the_papers_tables_train_each_member_once():
         assert [len(e["members"]) for e in table.ensembles.values()][::folds] == [3, 2, 2]
 
 
+@pytest.mark.slow
 def test_the_demo_of_the_baselines_ends_in_one_table(triplet_data):
     data = f"data.root={triplet_data}", "data.train=[C1V1]", "data.val=[]", "data.test=[C2V1]"
     short = "train.epochs=1", "table.curconmix.stages.teacher.train.epochs=1"
@@ -70,6 +72,7 @@ def test_the_demo_of_the_baselines_ends_in_one_table(triplet_data):
     assert titles == ["Run", "RDV", "RiT", "SelfD", "TERL", "CurConMix", "SPIRIT"]
 
 
+@pytest.mark.slow
 def test_the_rows_of_the_real_operations_share_their_tokens(triplet_data, monkeypatch):
     monkeypatch.setenv("SPIRIT_CACHE", str(Path("cache").absolute()))
     encoded = count_encoded(monkeypatch)

@@ -174,6 +174,7 @@ def test_a_stored_reader_or_package_is_not_imported_unasked(triplet_run, monkeyp
     assert not Path("ran").exists()
 
 
+@pytest.mark.slow
 def test_a_head_resumes_to_the_same_weights_unless_its_file_has_changed(triplets, monkeypatch):
     shutil.copy(EXAMPLE, "idea.py")
     command = [*triplets, *HEAD, *sets("runtime.save_minutes=0")]
@@ -188,6 +189,7 @@ def test_a_head_resumes_to_the_same_weights_unless_its_file_has_changed(triplets
     torch.testing.assert_close(*weights, atol=0, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_head_trains_in_two_processes_as_in_one(triplets):
     shutil.copy(EXAMPLE, "idea.py")
     plain = sets("model.head_options.dropout=0", "train.optimizer=sgd", "train.lr=0.1")
@@ -217,6 +219,7 @@ def test_a_loss_from_a_package_keeps_its_state_over_a_resume(triplets, monkeypat
     spirit("eval", "run")
 
 
+@pytest.mark.slow
 def test_an_edited_loss_trains_a_new_classifier(phases):
     command = [*phases, *sets("train.loss=loss.py:Constant", "sequence.model=none")]
     reused = []

@@ -54,6 +54,7 @@ def trained(study):
         Path(name).symlink_to(study / name)
 
 
+@pytest.mark.slow
 def test_init_takes_the_rate_that_keeps_the_labels_and_a_config_without_it_is_refused(trained):
     spirit("init", "data")
     assert "label_fps = 5 " in Path("spirit.toml").read_text()

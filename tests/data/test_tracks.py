@@ -163,6 +163,7 @@ FORMS = {
 
 @pytest.mark.parametrize("track", ["phase", "event"])
 @pytest.mark.parametrize("name", FORMS)
+@pytest.mark.slow
 def test_random_tracks_read_back_from_each_form_and_from_what_is_printed(video, name, track):
     Path("data").mkdir()
     Path("data/op.mp4").symlink_to(video)

@@ -96,6 +96,7 @@ def test_a_task_that_does_not_fit_its_labels_or_its_contract_is_refused(graded):
     assert "a has several grade at 4 s" in refused(*command, "--trust-code")
 
 
+@pytest.mark.slow
 def test_an_objective_keeps_the_backbone_near_its_start(triplets):
     anchored = f"stages.train.objective={REPOSITORY}/examples/own_objective.py:Anchored"
     weights = {}

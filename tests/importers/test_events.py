@@ -84,6 +84,7 @@ def test_map_of_cholec80s_tools_is_scikit_learns():
     )
 
 
+@pytest.mark.slow
 def test_from_init_to_a_stream():
     Path("data").mkdir()
     rows = ["video,start,end,event"]

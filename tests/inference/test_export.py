@@ -69,6 +69,7 @@ def changing(count):
     return [(picture(37 * k) * random.uniform(0.5, 1, 3)).astype(np.uint8) for k in range(count)]
 
 
+@pytest.mark.slow
 def test_triplets_equal_the_streams_and_the_example_needs_no_torch(capfd):
     weights = untrained("triplets", "data.stride=2", "data.crop=[8,20,100,150]")
     session = exported(weights)
@@ -88,6 +89,7 @@ def test_triplets_equal_the_streams_and_the_example_needs_no_torch(capfd):
 
 
 @pytest.mark.parametrize("sequence", CAUSAL)
+@pytest.mark.slow
 def test_every_causal_phase_model_carries_its_state(sequence):
     weights = untrained("phases", *SMALL, "data.fps=2", "data.lookback=[20]", sequence=sequence)
     # Longer than the TCN's reach.

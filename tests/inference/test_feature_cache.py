@@ -55,6 +55,7 @@ def empty_cache():
 
 
 @pytest.mark.parametrize("order", [("phases", "tools"), ("tools", "phases")])
+@pytest.mark.slow
 def test_a_study_encodes_each_frame_once_and_gets_what_a_fresh_cache_gives(order, monkeypatch):
     encoded = count_encoded(monkeypatch)
     runs = [train(name) for name in order]
@@ -79,6 +80,7 @@ def test_a_study_encodes_each_frame_once_and_gets_what_a_fresh_cache_gives(order
             np.testing.assert_allclose(live, values, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_another_rate_encodes_only_the_frames_that_are_new(monkeypatch):
     run, folder = train("phases"), write_folder(Path("frames"), range(24))
     encoded = count_encoded(monkeypatch)
@@ -106,6 +108,7 @@ def test_a_tolerance_is_the_models_own_in_training_evaluation_and_prediction(mon
     np.testing.assert_allclose(spirit.features(run, "data/d.mp4").features, from_pixels, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_command_that_is_stopped_goes_on_from_its_last_shard(monkeypatch):
     run, video = train("phases"), write("long.mp4", 100, fps=1)
     monkeypatch.setattr(token_cache, "SHARD_FRAMES", 32)
@@ -126,6 +129,7 @@ def test_a_command_that_is_stopped_goes_on_from_its_last_shard(monkeypatch):
     np.testing.assert_array_equal(scores(run, video), resumed)
 
 
+@pytest.mark.slow
 def test_the_budget_holds_and_changes_no_score():
     # A video's grids take 20 kB, and its tokens for phases 3 kB.
     budget = 80_000
@@ -162,6 +166,7 @@ def test_all_that_is_cached_is_as_private_as_its_recording():
         (False, "auto", "auto", False),
     ],
 )
+@pytest.mark.slow
 def test_bf16_is_for_a_cpu_that_has_it_unless_fp32_is_named(
     native, trained, asked, expected, monkeypatch
 ):

@@ -110,6 +110,7 @@ def lines(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
+@pytest.mark.slow
 def test_standard_input_gives_a_line_for_each_second_before_it_ends():
     weights = untrained("phases", sequence="tcn")
     video = write("a.ts", 330, fps=Fraction(30000, 1001), matrix="ITU709")

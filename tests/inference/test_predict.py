@@ -21,6 +21,7 @@ def matrix(path, video):
     return np.array(list(json.loads(Path(path).read_text())[video].values()))
 
 
+@pytest.mark.slow
 def test_the_weights_file_alone_gives_the_scores_of_eval(triplet_run, triplet_data, tmp_path):
     shutil.copy(triplet_run / "weights.safetensors", "w.safetensors")
     shutil.copy(triplet_data / "videos/C1V3.mp4", ".")

@@ -87,6 +87,7 @@ def test_a_box_is_cut_out_of_live_frames_as_the_loader_cuts_it():
 
 
 @pytest.mark.skipif(not Path("/proc/self/io").exists(), reason="counts through /proc")
+@pytest.mark.slow
 def test_an_ensemble_with_an_overlay_reads_the_video_once(triplet_run):
     rng = np.random.default_rng(0)
     noisy = [frame ^ rng.integers(0, 32, frame.shape, np.uint8) for frame in scenes(24)]

@@ -39,6 +39,7 @@ def encoded(monkeypatch):
     return count_encoded(monkeypatch)
 
 
+@pytest.mark.slow
 def test_boundaries_are_to_the_second_from_a_fraction_of_the_frames(study, encoded):
     root, run, _ = study
     scores = Predictor(run, look_every=8).predict(root / "c.mp4")
@@ -63,6 +64,7 @@ def test_by_default_predict_encodes_every_second_and_gives_the_scores_of_eval(st
 
 
 @pytest.mark.parametrize("task", ["phase_run", "triplet_run"])
+@pytest.mark.slow
 def test_any_model_encodes_a_recording_once_until_it_changes(task, request, encoded):
     run = request.getfixturevalue(task)
     encoded.clear()

@@ -42,6 +42,7 @@ TABLE_13 = {
 }
 
 
+@pytest.mark.slow
 def test_every_baseline_has_the_size_of_table_13():
     rows = "rdv,rit,surgenetxl,lemonfm,lemonfm-temporal"
     for method in ("selfd", "terl", "curconmix"):

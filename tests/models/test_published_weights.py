@@ -181,6 +181,7 @@ def test_downloaded_backbone_and_text_model_end_up_in_the_weights_file(tmp_path)
     ("name", "millions"),
     [("i3d", 27.2), ("slowfast", 33.6), ("timesformer", 121.3), ("swin3d", 87.6)],
 )
+@pytest.mark.slow
 def test_each_video_backbone_takes_a_step_at_its_real_size(name, millions):
     model = random_model(
         load_config("cholec80", [f"model.backbone={name}"]), published("cholect50")

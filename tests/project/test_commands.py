@@ -36,6 +36,7 @@ def test_bench_loader_measures_the_users_video():
     assert len(measured["per_second"]) == 5
 
 
+@pytest.mark.slow
 def test_bench_model_gives_both_sides_the_same_model():
     measured = results("bench", "model", "allcenters", *sets(*TINY), "--steps", 1)
     ours, baseline = measured["ours"], measured["baseline"]

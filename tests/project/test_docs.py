@@ -30,6 +30,7 @@ def pages_with(*languages):
 
 
 @pages_with("sh", "python")
+@pytest.mark.slow
 def test_examples_run(page, triplet_run, phase_run, triplet_data, monkeypatch):
     for source, name in ((triplet_run, "demo"), (triplet_run, "other"), (phase_run, "phases")):
         shutil.copytree(source, f"runs/{name}")
@@ -84,6 +85,7 @@ def test_quoted_commands_parse_and_links_lead_somewhere(page):
             ]
 
 
+@pytest.mark.slow
 def test_the_kinetics_example_learns():
     for split, count in (("train", 4), ("val", 2)):
         for kind, colour in enumerate(COLOURS[:2]):
@@ -95,6 +97,7 @@ def test_the_kinetics_example_learns():
     assert subprocess.check_output(command, text=True).endswith("top-1 accuracy 1.000\n")
 
 
+@pytest.mark.slow
 def test_the_plain_pytorch_example_learns():
     write_folder(Path("a"), range(8)), write("b.mp4", 8, fps=1, first=4000)
     command = [sys.executable, REPOSITORY / "examples/plain_pytorch.py", "a", "b.mp4"]

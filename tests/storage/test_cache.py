@@ -72,6 +72,7 @@ def test_no_flipped_bit_or_cut_in_an_entry_goes_unnoticed(content, data):
     session.release()
 
 
+@pytest.mark.slow
 def test_every_damaged_entry_is_computed_again():
     command = [*PHASES, *FROZEN, *HERE]
     expected = results(*command, "--out", "first")
@@ -103,6 +104,7 @@ def test_every_damaged_entry_is_computed_again():
 
 
 @pytest.mark.parametrize("task", COMMANDS)
+@pytest.mark.slow
 def test_a_frozen_backbone_encodes_each_frame_once(task, encoded):
     command = [*COMMANDS[task], *FROZEN, *HERE]
     trained = results(*command, "--out", "run")
@@ -127,6 +129,7 @@ def test_a_frozen_backbone_encodes_each_frame_once(task, encoded):
         np.testing.assert_allclose(stored[:, 1:], from_frames, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_eval_of_a_trained_backbone_reads_its_features_and_they_name_their_video(encoded):
     spirit(*PHASES, *HERE, "--out", "run")
     encoded()
@@ -139,6 +142,7 @@ def test_eval_of_a_trained_backbone_reads_its_features_and_they_name_their_video
     }
 
 
+@pytest.mark.slow
 def test_features_of_lossy_stores_are_kept_apart_from_those_of_the_frames():
     lossy = [*TRIPLETS, *FROZEN, *HERE, *sets("cache.quality=20")]
     spirit(*lossy, "--out", "expected")
@@ -165,6 +169,7 @@ def other_recordings(root):
     return sets(f"data.root={root}")
 
 
+@pytest.mark.slow
 def test_the_longest_unused_entries_go_to_keep_the_budget():
     # A store takes 32 kB, so the budget holds four. A run needs three.
     command = [*TRIPLETS, *sets("train.epochs=1", "cache.budget_gb=0.00014")]
@@ -191,6 +196,7 @@ def test_no_run_removes_what_data_pack_made():
     assert len(packed) == 5 and set(packed) < set(cached("*.frames"))
 
 
+@pytest.mark.slow
 def test_prune_removes_what_it_is_told_to_and_nothing_else():
     assert "0.0 MB in" in spirit("cache").stdout
     spirit(*PHASES, *HERE)
@@ -219,6 +225,7 @@ def test_prune_removes_what_it_is_told_to_and_nothing_else():
     assert Path("cache/frames/notes.txt").exists()
 
 
+@pytest.mark.slow
 def test_a_full_cache_stops_no_run(monkeypatch, encoded):
     command = [*PHASES, *FROZEN, *HERE]
     spirit(*command, "--out", "first")
@@ -241,6 +248,7 @@ def test_a_full_cache_stops_no_run(monkeypatch, encoded):
     assert_same_weights("first", "cold")
 
 
+@pytest.mark.slow
 def test_a_cache_on_a_read_only_mount_stops_no_run():
     mount = ["unshare", "-rm", "sh", "-c", 'mount --bind -o ro cache cache && exec "$@"', "sh"]
     command = [*PHASES, *FROZEN, *HERE]

@@ -62,6 +62,7 @@ def seen(protocol):
     return "".join(protocol["trained_on"]), "".join(protocol["selected_on"])
 
 
+@pytest.mark.slow
 def test_it_passes_through_each_start_even_after_that_run_is_gone(study):
     shutil.copy(study / "tuned/weights.safetensors", "first.safetensors")
     assert seen(train(study, "d//ace", {"train.init": "first.safetensors"}, "second")) == ("a", "c")
@@ -81,6 +82,7 @@ def test_it_goes_by_content_and_needs_only_the_weights(study):
 
 @pytest.mark.parametrize(("source", "expected"), [("tuned", ("a", "c")), ("frozen", ("", ""))])
 @pytest.mark.parametrize("through", ["data.features", "train.init"])
+@pytest.mark.slow
 def test_only_a_backbone_that_was_trained_passes_its_videos_on(study, through, source, expected):
     path = study / (f"{source}-features" if through == "data.features" else source)
     head = FROZEN if through == "train.init" and source == "frozen" else {}
@@ -98,6 +100,7 @@ def test_score_knows_the_recordings_that_were_predicted(study, out):
     assert seen(scored["protocol"]) == ("a", "c")
 
 
+@pytest.mark.slow
 def test_features_of_another_encoder_are_refused_and_scores_on_features_are_checked(study):
     train(study, "bd//e", {"data.features": str(study / "tuned-features")})
     spirit.predict("run", study / "tuned-features/a.npz", out="out")
@@ -116,6 +119,7 @@ def test_features_of_another_encoder_are_refused_and_scores_on_features_are_chec
         train(study, "ab//e", {"data.features": "others"}, "mixed")
 
 
+@pytest.mark.slow
 def test_a_teacher_whose_own_start_saw_the_test_videos_is_refused(study):
     triplets = {"task": "triplets", "model.head": "flat", "train.init": str(study / "tuned")}
     train(study, "d//e", triplets, "teacher")

@@ -44,6 +44,7 @@ def words(phase_run, phase_data):
         ("review RUN a.mp4 --out o --show-out-of-body", "index.html"),
     ],
 )
+@pytest.mark.slow
 def test_a_command_replaces_its_own_file_and_a_persons_only_when_told(words, line, file):
     write_text(path := Path("o", file), MINE)
     assert "--overwrite" in refused(*words(line))
@@ -114,6 +115,7 @@ def test_an_input_is_never_replaced(words):
     "line",
     ["predict --out o", "predict --out p.json --overlay o --show-out-of-body", "features --out o"],
 )
+@pytest.mark.slow
 def test_two_models_never_share_a_folder(phase_run, line):
     from safetensors import safe_open
     from safetensors.numpy import load_file, save_file
@@ -129,6 +131,7 @@ def test_two_models_never_share_a_folder(phase_run, line):
     assert len({record.model for record in Manifest(Path("o"))}) == 1
 
 
+@pytest.mark.slow
 def test_what_a_running_command_is_writing_is_left_alone(words):
     with replacing(Path("o/other.mp4")) as partial, scratch_folder() as scratch:
         for path in (partial, scratch):

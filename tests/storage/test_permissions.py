@@ -50,6 +50,7 @@ def test_a_recording_of_one_group_gives_a_file_of_that_group():
     assert (one.stat().st_gid, mode(one), mode("both")) == (1001, 0o640, 0o600)
 
 
+@pytest.mark.slow
 def test_every_command_keeps_private_videos_private(five_videos):
     five_videos.chmod(0o700)
     spirit(*TRIPLETS, *FROZEN, *HERE, *sets("train.epochs=1"), "--out", "run")

@@ -45,6 +45,7 @@ def recordings():
     write("data/jones.mp4", first=200)
 
 
+@pytest.mark.slow
 def test_a_clip_has_the_frames_that_start_in_its_stretch():
     spirit("clips", "data", "--label", "Clip", "--out", "out")
     assert cut() == [list(range(33, 63)), list(range(75, 100))]
@@ -56,6 +57,7 @@ def test_a_clip_has_the_frames_that_start_in_its_stretch():
     assert np.abs(error).mean() < 2 and colour_error(clip[0][1]) <= 5
 
 
+@pytest.mark.slow
 def test_margins_stay_within_the_recording_and_join_stretches_that_meet():
     spirit("clips", "data/labels.csv", "--label=clip", "--before=0.5", "--after=9", "--out=out")
     assert cut() == [list(range(20, 100))]
@@ -76,6 +78,7 @@ def test_uneven_frames_keep_their_times_and_odd_sides_get_one_more_pixel():
         assert (codec.height, codec.width, codec.pix_fmt) == (128, 192, "yuv420p")
 
 
+@pytest.mark.slow
 def test_nothing_in_the_folder_names_a_patient_and_a_second_call_adds_to_it():
     spirit("clips", "data", "--label", "clip", "--out", "out")
     for _ in range(2):
@@ -103,6 +106,7 @@ def test_sound_and_metadata_are_dropped(real_data):
     assert 10 * np.log10(255**2 / np.square(ours[0] - theirs.astype(float)).mean()) > 44
 
 
+@pytest.mark.slow
 def test_predictions_find_their_recordings_and_refuse_a_namesake(phase_run):
     spirit("predict", phase_run, "data/smith.mp4", "--out", "said", "--segments", "said.csv")
     label = table("said.csv")[0]

@@ -116,6 +116,7 @@ def test_the_page_says_when_a_frame_is_hidden(phase_run, operation, visit):
 
 
 @pytest.mark.parametrize("flags", [[], ["--show-out-of-body"]])
+@pytest.mark.slow
 def test_overlays_maps_and_contact_sheets_hide_the_room(triplet_run, operation, flags):
     drawn = "--overlay", "out", "--attention", "out", "--at", 5
     spirit("predict", triplet_run, operation, "--out", "p.json", *drawn, *flags)
@@ -125,6 +126,7 @@ def test_overlays_maps_and_contact_sheets_hide_the_room(triplet_run, operation, 
     assert [share > 0.001 for share in shares] == 3 * [bool(flags)]
 
 
+@pytest.mark.slow
 def test_a_reports_mistakes_hide_the_room(five_videos, stand_in):
     frames = [room() if k >= 10 else tissue(k) for k in range(50)]
     for id in "de":
@@ -153,6 +155,7 @@ def test_a_reports_mistakes_hide_the_room(five_videos, stand_in):
     ],
     ids=lambda command: command[0],
 )
+@pytest.mark.slow
 def test_footage_that_does_not_look_endoscopic_needs_the_flag(command, phase_run, stand_in):
     Path("data").mkdir()
     write("data/a.mp4")
@@ -170,6 +173,7 @@ def test_footage_that_does_not_look_endoscopic_needs_the_flag(command, phase_run
     assert written()
 
 
+@pytest.mark.slow
 def test_evaluation_goes_on_without_pictures(five_videos, stand_in):
     spirit(*PHASES, *sets("data.root=data"), "--out", "run")
     assert "The report has no pictures" in spirit("eval", "run", "--mistakes", 2).stderr
@@ -187,6 +191,7 @@ def test_the_demo_is_shown_but_not_what_is_made_from_it(triplet_data, stand_in):
 
 
 @pytest.mark.parametrize("filler", [room(), room() * 0], ids=["room", "black"])
+@pytest.mark.slow
 def test_a_brief_operation_is_found_in_a_long_recording(filler, stand_in):
     frames = [tissue(k) if 101 <= k < 107 else filler for k in range(250)]
     shown = np.flatnonzero(~hidden(write("a.mp4", frames=frames, fps=1)))

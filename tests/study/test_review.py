@@ -38,6 +38,7 @@ def flags_of(found, shape):
     return flags
 
 
+@pytest.mark.slow
 def test_the_page_has_the_predictions_and_the_labels_of_the_runs_own_videos(phase_run, phase_data):
     (own,) = phase_data.rglob("a04.*")
     namesake = write("a05.mp4", 50)
@@ -64,6 +65,7 @@ def test_the_page_has_the_predictions_and_the_labels_of_the_runs_own_videos(phas
     assert copies == {kept["copy"], video["copy"]}
 
 
+@pytest.mark.slow
 def test_a_replaced_video_gets_its_own_picture_though_its_size_and_date_are_the_same(phase_run):
     for first in (0, 500):
         path = write("a.mp4", frames=[picture(first + k) for k in range(50)])
@@ -112,6 +114,7 @@ def test_a_bad_video_does_not_cost_the_others_nor_a_bad_folder_a_file(phase_run)
     assert "is a file" in refused("review", weights, "a.mp4", "--out", "a.mp4")
 
 
+@pytest.mark.slow
 def test_the_files_that_videos_csv_lists_as_one_operation_are_reviewed_as_one(phase_run):
     parts = [write(f"op_{k}.mp4", 50) for k in (1, 2, 3)]
     Path("videos.csv").write_text("video,files\nop,op_1.mp4;op_2.mp4;op_3.mp4\n")
@@ -124,6 +127,7 @@ def decoded(path):
         return {round(f.time, 2): f.to_ndarray(format="rgb24") for f in file.decode(video=0)}
 
 
+@pytest.mark.slow
 def test_the_copy_is_cropped_and_joined_as_the_model_saw_it():
     def bordered(numbers):
         return [np.pad(picture(k), ((16, 16), (32, 32), (0, 0))) for k in numbers]

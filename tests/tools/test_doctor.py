@@ -32,6 +32,7 @@ def wrong_compiler(graph, inputs):
         (wrong_compiler, "failed", "off by"),
     ],
 )
+@pytest.mark.slow
 def test_each_path_is_reported_as_passed_failed_or_not_run(backend, status, detail, monkeypatch):
     torch.compiler.reset()
     monkeypatch.setattr(fallbacks, "failures", {})
@@ -74,10 +75,12 @@ def test_the_graph_check_sees_a_replay_of_a_stale_frame(monkeypatch):
         checks.check_graphs(PLAIN)
 
 
+@pytest.mark.slow
 def test_the_ddp_check_passes_over_gloo():
     assert checks.check_ddp(PLAIN, 2).startswith("2 processes")
 
 
+@pytest.mark.slow
 def test_a_benchmark_prints_the_figures_that_it_has(monkeypatch):
     def out_of_memory(*_):
         raise torch.OutOfMemoryError("CUDA out of memory")

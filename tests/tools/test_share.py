@@ -65,6 +65,7 @@ def test_a_shared_model_names_no_video_or_path_and_opens_by_its_name(
     assert "no such model" in refused("predict", "hf://lab/other", video, "--out", "other.csv")
 
 
+@pytest.mark.slow
 def test_shared_code_needs_trust_and_training_starts_from_the_hub(hub, phases):
     head = REPOSITORY / "examples/own_head.py"
     quick = sets("data.train=[a01]", "data.test=[a04]", "data.clip_len=1", "sequence.model=none")

@@ -71,6 +71,7 @@ def test_the_quick_check_finds_a_cut_off_video_and_a_cut_off_last_frame():
     assert "d.mp4: sample 9" in found.stdout and "000009.png" in found.stdout
 
 
+@pytest.mark.slow
 def test_eval_lists_every_bad_video_and_can_leave_one_out():
     whole = results(*PHASES, *RUN)
     zero("data/d.mp4", 0.3)
@@ -94,6 +95,7 @@ def test_a_damaged_frame_in_a_training_folder_is_found_by_packing():
     assert offered_option(message) == sets('data.drop=["b"]')
 
 
+@pytest.mark.slow
 def test_a_loader_error_saves_and_the_mended_run_ends_as_an_unbroken_one():
     frame = as_folder("b") / "000008.png"
     command = [*TRIPLETS, *sets("train.batch_size=2"), *HERE, *UNPACKED]
@@ -113,6 +115,7 @@ def test_a_loader_error_saves_and_the_mended_run_ends_as_an_unbroken_one():
 
 
 @pytest.mark.parametrize("part", ["train", "val"])
+@pytest.mark.slow
 def test_a_run_goes_on_without_the_video_that_stopped_it(part):
     id = {"train": "b", "val": "c"}[part]
     frame = as_folder(id) / "000004.png"
@@ -128,6 +131,7 @@ def test_a_run_goes_on_without_the_video_that_stopped_it(part):
     assert "reusing" not in spirit(*PHASES, *HERE, *sets(f"data.drop=[{id}]")).stderr
 
 
+@pytest.mark.slow
 def test_a_test_video_cut_during_training_costs_no_epoch():
     with before_update(3, lambda: cut("data/e.mp4")):
         assert "Mend e" in refused(*TRIPLETS, *FROZEN, *RUN)

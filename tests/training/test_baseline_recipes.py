@@ -230,6 +230,7 @@ def distance(a, b, part):
     return max(float((a[key] - b[key]).abs().max()) for key in a if key.startswith(part))
 
 
+@pytest.mark.slow
 def test_each_of_curconmixs_stages_starts_where_it_should(trained, triplet_data):
     run, command = trained("curconmix")
     untrained = first_objective("curconmix", triplet_data)[0].module.model.state_dict()
@@ -245,6 +246,7 @@ def test_each_of_curconmixs_stages_starts_where_it_should(trained, triplet_data)
     assert distance(load_file("still/weights.safetensors"), untrained, "") < 1e-8
 
 
+@pytest.mark.slow
 def test_selfds_student_learns_from_its_teacher_alone(trained):
     run, command = trained("selfd")
     spirit(*command, *sets("stages.teacher.train.lr=1e-2"), "--out", "other")
@@ -259,6 +261,7 @@ def test_selfds_student_learns_from_its_teacher_alone(trained):
 
 
 @pytest.mark.parametrize("name", SHRUNK)
+@pytest.mark.slow
 def test_a_stopped_run_ends_as_one_that_was_not(trained, name):
     run, command = trained(name)
     # In the middle of TERL's second epoch, of the curriculum, and of SelfD's student.
@@ -276,6 +279,7 @@ def test_a_stream_gives_the_scores_of_predict(trained, triplet_data, name):
     np.testing.assert_allclose(streamed, Predictor(run).predict(video).values[:6], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_two_processes_train_every_new_objective(triplet_data):
     Path("all.toml").write_text(
         """

@@ -53,6 +53,7 @@ def config(triplet_data):
     return "spirit.toml", *sets(*BACKBONE, "model.frozen_blocks=all", "data.clip_len=2")
 
 
+@pytest.mark.slow
 def test_the_manuals_study_of_centres(config):
     page = (REPOSITORY / "docs/guides/comparing.md").read_text()
     printed = []

@@ -110,12 +110,14 @@ STEPS = {
 
 
 @pytest.mark.parametrize("name", STEPS)
+@pytest.mark.slow
 def test_a_training_step_stays_on_the_device(name):
     rehearse_step(*STEPS[name])
 
 
 @needs_fake_cuda
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_inference_in_bf16_stays_on_the_device(name):
     rehearse_inference(MODELS[name])
 

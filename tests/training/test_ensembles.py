@@ -25,6 +25,7 @@ def configs():
     Path("table.toml").write_text('[table]\nrows = ["large", "both"]\nboth.title = "Both (Ens)"')
 
 
+@pytest.mark.slow
 def test_an_ensemble_is_trained_and_then_used_as_a_run_is(triplets, triplet_run, triplet_data):
     trained = results("train", "both", *triplets[2:], "--out", "made")
     run = shutil.move("made", "run")
@@ -58,6 +59,7 @@ def test_eval_averages_runs_and_says_what_any_was_trained_on(triplets, triplet_r
     assert "but trained on C2V3" in scored["protocol"]["split"]
 
 
+@pytest.mark.slow
 def test_a_table_trains_each_run_once_and_passes_over_what_is_done(triplets):
     command = ["train", "table.toml", *triplets[2:], "--out", "run", "--resume"]
     first = spirit(*command)

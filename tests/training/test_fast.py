@@ -55,6 +55,7 @@ def encoded(monkeypatch):
     return counts
 
 
+@pytest.mark.slow
 def test_the_backbone_trains_on_one_frame_a_label_and_then_stays_fixed(five_videos, encoded):
     done = spirit(*DEMO, *sets("fast.head_share=3"), "--out", "run")
     # Outside training: the validation video in the first stage, and then each video once.
@@ -110,6 +111,7 @@ def test_what_the_head_stage_lacks_is_refused_before_the_backbone_trains(five_vi
     assert not Path("run").exists()
 
 
+@pytest.mark.slow
 def test_a_run_with_everything_resumes_in_each_stage(five_videos, monkeypatch):
     for seed in (1, 2):
         spirit(*DEMO, *sets(f"train.seed={seed}"), "--out", f"teacher{seed}")
@@ -129,6 +131,7 @@ def test_a_run_with_everything_resumes_in_each_stage(five_videos, monkeypatch):
         assert_same_weights("whole", "untaught")
 
 
+@pytest.mark.slow
 def test_a_stream_with_lookback_and_blend_gives_the_scores_of_predict(five_videos, encoded):
     spirit(*DEMO, *EVERYTHING, *sets("runtime.eval_batch_size=2"), "--out", "run")
     predictor = Predictor("run")
@@ -159,6 +162,7 @@ def test_a_stream_with_lookback_and_blend_gives_the_scores_of_predict(five_video
     assert list(Path("shown").glob("*.png"))
 
 
+@pytest.mark.slow
 def test_the_kept_weights_are_the_moving_average(five_videos, monkeypatch):
     history, real = [], Updater.step
 

@@ -33,6 +33,7 @@ def cases(phase_data):
     return root
 
 
+@pytest.mark.slow
 def test_each_case_is_left_out_once_and_each_frame_is_encoded_once(cases, monkeypatch):
     monkeypatch.setenv("SPIRIT_CACHE", str(Path("cache").absolute()))
     encoded = count_encoded(monkeypatch)
@@ -51,6 +52,7 @@ def test_each_case_is_left_out_once_and_each_frame_is_encoded_once(cases, monkey
     assert results("train", "run", "--resume") == printed
 
 
+@pytest.mark.slow
 def test_the_starter_model_streams_what_its_report_scores_as_live(cases):
     scored = results(
         "train",
@@ -83,6 +85,7 @@ def test_predict_gives_what_the_report_scored_with_the_settings_of_init(cases):
     np.testing.assert_allclose(predicted.values, scored[:, 1:], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_offline_model_says_so_and_has_no_epochs(cases):
     offline = sets("sequence.model=hmm-offline", "sequence.epochs=3")
     said = spirit("train", "spirit.toml", *FROZEN, *offline, "--out", "run")

@@ -146,6 +146,7 @@ def test_the_stand_ins_that_are_offered_make_the_open_config():
     assert tables == {"backbone", "backbone_options"}
 
 
+@pytest.mark.slow
 def test_a_gated_model_loads_after_logging_in_and_then_needs_no_hub(triplet_data, hub, monkeypatch):
     commit = hub.publish(SMALL, small_weights(0))
     hub.gated.add(SMALL)
@@ -189,6 +190,7 @@ def test_a_run_is_not_resumed_from_another_file_of_weights(triplet_data, monkeyp
 
 
 @pytest.mark.parametrize("key", ["distill.teacher", "train.init"])
+@pytest.mark.slow
 def test_a_resumed_run_keeps_the_hub_model_that_it_began_with(key, triplets, triplet_run, hub):
     weights = (triplet_run / "weights.safetensors").read_bytes()
     commit = hub.publish("lab/model", {"weights.safetensors": weights})
@@ -248,6 +250,7 @@ def test_an_open_clip_model_gives_the_embeddings_of_its_published_file(hub, monk
     )
 
 
+@pytest.mark.slow
 def test_a_stages_model_is_gone_when_the_next_is_made(triplets, monkeypatch):
     made, alive, build = [], [], Backbone.__init__
 
@@ -298,6 +301,7 @@ def test_a_bare_eval_refuses_after_a_train_that_left_no_model(
     assert "left no model" in message and folder in message
 
 
+@pytest.mark.slow
 def test_a_bare_eval_takes_the_last_train_once_one_has_worked(triplet_run, triplets):
     shutil.copytree(triplet_run, "runs/old")
     refused("train", "allcenters")

@@ -127,6 +127,7 @@ def test_every_bad_file_is_named_and_no_pickle_is_loaded():
 @pytest.mark.parametrize(
     "model", [(), ("sequence.model=ms-tcn", "sequence.options.layers=2", "sequence.lr=0.01")]
 )
+@pytest.mark.slow
 def test_from_a_folder_of_features_to_predictions(model, phase_run):
     save(lambda rows: rows.T)
     assert ".npy" not in spirit("init", "data", *sets("data.test=[op3]")).stderr

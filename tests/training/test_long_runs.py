@@ -42,6 +42,7 @@ def killing(monkeypatch, after):
 
 
 @pytest.mark.parametrize("task", ["triplets", "phases"])
+@pytest.mark.slow
 def test_a_run_killed_again_and_again_ends_as_one_that_was_not(
     task, request, monkeypatch, tmp_path
 ):
@@ -89,6 +90,7 @@ def test_sigterm_saves_first_and_the_run_folder_alone_resumes(triplets, triplet_
     assert_same("run", triplet_run)
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_state_whole(triplets, triplet_run, monkeypatch):
     command, real = (
         [*triplets, *sets("train.epochs=2", "runtime.save_minutes=0"), "--out", "run"],
@@ -159,6 +161,7 @@ class Unlearning(extend.Loss):
 
 
 @pytest.mark.parametrize("rule", ["val", "train-loss", "last"])
+@pytest.mark.slow
 def test_the_selected_epoch_is_kept(triplets, rule):
     Path("loss.py").write_text(UNLEARNING)
     settings = "train.epochs=5", "train.lr=0.03", "train.loss=loss.py:Unlearning"
@@ -178,6 +181,7 @@ def test_the_selected_epoch_is_kept(triplets, rule):
     assert scored == pytest.approx(selected[rule]["val"], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_accumulation_and_checkpointing_change_no_update(triplets):
     command = [*triplets, *NO_NOISE, *sets("distill.enabled=true")]
     spirit(*command, "--out", "plain")
@@ -191,6 +195,7 @@ def test_accumulation_and_checkpointing_change_no_update(triplets):
 
 
 @pytest.mark.parametrize("task", ["triplets", "phases"])
+@pytest.mark.slow
 def test_two_processes_make_the_updates_and_results_of_one(task, request):
     more = sets("distill.enabled=true", "runtime.accumulate=2")
     if task == "phases":

@@ -121,6 +121,7 @@ def test_a_schedule_for_no_part_of_the_model_is_refused(triplets):
     assert "this model's parts are backbone, " in message
 
 
+@pytest.mark.slow
 def test_soft_labels_are_the_mean_of_teachers_with_other_clips(triplets, triplet_data, monkeypatch):
     Path("taught.toml").write_text(
         """
@@ -158,6 +159,7 @@ def test_soft_labels_are_the_mean_of_teachers_with_other_clips(triplets, triplet
 
 
 @pytest.mark.parametrize("more", ["distill.enabled=false", "distill.enabled=true"])
+@pytest.mark.slow
 def test_mixup_changes_a_run_of_spirit_and_repeats(triplets, more):
     weights = []
     for k, mixup in enumerate((0, 1, 1)):

@@ -46,6 +46,7 @@ def test_another_sequence_model_opens_no_store_and_encodes_no_frame(phases, monk
     assert same(backbone("run"), backbone("first"))
 
 
+@pytest.mark.slow
 def test_a_changed_backbone_video_or_cache_file_is_extracted_again(
     phases, phase_data, tmp_path, monkeypatch
 ):
@@ -68,6 +69,7 @@ def test_a_changed_backbone_video_or_cache_file_is_extracted_again(
     assert extracted(*sets("train.seed=1")) == 5
 
 
+@pytest.mark.slow
 def test_a_grid_ends_in_one_table_over_seeds(phases):
     grid = sets("sweep.sequence.model=[tcn,transformer]", "sweep.train.seed=[0,1]")
     result = spirit(*phases, *grid, *sets("train.lr=0.0021"), "--out", "grid")
@@ -89,6 +91,7 @@ def adapt(method, phase_run, root, *more):
     return ["train", f"adapt-{method}", *sets(*settings, "runtime.device=cpu", *more)]
 
 
+@pytest.mark.slow
 def test_each_adaptation_changes_what_it_should(phase_run, phase_data):
     source = json.loads((phase_run / "eval/test/results.json").read_text())
     assert results(*adapt("none", phase_run, phase_data))["by_video"] == source["by_video"]
@@ -103,6 +106,7 @@ def test_each_adaptation_changes_what_it_should(phase_run, phase_data):
     assert moved == [False, True]
 
 
+@pytest.mark.slow
 def test_the_unsupervised_step_sees_no_label_of_the_new_hospital(phase_run, phase_data):
     shutil.copytree(phase_data, "other")
     text = Path("other/phases.csv").read_text()

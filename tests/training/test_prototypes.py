@@ -94,6 +94,7 @@ def tools():
     spirit("init", "data")
 
 
+@pytest.mark.slow
 def test_each_operation_is_learnt_from_the_others_with_each_frame_encoded_once(tools, monkeypatch):
     monkeypatch.setenv("SPIRIT_CACHE", str(Path("cache").absolute()))
     encoded = count_encoded(monkeypatch)

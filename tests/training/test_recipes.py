@@ -39,6 +39,7 @@ def staged(triplets):
     return ["train", "staged.toml", *triplets[2:]]
 
 
+@pytest.mark.slow
 def test_each_stage_has_its_own_settings_and_starts_from_another(staged):
     spirit(*staged, *sets("stages.clips.train.epochs=3"), "--out", "run")
     files = [Path("run/frames.safetensors"), Path("run/weights.safetensors")]
@@ -52,6 +53,7 @@ def test_each_stage_has_its_own_settings_and_starts_from_another(staged):
     assert "stages.clips.train.epochs = 3, not 2" in refused(*staged, "--out", "run", "--resume")
 
 
+@pytest.mark.slow
 def test_stages_spell_out_the_usual_recipe(triplets):
     Path("long.toml").write_text(
         'extends = "allcenters"\nstages = [{ name = "teacher" }, '
@@ -106,6 +108,7 @@ def test_a_stage_of_a_usual_recipe_can_be_set(config, stage):
     assert rates.pop(stage) == 0.25 not in rates.values()
 
 
+@pytest.mark.slow
 def test_a_run_stores_its_stages_and_not_the_keys_that_chose_them(triplets):
     own = "fast.enabled=true", "stages.head.train.epochs=2", "stages.backbone.train.epochs=1"
     spirit(*triplets, *sets(*own, "data.test=[]"), "--out", "run")
@@ -121,6 +124,7 @@ def test_an_option_is_checked_by_the_head_that_has_it():
         load_config("demo", ["model.width=66"])
 
 
+@pytest.mark.slow
 def test_too_many_pairs_for_the_memory_are_refused_with_advice():
     for name in "ab":
         write_folder(Path("data", name), range(20), first=ord(name))

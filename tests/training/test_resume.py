@@ -47,6 +47,7 @@ def as_released(run="run"):
 
 
 @pytest.mark.parametrize("task", COMMANDS)
+@pytest.mark.slow
 def test_each_change_is_refused_by_name_and_a_moved_dataset_resumes(task):
     spirit(*COMMANDS[task], *HERE, "--out", "whole")
     shutil.rmtree("cache")
@@ -81,6 +82,7 @@ def test_a_recording_changed_under_its_old_size_and_date_is_noticed():
     assert "the recordings of d differ" in refused(*RESUME)
 
 
+@pytest.mark.slow
 def test_a_sweep_never_mixes_two_datasets():
     sweep = [*TRIPLETS, *sets("train.epochs=1", "sweep.train.seed=[0,1,2]"), *RUN]
     stop(*sweep, at=6)
@@ -94,6 +96,7 @@ def test_a_sweep_never_mixes_two_datasets():
     assert "±" in spirit(*sweep, *sets("data.root=moved"), "--resume").stdout
 
 
+@pytest.mark.slow
 def test_a_released_run_is_compared_with_what_it_holds():
     stop(*PHASES, *RUN, at=LATE["phases"])
     as_released()
@@ -107,6 +110,7 @@ def test_a_released_run_is_compared_with_what_it_holds():
     assert "new: 'scissors,burn,liver'" in refusal_after("hook", "scissors", "early")
 
 
+@pytest.mark.slow
 def test_each_cut_file_of_a_run_is_repaired_or_named():
     spirit(*TRIPLETS, *HERE, "--out", "whole")
     stop(*TRIPLETS, *RUN, at=LATE["triplets"])
@@ -139,6 +143,7 @@ def test_each_cut_file_of_a_run_is_repaired_or_named():
     assert results("eval", "run") == results(*RESUME)
 
 
+@pytest.mark.slow
 def test_a_stage_whose_state_is_deleted_starts_again_and_earlier_ones_stay():
     spirit(*PHASES, *HERE, "--out", "whole")
     shutil.rmtree("cache")
@@ -149,6 +154,7 @@ def test_a_stage_whose_state_is_deleted_starts_again_and_earlier_ones_stay():
 
 
 @pytest.mark.parametrize("umask", [0o002, 0o077])
+@pytest.mark.slow
 def test_every_written_file_follows_the_umask(umask):
     Path("data").chmod(0o755)  # What holds the pictures of private recordings is private.
     before = os.umask(umask)

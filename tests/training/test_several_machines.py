@@ -35,6 +35,7 @@ wait $!
 ISOLATED = ["unshare", "--map-root-user", "--net", "--uts"]
 
 
+@pytest.mark.slow
 def test_machines_whose_names_are_loopbacks_reach_each_other(monkeypatch):
     trial = [*ISOLATED, "ip", "link", "add", "first", "type", "veth", "peer", "name", "second"]
     if not shutil.which("unshare") or subprocess.run(trial, capture_output=True).returncode:

@@ -59,6 +59,7 @@ def trained(study):
         Path(name).symlink_to(study / name)
 
 
+@pytest.mark.slow
 def test_each_track_is_learnt_where_it_is_labelled_and_is_evaluated(trained):
     assert "phases-only" in json.loads(Path("run/run.json").read_text())["split"]["lists"]["train"]
     evaluated = results("eval", "run")
@@ -95,6 +96,7 @@ def test_each_track_is_predicted_into_a_file_that_is_scored(trained, suffix):
     ]
 
 
+@pytest.mark.slow
 def test_a_stream_and_an_exported_model_give_every_track(trained):
     whole, stream = Predictor("run").predict("data/test.mp4"), Stream("run")
     spirit("export", "run", "--out", "model.onnx")
@@ -122,6 +124,7 @@ def test_each_track_has_a_page_whose_file_reads_back_as_that_track(trained, visi
     assert printed("saved") == [row for row in printed("data") if row.startswith("test,step")]
 
 
+@pytest.mark.slow
 def test_the_config_that_init_writes_takes_further_tracks(trained):
     spirit("init", "data", *sets("data.test=[test]"))
     small = sets(*BACKBONE, "model.frozen_blocks=all", "model.head_options.prototypes=16", TRACKS)
@@ -130,6 +133,7 @@ def test_the_config_that_init_writes_takes_further_tracks(trained):
     assert (evaluated["ap"]["ivt"], evaluated["tracks"]["phase"]["accuracy"]) == (1, 1)
 
 
+@pytest.mark.slow
 def test_the_first_track_gives_the_task(trained):
     evaluated = results(*train("data", "steps", 'tracks=["step","triplet"]', "sequence.model=hmm"))
     assert evaluated["protocol"]["task"] == "steps" and evaluated["tracks"]["triplet"]["ap"]
@@ -138,6 +142,7 @@ def test_the_first_track_gives_the_task(trained):
 
 
 @pytest.mark.parametrize("tracks", ["[phase,step,smoke]", "[triplet,step,phase]"])
+@pytest.mark.slow
 def test_tracks_added_to_the_phase_config_of_init_are_fitted_without_epochs(trained, tracks):
     spirit(
         "init",
@@ -160,6 +165,7 @@ def test_tracks_added_to_the_phase_config_of_init_are_fitted_without_epochs(trai
 
 
 @pytest.mark.parametrize("model", ["hmm-ensemble", "tcn"])
+@pytest.mark.slow
 def test_a_tracks_sequence_model_is_the_same_whichever_track_comes_first(model):
     rng, rows = np.random.default_rng(0), ["video,track,start,end,label"]
     Path("features").mkdir()

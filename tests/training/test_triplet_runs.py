@@ -11,6 +11,7 @@ from footage import write_folder
 from safetensors.torch import load_file
 
 
+@pytest.mark.slow
 def test_a_bare_eval_repeats_the_latest_runs_result(triplets):
     trained = results(*triplets)
     assert results("eval") == trained
@@ -19,6 +20,7 @@ def test_a_bare_eval_repeats_the_latest_runs_result(triplets):
     assert trained["protocol"]["official"] is False
 
 
+@pytest.mark.slow
 def test_the_model_learns(triplets):
     spirit(
         *triplets,
@@ -62,6 +64,7 @@ def test_a_weights_file_alone_is_evaluated_on_all_videos(triplet_run, triplet_da
     )
 
 
+@pytest.mark.slow
 def test_a_frozen_backbone_without_augmentation_encodes_each_frame_once(
     triplets, triplet_data, monkeypatch
 ):
@@ -74,6 +77,7 @@ def test_a_frozen_backbone_without_augmentation_encodes_each_frame_once(
     assert sum(counts) == sum(len(json.loads(path.read_text())["images"]) for path in labels)
 
 
+@pytest.mark.slow
 def test_stage_2_from_a_given_teacher_equals_both_stages_in_one(triplets, triplet_run):
     spirit(*triplets, *sets("train.epochs=2", "distill.enabled=true"), "--out", "both")
     spirit(
@@ -110,6 +114,7 @@ def test_a_run_starts_another_on_new_classes(triplet_run, tmp_path):
     torch.testing.assert_close(new["head.readouts.i.weight"][0], old["head.readouts.i.weight"][1])
 
 
+@pytest.mark.slow
 def test_one_command_runs_all_folds_and_prints_mean_and_deviation(triplet_data):
     printed = spirit(
         "train", "crossval", *sets(*TINY, f"data.root={triplet_data}"), "--out", "cv"
@@ -122,6 +127,7 @@ def test_one_command_runs_all_folds_and_prints_mean_and_deviation(triplet_data):
     assert spirit("train", "cv", "--resume").stdout == printed
 
 
+@pytest.mark.slow
 def test_over_the_budget_videos_are_decoded_directly_with_the_same_result(
     triplets, triplet_run, tmp_path, monkeypatch
 ):
@@ -161,6 +167,7 @@ def test_a_mistake_gets_a_short_message_and_leaves_no_run(triplets, setting, nam
 
 
 @pytest.mark.parametrize("config", ["cholect50-sample", "cholect50-sample-phases"])
+@pytest.mark.slow
 def test_the_real_sample_runs_from_end_to_end(real_data, config):
     small = sets(
         "data.size=[28,28]",

@@ -58,6 +58,7 @@ def spirit_in(processes, *arguments):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.slow
 def test_the_papers_job_trains_evaluates_and_streams_as_tuned(device, triplet_data):
     processes = 2
     if device == "cuda":

@@ -55,6 +55,7 @@ def compile_counting(backbone):
 
 
 @pytest.mark.parametrize("checkpointed", [False, True])
+@pytest.mark.slow
 def test_like_blocks_share_one_graph_for_each_padded_count(checkpointed, notices):
     model = dinov3(depth=5).train()
     expected = model.encode(PIXELS)
@@ -102,6 +103,7 @@ def test_a_copy_of_a_compiled_model_runs_its_own_weights():
 
 @pytest.mark.parametrize("checkpointed", [False, True])
 @pytest.mark.parametrize("name", ["dinov3", "swin3d"])
+@pytest.mark.slow
 def test_a_tuned_model_is_freed_with_its_last_reference(name, checkpointed):
     swin = "model.backbone_options={embed_dim=8, depths=[2], num_heads=[1]}"
     model = dinov3() if name == "dinov3" else build_model(configure("cholec80", *SMALL, swin))
