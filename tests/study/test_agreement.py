@@ -70,3 +70,12 @@ def test_dropped_videos_are_left_out_and_mistakes_are_explained():
     assert "does not use data.test" in refused("agreement", "data", *sets("data.test=[a]"))
     assert "no labels for events" in refused("agreement", "data", "--task", "events")
     assert "no video file" in refused("agreement", "data", "--settle", "out")
+
+
+def test_one_folder_holds_the_results_of_phases_and_of_events():
+    events = "video,start,end,event,annotator\na,2,9,hook,Anna\na,4,9,hook,Ben"
+    write_files({"phases.csv": TWO_RATERS, "events.csv": events}, "data")
+    spirit("agreement", "data", "--out", "out")
+    spirit("agreement", "data", "--task", "events", "--out", "out")
+    assert "Agreement on phases" in Path("out/agreement.html").read_text()
+    assert "Agreement on events" in Path("out/agreement-events.html").read_text()

@@ -409,6 +409,15 @@ def test_a_key_starts_and_ends_a_tool_and_each_page_speaks_for_its_own_classes(v
     assert "a,event,17,18,clipper" not in printed("data")
 
 
+def test_a_rater_says_whether_the_operation_ended_or_only_the_labelling(visit):
+    page = visit(labelling("out", ["cut"]))
+    mark(page, (0, "1"), (16, "Delete"))
+    assert page.rows() == [(0, 16, "cut", "corrected"), (16, 20, "", "confirmed")]
+    page.press("Control+z")
+    mark(page, (16, "u"))
+    assert page.rows() == [(0, 16, "cut", "corrected")]
+
+
 def test_raters_do_not_see_each_other_and_their_files_stay_apart(visit):
     page = visit(labelling("out", ["cut", "sew"]))
     mark(page, (0, "1"), (8, "2"))
@@ -422,7 +431,7 @@ def test_raters_do_not_see_each_other_and_their_files_stay_apart(visit):
     assert row["reviewer"] == "Anna" and first != again
     assert abs((datetime.now(timezone.utc) - saved).total_seconds()) < 600
     page.type("reviewer", "Ben")
-    assert page.rows() == [(0, 20, "", "model")]
+    assert page.rows() == [(0, 20, "", "model")] and "under the name Anna" in page.text("who")
     mark(page, (0, "1"), (11, "2"))
     page.save("data")
     page = visit("out")
@@ -443,6 +452,11 @@ def test_differences_in_tools_are_settled_one_class_at_a_time(visit):
         page.save("data")
     spirit("agreement", "data", "--settle", "settling", "--show-out-of-body")
     page = visit("settling")
+    assert page.page.locator("#classes .name").all_inner_texts() == ["hook", "clipper"]
+    page.press("n", "m", "Enter")
+    assert page.page.is_disabled("#undo") and "who is right" in page.text("rank")
+    page.press("n", "n")
+    assert "Still to settle: a." in page.text("rank")
     page.press("n")
     page.page.click("text=Ben is right")
     page.save("data")
@@ -451,7 +465,7 @@ def test_differences_in_tools_are_settled_one_class_at_a_time(visit):
     page.page.click("text=Anna is right")
     page.save("data")
     found = [row for row in printed("data") if row[-1] != ","]
-    assert sorted(found) == ["a,event,2,6,hook", "a,event,2,9,clipper"]
+    assert sorted(found) == ["a,event,2,6,clipper", "a,event,2,9,hook"]
     assert [own["settled"] for own in results("agreement", "data")["differences"]] == [True]
     command = "label", "data/a.mp4", "--classes", "classes.txt", "--task", "events"
     assert "a folder of its own" in refused(*command, "--out", "settling")

@@ -16,6 +16,7 @@ from spirit.data.records import Classes
 from spirit.evaluation.predictions.about import About
 from spirit.evaluation.predictions.phases import write_phases
 from spirit.evaluation.predictions.scores import Scores
+from spirit.study.summary.group_differences import Difference
 
 LABELS = """video,start,end,phase
 a1,0,60,cut
@@ -172,7 +173,7 @@ def test_a_case_that_was_partly_looked_at_or_dropped_is_excluded_and_listed():
         rows += [f"{id},0,{cut},cut", f"{id},{cut},{sew},sew"]
     videos = "video,case\nfirst-half,7\nsecond-half,7\nunlabelled,"
     write_files({"labels.csv": "\n".join(rows), "videos.csv": videos}, "data")
-    command = "summary", "data", *sets("data.drop=[Dropped]"), "--out", "out"
+    command = "summary", "data", *sets("data.drop=[Dropped.MP4]"), "--out", "out"
     spirit(*command)
     assert [row["case"] for row in table("cases.csv")] == ["whole"]
     assert {row["case"]: row["excluded_as"] for row in table("exclusions.csv")} == {
@@ -219,3 +220,39 @@ def test_a_model_has_looked_at_the_whole_video_and_a_config_gives_the_exclusions
     spirit("summary", "found.csv", "--corrections", "my.toml", "--out", "out")
     found = [(row["case"], row["blood"], row["(source)"]) for row in table("cases.csv")]
     assert found == [("a", "1", "labels"), ("b", "4", "model")]
+
+
+def test_the_model_fills_unfinished_time_but_not_time_that_has_no_phase():
+    rows = "ended,0,16,cut,corrected\nended,16,20,,confirmed\nunfinished,0,16,cut,corrected"
+    write_files({"saved.csv": f"video,start,end,phase,source\n{rows}"}, "data")
+    scores = Scores(np.arange(20), np.arange(20), np.ones((20, 1)))
+    videos = dict.fromkeys(["ended", "unfinished"], scores)
+    write_phases(Path("p"), videos, About(Classes(phases=["cut"])))
+    spirit("summary", "p", "--corrections", "data", "--out", "out")
+    found = [(row["cut"], row["(source)"]) for row in table("cases.csv")]
+    assert found == [("16", "labels"), ("20", "partly model")]
+
+
+def test_joined_videos_are_named_and_must_agree_on_the_compared_column():
+    labels = "video,start,end,phase\na,0,9,cut\nb,0,5,cut"
+    videos = "video,level,patient\na,resident,anon\nb,attending,anon"
+    write_files({"labels.csv": labels, "videos.csv": videos}, "data")
+    command = "summary", "data", "--out", "out"
+    assert "differ in their level" in refused(*command, "--by", "level")
+    assert "have patient, level; did you mean level? List" in refused(*command, "--by", "levle")
+    for said in (spirit(*command).stdout, Path("out/summary.html").read_text()):
+        assert "one operation: a + b" in said and "a column `case`" in said
+    videos = "video,level,patient,case\na,resident,anon,1\nb,attending,anon,2"
+    write_files({"videos.csv": videos}, "data")
+    said = spirit(*command, "--by", "level").stdout
+    assert len(table("cases.csv")) == 2 and "one operation" not in said and "0 tests" not in said
+
+
+def test_the_rank_test_is_exact_or_repeatable_in_small_groups():
+    # Of the 924 and the 6 ways to split these cases, two are as extreme.
+    assert Difference.of(np.full(6, 1.0), np.full(6, 2.0)).p_rank == pytest.approx(2 / 924)
+    assert Difference.of(np.zeros(2), np.array([3.0, 5])).p_rank == pytest.approx(2 / 6)
+    first, second = np.random.default_rng(0).normal(size=(2, 12))
+    p = Difference.of(first, second).p_rank
+    assert p == Difference.of(first[::-1], second).p_rank
+    assert p == pytest.approx(stats.mannwhitneyu(first, second, method="exact").pvalue, abs=0.03)

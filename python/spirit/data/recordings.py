@@ -32,7 +32,7 @@ from spirit.data.sampling import (
     source_of,
 )
 from spirit.data.sources import stores
-from spirit.data.sources.layout import attach_recordings
+from spirit.data.sources.layout import attach_recordings, without_video_suffix
 from spirit.data.sources.timeline import frame_times
 from spirit.errors import InputError, log, some, suggestion
 from spirit.loader import Frames, LoaderError, open_frames
@@ -62,6 +62,7 @@ def open_labels(data: Data, classes: Classes | None = None, tracks: Sequence[str
 def dropped_ids(drop: Sequence[str], known: Iterable[str], where: object) -> list[str]:
     """Return the videos of `data.drop` as `known` spells them. A slip would exclude nothing."""
     ids = {name_key(id): id for id in known}
+    drop = [id if name_key(id) in ids else without_video_suffix(id) for id in drop]
     if unknown := [id for id in drop if name_key(id) not in ids]:
         hint = suggestion(unknown[0], ids.values())
         raise InputError(f"data.drop names {some(unknown)}, which {where} does not have{hint}")

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 
 from spirit.data.checks.problems import Problem, distinct
 from spirit.data.labels.clock import Clock, Integers, Seconds, seconds_of
+from spirit.data.labels.stretches import Stretch
 from spirit.data.labels.tracks import SLACK, UNLABELLED, Flags, Track
 from spirit.errors import InputError, some, suggestion
 from spirit.loader import LoaderError, Ontology
@@ -262,11 +263,14 @@ class Rating:
         raters: The `name_key` of each person whom the label files name.
         is_settled: Somebody has decided between them.
         unexamined: The `name_key` of each class that was looked for in other videos only.
+        checked: The time that a person confirmed or corrected, on a track of one class at a time.
+            Where the track has no class in it, that person found none.
     """
 
     raters: frozenset[str] = frozenset()
     is_settled: bool = False
     unexamined: frozenset[str] = frozenset()
+    checked: Sequence[Stretch] = ()
 
 
 @dataclass

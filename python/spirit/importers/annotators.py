@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from spirit.data.labels.classes import name_key
-from spirit.data.labels.stretches import Stretch, length, shared, without
+from spirit.data.labels.stretches import Stretch, length, shared, united, without
 from spirit.data.labels.tracks import Origin, Track
 from spirit.data.records import Dataset, Rating, plural
 from spirit.errors import InputError, some
@@ -126,10 +126,12 @@ class Combiner:
                 track=name,
             )
         people = (track.origin.annotator for track in tracks if not reviews.is_settlement(track))
+        checked = united(stretch for track in tracks for stretch in reviews.checked(track))
         self.dataset.ratings[video, name] = Rating(
             frozenset(map(name_key, filter(None, people))),
             any(map(reviews.is_settlement, tracks)),
             frozenset(unexamined),
+            checked if name in EXCLUSIVE else (),
         )
 
     def _chosen(self, versions: Versions) -> Versions:
@@ -231,7 +233,7 @@ def _with_class_lists(versions: Versions) -> Versions:
     def with_list(name: str, track: Track) -> Track:
         if track.origin.is_review:
             return track
-        stamp = track.origin.stamp._replace(classes=frozenset(named[name]))
+        stamp = track.origin.stamp._replace(classes=tuple(sorted(named[name])))
         return replace(track, origin=track.origin._replace(stamp=stamp))
 
     return {

@@ -136,7 +136,10 @@ def clips(
         runner.run(cut, save=folder.save)
         folder.end(is_hidden)
         if written:
-            log.info("Wrote %s. Watch them before you pass them on:", counted(len(written), "clip"))
+            log.info(
+                "Wrote %s to %s. Watch %s before you pass the folder on",
+                *(counted(len(written), "clip"), out, "it" if len(written) == 1 else "them"),
+            )
             if echo:
                 echo(out)
             log.info("Their key, which stays with you: %s", key)

@@ -13,12 +13,13 @@ from spirit.config.schema import LABEL_KEYS, Data
 from spirit.config.settings import for_dataset, refuse_unused
 from spirit.data.labels.classes import name_key
 from spirit.data.labels.run_lengths import runs
+from spirit.data.labels.stretches import united
 from spirit.data.labels.tracks import UNLABELLED, Interval, Track
 from spirit.data.named_dataset import config_for
 from spirit.data.readers import read_labels, reader_options
 from spirit.data.readers.phase_file import ENDING
 from spirit.data.recordings import droppable, dropped_ids
-from spirit.data.records import Classes, Dataset, Integers, Video, plural
+from spirit.data.records import Classes, Dataset, Integers, Rating, Video, plural
 from spirit.errors import InputError, log, some
 from spirit.evaluation.predictions.about import About, read_about
 from spirit.evaluation.predictions.phases import phase_files, read_phases
@@ -39,12 +40,14 @@ class Study:
         parts: Each source as it was read, and then the corrections.
         dropped: The videos of `data.drop`.
         origins: The recordings that were predicted, by video.
+        is_corrected: Corrections were named.
     """
 
     dataset: Dataset
     parts: Sequence[Dataset]
     dropped: Sequence[str]
     origins: dict[str, Origin]
+    is_corrected: bool
 
 
 def settings_for(source: Path, format: str, overrides: Sequence[str], command: str) -> Data:
@@ -91,7 +94,7 @@ def read_study(
     rate = sources[0].label_fps
     dataset.videos = {id: video.at_rate(rate) for id, video in dataset.videos.items()}
     origins = {id: at for data in sources for id, at in _predicted_from(data.root).items()}
-    return Study(dataset, parts, dropped, origins)
+    return Study(dataset, parts, dropped, origins, bool(corrections))
 
 
 def chosen_task(dataset: Dataset, name: str | None) -> Task:
@@ -203,7 +206,10 @@ def _overlaid(below: Dataset, above: Dataset, tracks: Sequence[str], add_videos:
             own = video.tracks[track].renumbered(new_ids)
             lower = videos.get(ids[id]) or replace(video, id=ids[id], tracks={})
             if track in lower.tracks:
-                own = lower.tracks[track].outside(own.labels.stretches()) + own.labels
+                # Time that a person confirmed to have no class is not the model's to fill.
+                checked = above.ratings.get((id, track), Rating()).checked
+                decided = united([*own.labels.stretches(), *checked])
+                own = lower.tracks[track].outside(decided) + own.labels
             else:
                 # Only the dataset that a track was read with knows how its frames are numbered.
                 own = replace(own, frames=None)

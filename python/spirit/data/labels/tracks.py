@@ -56,13 +56,14 @@ class Stamp(NamedTuple):
         edited: When the labels were last changed, in seconds since 1970, or 0 if that is unknown.
         saved: When the file was saved, likewise.
         classes: The `name_key` of each class that was looked for, where classes may overlap.
+            They are in the order of the page's keys.
     """
 
     page: str = ""
     draft: str = ""
     edited: float = 0
     saved: float = 0
-    classes: frozenset[str] = frozenset()
+    classes: tuple[str, ...] = ()
 
 
 class Origin(NamedTuple):

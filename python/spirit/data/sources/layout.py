@@ -72,6 +72,12 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES and not _OUR_VIDEO.fullmatch(path.name)
 
 
+def without_video_suffix(name: str) -> str:
+    """Make a video's id of its file's name, which people often type instead."""
+    suffix = Path(name).suffix
+    return name.removesuffix(suffix) if suffix.lower() in VIDEO_SUFFIXES else name
+
+
 def holds_frames(folder: Path) -> bool:
     """Whether a folder's pictures are a recording. Beside videos, they are usually snapshots."""
     with os.scandir(folder) as entries:

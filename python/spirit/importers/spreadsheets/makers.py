@@ -83,7 +83,7 @@ def _stamp_value(key: str, cell: str) -> Any:
     if key in ("edited", "saved"):
         return datetime.fromisoformat(cell.replace("Z", "+00:00")).timestamp()
     if key == "classes":
-        return frozenset(map(name_key, json.loads(cell)))
+        return tuple(map(name_key, json.loads(cell)))
     return cell
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -14,8 +15,6 @@ from spirit.study.agreement.ratings import read_ratings
 from spirit.study.agreement.report import as_page, as_text
 from spirit.study.agreement.statistics import Results, agreement_results
 from spirit.study.sources import settings_for
-
-PAGE, RESULTS = "agreement.html", "agreement.json"
 
 
 def agreement(
@@ -54,10 +53,14 @@ def agreement(
     if echo:
         echo(as_text(ratings, results))
     if out:
-        with writing_folder("agreement", out, [PAGE, RESULTS], overwrite, [source]):
-            write_text(out / PAGE, as_page(ratings, results), ratings.files)
-            write_text(out / RESULTS, json.dumps(results, indent=1) + "\n", ratings.files)
-        log.info("The tables and timelines are in %s", out / PAGE)
+        # Each task has files of its own, so that one folder can hold them all.
+        word = re.sub(r"\W", "-", ratings.task.name)
+        stem = "agreement" if ratings.task.track == "phase" else f"agreement-{word}"
+        page, numbers = f"{stem}.html", f"{stem}.json"
+        with writing_folder("agreement", out, [page, numbers], overwrite, [source]):
+            write_text(out / page, as_page(ratings, results), ratings.files)
+            write_text(out / numbers, json.dumps(results, indent=1) + "\n", ratings.files)
+        log.info("The tables and timelines are in %s", out / page)
     if settle:
         # Copying videos imports much that comparing does not need.
         from spirit.study.agreement.settling import write_settling_page

@@ -27,6 +27,8 @@ def write_settling_page(ratings: Ratings, out: Path, fps: int, show_out_of_body:
     if not videos:
         log.info("The raters do not differ, so there is nothing to settle")
         return
+    if ratings.task.track != "triplet":
+        ratings = _in_order_of_keys(ratings)
     recordings = {id: video.recording or Path(id) for id, video in videos.items()}
     threshold = None if ratings.task.is_exclusive else 0.5
     with review_folder("agreement", recordings, out) as runner:
@@ -41,6 +43,15 @@ def write_settling_page(ratings: Ratings, out: Path, fps: int, show_out_of_body:
             page.add(_with_raters(shown, videos[name], ratings, fps))
 
         fill_pages(runner, [page], add, lambda path: log.info("%s", path))
+
+
+def _in_order_of_keys(ratings: Ratings) -> Ratings:
+    """Give each class the key that it had on the raters' page, if their files record that."""
+    raters = (rater for video in ratings.videos for rater in video.raters.values())
+    origins = (track.origin for rater in raters for track in rater.tracks)
+    listed = [key for origin in origins if origin.is_review for key in origin.stamp.classes]
+    names = [ratings.names.get(key, key) for key in dict.fromkeys([*listed, *ratings.names])]
+    return replace(ratings, classes=ratings.task.classes_named(names))
 
 
 def _with_raters(shown: Reviewed, video: RatedVideo, ratings: Ratings, fps: int) -> Reviewed:

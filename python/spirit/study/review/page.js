@@ -9,6 +9,10 @@ const SOURCE_TEXTS = {
   corrected: "Corrected by you",
 };
 
+function isChecked(corrections, [start, end, id]) {
+  return !corrections.lane(corrections.laneOf(id)).checked.subarray(start, end).includes(0);
+}
+
 class Page {
   constructor(review) {
     this.review = review;
@@ -74,6 +78,7 @@ class Page {
     for (const id of ["take-model", "scores-title"]) byId(id).hidden = !hasModel;
     for (const id of ["next", "previous"]) byId(id).hidden = !hasModel && !this.review.settles;
     byId("confirm-all").hidden = !isSpotting;
+    byId("unfinished").hidden = !this.isMarkingStarts;
     for (const id of ["confirm", "confirm-watched"]) byId(id).hidden = this.review.settles;
     const takeButton = ([name], rater) =>
       Object.assign(element("button", "", `${name} is right`), { onclick: () => this.paintFrom((lane) => lane.raters[rater][1]) });
@@ -173,17 +178,27 @@ class Page {
   goToDoubt(direction) {
     const { corrections } = this;
     const { doubts } = corrections.video;
-    const isChecked = ([start, end, id]) =>
-      !corrections.lane(corrections.laneOf(id)).checked.subarray(start, end).includes(0);
     let rank = this.rank + direction;
-    while (direction > 0 && rank < doubts.length && isChecked(doubts[rank])) rank++;
+    while (direction > 0 && rank < doubts.length && isChecked(corrections, doubts[rank])) rank++;
     if (!doubts[rank]) {
-      if (direction > 0) byId("rank").textContent = "That was the last.";
+      if (direction > 0) this.sayWhatIsLeft();
       return;
     }
     const [start, end, id] = doubts[(this.rank = rank)];
     this.lookAt(corrections.laneOf(id), start, end);
     byId("rank").textContent = `${rank + 1} of ${doubts.length}`;
+  }
+
+  sayWhatIsLeft() {
+    let text = "That was the last in this video.";
+    if (this.review.settles) {
+      const isOpen = (video, place) => !video.doubts.every((doubt) => isChecked(this.correctionsOf(place), doubt));
+      const left = this.review.videos.filter(isOpen).map((video) => video.id);
+      text = left.length ? `${text} Still to settle: ${left.join(", ")}.` : "Everything is settled. Now save.";
+      // The next press starts again, at the first difference that was passed over.
+      if (left.includes(this.corrections.video.id)) this.rank = -1;
+    }
+    byId("rank").textContent = text;
   }
 
   lookAt(key, start, end) {
@@ -215,7 +230,16 @@ class Page {
   }
 
   confirm() {
-    if (!this.cannotPlay) this.paintFrom((lane) => lane.ids);
+    // A disputed stretch is shown empty, so confirming it would discard every rater's label.
+    if (this.review.settles) byId("rank").textContent = "To settle this, press the button of the rater who is right, or a label's number.";
+    else if (!this.cannotPlay) this.paintFrom((lane) => lane.ids);
+  }
+
+  /** End the phase here, and say nothing of the time after it. */
+  leaveUnfinished() {
+    if (!this.isMarkingStarts) return;
+    const { end } = this.corrections.lane(0).stretchAt(this.sample);
+    this.edit([[0, this.sample, end, UNCHECKED]]);
   }
 
   clear() {
@@ -449,7 +473,7 @@ class Page {
       next: () => this.goToDoubt(1),
       previous: () => this.goToDoubt(-1),
       confirm: () => this.confirm(),
-      "take-model": () => this.paintFrom((lane) => lane.predicted),
+      "take-model": () => this.corrections.hasModel && this.paintFrom((lane) => lane.predicted),
       "confirm-watched": () => {
         this.keepWatched();
         this.corrections.confirm(this.corrections.watchedRuns);
@@ -460,6 +484,7 @@ class Page {
         this.refresh();
       },
       clear: () => this.clear(),
+      unfinished: () => this.leaveUnfinished(),
       boundary: () => this.moveBoundaryHere(),
       split: () => this.split(),
       undo: () => this.retrace(-1),
@@ -551,6 +576,7 @@ class Page {
       m: actions["take-model"],
       delete: actions.clear,
       backspace: actions.clear,
+      u: actions.unfinished,
       b: actions.boundary,
       s: actions.split,
       "+": actions["zoom-in"],

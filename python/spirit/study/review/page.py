@@ -145,19 +145,18 @@ class Page:
     def _read(self) -> dict[str, Any]:
         """Return what the page holds now, or refuse one that cannot be added to."""
         key = digest(self.path.resolve(), self._classes["names"])
+        cure = "choose another folder for --settle" if self._settles else "choose another --out"
         text = self.path.read_text("utf-8", "replace") if self.path.exists() else None
         if not (found := _STORED.search(text or "")):
             if text is not None and not self._overwrite:
-                raise InputError(
-                    f"{self.path}: is another page, which would be lost; choose another --out, or "
-                    "add --overwrite"
-                )
+                cure += "" if self._settles else ", or add --overwrite"
+                raise InputError(f"{self.path}: is another page, which would be lost; {cure}")
             return self._classes | {"key": key, "videos": [], "settles": self._settles}
         check_format(self.path, {"format": FORMAT, "version": int(found[1])}, FORMAT, VERSION)
         try:
             data = {"key": key, "fps": 1, "settles": False} | json.loads(found[2])
         except ValueError:
-            raise InputError(f"{self.path}: is damaged; choose another --out") from None
+            raise InputError(f"{self.path}: is damaged; {cure}") from None
         if data["settles"] != self._settles:
             raise InputError(
                 f"{self.path}: the page that settles differences shows every rater's labels, so it "
@@ -166,7 +165,7 @@ class Page:
         if any(data[name] != value for name, value in self._classes.items()):
             raise InputError(
                 f"{self.path}: is a review of other classes or at another rate, which would be "
-                "lost; choose another --out"
+                f"lost; {cure}"
             )
         # Version 1 had one threshold for all, a sample for each second, and hid nothing.
         for video in data["videos"]:

@@ -58,6 +58,7 @@ class Raters {
     page.keepWatched();
     const places = name && !this.name ? [...takenOver] : [];
     const unnamed = places.map((place) => [place, page.correctionsOf(place)]);
+    if (this.name && nameKey(name) !== nameKey(this.name)) this.previous = this.name;
     byId("reviewer").value = this.name = name;
     this.ownUnnamed = new Set();
     if (name) this.remember(name);
@@ -98,6 +99,9 @@ class Raters {
     if (!this.name) {
       const names = this.known.filter((name) => this.placesWithWork(name).length);
       offers.push("Type your name above before you start.", ...names.map((name) => button(`Continue as ${name}`, () => this.switchTo(name))));
+    } else if (this.previous && this.placesWithWork(this.previous).length && !this.placesWithWork(this.name).length) {
+      const { previous } = this;
+      offers.push(`${this.name} starts afresh. The work so far is kept under the name ${previous}.`, button(`Continue as ${previous}`, () => this.switchTo(previous)));
     } else if (this.placesWithWork("").length) {
       const takeOver = () => {
         const { name } = this;

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -79,12 +78,18 @@ DROPPED, UNLABELLED_CASE, PARTIAL = "set aside", "not labelled", "only partly lo
 
 
 def cases_of(
-    study: Study, tasks: Sequence[Task], facts: Facts, columns: Sequence[str], allow_partial: bool
+    study: Study,
+    tasks: Sequence[Task],
+    facts: Facts,
+    columns: Sequence[str],
+    by: str | None,
+    allow_partial: bool,
 ) -> tuple[list[Case], list[Exclusion]]:
     """Join each case's videos. A case counts if all of them have all of these tasks' labels.
 
     Args:
         columns: The facts to keep.
+        by: The fact that is compared, on which a case's videos must agree.
         allow_partial: Count a case that was only partly looked at.
     """
     dataset = study.dataset.for_tracks([task.track for task in tasks])
@@ -114,13 +119,15 @@ def cases_of(
                 name=name,
                 videos=ids,
                 tracks=tracks,
-                facts=_facts_of(name, ids, facts, columns),
+                facts=_facts_of(name, ids, facts, columns, by),
                 unexamined=frozenset(key for own in ratings if own for key in own.unexamined),
                 doubt=_reasons(ids, doubts) if is_predicted else "",
                 partial=in_part,
             )
             cases.append(case)
-    _report(exclusions, cases, dataset.root)
+    _report(exclusions, study, tasks)
+    if not cases:
+        raise InputError(f"{dataset.root}: has no whole case to summarise")
     return cases, exclusions
 
 
@@ -145,20 +152,19 @@ def _reasons(ids: Sequence[str], *by_video: Mapping[str, str]) -> str:
 def _what_lacks(id: str, study: Study, tasks: Sequence[Task]) -> str:
     video = study.dataset.videos.get(id)
     absent = [task.name for task in tasks if not video or not video.tracks.get(task.track)]
-    return f"it has no {' or '.join(absent)}" if absent else ""
+    return f"nobody has labelled its {' or '.join(absent)}" if absent else ""
 
 
-def _report(exclusions: Sequence[Exclusion], cases: Sequence[Case], root: Path) -> None:
-    cure = (
-        "Finish labelling them, or add --allow-partial to count the time that was looked at. To "
-        "count unchecked predictions too, summarise the predictions with --corrections"
-    )
+def _report(exclusions: Sequence[Exclusion], study: Study, tasks: Sequence[Task]) -> None:
+    cure = "Finish labelling them, or add --allow-partial to count the time that was looked at"
+    videos = study.dataset.videos.values()
+    tracks = (video.tracks.get(task.track) for video in videos for task in tasks)
+    if not study.is_corrected and any(track and track.by_model.any() for track in tracks):
+        cure += ". To count unchecked predictions too, summarise the predictions with --corrections"
     for kind in (UNLABELLED_CASE, PARTIAL):
         if named := [f"{own.case} ({own.reason})" for own in exclusions if own.kind == kind]:
             message = f"These cases were {kind}, and are left out: {some(named)}"
             log.warning("%s", f"{message}. {cure}" if kind == PARTIAL else message)
-    if not cases:
-        raise InputError(f"{root}: has no whole case to summarise")
 
 
 def _doubts(study: Study) -> dict[str, str]:
@@ -204,19 +210,19 @@ def _in_seconds(video: Video, task: Task, classes: Classes) -> Track:
 
 
 def _facts_of(
-    name: str, ids: Sequence[str], facts: Facts, columns: Sequence[str]
+    name: str, ids: Sequence[str], facts: Facts, columns: Sequence[str], by: str | None
 ) -> dict[str, str]:
-    """Return the columns that were asked for. A case's videos must agree on its `FACTS`."""
+    """Return the columns that were asked for. A case's videos must agree on `FACTS` and `by`."""
     values: dict[str, dict[str, str]] = defaultdict(dict)
     for id in ids:
         for fact, value in facts.by_video.get(id, {}).items():
             values[fact].setdefault(name_key(value), value)
-    for fact in FACTS:
+    for fact in filter(None, [*FACTS, by]):
         if len(values[fact]) > 1:
             raise InputError(
                 f"The videos of case {name} differ in their {fact}: {some(values[fact].values())}. "
-                "If those are two operations, give each a case of its own; if they are one, give "
-                f"them the same {fact}"
+                "If those are two operations, give each its own value in a column `case` of the "
+                f"table of videos; if they are one, give them the same {fact}"
             )
     return {fact: "; ".join(values[fact].values()) for fact in columns if values[fact]}
 

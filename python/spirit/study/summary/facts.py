@@ -43,7 +43,10 @@ class Facts:
         for fact in known:
             if header_key(typed) in (header_key(fact), *FACTS.get(fact, ())):
                 return fact
-        others = f" The tables have {some(known, 12)}{suggestion(typed, known)}." if known else ""
+        headers = [*filter(None, self.tables.values()), *(own for own in known if own != "case")]
+        headers = list(dict.fromkeys(headers))
+        ending = suggestion(typed, headers) or "."
+        others = f" The tables have {some(headers, 12)}{ending}" if headers else ""
         raise InputError(
             f"{option} {typed}: no video's {typed} is known.{others} List them in a table with the "
             f"columns video and {typed}, and name it with --videos"

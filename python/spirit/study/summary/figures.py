@@ -92,9 +92,15 @@ def _duration_panels(summary: Summary) -> dict[str, list[Box]]:
     colours = dict(zip(summary.names, class_colours(len(summary.names)), strict=True))
     shown = {name: colours[name] for name in _longest(summary, MAX_CLASSES)} | {TOTAL: _GREY}
     if not summary.by:
-        return {"": [Box(name, summary.cases, Measure(name), own) for name, own in shown.items()]}
+        boxes = [
+            Box(summary.title(name), summary.cases, Measure(name), colour)
+            for name, colour in shown.items()
+        ]
+        return {"": boxes}
     return {
-        name: [Box(group, cases, Measure(name), colour) for group, cases in summary.groups.items()]
+        summary.title(name): [
+            Box(group, cases, Measure(name), colour) for group, cases in summary.groups.items()
+        ]
         for name, colour in shown.items()
     }
 

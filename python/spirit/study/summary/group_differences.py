@@ -12,6 +12,13 @@ from spirit.evaluation.metrics import Floats
 from spirit.study.summary.cases import UNKNOWN
 from spirit.study.summary.measures import Measure, Summary
 
+SMALL_GROUP, PERMUTATIONS = 20, 9999
+RANK_METHOD = (
+    f"If a group had fewer than {SMALL_GROUP} cases, the rank test's p came from all permutations "
+    f"of the cases, or from {PERMUTATIONS:,} seeded random ones if there were more. Otherwise it "
+    "came from the normal approximation, corrected for ties and continuity."
+)
+
 
 @dataclass
 class Difference:
@@ -31,14 +38,29 @@ class Difference:
         row = cls(len(first), len(second))
         if len(first) and len(second):
             row.difference = float(second.mean() - first.mean())
-        if min(len(first), len(second)) > 1 and np.ptp(first) + np.ptp(second) > 1e-6:
+        if min(len(first), len(second)) < 2:
+            return row
+        row.p_rank = _rank_p(first, second)
+        if np.ptp(first) + np.ptp(second) > 1e-6:
             with warnings.catch_warnings():
                 # scipy warns of a group whose values are all the same.
                 warnings.simplefilter("ignore", RuntimeWarning)
                 test = stats.ttest_ind(second, first, equal_var=False)
             row.low, row.high = map(float, test.confidence_interval())
-            row.p, row.p_rank = float(test.pvalue), float(stats.mannwhitneyu(second, first).pvalue)
+            row.p = float(test.pvalue)
         return row
+
+
+def _rank_p(first: Floats, second: Floats) -> float | None:
+    """Return Mann-Whitney's p by `RANK_METHOD`, unless all cases have the same value."""
+    # Sums of times that differ only by rounding are ties.
+    first, second = first.round(6), second.round(6)
+    if np.ptp(np.concatenate([first, second])) == 0:
+        return None
+    is_small = min(len(first), len(second)) < SMALL_GROUP
+    method = stats.PermutationMethod(PERMUTATIONS, batch=1000, rng=0) if is_small else "asymptotic"
+    # In sorted groups, the random permutations do not depend on the cases' names.
+    return float(stats.mannwhitneyu(np.sort(second), np.sort(first), method=method).pvalue)
 
 
 @dataclass(frozen=True)
@@ -50,6 +72,10 @@ class Differences:
     @property
     def tests(self) -> int:
         return sum(row.p is not None for row in self.rows.values())
+
+    @property
+    def has_rank_tests(self) -> bool:
+        return any(row.p_rank is not None for row in self.rows.values())
 
 
 def differences(summary: Summary) -> Differences | None:

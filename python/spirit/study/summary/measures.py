@@ -74,6 +74,10 @@ class Summary:
     def groups_and_all(self) -> dict[str, Sequence[Case]]:
         return {**self.groups, ALL: self.cases}
 
+    def title(self, name: str) -> str:
+        """Name a row or a panel. Classes that overlap do not add up to the total."""
+        return "(case length)" if name == TOTAL and not self.task.is_exclusive else name
+
     def value(self, case: Case, measure: Measure) -> float:
         """Return NaN for a class that was not looked for, and for the first time of none."""
         return self._values[id(case)].get(measure, math.nan)

@@ -11,7 +11,7 @@ from spirit.evaluation.predictions.about import read_about
 from spirit.evaluation.tasks import Task
 from spirit.study.sources import Study
 from spirit.study.summary.cases import UNKNOWN
-from spirit.study.summary.group_differences import Differences
+from spirit.study.summary.group_differences import RANK_METHOD, Differences
 from spirit.study.summary.measures import Summary
 
 _MODES = {"online": "from earlier frames alone", "offline": "from the whole recording"}
@@ -34,6 +34,12 @@ def inclusion(summary: Summary) -> str:
 
 def cautions(summary: Summary) -> list[str]:
     found = []
+    if joined := [" + ".join(case.videos) for case in summary.cases if len(case.videos) > 1]:
+        found.append(
+            "Videos that have the same case or patient are added up as one operation: "
+            f"{some(joined, len(joined))}. If they are separate operations, give each its own "
+            "value in a column `case` of the table of videos."
+        )
     if predicted := [case.name for case in summary.cases if case.source != "labels"]:
         found.append(
             f"In {len(predicted)} of {len(summary.cases)} cases, the results rest on a model's "
@@ -76,14 +82,18 @@ def methods(summary: Summary, study: Study, compared: Differences | None) -> str
             "of appearances and, where it appeared, the time of its first appearance."
         )
     sentences.append("Results are given as medians with quartiles.")
-    if compared and compared.tests:
+    if compared and compared.has_rank_tests:
         sentences.append(
-            f"The groups {compared.first} and {compared.second} were compared by the difference of "
-            "their means, with Welch's two-sided t-test and 95% confidence interval, and by the "
-            f"Mann-Whitney U test. Welch's p-values were adjusted for "
-            f"{counted(compared.tests, 'comparison')} by Holm's method. Cases were treated as "
-            "independent."
+            f"The groups {compared.first} and {compared.second} were compared by the two-sided "
+            f"Mann-Whitney U test. {RANK_METHOD}"
         )
+        if compared.tests:
+            sentences.append(
+                "Their means were compared with Welch's two-sided t-test and 95% confidence "
+                "interval, and these p-values were adjusted for "
+                f"{counted(compared.tests, 'comparison')} by Holm's method."
+            )
+        sentences.append("Cases were treated as independent.")
         if unknown := len(summary.groups.get(UNKNOWN, [])):
             sentences.append(
                 f"The comparison omits {counted(unknown, 'case')} of unknown {summary.by}."
@@ -114,8 +124,8 @@ def _provenance(summary: Summary, study: Study, task: Task) -> list[str]:
     if len(raters) > 1:
         twice = sum(any(len(own.raters) > 1 for own in of_case) for of_case in ratings)
         sentences.append(
-            f"The labels were made by {len(raters)} raters, with more than one rater in "
-            f"{counted(twice, 'case')}."
+            f"The work was shared by {len(raters)} raters, and the {task.name} of {twice} of the "
+            f"{counted(len(summary.cases), 'case')} were labelled by more than one of them."
         )
     if settled := sum(any(own.is_settled for own in of_case) for of_case in ratings):
         sentences.append(

@@ -77,7 +77,7 @@ def summary(
     asked = [group, *(facts.column(column, "--column") for column in columns)]
     copied = list(dict.fromkeys(filter(None, asked)))
     tasks = [measured, periods] if periods else [measured]
-    cases, exclusions = cases_of(study, tasks, facts, copied, allow_partial)
+    cases, exclusions = cases_of(study, tasks, facts, copied, group, allow_partial)
     groups = grouped(cases, group)
     result = Summary(
         study.dataset.classes, measured, periods, cases, exclusions, group, groups, copied

@@ -10,7 +10,7 @@ from spirit.errors import counted
 from spirit.evaluation.metrics import Floats
 from spirit.evaluation.reports.tables import Table
 from spirit.study.summary.cases import Case
-from spirit.study.summary.group_differences import Difference, Differences
+from spirit.study.summary.group_differences import RANK_METHOD, Difference, Differences
 from spirit.study.summary.measures import KINDS, TOTAL, Measure, Summary
 
 # Times are shown in seconds if no case lasts this long, or if most classes last under a minute.
@@ -60,11 +60,18 @@ def table_note(summary: Summary, compared: Differences | None) -> str:
     note = "Each cell is a median, with its quartiles. A case that lacks a class counts with 0"
     note += ", except for the first appearance." if summary.within else "."
     if compared:
-        note += (
-            f" The difference is of the means, {compared.second} less {compared.first}, with "
-            f"Welch's 95% interval and p. Holm's p allows for {counted(compared.tests, 'test')}. "
-            "The rank test (Mann-Whitney) is not swayed by one extreme case."
-        )
+        note += f" The difference is of the means, {compared.second} less {compared.first}."
+        if compared.tests:
+            note += (
+                " Its 95% interval and p are Welch's, and Holm's p allows for "
+                f"{counted(compared.tests, 'test')}."
+            )
+        else:
+            note += " Welch's test needs two cases in each group, and values that vary within one."
+        if compared.has_rank_tests:
+            note += (
+                f" The rank test (Mann-Whitney) is not swayed by one extreme case. {RANK_METHOD}"
+            )
     return note
 
 
@@ -82,8 +89,9 @@ def _table(
     rows = []
     for measure in measures:
         seconds = summary.values(summary.cases, measure._replace(kind="seconds"))
+        name = summary.title(measure.name)
         row = [
-            f"{measure.name} in {measure.within}" if measure.within else measure.name,
+            f"{name} in {measure.within}" if measure.within else name,
             f"{np.count_nonzero(seconds)} of {len(seconds)}",
             *(_median(summary, cases, measure, scale) for cases in groups.values()),
         ]
