@@ -20,6 +20,7 @@ from spirit.data.labels.classes import name_key, tidy
 from spirit.data.labels.dates import read_dates
 from spirit.data.records import Dataset, Fold
 from spirit.data.sources.copies import copies
+from spirit.data.sources.layout import without_video_suffix
 from spirit.errors import InputError, log, some, suggestion
 from spirit.storage.cache import digest
 from spirit.storage.files import read_json
@@ -198,6 +199,7 @@ def _lists(fold: Fold) -> Lists:
 def dataset_ids(dataset: Dataset, ids: Sequence[str]) -> list[str]:
     """Return ids as the dataset spells them."""
     known = {name_key(id): id for id in dataset.ids}
+    ids = [id if name_key(id) in known else without_video_suffix(id) for id in ids]
     return [id if id in dataset.videos else known.get(name_key(id), tidy(id)) for id in ids]
 
 
