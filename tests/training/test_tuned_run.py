@@ -65,13 +65,17 @@ def test_the_papers_job_trains_evaluates_and_streams_as_tuned(device, triplet_da
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         processes = min(2, len(visible.split(",") if visible else nvidia.find_cards().names))
     settings = sets(f"data.root={triplet_data}", *SHRUNK, *TUNED, f"runtime.device={device}")
+    if device == "cpu":
+        # Compiling these two parts for a CPU would take minutes.
+        settings += sets("model.pic=false", "model.tgr=false")
     trained = spirit_in(processes, "train", "allcenters-ts", *settings, "--out", "run", "--json")
     assert f"on {device} in bf16" in trained.stderr
     assert "Going on without" not in trained.stderr
     # Four versions per padded count: the frozen block, and the trained one with gradients, without
-    # them and in evaluation. Two processes meet one count, and one alone meets more.
+    # them and in evaluation. Two processes meet one count, and one alone meets more. The teacher's
+    # head, the student's head and the loss add one each. The first version is no recompilation.
     versions = set(re.findall(r"\[(\d+/\d+)\] \[__recompiles\] Recompiling", trained.stderr))
-    assert 1 <= len(versions) <= (3 if processes == 2 else 11), trained.stderr
+    assert 1 <= len(versions) <= (6 if processes == 2 else 14), trained.stderr
 
     rows = [json.loads(line) for line in Path("run/metrics.jsonl").read_text().splitlines()]
     for stage in ("teacher", "student"):
