@@ -424,7 +424,7 @@ class Runtime(Section):
     precision: Annotated[Literal["auto", "fp32", "bf16"], BeforeValidator(_refuse_fp16)] = "auto"
     """`auto` is bf16 on a GPU that has it, and for a frozen backbone on a CPU that has it."""
     compile: bool | None = None
-    """Use `torch.compile` on the backbone in training. By default it is used on CUDA only."""
+    """Use `torch.compile` on the backbone, head and loss in training; by default on CUDA only."""
     accumulate: Count = 1
     """Gradient accumulation: split each GPU's batch into this many steps, to save memory."""
     checkpoint_activations: bool = False
