@@ -70,14 +70,14 @@ def test_the_chain_expects_the_order_and_lengths_that_it_counted(states):
     videos = [np.repeat([0, 1, 2, 3], [10, 2, 40, 5]), np.repeat([0, 1, 2, 3], [30, 2, 20, 5])]
     start, moves = chain.estimate_chain(Course.of(videos, 4), states)
     np.testing.assert_allclose([start.sum(), *moves.sum(axis=1)], 1)
-    # Two changes were counted from each phase, and 0.15 of one is added for a skip.
-    for phase, length, following in ((0, 20, [0, 2, 0.15, 0]), (1, 2, [0, 0, 2, 0.15])):
+    # Two changes were counted from each phase, and 0.3 of one is added for a skip.
+    for phase, length, following in ((0, 20, [0, 2, 0.3, 0]), (1, 2, [0, 0, 2, 0.3])):
         rows = slice(phase * states, (phase + 1) * states)
         # The fundamental matrix of an absorbing chain: the samples spent in each state.
         stays = start[rows] / start[rows].sum() @ np.linalg.inv(np.eye(states) - moves[rows, rows])
         exits = (stays @ moves[rows]).reshape(4, -1).sum(axis=1) * (np.arange(4) != phase)
         assert stays.sum() == pytest.approx(length, rel=0.12 if length < states else 1e-6)
-        np.testing.assert_allclose(exits, np.divide(following, 2.15), atol=1e-4)
+        np.testing.assert_allclose(exits, np.divide(following, 2.3), atol=1e-4)
 
 
 def test_no_change_of_phase_is_counted_across_unlabelled_time():

@@ -18,7 +18,7 @@ Floats = NDArray[np.floating]
 
 # These two are added to the training videos' counts of the changes from each phase. The first is
 # for leaving out the next phase, and the second for any other change, so no order is forbidden.
-SKIPS, OTHER_CHANGES = 0.15, 1e-5
+SKIPS, OTHER_CHANGES = 0.3, 1e-5
 # The probability that a recording starts in any phase, and not as the training videos do.
 LATE_START = 0.2
 # The highest probability of moving on in one sample, so that even the briefest phase may last.
