@@ -18,7 +18,12 @@ from spirit.inference import Predictor
 from spirit.models.weights import load_model, save_model
 from spirit.storage.runs.folder import weights_of
 
-SETTINGS: list[tuple[Literal["auto", "fp32"], float]] = [("fp32", 0), ("auto", 0), ("auto", 1)]
+SETTINGS: list[tuple[Literal["auto", "fp32"], float]] = [
+    ("fp32", 0),
+    ("auto", 0),
+    ("auto", 0.5),
+    ("auto", 1),
+]
 
 
 def minutes_an_hour(predictor: Predictor, video: Path) -> float:

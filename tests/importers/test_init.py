@@ -7,6 +7,7 @@ from command import BACKBONE, HEAD, invoke, refused, results, sets, spirit
 from footage import write, write_folder
 from PIL import Image
 from spirit.config.experiments import load_config
+from spirit.loader import open_frames
 
 
 def test_from_a_hospitals_folder_to_a_report(tmp_path, monkeypatch):
@@ -116,3 +117,14 @@ def test_unlabelled_videos_lead_to_the_labelling_page_and_two_cases_both_train()
     assert (data["train"], data["val"], data["test"]) == (["case0", "case1"], [], [])
     spirit("train", "spirit.toml", *sets(*BACKBONE), "--out", "run")
     spirit("predict", "run", "study/case2.mp4", "--out", "phases")
+
+
+def test_the_tolerance_that_init_writes_never_reaches_the_frame_of_another_label():
+    Path("data").mkdir()
+    for video in "ab":
+        write(f"data/{video}.mp4", 30, fps=1, first=100 * (video == "b"))
+    Path("data/labels.csv").write_text("video,start,end,phase\na,0,30,open\nb,0,30,close\n")
+    spirit("init", "data")
+    tolerance = load_config("spirit.toml").data.tolerance
+    assert tolerance > 0
+    assert open_frames("data/a.mp4", tolerance=tolerance).source_frames.tolist() == list(range(30))

@@ -235,7 +235,9 @@ def _tolerance_text(data: Data, dataset: Dataset) -> str:
         return _TOLERANCE.format(seconds=data.tolerance)
     has_videos = not data.features and any(video.file for video in dataset.videos.values())
     if has_videos and data.format == "table" and data.fps == data.label_fps == 1:
-        return _TOLERANCE.format(seconds=1)
+        # A frame is then still nearer to its own label than to the one before, and a video with
+        # one frame a second gives exactly those frames.
+        return _TOLERANCE.format(seconds=0.5)
     return ""
 
 
