@@ -69,7 +69,7 @@ def test_any_model_encodes_a_recording_once_until_it_changes(task, request, enco
     run = request.getfixturevalue(task)
     encoded.clear()
     first = Predictor(run).predict(write("a.mp4"))
-    spirit("review", run, "a.mp4", "--out", "review")
+    spirit("review", run, "a.mp4", "--out", "review", "--show-out-of-body")
     np.testing.assert_array_equal(Predictor(run).predict("a.mp4").values, first.values)
     assert sum(encoded) == 4
     assert (Predictor(run).predict(write("a.mp4", first=900)).values != first.values).any()
