@@ -418,6 +418,21 @@ def test_a_rater_says_whether_the_operation_ended_or_only_the_labelling(visit):
     assert page.rows() == [(0, 16, "cut", "corrected")]
 
 
+def test_a_name_outlasts_a_reload_but_not_a_new_visit_in_the_same_tab(visit):
+    page = visit(labelling("out", ["cut", "sew"]))
+    address = page.page.url.partition("#")[0]
+    page.type("reviewer", "Anna")
+    # Chromium does this by itself now and then, when the address changes during a reload.
+    page.page.evaluate("() => history.replaceState(null, '')")
+    page.page.reload()
+    assert page.page.input_value("#reviewer") == "Anna"
+    page.page.goto("about:blank")
+    page.page.goto(address)
+    assert page.page.input_value("#reviewer") == ""
+    page.page.reload()
+    assert page.page.input_value("#reviewer") == ""
+
+
 def test_raters_do_not_see_each_other_and_their_files_stay_apart(visit):
     page = visit(labelling("out", ["cut", "sew"]))
     mark(page, (0, "1"), (8, "2"))

@@ -53,7 +53,6 @@ class Page {
     // The player remembers what it has played, and the next rater has not watched that.
     this.player.load();
     this.seek(this.time);
-    this.bookmark();
     this.raters.show();
     for (const option of byId("videos").options) option.text = this.review.videos[option.value].id;
     this.refresh();
@@ -116,7 +115,7 @@ class Page {
   }
 
   bookmark() {
-    history.replaceState(this.raters.state, "", `#${this.place}/${this.sample}`);
+    history.replaceState(null, "", `#${this.place}/${this.sample}`);
   }
 
   /** Go to a time, and select the stretch that the lane `key` has there. */
@@ -341,8 +340,7 @@ class Page {
       corrections.store();
     }
     // What was saved without a name is not given to whoever types one next.
-    for (const place of places) this.raters.ownUnnamed.delete(place);
-    this.bookmark();
+    for (const place of places) this.raters.noteSaved(place);
     this.refresh();
   }
 

@@ -1,14 +1,27 @@
 // Who is at the page. The browser keeps each name's work apart, and shows nobody else's.
 
 const NAMES_KEY = "spirit-review-raters";
+// A visit is kept in the tab's storage, because Chromium sometimes loses `history.state` in a reload.
+const VISIT_KEY = `spirit-review-visit:${location.pathname}`;
+
+/** Return who was at the page before a reload. Whoever opens the page anew starts without a name. */
+function continuedVisit() {
+  const [navigation] = performance.getEntriesByType("navigation");
+  try {
+    if (navigation?.type === "navigate") sessionStorage.removeItem(VISIT_KEY);
+    return JSON.parse(sessionStorage.getItem(VISIT_KEY)) || {};
+  } catch {
+    return {};
+  }
+}
 
 class Raters {
   constructor(page) {
     this.page = page;
-    // The name outlasts a reload. Whoever opens the page anew starts without one.
-    this.name = history.state?.rater || "";
+    const visit = continuedVisit();
+    this.name = visit.rater || "";
     // The videos that have been edited in this visit without a name, and not yet saved.
-    this.ownUnnamed = new Set(history.state?.ownUnnamed);
+    this.ownUnnamed = new Set(visit.ownUnnamed);
     this.known = [];
     try {
       this.known = JSON.parse(localStorage.getItem(NAMES_KEY)) || [];
@@ -17,6 +30,7 @@ class Raters {
       // The page warns that nothing can be kept.
     }
     byId("reviewer").value = this.name;
+    this.storeVisit();
   }
 
   /** Version 2 kept one piece of work for each video, with the names of those who did it. */
@@ -41,14 +55,23 @@ class Raters {
     }
   }
 
-  get state() {
-    return { rater: this.name, ownUnnamed: [...this.ownUnnamed] };
+  storeVisit() {
+    try {
+      sessionStorage.setItem(VISIT_KEY, JSON.stringify({ rater: this.name, ownUnnamed: [...this.ownUnnamed] }));
+    } catch {
+      // As above.
+    }
   }
 
   noteEdit(place) {
     if (this.name || this.ownUnnamed.has(place)) return;
     this.ownUnnamed.add(place);
-    this.page.bookmark();
+    this.storeVisit();
+  }
+
+  noteSaved(place) {
+    this.ownUnnamed.delete(place);
+    this.storeVisit();
   }
 
   /** Show this person's work. What they did in this visit before they gave a name becomes theirs. */
@@ -61,6 +84,7 @@ class Raters {
     if (this.name && nameKey(name) !== nameKey(this.name)) this.previous = this.name;
     byId("reviewer").value = this.name = name;
     this.ownUnnamed = new Set();
+    this.storeVisit();
     if (name) this.remember(name);
     page.changeRater(unnamed);
   }
