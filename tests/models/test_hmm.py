@@ -74,7 +74,8 @@ def test_the_chain_expects_the_order_and_lengths_that_it_counted(states):
     for phase, length, following in ((0, 20, [0, 2, 0.3, 0]), (1, 2, [0, 0, 2, 0.3])):
         rows = slice(phase * states, (phase + 1) * states)
         # The fundamental matrix of an absorbing chain: the samples spent in each state.
-        stays = start[rows] / start[rows].sum() @ np.linalg.inv(np.eye(states) - moves[rows, rows])
+        entry = np.eye(states)[max(states - length, 0)]
+        stays = entry @ np.linalg.inv(np.eye(states) - moves[rows, rows])
         exits = (stays @ moves[rows]).reshape(4, -1).sum(axis=1) * (np.arange(4) != phase)
         assert stays.sum() == pytest.approx(length, rel=0.12 if length < states else 1e-6)
         np.testing.assert_allclose(exits, np.divide(following, 2.3), atol=1e-4)
@@ -114,6 +115,46 @@ def test_a_step_that_did_not_take_place_is_not_predicted(model):
         return sum(2 in best_classes(offline(model, features)) for features in videos)
 
     assert found((0, 1, 2, 3)) == 20 and found((0, 1, 3)) <= 1
+
+
+def test_a_step_with_two_looks_is_told_from_a_phase_that_looks_like_their_mean():
+    difference = np.random.default_rng(2).normal(size=WIDTH)
+
+    def video(seed, has_step=True):
+        signs = [1, -1, 1, -1] if seed % 2 else [-1, 1, -1, 1]
+        step = [(2, LOOKS[1] + sign * difference, 16) for sign in signs]
+        parts = [(0, LOOKS[0], 64), (1, LOOKS[1], 128), *step * has_step, (3, LOOKS[3], 96)]
+        phases, looks, lengths = zip(*parts, strict=True)
+        features = SCENE + np.repeat(looks, lengths, axis=0)
+        noise = np.random.default_rng(seed).normal(size=features.shape)
+        return features + noise, np.repeat(phases, lengths)
+
+    model = fitted([video(seed) for seed in range(4)])
+    assert accuracy(model, [video(seed) for seed in range(10, 15)]) > 0.97
+    for seed in range(10, 15):
+        assert 2 not in best_classes(offline(model, video(seed, has_step=False)[0]))
+
+
+@pytest.mark.parametrize("reads_pictures", [True, False])
+@pytest.mark.parametrize("skipped", range(4))
+def test_a_skipped_step_does_not_shift_the_others_where_patients_look_alike(
+    skipped, reads_pictures
+):
+    clear = {"noise": 0.1, "patient": 0}
+    model = fitted([operation(k, **clear) for k in range(3)], reads_pictures=reads_pictures)
+    order = [phase for phase in range(4) if phase != skipped]
+    assert accuracy(model, [operation(k, order, **clear) for k in range(10, 14)]) > 0.99
+
+
+def test_a_phase_that_is_never_more_likely_than_not_does_not_win():
+    posteriors = torch.tensor([[0.9, 0.1, 0], [0.35, 0.4, 0.25], [0.25, 0.4, 0.35], [0, 0.1, 0.9]])
+    found = chain.without_unproven_phases(posteriors)
+    assert found.argmax(dim=1).tolist() == [0, 0, 2, 2] and found[1:3, 1].min() > 0.3
+    np.testing.assert_allclose(found[[0, 3]], posteriors[[0, 3]])
+    np.testing.assert_allclose(found.sum(dim=1), 1, atol=1e-6)
+    # Of two phases that share a stretch, the likelier one stays.
+    shared = torch.tensor([[1, 0, 0], [0.05, 0.49, 0.46], [0.05, 0.47, 0.48]])
+    assert chain.without_unproven_phases(shared).argmax(dim=1).tolist() == [0, 1, 1]
 
 
 def test_clear_pictures_give_exact_boundaries_and_brief_returns_to_a_phase():

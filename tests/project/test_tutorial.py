@@ -125,7 +125,7 @@ def test_the_study_with_two_raters_and_two_tracks(visit, monkeypatch):
 
     run("predict")
     worst = table("phases/doubts.csv")[0]
-    assert worst["video"] == "case4" and worst["reasons"]
+    assert worst["video"] == "case4" and "missing phase: clipping" in worst["reasons"]
     with monkeypatch.context() as patch:
         patch.delattr(Recogniser, "encode_for")
         run("review")

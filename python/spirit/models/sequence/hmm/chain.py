@@ -1,4 +1,4 @@
-"""The Markov chain over phases, and the forward and backward passes through it.
+"""The Markov chain over phases, and the posteriors that it gives.
 
 Each of the C phases is a row of K states, which are passed in order. With one state, a phase would
 be as likely to end in its first sample as in any other. With several, its length clusters around
@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from spirit.data.labels.course import Course
 
@@ -58,7 +59,10 @@ def estimate_chain(course: Course, states: int) -> tuple[Floats, Floats]:
     transitions += np.einsum("ak,ab,bl->akbl", exits, following * (1 - np.eye(classes)), entries)
 
     first = (1 - LATE_START) * np.divide(course.firsts, course.videos) + LATE_START / classes
-    start = (first[:, None] * entries).ravel()
+    # A recording starts anywhere within its first phase, so a few seconds more or less of that
+    # phase do not make another course of the operation more likely.
+    is_used = entries.cumsum(axis=1)
+    start = (first[:, None] * is_used / is_used.sum(axis=1, keepdims=True)).ravel()
     return start + LEAST_PROBABILITY, transitions.reshape(len(start), -1) + LEAST_PROBABILITY
 
 
@@ -94,3 +98,23 @@ def forward_backward(emissions: Tensor, start: Tensor, transitions: Tensor) -> T
 def by_phase(probabilities: Tensor, classes: int) -> Tensor:
     """Sum the probabilities of each phase's states: [..., S] -> [..., C]."""
     return probabilities.unflatten(-1, (classes, -1)).sum(dim=-1)
+
+
+def without_unproven_phases(posteriors: Tensor) -> Tensor:
+    """Let a phase win only if it is more likely than not at some time of the recording [L, C].
+
+    Otherwise a step that was skipped would be predicted wherever its neighbours share the rest of
+    the probability. Such a phase is kept just below the best of the others, so the doubt stays in
+    the scores. The weakest goes first: of two phases that look alike, one did take place.
+    """
+    is_kept = torch.ones_like(posteriors[0], dtype=torch.bool)
+    while True:
+        kept = posteriors * is_kept
+        winners = kept.argmax(dim=1).unique()
+        peaks = normalize(kept, p=1, dim=1).amax(dim=0)[winners]
+        if peaks.min() >= 0.5 or len(winners) == 1:
+            break
+        is_kept[winners[peaks.argmin()]] = False
+    just_below_the_best = 0.9 * kept.amax(dim=1, keepdim=True)
+    lowered = torch.where(is_kept, posteriors, posteriors.minimum(just_below_the_best))
+    return normalize(lowered, p=1, dim=1)

@@ -5,6 +5,8 @@ It is fitted from sums, which take the same memory for any number of videos.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy import linalg, sparse
 from scipy.ndimage import uniform_filter1d
@@ -72,12 +74,10 @@ class Discriminant:
         is_seen = self.weights > 0
         means = self.sums / np.maximum(self.weights, TINY)[:, None]
         covariance = (self.products - self.sums.T @ means) / self.weights.sum()
-        variance = max(covariance.diagonal().mean(), 1e-6)
-        covariance[np.diag_indices_from(covariance)] += shrinkage * variance
 
         centre = means[is_seen].mean(axis=0)
         targets = (means - centre).repeat(self.states, axis=0) + self._reliable_deviations()
-        directions = linalg.solve(covariance, targets.T, assume_a="sym")
+        directions = linalg.solve(shrunk(covariance, shrinkage), targets.T, assume_a="sym")
         squared_distances = np.einsum("sd,ds->s", targets, directions).clip(min=0)
         # States are scored by their direction from the centre, because a new video's phases lie
         # closer together than the training videos' do. Phases may also differ by their distance
@@ -103,6 +103,33 @@ class Discriminant:
         shared, observed = (v.reshape(self.classes, -1).sum(axis=1) for v in (shared, observed))
         reliability = np.clip(shared / np.maximum(observed, TINY), 0, 1)
         return self.deviations * (reliability.repeat(self.states) / videos)[:, None]
+
+
+def variance_between_videos(videos: Iterable[tuple[Floats, Integers]], classes: int) -> float:
+    """Return how much a phase's mean differs between videos, over how much the phases differ.
+
+    Each video gives its features [L, D] and class ids [L]. The result is infinite if that cannot be
+    measured, because no phase is in two videos.
+    """
+    shown, sums, squares = np.zeros(classes), np.zeros((classes, 1)), 0.0
+    for features, labels in videos:
+        is_labelled = labels != UNLABELLED
+        counts, means = _means_by_id(features[is_labelled], labels[is_labelled], classes)
+        shown += counts > 0
+        sums, squares = sums + means, squares + np.square(means).sum()
+    repeats = np.maximum(shown - 1, 0).sum()
+    if not repeats:
+        return np.inf
+    phase_means = sums / np.maximum(shown, 1)[:, None]
+    between_videos = (squares - shown @ np.square(phase_means).sum(axis=1)) / repeats
+    between_phases = phase_means[shown > 0].var(axis=0).sum()
+    return max(between_videos, TINY) / max(between_phases, TINY)
+
+
+def shrunk(covariance: Floats, shrinkage: float) -> Floats:
+    """Add to the diagonal of a covariance [D, D], in units of its mean variance."""
+    variance = max(covariance.diagonal().mean(), 1e-6)
+    return covariance + shrinkage * variance * np.eye(len(covariance))
 
 
 def _means_by_id(features: Floats, ids: Integers, count: int) -> tuple[Integers, Floats]:

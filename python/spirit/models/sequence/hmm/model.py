@@ -5,7 +5,7 @@ Shapes: B videos of L samples with D features; C phases of K states, S in all; M
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -20,7 +20,8 @@ from spirit.data.labels.course import Course
 from spirit.data.records import UNLABELLED, Integers
 from spirit.models.sequence.base import SequenceModel
 from spirit.models.sequence.hmm import chain
-from spirit.models.sequence.hmm.emissions import Discriminant
+from spirit.models.sequence.hmm.emissions import Discriminant, variance_between_videos
+from spirit.models.sequence.hmm.exemplars import Exemplars
 from spirit.models.sequence.hmm.familiarity import NEVER, Familiarity
 
 # Neighbouring samples repeat each other, so it is a segment of the mean length that gets a fixed
@@ -31,13 +32,16 @@ CLEAR_VARIANCE = 0.03
 # In a new video, each phase looks a little more or less like itself than usual, and no amount of
 # footage averages that away. So each member of the ensemble guesses these errors, as plus or minus
 # this share of the margin between phases. Where the members then disagree, the score is low.
-MEMBERS, PHASE_ERROR = 16, 0.15
+MEMBERS, PHASE_ERROR = 18, 0.15
 # The variance of what all of a video's samples have in common, such as the patient and the camera,
-# in units of the variance between phases.
+# in units of the variance between phases. It is lower if the training videos show that it is.
 VIDEO_VARIANCE = 0.5
 # For the head `instruments`. Tissue differs between patients more than between phases, so the
 # description of the whole picture counts less than that of the instruments.
 SCENE_SCALE = 0.4
+
+# Goes through the training videos once: each one's features [L, D] and class ids [L].
+Videos = Callable[[], Iterator[tuple[Tensor, Integers]]]
 
 
 class OnlineState(NamedTuple):
@@ -84,6 +88,7 @@ class HMM(SequenceModel):
     segment_length: Tensor
     video_length: Tensor
     composition_variance: Tensor
+    video_variance: Tensor
 
     def __init__(self, width: int, classes: int, options: Options) -> None:
         super().__init__(width, 1, classes)
@@ -91,6 +96,7 @@ class HMM(SequenceModel):
         self.options = options
         self.classes = classes
         self.familiarity = Familiarity(width)
+        self.exemplars = Exemplars(width)
         states = classes * options.states
         shapes = {
             # Unlike a network's, it has a scale for each feature.
@@ -110,6 +116,7 @@ class HMM(SequenceModel):
             "segment_length": (),
             "video_length": (),
             "composition_variance": (),
+            "video_variance": (),
         }
         for name, shape in shapes.items():
             self.register_buffer(name, torch.ones(shape))
@@ -124,7 +131,8 @@ class HMM(SequenceModel):
             inside = self.familiarity.operation_in(distances)
             if inside.start < inside.stop:
                 is_familiar = distances[inside] < self.familiarity.limit
-                posteriors = self._decode(self._standardised(video[inside]), is_familiar)
+                inputs = self._offline_inputs(self._standardised(video[inside]))
+                posteriors = chain.without_unproven_phases(self._decode(inputs, is_familiar))
                 rows[inside] = self._logits(posteriors, distances[inside].median())
         return logits
 
@@ -211,6 +219,10 @@ class HMM(SequenceModel):
     def _standardised(self, features: Tensor) -> Tensor:
         return (self._directions(features) - self.mean) / self.scale
 
+    def _offline_inputs(self, standardised: Tensor) -> Tensor:
+        """A network that was trained on the phases already gives each of them a single look."""
+        return self.exemplars(standardised) if self.reads_pictures else standardised
+
     def _offset(self, features: Tensor, missing: Tensor | float = 0) -> Tensor:
         """Estimate what a recording's features [L, D] owe to the patient and the camera.
 
@@ -219,7 +231,7 @@ class HMM(SequenceModel):
         """
         if not (self.options.running_mean and len(features)):
             return torch.zeros_like(self.mean)
-        share = VIDEO_VARIANCE / (VIDEO_VARIANCE + self.composition_variance + missing**2)
+        share = self.video_variance / (self.video_variance + self.composition_variance + missing**2)
         return share * features.mean(dim=0)
 
     def _emissions(self, evidence: Tensor, weights: Tensor) -> Tensor:
@@ -260,26 +272,30 @@ class HMM(SequenceModel):
                 yield torch.tensor(video[_span(labels)], dtype=torch.float32), labels[_span(labels)]
 
         self._fit_standardisation(videos)
-        self._fit_emissions(videos)
         if self.reads_pictures:
             self.familiarity.fit(features, targets, self.instrument_width)
+            self._fit_exemplars(videos, len(targets))
+        inputs = ((self._offline_inputs(self._standardised(x)).numpy(), y) for x, y in videos())
+        self._store(
+            video_variance=min(variance_between_videos(inputs, self.classes), VIDEO_VARIANCE)
+        )
+        self._fit_emissions(videos)
         self.to(device)
 
-    def _fit_standardisation(self, videos: Callable[[], Iterator[tuple[Tensor, Integers]]]) -> None:
-        """Find each feature's mean and spread. Each video counts the same."""
-        moments = []
-        for video, _ in videos():
-            exact = self._directions(video).double()
-            moments.append(torch.stack([exact.mean(dim=0), exact.square().mean(dim=0)]).numpy())
-        mean, mean_square = np.mean(moments, axis=0)
-        variance = mean_square - mean**2
-        # A feature that hardly varies in training must not be magnified without bound.
-        scale = np.sqrt(variance.clip(min=max(np.median(variance) / 10, 1e-12)))
+    def _fit_standardisation(self, videos: Videos) -> None:
+        mean, scale = _mean_and_spread(self._directions(video) for video, _ in videos())
         if self.instrument_width:
             scale[self.instrument_width :] /= SCENE_SCALE
         self._store(mean=mean, scale=scale)
 
-    def _fit_emissions(self, videos: Callable[[], Iterator[tuple[Tensor, Integers]]]) -> None:
+    def _fit_exemplars(self, videos: Videos, count: int) -> None:
+        standardised = ((self._standardised(video), labels) for video, labels in videos())
+        self.exemplars.fit(standardised, count, self.options.shrinkage)
+        matches = (self.exemplars.matches(self._standardised(video)) for video, _ in videos())
+        mean, scale = _mean_and_spread(matches)
+        self._store(**{"exemplars.mean": mean, "exemplars.scale": scale})
+
+    def _fit_emissions(self, videos: Videos) -> None:
         """Fit a discriminant to each of the three forms in which the decoders see the features."""
         offline, plain, running = (
             Discriminant(len(self.mean), self.classes, self.options.states) for _ in range(3)
@@ -287,7 +303,8 @@ class HMM(SequenceModel):
         for video, labels in videos():
             features = self._standardised(video)
             means = features.cumsum(dim=0) / torch.arange(1, len(features) + 1)[:, None]
-            offline.add((features - self._offset(features)).numpy(), labels)
+            inputs = self._offline_inputs(features)
+            offline.add((inputs - self._offset(inputs)).numpy(), labels)
             plain.add(features.numpy(), labels)
             running.add((features - means * self.options.running_mean).numpy(), labels)
         weight, bias = offline.solve(self.options.shrinkage)
@@ -316,6 +333,18 @@ class OfflineHMM(HMM):
     streams = False
 
 
+def _mean_and_spread(videos: Iterable[Tensor]) -> tuple[chain.Floats, chain.Floats]:
+    """Return these for each feature of some videos [L, D]. Each video counts the same."""
+    moments = []
+    for video in videos:
+        exact = video.double()
+        moments.append(torch.stack([exact.mean(dim=0), exact.square().mean(dim=0)]).numpy())
+    mean, mean_square = np.mean(moments, axis=0)
+    variance = mean_square - mean**2
+    # A feature that hardly varies in training must not be magnified without bound.
+    return mean, np.sqrt(variance.clip(min=max(np.median(variance) / 10, 1e-12)))
+
+
 def _running_mean(rows: Tensor, counted: Tensor, mean: Tensor, count: Tensor) -> Tensor:
     """Go on with a `mean` [B, D] of `count` [B, 1] rows, over the `counted` of rows [B, L, D]."""
     counts = (count + counted.cumsum(dim=1)).clamp(min=1)
@@ -335,6 +364,9 @@ def _shares(labels: Integers, classes: int) -> NDArray[np.float64]:
 
 
 def _phase_errors(classes: int) -> NDArray[np.float64]:
-    """Return [M, C]. For each member's guess, another makes the opposite one."""
-    signs = np.random.default_rng(0).choice([-1, 1], (MEMBERS // 2, classes))
-    return PHASE_ERROR * np.concatenate([signs, -signs])
+    """Return [M, C]. For each member's guess, another makes the opposite one.
+
+    Two members assume no error. Without them, the others would often be tied for minutes on end.
+    """
+    signs = np.random.default_rng(0).choice([-1, 1], (MEMBERS // 2 - 1, classes))
+    return PHASE_ERROR * np.concatenate([signs, -signs, np.zeros((2, classes))])
