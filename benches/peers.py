@@ -2,8 +2,9 @@
 
 It needs the ffmpeg command and `uv sync --group bench`; a peer that is missing or fails is named
 and left out. The inputs are made from VIDEO's first ten seconds, once. Each timing has a process of
-its own. Every peer is tried at each thread count; then ours and the fastest peer are repeated in
-turns, so that drift hits both alike, and their medians are compared. It prints a Markdown table.
+its own. Every peer is tried at each thread count. Then ours and the two fastest peers are timed
+anew, in turns, so that drift hits all alike. The ratio is the median of the turns' ratios, against
+the peer for which it is lowest. It prints a Markdown table.
 """
 
 import importlib.metadata
@@ -25,7 +26,7 @@ import torchvision.transforms.v2  # noqa: F401 - once here, and not in each timi
 from spirit import _native
 from spirit.loader import open_frames
 
-CORES, REPEATS = os.cpu_count() or 1, int(os.environ.get("BENCH_REPEATS", 3))
+CORES, REPEATS = os.cpu_count() or 1, int(os.environ.get("BENCH_REPEATS", 9))
 # DALI is not among them: on the CPU it does not decode H.264.
 READERS = ("decord", "pyav", "torchcodec", "spdl", "video_reader")
 PACKAGES = (
@@ -148,31 +149,35 @@ def rate(trial: Trial, work: Path) -> float:
         return process.submit(run_job, job, work / name, threads).result()
 
 
-def measure(name: str, work: Path, rates: dict[Trial, list[float]]) -> None:
-    """Print a row. `rates` holds all timings so far, since two rows have the same peers."""
-    row = ROWS[name]
-    best_trials = []
+def best_trials(row: Row, work: Path) -> dict[Trial, float]:
+    """Return the fastest trial of each peer that runs, with its rate."""
+    best = {}
     for peer in row.peers:
         trials = [(peer, row.peer_input or row.input, threads) for threads in row.peer_threads]
         try:
-            rates |= {trial: [rate(trial, work)] for trial in trials if trial not in rates}
+            rates = {trial: rate(trial, work) for trial in trials}
         except Exception as error:
             print(f"{peer} does not run: {error!r:.200}", file=sys.stderr)
             continue
-        best_trials.append(max(trials, key=lambda trial: rates[trial][0]))
-    best_trials.sort(key=lambda trial: rates[trial][0], reverse=True)
-    ours = (row.ours, row.input, CORES)
-    for trial in [ours, *best_trials[:1]] * REPEATS:
-        if len(rates.setdefault(trial, [])) < REPEATS:
-            rates[trial].append(rate(trial, work))
-    median = {trial: statistics.median(rates[trial]) for trial in (ours, *best_trials)}
-    peers = ", ".join(f"{name_of(trial)} {figure(median[trial])}" for trial in best_trials)
-    ratio = limit = ""
-    if best_trials:
-        ratio = f"{median[ours] / max(median[trial] for trial in best_trials):.2f}x"
-    if best_trials and row.ours not in single_frames.JOBS:
+        fastest = max(rates, key=rates.__getitem__)
+        best[fastest] = rates[fastest]
+    return best
+
+
+def measure(row: Row, work: Path) -> None:
+    """Print a row. The timings that chose the rivals do not count: they favour a lucky one."""
+    rates, ours = best_trials(row, work), (row.ours, row.input, CORES)
+    rivals = sorted(rates, key=rates.__getitem__, reverse=True)[:2]
+    timed = [ours, *rivals]
+    turns = [{trial: rate(trial, work) for trial in timed} for _ in range(REPEATS if rivals else 3)]
+    rates |= {trial: statistics.median(turn[trial] for turn in turns) for trial in timed}
+    ranked = sorted(rates.keys() - {ours}, key=rates.__getitem__, reverse=True)
+    peers = ", ".join(f"{name_of(trial)} {figure(rates[trial])}" for trial in ranked)
+    ratios = [statistics.median(turn[ours] / turn[rival] for turn in turns) for rival in rivals]
+    ratio, limit = f"{min(ratios):.2f}x" if rivals else "", ""
+    if rivals and row.ours not in single_frames.JOBS:
         limit = figure(rate((row.ours.replace("_ours", "_limit"), row.input, CORES), work))
-    print(f"| {row.title} | {figure(median[ours])} | {peers} | {ratio} | {limit} |", flush=True)
+    print(f"| {row.title} | {figure(rates[ours])} | {peers} | {ratio} | {limit} |", flush=True)
 
 
 def name_of(trial: Trial) -> str:
@@ -199,6 +204,5 @@ if __name__ == "__main__":
         prepare(Path(sys.argv[1]), work_folder)
     print(versions(), end="\n\n")
     print("| Job, per second | Ours | Peers | Ratio | Limit |\n| --- | --- | --- | --- | --- |")
-    timings: dict[Trial, list[float]] = {}
     for wanted in sys.argv[3:] or ROWS:
-        measure(wanted, work_folder, timings)
+        measure(ROWS[wanted], work_folder)

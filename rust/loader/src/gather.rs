@@ -86,7 +86,10 @@ fn read(
         out,
         geometry,
     });
-    let (crew, in_order) = (Crew::new(threads.max(1)), reader.begin_read(positions));
+    let in_order = reader.begin_read(positions);
+    // In a loop, each call is brief, but the decoder's threads go on from one to the next.
+    let stays_on_this_thread = !in_order && reader.is_brief(positions);
+    let crew = Crew::new(if stays_on_this_thread { 1 } else { threads.max(1) });
     gather(requests.collect(), &crew, 1, in_order, cancel).map_err(Error::without_source)
 }
 

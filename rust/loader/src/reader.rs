@@ -70,6 +70,24 @@ impl Reader {
         }
     }
 
+    /// Whether these positions are so few and small frames of a video that starting a thread for
+    /// some of them would be much of the work.
+    pub(crate) fn is_brief(
+        &self,
+        #[cfg_attr(not(feature = "video"), expect(unused_variables))] positions: &[usize],
+    ) -> bool {
+        match &self.backend {
+            #[cfg(feature = "video")]
+            Backend::Video(video) => {
+                /// A few milliseconds of decoding: four frames of 640x480, but not one of 1080p.
+                const BRIEF_BYTES: usize = 4_000_000;
+                let bytes = positions.iter().map(|&k| video.bytes_to_decode(self.inner(k)));
+                bytes.fold(0, usize::saturating_add) < BRIEF_BYTES
+            }
+            _ => false,
+        }
+    }
+
     /// Note that a call wants these positions, and return whether a video is being read in order.
     pub(crate) fn begin_read(&self, positions: &[usize]) -> bool {
         let mut samples: Vec<_> = positions.iter().map(|&position| self.inner(position)).collect();

@@ -22,6 +22,11 @@ const PACKETS_FOR_THREADS: usize = 6;
 const FRAME_BYTES_FOR_THREADS: usize = 640 * 480 * 3;
 /// More than this many would only decode further ahead of such calls.
 const THREADS_FOR_SINGLE_FRAMES: usize = 4;
+/// On a long run, this many more threads keep every core busy while frames wait for those that
+/// they refer to.
+const SPARE_THREADS: usize = 2;
+/// FFmpeg advises against more.
+const MOST_THREADS: usize = 16;
 
 type Emit<'a> = &'a mut dyn FnMut(&frame::Video, &mut Converter) -> Result<()>;
 
@@ -178,14 +183,15 @@ fn useful_threads(Index { timeline, codec, .. }: &Index, wanted: &[u32], pace: P
     let is_far = |n: usize| n >= timeline.keys[entry] as usize + PACKETS_FOR_THREADS;
     let is_large = codec.size().bytes() >= FRAME_BYTES_FOR_THREADS;
     let is_short_step = pace.in_order && wanted.len() < PACKETS_FOR_THREADS;
-    let most = match codec.has_frame_threads() {
+    match pace.threads > 1 && codec.has_frame_threads() {
         true if is_short_step && is_large && is_far(timeline.last_packet(entry)) => {
-            THREADS_FOR_SINGLE_FRAMES
+            pace.threads.min(THREADS_FOR_SINGLE_FRAMES)
         }
-        true if !is_short_step && is_far(wanted[wanted.len() - 1] as usize) => usize::MAX,
+        true if !is_short_step && is_far(wanted[wanted.len() - 1] as usize) => {
+            (pace.threads + SPARE_THREADS).min(MOST_THREADS)
+        }
         _ => 1,
-    };
-    pace.threads.clamp(1, most)
+    }
 }
 
 impl Part {

@@ -147,6 +147,11 @@ impl Video {
         self.samples[position].packet.map_or(0, |packet| timeline.cost(packet) as usize)
     }
 
+    /// The size in RGB of all pictures from a sample's keyframe up to its own.
+    pub(crate) fn bytes_to_decode(&self, position: usize) -> usize {
+        (self.cost(position) + 1).saturating_mul(self.part(position).index.size().bytes())
+    }
+
     /// Note that a call wants these ascending samples, and return whether the video seems to be
     /// read in order.
     pub(crate) fn begin_read(&self, samples: &[usize]) -> bool {
