@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import shutil
@@ -25,6 +26,19 @@ def pytest_collection_modifyitems(items):
     for test in items:
         if "chromium" in test.fixturenames:
             test.add_marker(pytest.mark.slow)
+
+
+def pytest_runtest_setup():
+    """Spare the garbage collector the million objects of torch and of earlier tests.
+
+    Going through them again and again would be a quarter of many tests' time.
+    """
+    gc.collect()
+    gc.freeze()
+
+
+def pytest_sessionfinish():
+    gc.unfreeze()
 
 
 @pytest.fixture(autouse=True)

@@ -92,8 +92,8 @@ def test_triplets_equal_the_streams_and_the_example_needs_no_torch(capfd):
 @pytest.mark.slow
 def test_every_causal_phase_model_carries_its_state(sequence):
     weights = untrained("phases", *SMALL, "data.fps=2", "data.lookback=[20]", sequence=sequence)
-    # Longer than the TCN's reach.
-    compare(exported(weights), weights, changing(540))
+    # Longer than a convolution's reach. The other models' state is in use from the first second.
+    compare(exported(weights), weights, changing(540 if "tcn" in sequence else 100))
 
 
 def test_events_take_the_box_of_an_automatic_crop():

@@ -14,6 +14,9 @@ from spirit.errors import InputError
 from spirit.models.backbones.wrapping import Function, wrap_method
 from spirit.models.card import Architecture
 
+# How most published backbones expect their RGB values, from 0 to 1, to be standardised.
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
 
 class Backbone(nn.Module):
     """`upper(lower(pixels))` maps uint8 [U, H, W, 3] to a grid [U, D, h, w].

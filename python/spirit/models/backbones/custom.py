@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from spirit.config import options as declared
 from spirit.config.plugins.registries import BACKBONES
 from spirit.config.schema import Model
-from spirit.models.backbones.base import Backbone, WholeImageBackbone
+from spirit.models.backbones.base import IMAGENET_MEAN, IMAGENET_STD, Backbone, WholeImageBackbone
 from spirit.models.card import Architecture
 from spirit.models.pretrained.checkpoints import load_strictly, read_tensors
 from spirit.models.pretrained.downloads import Source
@@ -26,8 +26,8 @@ class ImageEncoder(nn.Module):
     """
 
     Options: ClassVar[type[declared.Options]] = declared.Options
-    mean: ClassVar[tuple[float, float, float]] = (0.485, 0.456, 0.406)
-    std: ClassVar[tuple[float, float, float]] = (0.229, 0.224, 0.225)
+    mean: ClassVar[tuple[float, float, float]] = IMAGENET_MEAN
+    std: ClassVar[tuple[float, float, float]] = IMAGENET_STD
 
     def __init__(self, options: Any) -> None:
         super().__init__()

@@ -15,7 +15,7 @@ from spirit.config.plugins.registries import VIDEO_BACKBONES
 from spirit.config.schema import Model
 from spirit.errors import InputError, first_line, some
 from spirit.models.backbones.alternatives import ROLE, stand_in
-from spirit.models.backbones.base import Backbone, WholeImageBackbone
+from spirit.models.backbones.base import IMAGENET_MEAN, IMAGENET_STD, Backbone, WholeImageBackbone
 from spirit.models.card import Architecture
 from spirit.models.pretrained.checkpoints import load_strictly, read_tensors
 from spirit.models.pretrained.downloads import WEIGHTS, Source, transformers_source
@@ -104,8 +104,8 @@ def create(model: Model, size: tuple[int, int]) -> Backbone:
         library="transformers",
         name=model.backbone,
         options=options,
-        mean=pixels.get("image_mean", (0.485, 0.456, 0.406)),
-        std=pixels.get("image_std", (0.229, 0.224, 0.225)),
+        mean=pixels.get("image_mean", IMAGENET_MEAN),
+        std=pixels.get("image_std", IMAGENET_STD),
     )
     return HuggingFace(net, architecture, size)
 

@@ -11,14 +11,14 @@ from torch import Tensor, nn
 from spirit.config.schema import Model
 from spirit.errors import InputError, first_line
 from spirit.models.backbones.alternatives import ROLE, cures
-from spirit.models.backbones.base import Backbone
+from spirit.models.backbones.base import IMAGENET_MEAN, IMAGENET_STD, Backbone
 from spirit.models.card import Architecture
 from spirit.models.pretrained.checkpoints import load_strictly, read_tensors
 from spirit.models.pretrained.downloads import Address, Repository, Source
 from spirit.storage.versions import require_extra
 
 _KINETICS = {"mean": (0.45, 0.45, 0.45), "std": (0.225, 0.225, 0.225)}
-_IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+_IMAGENET = {"mean": IMAGENET_MEAN, "std": IMAGENET_STD}
 _PYTORCHVIDEO = "https://dl.fbaipublicfiles.com/pytorchvideo/model_zoo/kinetics/"
 _TIMESFORMER = "facebook/timesformer-base-finetuned-k400"
 

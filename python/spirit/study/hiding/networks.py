@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate, normalize
 from transformers import PreTrainedTokenizerFast
 
+from spirit.models.backbones.base import IMAGENET_MEAN, IMAGENET_STD
 from spirit.models.backbones.hugging_face import load_pretrained
 from spirit.models.pretrained.downloads import transformers_source
 from spirit.storage.cache import digest
@@ -28,7 +29,6 @@ DINOV2 = transformers_source("facebook/dinov2-small", _ROLE, _CURES)
 TEXT_LENGTH = 64
 # Nine of DINOv2's patches.
 DINOV2_SIDE = 126
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Networks:
