@@ -60,12 +60,14 @@ def main(sweep: Path) -> None:
             np.mean(best_classes(offline(model, features[start:])) == best_classes(whole)[start:])
             for start in range(1, 6)
         ]
-        without = offline(model, features[truth != CLIPPING])
-        invented = without[best_classes(without) == CLIPPING, CLIPPING]
+        invented = [
+            int(np.sum(best_classes(offline(model, features[truth != phase])) == phase))
+            for phase in np.unique(truth)
+        ]
         print(
             f"{name}: accuracy {rows['whole'][-1][0]:.1f}. Started 1 to 5 s later, at least "
-            f"{min(agreement):.1%} of seconds agree. With clipping cut out, {len(invented)} s of "
-            f"it are predicted, with scores of up to {invented.max(initial=0):.2f}"
+            f"{min(agreement):.1%} of seconds agree. With each phase cut out in turn, so many "
+            f"seconds of it are predicted: {invented}"
         )
     print(" " * 14, *(f"{column:>15}" for column in COLUMNS))
     for name, values in rows.items():
