@@ -345,6 +345,14 @@ def test_triplets_from_three_tiers(op):
             {"annotator": "Anna"},
         ),
         (
+            {
+                "phases.csv": "video,start,end,phase\nop 1,0,2,open\nop 1,2,4,cut",
+                "steps.csv": "video,start,end,step\nop 1,0,1,ports\nop 1,1,4,clips",
+            },
+            "If one holds steps, name its column with --set data.columns.step=HEADER",
+            {"columns": {"step": "step"}},
+        ),
+        (
             {"a.csv": "video,start,phase,rater\nop 1,0,open,a\nop 1,2,cut,a\nop 1,0,open,b"},
             "several annotators",
             {"annotator": "a"},

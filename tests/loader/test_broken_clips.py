@@ -107,6 +107,30 @@ def test_resuming_after_any_batch_gives_the_rest(whole, options):
         assert [clips_of(batch) for batch in resumed] == batches[done:]
 
 
+@pytest.mark.parametrize("options", [{"per_source": 2}, {"ends": [[0, 19]] * 3}])
+def test_a_job_that_stopped_at_a_broken_clip_goes_on_with_skipping(whole, options):
+    def make(on_error):
+        sources = sources_of(whole)[1:4]
+        return ClipLoader(sources, clip_len=1, batch_size=2, on_error=on_error, **options)
+
+    loader, before = make("raise"), []
+    with pytest.raises(LoaderError):
+        before.extend(map(clips_of, loader))
+    resumed = make("skip")
+    resumed.load_state_dict(loader.state_dict())
+    assert len(before) == 2
+    assert before + list(map(clips_of, resumed)) == list(map(clips_of, make("skip")))
+
+
+def test_a_position_is_refused_once_a_mended_video_has_added_clips(whole):
+    loader = ClipLoader(sources_of(whole), shuffle=True, batch_size=2, on_error="skip")
+    next(iter(loader))
+    Path(f"broken{EMPTY}.mp4").write_bytes(whole)
+    mended = ClipLoader(sources_of(whole), shuffle=True, batch_size=2, on_error="skip")
+    with pytest.raises(ValueError, match=r"an epoch had \d+ clips, and now has"):
+        mended.load_state_dict(loader.state_dict())
+
+
 @pytest.mark.parametrize("options", [{"per_source": 1}, {"ends": [[0]] * 4}])
 def test_a_lazy_file_that_is_missing_or_no_file_is_skipped_like_a_broken_one(whole, options):
     Path("a.mp4").write_bytes(whole)

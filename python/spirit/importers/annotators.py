@@ -202,6 +202,8 @@ class Combiner:
             cure += f", or choose by a word in their paths with {setting('annotator', 'WORD')}"
             if name not in EXCLUSIVE:
                 cure += ". If they label different things, put their rows in one file"
+            elif name == "phase":
+                cure += ". If one holds steps, name its column with --set data.columns.step=HEADER"
         sources = some(repr(source_of(origin, root)) for origin in origins)
         task = "" if name == "phase" else f" --task {plural(name)}"
         return InputError(

@@ -1,6 +1,6 @@
 """`look_every`: encoding a few frames of a long video, and every frame near a change of phase.
 
-It is only done on request, since a phase that is briefer than the step may be missed.
+It is only done on request, since a phase that lasts only a few steps may be missed.
 """
 
 from __future__ import annotations

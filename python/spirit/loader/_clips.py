@@ -190,11 +190,13 @@ class ClipLoader:
     def state_dict(self) -> dict[str, int]:
         """Return the epoch, and how many of its batches have been handed out.
 
-        Within an epoch, it also holds hashes of the settings and sources that decide the order.
+        Within an epoch, it also holds the number of clips, and hashes of the settings and sources
+        that decide their order.
         """
         state = {"epoch": self._epoch, "step": self._step}
         if self._step:
             state |= {"order": self._order(), "sources": self._sources_fingerprint}
+            state["clips"] = self._native.clips()
         return state
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
@@ -220,6 +222,12 @@ class ClipLoader:
                 "with these in another order. Pass the same files in the same order, or call "
                 "set_epoch to start its epoch again"
             )
+        # A video that cannot be opened may count as fewer clips than it does once mended.
+        if state.get("clips", self._native.clips()) != self._native.clips():
+            raise ValueError(
+                f"this position is in another order of clips: an epoch had {state['clips']} clips, "
+                f"and now has {self._native.clips()}. To start its epoch again, call set_epoch"
+            )
         self._epoch = state["epoch"]
         self._step = self._skip = state["step"]
 
@@ -239,9 +247,6 @@ class ClipLoader:
         settings = self._settings
         shared = [settings[name] for name in ("seed", "shuffle", "per_source", "run_len")]
         shared += [len(self._sources), settings["batch_size"] * settings["world_size"]]
-        if settings["skip_broken"]:
-            # A video that cannot be opened may count as fewer clips than it does once mended.
-            shared.append(self._native.clips())
         return zlib.crc32(repr([int(value or 0) for value in shared]).encode())
 
     def _weight(self, given: ArrayLike, source: int) -> float | list[float]:
