@@ -108,7 +108,7 @@ def without_unproven_phases(posteriors: Tensor) -> Tensor:
     the scores. The weakest goes first: of two phases that look alike, one did take place.
     """
     is_kept = torch.ones_like(posteriors[0], dtype=torch.bool)
-    while True:
+    for _ in range(len(is_kept)):
         kept = posteriors * is_kept
         winners = kept.argmax(dim=1).unique()
         peaks = normalize(kept, p=1, dim=1).amax(dim=0)[winners]

@@ -275,10 +275,7 @@ class HMM(SequenceModel):
         if self.reads_pictures:
             self.familiarity.fit(features, targets, self.instrument_width)
             self._fit_exemplars(videos, len(targets))
-        inputs = ((self._offline_inputs(self._standardised(x)).numpy(), y) for x, y in videos())
-        self._store(
-            video_variance=min(variance_between_videos(inputs, self.classes), VIDEO_VARIANCE)
-        )
+        self._fit_video_variance(videos)
         self._fit_emissions(videos)
         self.to(device)
 
@@ -294,6 +291,14 @@ class HMM(SequenceModel):
         matches = (self.exemplars.matches(self._standardised(video)) for video, _ in videos())
         mean, scale = _mean_and_spread(matches)
         self._store(**{"exemplars.mean": mean, "exemplars.scale": scale})
+
+    def _fit_video_variance(self, videos: Videos) -> None:
+        inputs = (
+            (self._offline_inputs(self._standardised(video)).numpy(), labels)
+            for video, labels in videos()
+        )
+        measured = variance_between_videos(inputs, self.classes)
+        self._store(video_variance=min(measured, VIDEO_VARIANCE))
 
     def _fit_emissions(self, videos: Videos) -> None:
         """Fit a discriminant to each of the three forms in which the decoders see the features."""
