@@ -202,7 +202,7 @@ class Combiner:
             cure += f", or choose by a word in their paths with {setting('annotator', 'WORD')}"
             if name not in EXCLUSIVE:
                 cure += ". If they label different things, put their rows in one file"
-            elif name == "phase":
+            elif name == "phase" and not _share_a_class(tracks):
                 cure += ". If one holds steps, name its column with --set data.columns.step=HEADER"
         sources = some(repr(source_of(origin, root)) for origin in origins)
         task = "" if name == "phase" else f" --task {plural(name)}"
@@ -211,6 +211,11 @@ class Combiner:
             f"{sources}. Settle the differences with `spirit agreement {shlex.quote(str(root))}"
             f"{task} --settle FOLDER`, or {cure}"
         )
+
+
+def _share_a_class(tracks: Sequence[Track]) -> bool:
+    names = ({name_key(one.name) for one in track.intervals if one.name} for track in tracks)
+    return bool(set.intersection(*names))
 
 
 def _with_what_completes(own: Sequence[Track], tracks: Sequence[Track]) -> list[Track]:
