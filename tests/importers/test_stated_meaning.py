@@ -39,6 +39,12 @@ def question(table, *settings):
         ("Start (milliseconds),End (milliseconds)", "1500", 1.5),
         ("Start (µs),End (µs)", "1500000", 1.5),
         ("Times in minutes\nstart,end", "2", 120),
+        ("All times are in minutes from the start of the video\nstart,end", "2", 120),
+        ("Time format: hh:mm\nstart,end", "1:30", 5400),
+        ("Times in minutes and seconds\nstart,end", "1:30", 90),
+        ("Operating time in minutes: 10\nstart,end", "90", 90),
+        ("Length (min),45\nstart,end", "90", 90),
+        ("The video lasts 45 min\nstart,end", "90", 90),
         ("start,end", "2 min", 120),
     ],
 )
@@ -51,6 +57,50 @@ def test_a_unit_counts_in_a_column_of_any_name_or_of_its_own():
     assert rows("Von (min),Bis (min),phase\n1,2,cut", *named) == ["phase,60,120,cut"]
     assert rows("start,end,unit,phase\n1,2,min,cut") == ["phase,60,120,cut"]
     assert rows("Start (frames),End (frames),fps,phase\n10,19,5,cut") == ["phase,2,4,cut"]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "video,start,end,phase\nop,1,2,cut\n\nAll times in minutes,,,",
+        "start,end,phase,,Times are in minutes\n1,2,cut,,",
+        "start,end,duration (min),phase\n1,2,1,cut",
+        "start,end,phase\nmin,min,\n1,2,cut",
+        "start,end,duration (min),phase\n60,120,1,cut",
+    ],
+)
+def test_a_unit_counts_wherever_the_table_states_it(table):
+    assert rows(table) == ["phase,60,120,cut"]
+
+
+@pytest.mark.parametrize(
+    ("name", "other_sheet", "format", "is_clear"),
+    [
+        ("Times in minutes", "", "0", True),
+        ("labels", "All times are given in minutes.", "0", True),
+        ("labels", "Operating time (min)", "0", False),
+        ("labels", "", '0.0" min"', False),
+    ],
+)
+def test_a_unit_elsewhere_in_a_workbook_is_used_or_asked_about(name, other_sheet, format, is_clear):
+    book = openpyxl.Workbook()
+    book.active.title = name
+    for row in (["start", "end", "phase"], [1, 2, "cut"]):
+        book.active.append(row)
+    book.active["A2"].number_format = format
+    if other_sheet:
+        book.create_sheet("Read me").append([other_sheet])
+    book.save("op.xlsx")
+    if is_clear:
+        assert printed() == ["op,phase,60,120,cut"]
+    else:
+        assert "the file mentions min" in refused("data", "labels", ".")
+
+
+def test_a_frame_rate_in_a_title_is_asked_about_if_the_video_has_another():
+    write("op.mp4", 50)
+    assert "fps=24" in question("Counted at 24 fps\nstart_frame,end_frame,phase\n0,23,cut")
+    assert rows("Counted at 25 fps\nstart_frame,end_frame,phase\n0,24,cut") == ["phase,0,1,cut"]
 
 
 @pytest.mark.parametrize(("unit", "seconds"), [("hh:mm", 5400), ("mm:ss", 90)])
@@ -68,6 +118,12 @@ def test_the_header_says_what_a_time_that_excel_took_for_hours_is(unit, seconds)
     [
         ("start (hh:mm),end (hh:mm),phase\n0,130,cut", "with a colon"),
         ("start (min),end (min),phase\n0,1.30,cut", "could stand for 1:30"),
+        ("start,end,phase\n0:00,1:30,open\n2.30,4.15,cut", "could stand for 1:30"),
+        ("Rounded to whole minutes\nstart,end,phase\n1,2,cut", "the file mentions min"),
+        ("start,end,event,present\n0,1,hook,1\n1,2,hook,0", "row 3 has present 0"),
+        ("time,tool,value\n0,hook,1\n0,clipper,0", "row 3 has value 0"),
+        ('start,end,phase\n0,1,cut\n1,2,""""', "ditto mark"),
+        ("start,end,instrument,verb,target\n0,1,a;b,c;d,e;f", "several triplets"),
         ("start (mm.ss),end (mm.ss),phase\n0,1.30,cut", "with a colon"),
         ("start (mm:ss),end (mm:ss),phase\n0,01:30:00,cut", "its header says mm:ss"),
         ("Start (mm:ss:ff),End (mm:ss:ff),phase\n0,00:30:02,cut", "unknown unit"),

@@ -28,7 +28,7 @@ LIKE_PHASES = ("step", "steps", "label", "labels", "class", "stage", "activity",
 _ANY_LABELS = ("label", "labels", "class", "annotation")
 # The cells of a column that is itself an event.
 PRESENT = ("1", "1.0", "true", "yes", "x")
-_ABSENT = ("0", "0.0", "false", "no", "")
+ABSENT = ("0", "0.0", "false", "no", "")
 # The column of CVAT's boxes and outlines, which are usually drawn around tools.
 SHAPES = "shapes"
 # Unnamed labels are taken as phases only if they cover this share of the time that they span.
@@ -98,7 +98,7 @@ def _own_tracks(file: LabelFile, named: Named) -> dict[str, list[str]]:
 
 def holds_flags(file: LabelFile, column: str) -> bool:
     """Whether a column says yes or no, as one for each tool does."""
-    return all(interval.name.lower() in PRESENT + _ABSENT for interval in file.intervals(column))
+    return all(interval.name.lower() in PRESENT + ABSENT for interval in file.intervals(column))
 
 
 def _by_content(dataset: Dataset, file: LabelFile, named: Named) -> dict[str, list[str]]:

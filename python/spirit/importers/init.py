@@ -204,7 +204,11 @@ def _split(dataset: Dataset, data: Data, task: Task) -> Split:
     if chosen & {*PARTS, "split", "split_file", "held_out"}:
         dataset.require_videos(listed)
     elif not set(listed) <= set(dataset.ids):
-        # Part of a benchmark cannot have its official split.
+        log.warning(
+            "The published split also lists %s, which have no labels here, so the config has a "
+            "random split. Its scores cannot be compared with published ones",
+            some(id for id in listed if id not in dataset.ids),
+        )
         split = make_split(dataset, data.model_copy(update={"split": "random"}))
     cases = len(cases_in_turn(dataset, data))
     if cases < MIN_CASES_TO_TEST and not chosen & _SPLIT_CHOICES and not split.official:

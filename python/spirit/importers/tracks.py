@@ -26,6 +26,7 @@ _NULL_PARTS = ("", "null_verb", "null_target")
 # What people type for an empty cell. "?" does not say that no event shows, so it is for phases.
 _NO_PHASE = re.compile(r"[-\u2013\u2014?\s]+")
 _NO_EVENT = re.compile(r"[-\u2013\u2014\s]+")
+_DITTO = ('"', "''", "\u201d", "\u3003", "ditto")
 
 # The intervals of each column, for one video and one annotator.
 Tiers = Mapping[str, Sequence[Interval]]
@@ -97,6 +98,8 @@ class TrackReader:
             for cell in tiers.get(column, ()):
                 if cell.place in self.file.faults:
                     self._report(video, track, cell, self.file.faults[cell.place])
+                elif cell.name in _DITTO and not self.file.is_ours:
+                    self._report(video, track, cell, "has a ditto mark. Write the label again")
                 elif cell.end < max(cell.start, 0):
                     self._report(video, track, cell, "ends before it starts, or before the video")
                 else:
@@ -278,6 +281,8 @@ def _triplet_name(cells: Sequence[str]) -> str:
     parts = [part.strip() for part in (cells if len(cells) > 1 else cells[0].split(","))]
     if len(parts) != len(PARTS):
         raise ValueError('needs a triplet such as "hook,dissect,gallbladder"')
+    if any(";" in part for part in parts):
+        raise ValueError("has several triplets. Give each of them a row")
     instrument, verb, target = parts
     if not instrument or bool(verb) != bool(target):
         raise ValueError(f"has no {PARTS[parts.index('')]}")

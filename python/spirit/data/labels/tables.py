@@ -37,6 +37,7 @@ class Sheet:
         faults: A message for each row that was left out of `cells`.
         places: Where each column that was looked for and found stands in a row.
         is_hidden: A workbook does not show it.
+        notes: A workbook's other text about it, such as its name and a sheet of instructions.
     """
 
     path: Path
@@ -48,6 +49,7 @@ class Sheet:
     faults: list[str]
     places: dict[str, int]
     is_hidden: bool = False
+    notes: Sequence[str] = ()
 
     @cached_property
     def rows(self) -> dict[int, dict[str, str]]:

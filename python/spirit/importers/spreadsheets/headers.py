@@ -80,6 +80,7 @@ def open_sheets(path: Path, named: Named) -> list[Sheet]:
             # `named` describes the user's own files, in which `start` may count frames.
             sheet.places.update(places)
             continue
+        _join_row_of_units(sheet)
         keys = [header_key(cell) for cell in sheet.header]
         free = ["" if key in taken else key for key in keys]
         sheet.places.update(find_columns(path, free, PLACING | FACTS))
@@ -92,6 +93,16 @@ def open_sheets(path: Path, named: Named) -> list[Sheet]:
             for column in ("start", "end", "time"):
                 sheet.places.pop(column, None)
     return sheets
+
+
+def _join_row_of_units(sheet: Sheet) -> None:
+    """Take a first row that holds nothing but units as a part of the header."""
+    row, cells = next(iter(sheet.cells.items()), (0, []))
+    if cells and all(unit_named(cell) for cell in cells if cell):
+        for k, cell in enumerate(cells):
+            if cell:
+                sheet.header[k] += f" ({cell.strip('()[]')})"
+        del sheet.cells[row]
 
 
 def _track_places(sheet: Sheet) -> dict[str, int]:
@@ -169,7 +180,7 @@ def holds_labels(sheet: Sheet, named: Named) -> bool:
         return bool(keys & set(LABELS))
     first = next(iter(sheet.cells.values()), [])
     others = [cell for k, cell in enumerate(first) if k not in sheet.places.values()]
-    return bool(keys & LABEL_KEYS) or (bool(others) and set(others) <= {"0", "1"})
+    return bool(keys & LABEL_KEYS) or (any(others) and set(others) <= {"0", "1", ""})
 
 
 def no_times(sheet: Sheet) -> str:

@@ -16,10 +16,12 @@ from spirit.data.labels.tables import Sheet, header_key
 from spirit.data.records import PLURALS, Dataset
 from spirit.errors import InputError
 from spirit.importers.answers import setting
+from spirit.importers.columns import ABSENT, PRESENT
 from spirit.importers.label_file import NO_END, LabelFile, Time
 from spirit.importers.spreadsheets.headers import INTERVALS, LABEL_KEYS, PLACING, no_times
 from spirit.importers.spreadsheets.makers import makers, review_places, reviewers, stamp_of
-from spirit.importers.spreadsheets.stop_rows import read_edges, require_no_stops
+from spirit.importers.spreadsheets.notes import noted_rates
+from spirit.importers.spreadsheets.stop_rows import label_keys, read_edges, require_no_stops
 from spirit.importers.spreadsheets.times import Times
 from spirit.importers.spreadsheets.units import unit_of
 from spirit.importers.videos import Videos
@@ -27,6 +29,10 @@ from spirit.importers.videos import Videos
 # These say who made a row or when it applies, and are no labels even where they are not read.
 _NO_LABELS = {"score", "source", "filepath"}
 _NO_LABELS |= {key for column in PLACING if column != "image" for key in PLACING[column]}
+# Beside a column of ends, this one may shift the times, so it gets a notice.
+_NO_LABELS.remove("offset")
+# The header of a column that says whether a row's label applies at all.
+_PRESENCE = re.compile(r"(is)?(present|presence|visible|inview|occurred|value|flag)")
 _NO_TIME = re.compile(r"[-\u2013\u2014/]*|n/?a|nan|none", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand |sub-?)?totals?|sum|mean|average|gesamt|summe|totale|totaal")
 
@@ -62,7 +68,11 @@ def read(dataset: Dataset, sheet: Sheet, videos: Videos) -> LabelFile:
         del label_places[edge_column]
     if not file.names_tracks:
         file.columns = dict.fromkeys(label_places)
+    if not file.is_ours:
+        _require_labels_to_apply(sheet, label_places, videos)
     timed = _timed_rows(dataset, sheet, videos, file, start, end)
+    if file.unit == "frames" and "fps" not in places and not videos.answers.fps:
+        _require_own_rates(sheet, {video for video, _, _ in timed.values()}, videos)
     if file.marks == "starts" and not file.edges and not videos.answers.marks:
         starts = {row: first for row, (_, first, _) in timed.items()}
         _require_no_ends(sheet, starts, label_places, start.replace("start", "end"))
@@ -183,6 +193,37 @@ def _note_rate(sheet: Sheet, row: int, file: LabelFile, video: str, videos: Vide
     own = videos.rate(video) if videos.file(video) else None
     if not own or abs(rate / own - 1) > 0.002:
         file.rates[video] = rate
+
+
+def _require_own_rates(sheet: Sheet, ids: set[str], videos: Videos) -> None:
+    """Ask if the sheet's notes name a frame rate, and a video that it labels has another."""
+    rates = noted_rates(sheet)
+    for id in sorted(ids) if rates else ():
+        own = videos.rate(id) if videos.file(id) else None
+        if own and (other := next((r for r in rates if abs(r / own - 1) > 0.002), None)):
+            raise InputError(
+                f"{sheet.path}: mentions {float(other):g} frames a second, and {id} has "
+                f"{float(own):.5g}. Give the rate at which its frames are counted, as in "
+                f"{setting('fps', f'{float(other):g}')}"
+            )
+
+
+def _require_labels_to_apply(sheet: Sheet, places: Mapping[str, int], videos: Videos) -> None:
+    """Refuse rows such as `hook,0`, which name a label and say that it does not show."""
+    read = label_keys(videos)
+    if not any(header_key(name) in read for name in places):
+        return
+    for name, place in places.items():
+        if header_key(name) in read or not _PRESENCE.fullmatch(header_key(name)):
+            continue
+        texts = {row: cells[place].lower() for row, cells in sheet.cells.items() if cells[place]}
+        absent = [row for row, text in texts.items() if text in ABSENT]
+        if absent and set(texts.values()) <= {*PRESENT, *ABSENT}:
+            raise sheet.fault(
+                absent[0],
+                f"has {name} {texts[absent[0]]}, but a label counts wherever it has a row. Keep "
+                "only the rows in which it shows, or give each label a column of 0 and 1",
+            )
 
 
 def _require_no_ends(

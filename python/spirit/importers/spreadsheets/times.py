@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import re
+from contextlib import suppress
 from fractions import Fraction
 from functools import cached_property
 
 from spirit.data.labels.tables import Sheet
 from spirit.data.records import MAX_SECONDS
+from spirit.errors import some
+from spirit.importers.spreadsheets.notes import possible_units
 from spirit.importers.spreadsheets.units import SECONDS, Unit, unit_named, unit_of, unknown_unit
 from spirit.importers.spreadsheets.workbook import NO_SECONDS
 from spirit.importers.videos import Videos
@@ -20,8 +24,6 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 # As NumPy saves numbers.
 _EXPONENT = re.compile(r"\d(\.\d{1,20})?[eE][-+]?[01]?\d", re.ASCII)
 _WITH_UNIT = re.compile(r"([\d.,:]+) ?([a-zµμ]+)", re.IGNORECASE)
-# What a title above the header may say, as in "Times in minutes" or "Phases (hh:mm)".
-_UNIT_IN_TITLE = re.compile(r"(?:\bin |\bunits?:? |[(\[])([a-z:]{2,})(?:$|[.,;)\]])")
 _TIME_COLUMNS = ("start", "end", "time")
 AS_FRAMES = "if these are frame numbers, name the columns start_frame and end_frame"
 
@@ -52,11 +54,11 @@ class Times:
         """Read a time in the unit that the file states, or else as seconds, mm:ss or h:mm:ss."""
         text = self.sheet.cells[row][self.sheet.places[column]]
         try:
-            unit = self._unit(row, column)
+            units = self._units(row, column)
             if offset < 0 and text.startswith("-"):
-                time = -self._seconds(text[1:], unit, video)
+                time = -self._only_reading(text[1:], units, video)
             else:
-                time = self._seconds(text, unit, video)
+                time = self._only_reading(text, units, video)
         except ValueError as error:
             raise self.sheet.fault(row, f"has {column} {text!r:.40}{error}") from None
         if offset:
@@ -69,31 +71,56 @@ class Times:
     @property
     def unit_is_guessed(self) -> bool:
         """Whether the times could as well be minutes, or hours and minutes."""
-        if self._stated_unit or "unit" in self.sheet.places:
+        if None not in self._possible_units or "unit" in self.sheet.places:
             return False
         return all(text.count(":") < 2 and not text[-1].isalpha() for text in self._texts)
 
-    def _unit(self, row: int, column: str) -> Unit | None:
+    def _only_reading(self, text: str, units: list[Unit | None], video: str) -> Fraction:
+        """Read a time, which must be the same in each of the units that it could have."""
+        readings = {self._seconds(text, unit, video) for unit in units}
+        if len(readings) > 1:
+            raise ValueError(
+                f", whose unit is in doubt, since the file mentions {some(filter(None, units))}. "
+                "Write the unit in the header, as in `start (s)` or `start (min)`"
+            )
+        return readings.pop()
+
+    def _units(self, row: int, column: str) -> list[Unit | None]:
         sheet = self.sheet
         header = sheet.header[sheet.places[column]]
         if unknown := unknown_unit(header):
             raise ValueError(f", in the unknown unit {unknown!r}; write seconds, mm:ss or h:mm:ss")
         if unit := unit_of(header):
-            return unit
+            return [unit]
         if "unit" in sheet.places and (unit := unit_named(sheet.cells[row][sheet.places["unit"]])):
-            return unit
-        if column == "duration" and self._stated_unit not in (None, "s", "mm:ss"):
+            return [unit]
+        if column == "duration" and not set(self._possible_units) <= {None, "s", "mm:ss"}:
             raise ValueError(", in no stated unit; write it in the header, as in `duration (s)`")
-        return self._stated_unit
+        return self._possible_units
 
     @cached_property
-    def _stated_unit(self) -> Unit | None:
-        """The unit for a column that states none: another column's, or that in a title."""
+    def _possible_units(self) -> list[Unit | None]:
+        """For a column that states no unit: another column's, or else those in the notes."""
         sheet = self.sheet
         headers = [sheet.header[sheet.places[key]] for key in _TIME_COLUMNS if key in sheet.places]
-        titles = (cell.lower() for row in sheet.above for cell in row)
-        in_titles = (text for title in titles for text in _UNIT_IN_TITLE.findall(title))
-        return next(filter(None, [*map(unit_of, headers), *map(unit_named, in_titles)]), None)
+        if self._durations_are_differences:
+            headers.append(sheet.header[sheet.places["duration"]])
+        unit = next(filter(None, map(unit_of, headers)), None)
+        return [unit] if unit else possible_units(sheet)
+
+    @property
+    def _durations_are_differences(self) -> bool:
+        """Whether each duration is its end less its start, so that all three have one unit."""
+        if not {"start", "end", "duration"} <= self.sheet.places.keys():
+            return False
+        agreements = []
+        for row in self.sheet.rows.values():
+            with suppress(ValueError):
+                start, end, duration = (
+                    float(row[key].replace(",", ".")) for key in ("start", "end", "duration")
+                )
+                agreements.append(math.isclose(end - start, duration, abs_tol=0.02))
+        return bool(agreements) and all(agreements)
 
     def _seconds(self, text: str, unit: Unit | None, video: str) -> Fraction:
         if match := _TIMECODE.fullmatch(text):
@@ -124,6 +151,10 @@ class Times:
         time = Fraction(int(hours or 0) * 3600 + int(minutes or 0) * 60 + int(seconds))
         if decimals:
             time += Fraction(int(decimals), 10 ** len(decimals))
+        if not unit and time and not minutes and self._may_stand_for_colon(decimals):
+            raise ValueError(
+                ", among times with colons, so 1.30 could stand for 1:30. Write it with a colon"
+            )
         if not unit or not time:
             return time
         if hours:
@@ -147,6 +178,13 @@ class Times:
                 "for decimals, name the unit `decimal minutes`"
             )
         return SECONDS.get(unit, Fraction(1))
+
+    def _may_stand_for_colon(self, decimals: str | None) -> bool:
+        return bool(decimals and len(decimals) == 2 and decimals < "6" and self._has_colons)
+
+    @cached_property
+    def _has_colons(self) -> bool:
+        return any(":" in text for text in self._texts)
 
     @cached_property
     def _texts(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 import zipfile
 from collections.abc import Sequence
@@ -9,11 +10,11 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import datetime, time, timedelta
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from defusedxml import ElementTree
 
-from spirit.data.labels.tables import Sheet, find_header, read_table, sheet_of
+from spirit.data.labels.tables import HEADER_ROWS, Sheet, find_header, read_table, sheet_of
 from spirit.errors import InputError, first_line
 
 SUFFIXES = (".xlsx", ".xlsm")
@@ -25,23 +26,34 @@ NO_SECONDS = " (h:mm)"
 Rows = list[list[str]]
 
 
+class Page(NamedTuple):
+    """A workbook's sheet. `shown_words` are those that cells' formats add, as `0" min"` does."""
+
+    rows: Rows
+    is_hidden: bool
+    shown_words: list[str]
+
+
 def read_sheets(path: Path, headers: Sequence[str]) -> list[Sheet]:
     """Read a workbook's tables, or a text file's. A header is the row with most of `headers`."""
     if path.suffix.lower() not in SUFFIXES:
         table = read_table(path, headers)
         return [table] if table.header else []
     pages = _read_workbook(path)
+    tops = {name: find_header(page.rows, headers) for name, page in pages.items()}
+    without_table = [page for name, page in pages.items() if tops[name].known < 2]
+    instructions = [" ".join(row) for page in without_table for row in page.rows[:HEADER_ROWS]]
     sheets = []
-    for name, (rows, is_hidden) in pages.items():
-        if any(map(any, rows)):
-            top = find_header(rows, headers).row
-            sheet = sheet_of(path, name if len(pages) > 1 else "", "", rows, top)
-            sheets.append(replace(sheet, is_hidden=is_hidden))
+    for name, page in pages.items():
+        if any(map(any, page.rows)):
+            sheet = sheet_of(path, name if len(pages) > 1 else "", "", page.rows, tops[name].row)
+            notes = [name, *page.shown_words, *map(str.strip, instructions)]
+            sheets.append(replace(sheet, is_hidden=page.is_hidden, notes=notes))
     return sheets
 
 
-def _read_workbook(path: Path) -> dict[str, tuple[Rows, bool]]:
-    """Return each sheet's rows, and whether it is hidden. A formula gives its saved value."""
+def _read_workbook(path: Path) -> dict[str, Page]:
+    """Return each sheet by its name. A formula gives its saved value."""
     from openpyxl.reader.excel import ExcelReader
 
     try:
@@ -65,12 +77,12 @@ def _read_workbook(path: Path) -> dict[str, tuple[Rows, bool]]:
         ) from None
 
 
-def _pages(path: Path, reader: Any) -> dict[str, tuple[Rows, bool]]:
+def _pages(path: Path, reader: Any) -> dict[str, Page]:
     members = {sheet.name: part.target for sheet, part in reader.parser.find_sheets()}
     pages = {}
     count = 0
     for sheet in reader.wb.worksheets:
-        rows = []
+        rows, formats = [], set()
         # Some programs store a wrong extent, which would cut rows off.
         sheet.reset_dimensions()
         for cells in sheet.iter_rows():
@@ -78,9 +90,11 @@ def _pages(path: Path, reader: Any) -> dict[str, tuple[Rows, bool]]:
             if count > MAX_CELLS:
                 raise InputError(f"{path}: is past the limit of {MAX_CELLS:,} cells")
             rows.append([_text(cell) for cell in cells])
+            formats |= {cell.number_format for cell in cells if isinstance(cell.value, int | float)}
         with reader.archive.open(members[sheet.title]) as xml:
             _fill_merged(rows, xml)
-        pages[sheet.title] = rows, sheet.sheet_state != "visible"
+        words = [word for format in sorted(formats) for word in re.findall('"([^"]*)"', format)]
+        pages[sheet.title] = Page(rows, sheet.sheet_state != "visible", words)
     return pages
 
 

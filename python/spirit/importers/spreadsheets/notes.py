@@ -1,0 +1,60 @@
+"""What the text around a table says of its times: a title, a footer, or another sheet."""
+
+from __future__ import annotations
+
+import re
+from fractions import Fraction
+
+from spirit.data.labels.tables import Sheet
+from spirit.importers.spreadsheets.units import Unit, unit_named
+
+_LONGEST_NOTE = 500
+# With a number, as in "lasts 45 min" or "Length (min): 45", a unit is not that of the table.
+_QUANTITY = re.compile(r"(?<![\w.])\d+([.,]\d+)? ?[a-z]+|[a-z:]*[a-z][)\]]?[:= ]+\d[\d.,:]*$")
+_WORD = re.compile(r"(?<![\w-])[a-z]{2,}(?::[a-z]{2,})*(?![\w-])|\b[hm]:[ms]{2}(?::ss)?\b")
+# As a title, "Phases (hh:mm)" and "Phases, in minutes" state a unit.
+_STATEMENT_IN_TITLE = re.compile(r"(?:\bin |\bunits?:? |[(\[])([a-z:]{2,})(?:$|[.,;)\]])")
+# "Times are in minutes from the start" and "Time format: hh:mm" do so anywhere.
+_STATEMENT = re.compile(
+    r"(?:^|\ball |\bthe )time(?:s|stamps| format| units?)(?: are| is)?(?: given)?"
+    r"(?: in | ?[:=] ?)([a-z:]{2,})"
+)
+# These are more often a title or a part of "frame rate" than a unit.
+_OTHER_MEANINGS = ("ms", "frame", "frames", "std", "hr", "hm")
+_RATE = re.compile(r"(\d{1,3}(?:[.,]\d{1,6})?) ?(?:fps\b|frames (?:per|a) second)")
+
+
+def possible_units(sheet: Sheet) -> list[Unit | None]:
+    """Return the units that its notes name. None stands for plain seconds, if none is stated."""
+
+    def words(pattern: re.Pattern[str], notes: list[str]) -> list[str]:
+        return [word for note in notes for word in pattern.findall(_QUANTITY.sub("", note))]
+
+    notes = _notes(sheet)
+    stated = words(_STATEMENT_IN_TITLE, _titles(sheet)) + words(_STATEMENT, notes)
+    mentioned = [word for word in words(_WORD, notes) if word not in _OTHER_MEANINGS]
+    units: list[Unit | None] = [*dict.fromkeys(filter(None, map(unit_named, stated + mentioned)))]
+    return units if any(map(unit_named, stated)) else [None, *units]
+
+
+def noted_rates(sheet: Sheet) -> list[Fraction]:
+    """Return the frame rates that its notes name, as in "Annotated at 25 fps"."""
+    texts = (text for note in _notes(sheet) for text in _RATE.findall(note))
+    return [Fraction(text.replace(",", ".")) for text in texts]
+
+
+def _titles(sheet: Sheet) -> list[str]:
+    return [" ".join(filter(None, row))[:_LONGEST_NOTE].lower() for row in sheet.above]
+
+
+def _notes(sheet: Sheet) -> list[str]:
+    """Return the text that is no part of the table's rows, in lower case."""
+    rows = sheet.cells.values()
+    beside_header = [
+        text
+        for k, text in enumerate(sheet.header)
+        if " " in text and k not in sheet.places.values() and not any(row[k] for row in rows)
+    ]
+    footers = [row[0] for row in rows if " " in row[0] and not any(row[1:])]
+    others = (*beside_header, *footers, *sheet.notes)
+    return _titles(sheet) + [note[:_LONGEST_NOTE].lower() for note in others]
