@@ -41,8 +41,8 @@ def triplets(
 
     Args:
         truth: For each video, an array [N, K] of 0 and 1: which of the K triplets each frame shows.
-        scores: For each video, an array [N, K] of probabilities. Logits give the same AP and
-            Hit@k, but F1 takes the scores above 0.5.
+        scores: For each video, an array [N, K] of probabilities, or of logits. They are taken
+            as logits if any lies outside 0 to 1.
         ontology: What the K columns mean: a `spirit.loader.Ontology`, or each column's name as
             "instrument,verb,target", which is what a model's `classes` holds.
         protocol: "starter-kit" rounds and averages as the MultiBypassTriplets2026 kit does.
@@ -208,6 +208,8 @@ def _phase_names(classes: Sequence[str] | None, arrays: list[tuple[Array, Array]
             _check_lengths(true, said, k, "predicted")
             return [str(id) for id in range(said.shape[1])]
     largest = max(int(array.max()) for pair in arrays for array in pair)
+    if largest == 255 and not any((array == 254).any() for pair in arrays for array in pair):
+        raise InputError("truth or predicted has the id 255. For a frame without a label, use -1")
     return [str(id) for id in range(min(largest + 1, MAX_CLASSES))]
 
 

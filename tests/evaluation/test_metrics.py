@@ -8,12 +8,17 @@ from command import results
 from hypothesis import given
 from hypothesis import strategies as st
 from labelled import flags
+from scipy.special import expit
 from sklearn import metrics as sklearn
 from spirit.data.labels.classes import published
-from spirit.data.records import Clock, Video
+from spirit.data.records import Classes, Clock, Video
+from spirit.errors import InputError
 from spirit.evaluation.pairs import Pair
+from spirit.evaluation.rules import Rules
+from spirit.evaluation.tasks import task_named
 from spirit.evaluation.tasks.phases.metrics import phase_results
 from spirit.evaluation.tasks.triplets.metrics import triplet_results
+from spirit.metrics import phases, triplets
 
 ONTOLOGY = published("cholect50").ontology
 seeds = st.integers(0, 2**32)
@@ -171,3 +176,31 @@ def test_relaxing_gives_no_precision_to_a_phase_that_was_never_found():
     # A short phase that comes wholly within the tolerance was found.
     late = phase_results([phase_pair([0, 0, 1, 2, 2], [0, 0, 0, 1, 2])], "abc", tolerance=2)
     assert late["precision"] == 1
+
+
+def test_logits_give_the_results_of_their_probabilities():
+    rng = np.random.default_rng(0)
+    truth = rng.random((200, 2)) < 0.4
+    logits, names = rng.normal(size=truth.shape) + 2 * truth - 1, ["a,b,c", "a, d, e"]
+    results, expected = (triplets([truth], [s], names) for s in (logits, expit(logits)))
+    assert results["f1"]["ivt"] == pytest.approx(
+        sklearn.f1_score(truth, logits > 0, average="macro")
+    )
+    assert results == expected
+
+
+def test_the_ignore_index_of_segmentation_code_is_not_taken_for_a_phase():
+    with pytest.raises(InputError, match="use -1"):
+        phases([[0, 1, 255]], [[0, 1, 1]])
+
+
+def test_steps_are_scored_as_phases_are():
+    truth, predicted = np.repeat([0, 1, 2], 20), np.repeat([0, 1, 0, 2], [23, 10, 4, 23])
+    rules, numbers = Rules.of(relaxed=5, background="c"), np.arange(60)
+    video = Video("v", Path("v"), numbers, phases=np.zeros(60, int), step=truth)
+    classes = Classes(phases=["all"], step=["a", "b", "c"])
+    found = task_named("steps").results([Pair(video, None, predicted)], classes, rules, ())
+    expected = phases([truth], [predicted], "abc", relaxed=5, background="c")
+    for key in ("accuracy", "jaccard", "edit", "segment_f1", "duration_error"):
+        assert found[key] == expected[key]
+    assert found["accuracy"] == pytest.approx(56 / 60)

@@ -9,6 +9,7 @@ import pytest
 import spirit
 from command import REPOSITORY
 from mishaps import write_dataset
+from spirit.evaluation.predictions.about import read_about
 from spirit.inference.features import write_features
 
 CONFIG = """
@@ -98,6 +99,39 @@ def test_score_knows_the_recordings_that_were_predicted(study, out):
     shutil.copy(study / "data/labels.csv", labels)
     scored = spirit.score(out or returned, data=labels, format="table")
     assert seen(scored["protocol"]) == ("a", "c")
+
+
+def test_the_predictions_of_eval_say_so_too_wherever_they_are_copied(study):
+    spirit.evaluate(study / "tuned", overrides={"data.test": ["a", "c", "e"]}, out="evaluated")
+    shutil.copytree("evaluated/predictions", "copied")
+    assert list(read_about(Path("copied")).classes.tracks) == ["phase"]
+    assert seen(spirit.score("copied", data=study / "data", format="table")["protocol"]) == (
+        "a",
+        "c",
+    )
+
+
+def test_to_learn_from_one_video_of_a_case_is_to_learn_from_all(study):
+    shutil.copytree(study / "data", "other")
+    Path("other/videos.csv").write_text("video,case\na,1\ne,1\nd,2\n")
+    given = {"data.root": "other", "data.test": ["d", "e"]}
+    assert seen(spirit.evaluate(study / "tuned", overrides=given, out="out")["protocol"]) == (
+        "e",
+        "",
+    )
+
+
+def test_a_split_that_meets_other_recordings_by_their_names_alone_says_so(study):
+    def notices():
+        results = spirit.evaluate(study / "tuned", overrides={"data.root": "other"}, out="out")
+        return " ".join(results["protocol"]["notices"])
+
+    shutil.copytree(study / "data", "other")
+    assert not notices()
+    Path("other/d.mp4").rename("other/swap.mp4")
+    Path("other/e.mp4").rename("other/d.mp4")
+    Path("other/swap.mp4").rename("other/e.mp4")
+    assert "is scored only on e," in notices()
 
 
 @pytest.mark.slow

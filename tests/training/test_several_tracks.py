@@ -65,7 +65,7 @@ def test_each_track_is_learnt_where_it_is_labelled_and_is_evaluated(trained):
     evaluated = results("eval", "run")
     phase, step, smoke = (evaluated["tracks"][track] for track in ("phase", "step", "smoke"))
     assert (evaluated["ap"]["ivt"], phase["accuracy"]) == (1, 1)
-    assert (step["metrics"]["accuracy"], smoke["metrics"]["mAP"]) == (1, 1)
+    assert (step["accuracy"], smoke["metrics"]["mAP"]) == (1, 1)
     modes = [one["protocol"]["mode"] for one in (evaluated, phase, step, smoke)]
     assert modes == ["online", "offline", "offline", "online"]
     assert "The track step, on 1 video" in spirit("eval", "run").stdout
@@ -87,7 +87,7 @@ def test_each_track_is_predicted_into_a_file_that_is_scored(trained, suffix):
     assert results("score", f"p-smoke{suffix}", *LABELS)["metrics"]["mAP"] == 1
     assert results("score", f"p-phase{suffix}", *LABELS)["accuracy"] == 1
     for name in (f"p-step{suffix}", "s-step.csv"):
-        assert results("score", name, *LABELS)["metrics"]["accuracy"] == 1
+        assert results("score", name, *LABELS)["accuracy"] == 1
     rows = csv.DictReader(Path("s-phase.csv").read_text("utf-8-sig").splitlines())
     assert [(row["phase"], row["end"]) for row in rows] == [
         ("open", "8"),
@@ -157,7 +157,7 @@ def test_tracks_added_to_the_phase_config_of_init_are_fitted_without_epochs(trai
     assert [path.name for path in Path("fitted").glob("*.safetensors")] == ["weights.safetensors"]
     first = tracks.strip("[]").split(",")[0]
     by_track = {first: evaluated} | evaluated["tracks"]
-    assert by_track["phase"]["edit"] == by_track["step"]["metrics"]["accuracy"] == 1
+    assert by_track["phase"]["edit"] == by_track["step"]["edit"] == 1
     if "smoke" in by_track:
         assert by_track["smoke"]["metrics"]["mAP"] == 1
     else:

@@ -31,7 +31,7 @@ from spirit.data.splits import (
     with_more_training,
 )
 from spirit.errors import InputError, MissingPrerequisites, log, some
-from spirit.evaluation.rules import background_ids
+from spirit.evaluation.rules import require_background
 from spirit.evaluation.tasks import task_named
 from spirit.evaluation.tasks.tracks import Tracks
 from spirit.loader import Frames
@@ -179,7 +179,7 @@ def open_corpus(config: Config, classes: Classes | None = None) -> Corpus:
         dataset.require_track(track)
     if classes:
         require_classes(dataset, classes, task.track)
-    background_ids(config.data.background, dataset.classes.phases)
+    require_background(config.data.background, dataset.classes)
     split = make_split(dataset.labelled_for(task.track), config.data)
     is_fixed = split.official or config.data.split_file or config.data.split == "chronological"
     if config.data.train is None and not is_fixed:

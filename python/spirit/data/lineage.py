@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,14 @@ class Lineage:
 class Seen:
     """The names of the videos that a model was trained on, and of those that it was selected on."""
 
-    trained_on: list[str]
-    selected_on: list[str]
+    trained_on: list[str] = field(default_factory=list)
+    selected_on: list[str] = field(default_factory=list)
+
+    def __or__(self, other: Seen) -> Seen:
+        return Seen(
+            sorted({*self.trained_on, *other.trained_on}),
+            sorted({*self.selected_on, *other.selected_on}),
+        )
 
 
 @dataclass(frozen=True)

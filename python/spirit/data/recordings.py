@@ -16,6 +16,7 @@ from spirit.config.schema import Config, Data
 from spirit.data.checks.problems import distinct
 from spirit.data.checks.rates import check_rate
 from spirit.data.features.checks import attach_features
+from spirit.data.features.files import feature_files
 from spirit.data.labels.classes import name_key
 from spirit.data.readers import read_labels, reader_options
 from spirit.data.records import Classes, Clock, Dataset, Video
@@ -112,11 +113,12 @@ def announce(dataset: Dataset, most: int | None = 5, videos: Sequence[str] = ())
 
 
 def attach_sources(dataset: Dataset, data: Data) -> list[Path]:
-    """Give each video its recording or its features, and return the recordings without labels."""
+    """Give each video its recording or its features, and return the files without labels."""
     if not data.features:
         return attach_recordings(dataset)
     dataset.features = attach_features(dataset, data.features, data.fps, data.label_fps)
-    return []
+    labelled = set(map(name_key, dataset.ids))
+    return [path for path in feature_files(data.features) if name_key(path.stem) not in labelled]
 
 
 def _check_clip_length(dataset: Dataset, data: Data) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -37,6 +37,11 @@ class Pair:
     @property
     def centre(self) -> str | None:
         return self.video.facts.get("centre") or self.video.facts.get("room")
+
+    def with_phases_from(self, track: str) -> Pair:
+        """Let another track stand for the video's phases, which the phase metrics read."""
+        tracks = {**self.video.tracks, "phase": self.video.tracks[track]}
+        return replace(self, video=replace(self.video, tracks=tracks, chosen=self.video.numbers))
 
     def class_scores(self, count: int) -> Floats:
         """Return [N, count]: the scores or, without any, 1 for each predicted class."""

@@ -10,6 +10,7 @@ from typing import Literal, get_args
 
 from spirit.config.schema import Data
 from spirit.data.labels.classes import name_key
+from spirit.data.records import Classes
 from spirit.errors import InputError, some, suggestion
 
 Protocol = Literal["paper", "starter-kit"]
@@ -65,11 +66,10 @@ class Rules:
         return "".join(part for part, is_chosen in parts.items() if is_chosen)
 
 
-def background_ids(background: Sequence[str], phases: Sequence[str]) -> list[int]:
-    """Return the ids of the phases that are named as background."""
-    ids = {name_key(name): id for id, name in enumerate(phases)}
+def require_background(background: Sequence[str], classes: Classes) -> None:
+    """Refuse a name for the background that is neither a phase nor a step."""
+    phases = [*classes.phases, *classes.names("step")]
     for name in background:
-        if name_key(name) not in ids:
+        if name_key(name) not in map(name_key, phases):
             hint = suggestion(name, phases) or f"; the phases are {some(phases, 20) or 'none'}"
             raise InputError(f'"{name}" is named as background, but is not a phase{hint}')
-    return sorted({ids[name_key(name)] for name in background})

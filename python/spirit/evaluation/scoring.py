@@ -26,8 +26,8 @@ from spirit.storage.versions import package_versions
 
 FORMAT, VERSION = "spirit-results", 1
 _NOT_HELD_OUT = (
-    "or it builds on a model that was, through train.init, a teacher or its features. So this is "
-    "no held-out result"
+    "or on another video of the same case, or it builds on a model that was, through train.init, a "
+    "teacher or its features. So this is no held-out result"
 )
 
 

@@ -11,6 +11,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from spirit.data.lineage import Seen
 from spirit.data.splits import SEEN
 from spirit.errors import InputError, first_line, log
 from spirit.evaluation.predictions.about import About
@@ -37,7 +38,9 @@ def write_predictions(folder: Path, evaluation: Evaluation) -> None:
         for p in pairs
     }
     counts = dict(zip(evaluation.class_names, origin.train_counts, strict=False))
-    about = About(evaluation.classes.only(task.track), label_fps, origin.mode, train_counts=counts)
+    classes = evaluation.classes.only(task.track)
+    seen = Seen(list(origin.trained_on), list(origin.selected_on))
+    about = About(classes, label_fps, origin.mode, train_counts=counts, seen=seen)
     task.write_predictions(folder / PREDICTIONS, scores, about)
     arrays: dict[str, Any] = {
         f"{name}/{pair.video.id}": values

@@ -23,7 +23,7 @@ from spirit.config.sweeps import Variant
 from spirit.data.corpus import Corpus, require_classes, with_root, without
 from spirit.data.recordings import open_dataset
 from spirit.data.records import Dataset
-from spirit.data.sampling import Recording
+from spirit.data.sampling import Recording, recording_fingerprint
 from spirit.data.sources.stills import StillAt
 from spirit.data.splits import (
     PARTS,
@@ -34,9 +34,9 @@ from spirit.data.splits import (
     make_split,
     refuse_ignored_choice,
 )
-from spirit.errors import InputError, log, notify, show_notices
+from spirit.errors import InputError, counted, log, notify, show_notices, some
 from spirit.evaluation.reports.presentation import Results
-from spirit.evaluation.rules import Protocol, Rules, background_ids
+from spirit.evaluation.rules import Protocol, Rules, require_background
 from spirit.evaluation.stored_results import (
     OTHER_OUTPUTS,
     PREDICTIONS,
@@ -172,6 +172,8 @@ def _evaluate_models(
         if run.exists and not run.is_finished
     ]
     origin = replace(origin, notices=[*unfinished, *origin.notices])
+    if "data.root" in given and (notice := _chosen_by_name_alone(ensemble, corpus, part)):
+        origin = replace(origin, notices=[notify(notice), *origin.notices])
 
     # Only now is torch imported, which takes seconds.
     from spirit.evaluation.reports.report import confident_mistakes
@@ -213,8 +215,8 @@ def _open_corpus(
     task = task_named(card.task)
     task.check_rules(rules)
     config = _config(card, run, given)
-    if card.classes.phases:
-        background_ids(rules.for_dataset(config.data).background, card.classes.phases)
+    if card.classes.phases or card.classes.names("step"):
+        require_background(rules.for_dataset(config.data).background, card.classes)
     for other in cards:
         other.require_input(path, bool(config.data.features))
     dataset = open_dataset(with_root(config.data), card.classes, [task.track, *card.further])
@@ -235,6 +237,24 @@ def _open_corpus(
     with _listing_bad_videos(corpus, part, InputError):
         corpus.check_recordings([part])
     return corpus
+
+
+def _chosen_by_name_alone(ensemble: Ensemble, corpus: Corpus, part: str) -> str | None:
+    """Return a notice if the run's split has chosen among recordings that the run never saw.
+
+    The split is kept, since they may be the run's own videos in another encoding.
+    """
+    run, videos = Run(ensemble.weights[0].parent), corpus.videos(part)
+    if not run.exists or corpus.split.lists != run.about["split"]["lists"]:
+        return None
+    recorded, fps = run.about.get("dataset", {}).get("recordings", {}), corpus.config.data.fps
+    if any(v.id not in recorded or recorded[v.id] == recording_fingerprint(v, fps) for v in videos):
+        return None
+    return (
+        f"{corpus.dataset.root}: has {counted(len(corpus.dataset.ids), 'video')}, and the run "
+        f"is scored only on {some(video.id for video in videos)}, because its {part} videos have "
+        f"those names. If this is another dataset, list the videos to score in data.{part}"
+    )
 
 
 def _folder_suffix(run: Run, weights: Path, others: Sequence[Path], given: Settings) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from spirit.data.labels.classes import from_lists, to_lists
-from spirit.data.lineage import Lineage
+from spirit.data.lineage import Lineage, Seen
 from spirit.data.records import Classes
 from spirit.errors import InputError
 from spirit.storage.files import check_format, hash_file, read_json, write_json
@@ -20,6 +20,8 @@ from spirit.storage.manifest import annotate, record_of
 
 FORMAT, VERSION = "spirit-phase-predictions", 3
 ABOUT = "about.json"
+# Every other list of strings holds the classes of a track.
+_LINEAGE_KEYS = ("trained_on", "selected_on")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class About:
         train_counts: How many of the model's training frames show each class, by its name.
         lineage: The recordings that the model has learnt from. In one recording's `Scores`, it
             has only that recording, if any.
+        seen: Which of the predicted videos those are, by name, if `spirit eval` has found out.
     """
 
     classes: Classes
@@ -39,10 +42,12 @@ class About:
     rates: Mapping[str, float] = field(default_factory=dict)
     train_counts: Mapping[str, int] = field(default_factory=dict)
     lineage: Lineage = field(default_factory=Lineage)
+    seen: Seen = field(default_factory=Seen)
 
     def stored(self) -> dict[str, Any]:
         content = {"format": FORMAT, "version": VERSION, **to_lists(self.classes)}
         content |= {"label_fps": self.label_fps, "mode": self.mode, "rates": self.rates}
+        content |= {f"videos_{key}": names for key, names in asdict(self.seen).items() if names}
         return content | {"train_counts": self.train_counts, **asdict(self.lineage)}
 
 
@@ -83,8 +88,15 @@ def _parsed(file: Path, content: Mapping[str, Any]) -> About:
     counts = content.get("train_counts", {})
     if not isinstance(counts, dict) or not all(type(count) is int for count in counts.values()):
         raise InputError(f"{file}: its train_counts must give each class a whole number")
-    ids = [content.get(key, []) for key in ("trained_on", "selected_on")]
-    if not all(isinstance(own, list | tuple) and all(type(id) is str for id in own) for own in ids):
-        raise InputError(f"{file}: its trained_on and selected_on must be lists of hashes")
+
+    def texts(key: str) -> list[str]:
+        found = content.get(key, [])
+        if not (isinstance(found, list | tuple) and all(type(text) is str for text in found)):
+            raise InputError(f"{file}: its {key} must be a list of strings")
+        return list(found)
+
+    lineage = Lineage.of(texts("trained_on"), texts("selected_on"))
+    seen = Seen(texts("videos_trained_on"), texts("videos_selected_on"))
     mode = content.get("mode", "unknown")
-    return About(from_lists(content, file), fps, mode, rates, counts, Lineage.of(*ids))
+    lists = {key: value for key, value in content.items() if not key.endswith(_LINEAGE_KEYS)}
+    return About(from_lists(lists, file), fps, mode, rates, counts, lineage, seen)

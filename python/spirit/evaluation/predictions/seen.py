@@ -21,7 +21,7 @@ def seen_in(predictions: Path | Mapping[str, Scores]) -> Seen:
             sorted(name for name, lineage in own.items() if lineage.selected_on),
         )
     if not (about := read_about(predictions)):
-        return Seen([], [])
+        return Seen()
     records = manifest_in(predictions) if predictions.is_dir() else [record_of(predictions)]
     ids = {
         name: [origin.content]
@@ -29,4 +29,4 @@ def seen_in(predictions: Path | Mapping[str, Scores]) -> Seen:
         if record and (not predictions.is_dir() or record.name.endswith(ENDING))
         for name, origin in record.recordings.items()
     }
-    return about.lineage.among(ids)
+    return about.lineage.among(ids) | about.seen

@@ -91,7 +91,7 @@ def _videos_words(protocol: Mapping[str, Any]) -> str:
     if kind == "all videos":
         return f"{verb} on the dataset's {counted(count, 'video')}{comma}{changes}"
     if kind == "the predicted videos":
-        return f"Tested on the predictions for {counted(count, 'video')}"
+        return f"Tested on the predictions for {counted(count, 'video')}{comma}{changes}"
     if part not in _PARTS:
         return f"Tested on {counted(count, 'video')}: {split}"
     videos = f"{verb} on the {counted(count, _PARTS[part])}"

@@ -68,6 +68,11 @@ def create_model(
     if "train.seed" not in given:
         given["train.seed"] = int(torch.randint(2**31 - 1, ()))
     settings = load_config(os.fspath(config), given)
+    if settings.data.features:
+        raise InputError(
+            f"{config}: has data.features, so it describes no model of clips. Train it with "
+            "spirit.train, and use it with spirit.predict"
+        )
     head, _ = create.head_of(settings)
     if not head.takes_steps:
         raise InputError(

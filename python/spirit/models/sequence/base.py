@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from spirit.config import options as declared
+from spirit.errors import InputError
 
 DROPOUT = 0.1
 # cuDNN's recurrent layers refuse more than 65,535 steps, which is 18 hours at one a second.
@@ -92,7 +93,7 @@ class SequenceModel(nn.Module):
 
     def encode(self, features: Tensor, lengths: Tensor) -> Tensor:
         """[B, L, D], padded at the end to the longest of `lengths` [B] -> [B, L, H]."""
-        return in_pieces(self.encode_next, features)
+        return in_pieces(self._encode_next, features)
 
     def encode_next(self, features: Tensor, state: Any) -> tuple[Tensor, Any]:
         """Encode the next seconds of a video, without looking at any later one.
@@ -111,6 +112,15 @@ class SequenceModel(nn.Module):
             `spirit export` needs tensors whose shapes stay the same.
         """
         raise NotImplementedError("a causal sequence model implements encode_next")
+
+    def _encode_next(self, features: Tensor, state: Any) -> tuple[Tensor, Any]:
+        returned = self.encode_next(features, state)
+        if not (isinstance(returned, tuple | list) and len(returned) == 2):
+            raise InputError(
+                f"{type(self).__name__}.encode_next must return a pair: the hidden vectors "
+                "[B, L, H], and the state for its next call. With no state, return (hidden, None)"
+            )
+        return returned[0], returned[1]
 
     def forward(self, features: Tensor, lengths: Tensor) -> Tensor:
         """Whole videos [B, L, D] -> logits [B, L, C]. Padding changes no output.
@@ -138,7 +148,7 @@ class SequenceModel(nn.Module):
 
     def advance(self, features: Tensor, state: Any) -> tuple[Tensor, Any]:
         """The next seconds [B, L, D] -> their logits [B, L, C] from the past alone, and a state."""
-        hidden, state = self.encode_next((features - self.mean) / self.scale, state)
+        hidden, state = self._encode_next((features - self.mean) / self.scale, state)
         return self.classify(hidden), state
 
     def step(self, feature: Tensor, state: Any) -> tuple[Tensor, Any]:

@@ -11,7 +11,7 @@ from spirit.data.corpus import Corpus
 from spirit.data.features.files import is_features
 from spirit.data.features.origins import read_origin
 from spirit.data.lineage import Lineage, ModelLineage, Seen
-from spirit.data.records import Video
+from spirit.data.records import Dataset, Video
 from spirit.data.sampling import content_id
 from spirit.data.sources.joined import Source
 from spirit.errors import InputError
@@ -91,9 +91,12 @@ def seen_by(models: Sequence[Path], corpus: Corpus, parts: Sequence[str]) -> See
     """Return the videos in these parts of a corpus that any of the weights files has learnt from.
 
     A recording is known by its content. In the dataset that a run was trained on, it is also
-    known by its name, since its file may have been encoded anew.
+    known by its name, since its file may have been encoded anew. To learn from one video of a case
+    is to learn from them all.
     """
-    videos = [video for part in parts for video in corpus.videos(part)]
+    asked = [video for part in parts for video in corpus.videos(part)]
+    of_case = {video.id: _videos_of_case(video, corpus.dataset) for video in asked}
+    videos = {video.id: video for own in of_case.values() for video in own}.values()
     lineage = joint_lineage(models) | features_lineage(videos)
     ids = {video.id: _ids_of_video(video) for video in videos}
     for weights in models:
@@ -107,7 +110,15 @@ def seen_by(models: Sequence[Path], corpus: Corpus, parts: Sequence[str]) -> See
         elif run.config.data.root == corpus.config.data.root:
             for name in ids.keys() & recorded.keys():
                 ids[name].add(recorded[name])
-    return lineage.among(ids)
+    return lineage.among(
+        {name: {id for video in own for id in ids[video.id]} for name, own in of_case.items()}
+    )
+
+
+def _videos_of_case(video: Video, dataset: Dataset) -> list[Video]:
+    if not (case := video.facts.get("case")):
+        return [video]
+    return [other for other in dataset.videos.values() if other.facts.get("case") == case]
 
 
 def seen_by_backbone(start: Path | None, videos: Sequence[Video]) -> Seen:
@@ -115,7 +126,7 @@ def seen_by_backbone(start: Path | None, videos: Sequence[Video]) -> Seen:
     inherited = (start and lineage_of(start)) or ModelLineage()
     lineage = inherited.backbone | features_lineage(videos)
     if lineage == Lineage():
-        return Seen([], [])
+        return Seen()
     return lineage.among({video.id: _ids_of_video(video) for video in videos})
 
 

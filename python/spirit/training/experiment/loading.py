@@ -82,7 +82,11 @@ def _settings_of_init(settings: Settings, source: Path, origins: Origins) -> Set
         return {}
     with using_own_code(code_names(config)):
         card = open_card(weights)
-    card.require_input(config.train.init)
+    if card.features:
+        raise InputError(
+            f"train.init: {config.train.init} was trained on data.features, so it has no backbone "
+            "or head to start from. Leave train.init out, and train on all the features"
+        )
     model, given = card.model, config.model.model_fields_set
     if "backbone" in given and portable(config.model.backbone) != portable(model.backbone):
         raise InputError(

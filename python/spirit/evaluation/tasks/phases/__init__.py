@@ -12,45 +12,26 @@ from numpy.typing import NDArray
 from spirit.data.readers.phase_file import ENDING
 from spirit.data.readers.phase_values import Spelling
 from spirit.data.records import Classes
-from spirit.errors import InputError
-from spirit.evaluation.pairs import Pair
 from spirit.evaluation.predictions.about import About
 from spirit.evaluation.predictions.arrays import array_files, read_array
 from spirit.evaluation.predictions.phases import phase_files, read_phases, write_phases
 from spirit.evaluation.predictions.scores import PredictionSource, Scores
 from spirit.evaluation.predictions.triplets import json_source, json_width
-from spirit.evaluation.reports.presentation import Results
-from spirit.evaluation.rules import Rules, background_ids
 from spirit.evaluation.tasks.base import Task
-from spirit.evaluation.tasks.phases.metrics import phase_results
 from spirit.evaluation.tasks.phases.presentation import PhasePresentation
+from spirit.evaluation.tasks.phases.scored import ScoredAsPhases
 
 
-class Phases(Task):
+class Phases(ScoredAsPhases, Task):
     track = "phase"
     is_exclusive = True
     two_stage = True
-    presentation = PhasePresentation()
+    presentation = PhasePresentation(track)
     folder_files = f"*{ENDING}"
 
     def validation_score(self, videos: Sequence[tuple[NDArray[Any], NDArray[Any]]]) -> float:
         """The mean accuracy over videos."""
         return float(np.mean([np.mean(logits.argmax(axis=1) == ids) for ids, logits in videos]))
-
-    def check_rules(self, rules: Rules) -> None:
-        if rules.starter_kit or not rules.nulls:
-            raise InputError("--protocol and --no-nulls are for triplets, and these are phases")
-
-    def results(
-        self, pairs: Sequence[Pair], classes: Classes, rules: Rules, train_counts: Sequence[int]
-    ) -> Results:
-        return phase_results(
-            pairs,
-            classes.phases,
-            tolerance=rules.tolerance,
-            background=background_ids(rules.background, classes.phases),
-            train_counts=train_counts,
-        )
 
     def reads(self, path: Path) -> bool:
         return bool(phase_files(path) or array_files(path)) or path.is_file()

@@ -78,8 +78,9 @@ MEANINGS = {
 
 
 class PhasePresentation(Presentation):
-    def __init__(self) -> None:
-        super().__init__("phase", TITLES, "accuracy", "F1 per phase", "F1 per phase", MEANINGS)
+    def __init__(self, track: str) -> None:
+        title = f"F1 per {track}"
+        super().__init__(track, TITLES, "accuracy", title, title, MEANINGS)
 
     def headline(self, results: Results) -> dict[str, float | None]:
         return {title: named(results, key) for key, title in self.metrics.items()}
@@ -113,7 +114,7 @@ class PhasePresentation(Presentation):
         return sentences
 
     def rules_words(self, protocol: Mapping[str, Any]) -> str:
-        text = f"The labels show {counted(protocol['classes_counted'], 'phase')}."
+        text = f"The labels show {counted(protocol['classes_counted'], self.track)}."
         if tolerance := protocol.get("tolerance_seconds"):
             text += f" Scoring is relaxed by {tolerance:g} s around each change of phase."
         else:
@@ -160,7 +161,7 @@ class PhasePresentation(Presentation):
         )
 
     def timeline(self, pair: Pair, names: Sequence[str]) -> Timeline:
-        return phase_ribbons(pair, names)
+        return phase_ribbons(pair.with_phases_from(self.track), names)
 
 
 def _minutes(seconds: float) -> str:

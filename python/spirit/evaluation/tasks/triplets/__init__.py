@@ -37,7 +37,7 @@ class Triplets(Task):
         return project(flags, classes.ontology, level)
 
     def classes_named(self, names: Sequence[str]) -> Classes:
-        triplets = [name.split(",") for name in names]
+        triplets = [[part.strip() for part in name.split(",")] for name in names]
         parts = (sorted({triplet[k] for triplet in triplets}) for k in range(3))
         lists = dict(zip(("instruments", "verbs", "targets"), parts, strict=True))
         return from_lists(lists | {"triplets": triplets}, "the predictions' columns")

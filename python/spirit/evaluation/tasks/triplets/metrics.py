@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import logit
 
 from spirit.data.labels.classes import null_triplets
 from spirit.evaluation import metrics
@@ -42,8 +43,13 @@ def first_hits(truth: Flags, scores: Floats) -> NDArray[np.int64]:
     return ((scores > score) | ((scores == score) & (np.arange(truth.shape[1]) < best))).sum(axis=1)
 
 
-def _f1(truth: Flags, scores: Floats) -> Floats:
-    predicted = scores > F1_THRESHOLD
+def _threshold(pairs: Sequence[Pair]) -> float:
+    """Return the score above which a class is predicted. Scores outside 0 to 1 are logits."""
+    are_logits = any(np.abs(np.asarray(pair.scores) - 0.5).max() > 0.501 for pair in pairs)
+    return float(logit(F1_THRESHOLD)) if are_logits else F1_THRESHOLD
+
+
+def _f1(truth: Flags, predicted: Flags) -> Floats:
     hits = (predicted & truth).sum(0)
     return metrics.overlap_scores(hits, truth.sum(0), predicted.sum(0))["f1"]
 
@@ -61,7 +67,7 @@ def triplet_results(
     triplets = [
         (p.video.flags("triplet", len(ontology.triplets)), np.asarray(p.scores)) for p in pairs
     ]
-    is_null = null_triplets(ontology)
+    is_null, threshold = null_triplets(ontology), _threshold(pairs)
 
     def rounded(values: Any) -> Any:
         # The kit rounds in float32 before it averages, and again after.
@@ -78,7 +84,8 @@ def triplet_results(
         if level == "ivt" and not nulls:
             truths = [truth & ~is_null for truth in truths]
         ap[level] = rounded(np.array(list(map(average_precision, truths, scores))))
-        f1[level] = summary(rounded(np.array(list(map(_f1, truths, scores)))))
+        predicted = [values > threshold for values in scores]
+        f1[level] = summary(rounded(np.array(list(map(_f1, truths, predicted)))))
         pooled[level] = mean(average_precision(np.concatenate(truths), np.concatenate(scores)))
         if all(level in pair.other_outputs for pair in pairs):
             direct = [pair.other_outputs[level] for pair in pairs]
@@ -139,7 +146,7 @@ def triplet_results(
 def _never_predicted(pairs: Sequence[Pair], ontology: Ontology, ap: Floats) -> list[str]:
     """Name the scored triplets that no frame's score puts above the threshold."""
     highest = np.max([np.asarray(pair.scores).max(axis=0) for pair in pairs], axis=0)
-    missed = (highest <= F1_THRESHOLD) & ~np.isnan(ap).all(axis=0)
+    missed = (highest <= _threshold(pairs)) & ~np.isnan(ap).all(axis=0)
     return [name for name, never in zip(ontology.names("ivt"), missed, strict=True) if never]
 
 
