@@ -99,3 +99,12 @@ def test_a_dropped_video_is_neither_listed_nor_checked():
     write("a.mp4", 20, fps=1)
     spirit("data", "check", ".", "--format", "table", *sets("data.drop=[b]"))
     assert "does not use data.split" in refused("data", "labels", ".", *sets("data.split=random"))
+
+
+def test_a_saved_file_is_refused_beside_a_recording_of_another_length():
+    header, *rows = saved("Anna", 10).splitlines()
+    write_files({"1.csv": "\n".join([f"{header},footage", *(f"{row},20" for row in rows)])})
+    write("a.mp4", 20, fps=1)
+    assert printed() == ["a,phase,0,10,cut", "a,phase,10,20,sew"]
+    write("a.mp4", 30, fps=1)
+    assert "that lasts 20 s, but the one here lasts 30 s" in refused("data", "labels", ".")

@@ -144,3 +144,22 @@ def test_a_dropped_video_gets_no_clip_and_keeps_none():
     spirit(*dropping, "--overwrite")
     (clip,) = Path("out").glob("*.mp4")
     assert index_of(played(clip)[0][1]) == 200
+
+
+def test_a_clip_does_not_outlast_the_labels_that_it_was_cut_by():
+    command = "clips", "data", "--label", "clip", "--out", "out"
+    spirit(*command)
+    spirit(*command, "--before", "0.2")
+    assert len(list(Path("out").glob("*.mp4"))) == 4
+    Path("data/labels.csv").write_text(LABELS.replace("1.3", "2"))
+    assert "2 clips from an earlier call whose labels have changed" in refused(*command)
+    spirit(*command, "--overwrite")
+    assert len(list(Path("out").glob("*.mp4"))) == 3
+
+
+def test_corrections_of_a_namesake_are_refused(phase_run):
+    spirit("predict", phase_run, "data/smith.mp4", "--out", "predicted")
+    write("data/smith.mp4", first=400)
+    for command in ("clips", "summary"):
+        message = refused(command, "predicted", "--corrections", "data", "--out", "out")
+        assert "is not the recording that was predicted as smith" in message

@@ -256,3 +256,51 @@ def test_the_rank_test_is_exact_or_repeatable_in_small_groups():
     p = Difference.of(first, second).p_rank
     assert p == Difference.of(first[::-1], second).p_rank
     assert p == pytest.approx(stats.mannwhitneyu(first, second, method="exact").pvalue, abs=0.03)
+
+
+def predicted_and_labelled(labels, phases=("cut", "sewing up")):
+    """Predict 100 s of `a` and `b`, with a folder `fixes` for corrections."""
+    seconds = np.arange(100)
+    scores = Scores(seconds, seconds, np.eye(2)[(seconds >= 50).astype(int)])
+    write_phases(Path("predicted"), dict.fromkeys("ab", scores), About(Classes(phases=phases)))
+    write_files({"fixes/labels.csv": f"video,start,end,phase\n{labels}\n"})
+    return "summary", "predicted", "--corrections", "fixes", "--out", "out"
+
+
+@pytest.mark.parametrize("typed", ["Sewing", "sewing upp"])
+def test_a_correction_does_not_become_a_new_phase_by_a_slip(typed):
+    command = predicted_and_labelled(f"a,40,100,{typed}")
+    assert "spell them alike" in refused(*command)
+    write_files({"fixes/classes.json": f'{{"phases": ["cut", "{typed}"]}}'})
+    assert "that the model lacks" in spirit(*command).stderr
+
+
+def test_labels_past_the_end_of_the_recording_are_not_counted():
+    command = predicted_and_labelled("a,2,40,cut")
+    write("fixes/a.mp4", 20, fps=1)
+    assert "up to 40 s, but its recording lasts 20 s" in refused(*command)
+
+
+def test_tables_that_disagree_are_refused_and_a_named_one_replaces_their_columns():
+    command = *predicted_and_labelled("a,0,10,cut"), "--by", "level"
+    write_files({"predicted/videos.csv": "video,patient,level\na,Ng,junior\nb,Li,junior\n"})
+    write_files({"fixes/videos.csv": "video,level\na,senior\n"})
+    assert "is junior in" in refused(*command)
+    write_files({"mine.csv": "video,case,level\na,S1,expert\nb,S2,\n"})
+    spirit(*command, "--videos", "mine.csv")
+    assert [(row["case"], row["level"]) for row in table("cases.csv")] == [
+        ("S1", "expert"),
+        ("S2", ""),
+    ]
+    write_files({"mine.csv": "video,level\na,expert\na,novice\n"})
+    assert "gives a a second level" in refused(*command, "--videos", "mine.csv")
+
+
+def test_a_further_exclusion_adds_to_the_earlier_ones(labelled):
+    def counted(source, *lists):
+        spirit("summary", source, *sets(*(f"data.drop={ids}" for ids in lists)), "--out", "out")
+        return [row["case"] for row in table("cases.csv")]
+
+    write_files({"c.toml": 'task = "phases"\n[data]\nroot = "data"\nformat = "table"\ndrop = "b"'})
+    assert counted("data", "[b]", "c") == counted("c.toml", "[c]") == ["17", "d"]
+    assert counted("c.toml", "[]") == ["17", "18", "19", "d"]

@@ -155,7 +155,8 @@ class Data(Section):
     """The ids of the test videos."""
     drop: VideoIds = []
     """Videos to exclude. They are taken out after the split is made, so the others keep their
-    places. A run may be resumed with more of them."""
+    places. `--set` adds to a config's list, unless it gives `[]`. A run may be resumed with more
+    of them."""
     split: str = "official"
     """How the videos are [split](../guides/own-data.md#splits), where the lists are not given."""
     split_file: Location | None = None

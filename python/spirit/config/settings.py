@@ -149,6 +149,8 @@ def _with_phase(settings: Settings) -> list[str]:
 def overlay(base: Settings, top: Settings) -> Settings:
     """Put `top` over `base`. Setting a key ends any sweep over it, and `{}` unsets a key."""
     base = base | moved_with_root(base, top)
+    if not _replaces(base, top, "data.root"):
+        top = _with_earlier_drops(base, top)
     dropped = _made_obsolete(base, top)
     if "model.frozen_blocks" in top:
         dropped.append("model.frozen_blocks_of")
@@ -161,6 +163,15 @@ def overlay(base: Settings, top: Settings) -> Settings:
         and not any(is_under(key, name) for name in dropped)
     }
     return inherited | {key: value for key, value in top.items() if value != {}}
+
+
+def _with_earlier_drops(base: Settings, top: Settings) -> Settings:
+    """To exclude another video must not bring back those that were excluded. `[]` does that."""
+    lists = [settings.get("data.drop") for settings in (base, top)]
+    if any(ids in (None, [], {}) for ids in lists):
+        return top
+    earlier, later = (ids if isinstance(ids, list) else [ids] for ids in lists)
+    return top | {"data.drop": earlier + [id for id in later if id not in earlier]}
 
 
 def _made_obsolete(base: Settings, top: Settings) -> list[str]:
@@ -194,7 +205,7 @@ def parse_overrides(overrides: Overrides) -> Settings:
         key, equals, text = (part.strip() for part in override.partition("="))
         if not (key and equals):
             raise InputError(f"--set {override}: expected key=value, such as train.epochs=5")
-        settings |= flatten({key: _named(_value(text))})
+        settings |= _with_earlier_drops(settings, flatten({key: _named(_value(text))}))
     return settings
 
 

@@ -64,8 +64,8 @@ def dropped_ids(drop: Sequence[str], known: Iterable[str], where: object) -> lis
     """Return the videos of `data.drop` as `known` spells them. A slip would exclude nothing."""
     ids = {name_key(id): id for id in known}
     drop = [id if name_key(id) in ids else without_video_suffix(id) for id in drop]
-    if unknown := [id for id in drop if name_key(id) not in ids]:
-        hint = suggestion(unknown[0], ids.values())
+    if unknown := [id for id in dict.fromkeys(drop) if name_key(id) not in ids]:
+        hint = suggestion(unknown[0], ids.values()) or f"; its videos are {some(ids.values())}"
         raise InputError(f"data.drop names {some(unknown)}, which {where} does not have{hint}")
     return [ids[name_key(id)] for id in drop]
 

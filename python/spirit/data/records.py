@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 MAX_CLASSES = 2000
 MAX_SECONDS = 100 * 3600
+# By how many seconds rounding and containers may make two ends of one recording differ.
+END_SLACK = 2.5
 MAX_NUMBER = 2**40
 MAX_CELLS = 1 << 29
 # What a list of a track's classes or labels is called. A user's own track goes by its name.
@@ -288,6 +290,7 @@ class Dataset:
         ratings: Who labelled each video and track, where the label files say so.
         listed: The facts of every video that a table lists, whether or not it has labels.
         fact_tables: The files that gave the videos' facts, each with its header for the case.
+        contradictions: For each fact that a video has two values of, a message that names them.
     """
 
     root: Path
@@ -306,6 +309,7 @@ class Dataset:
     ratings: dict[tuple[str, str], Rating] = field(default_factory=dict)
     listed: dict[str, dict[str, str]] = field(default_factory=dict)
     fact_tables: dict[Path, str] = field(default_factory=dict)
+    contradictions: dict[str, str] = field(default_factory=dict)
 
     def error(self, message: str, video: str | None = None, track: str | None = None) -> None:
         self.problems.append(Problem(message, video, track=track))

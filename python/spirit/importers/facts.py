@@ -45,7 +45,7 @@ def read_facts(
                 facts.setdefault(videos.in_cell(sheet, row, cells[sheet.places["video"]]), {})
             with dataset.collecting():
                 for fact, place in places.items():
-                    key = _value_key(cells[place])
+                    key = value_key(cells[place])
                     if key is None:
                         continue
                     value = spelling.setdefault((fact, key), cells[place])
@@ -56,14 +56,16 @@ def read_facts(
                         known = facts[video].setdefault(fact, value)
                         if value == known or value in known.split("; "):
                             continue
+                        fault = sheet.fault(row, f"gives {video} a second {fact}, {value}")
                         if fact in FACTS:
-                            raise sheet.fault(row, f"gives {video} a second {fact}, {value}")
+                            raise fault
+                        dataset.contradictions.setdefault(fact, f"{fault}. Keep one of them")
                         facts[video][fact] = f"{known}; {value}"
     dataset.listed |= {id: known for id, known in facts.items() if videos.whole(id) == id}
     return facts
 
 
-def _value_key(cell: str) -> str | None:
+def value_key(cell: str) -> str | None:
     """Return what two spellings of one value have in common, or None for a missing value."""
     # pandas writes case 17 as 17.0, and Excel makes 1 of 01.
     key = name_key(cell).removesuffix(".0")

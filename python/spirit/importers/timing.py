@@ -10,7 +10,7 @@ from fractions import Fraction
 from spirit.data.checks.rates import RATES
 from spirit.data.labels.clock import Clock
 from spirit.data.labels.tracks import Interval
-from spirit.data.records import MAX_SECONDS, Dataset
+from spirit.data.records import END_SLACK, MAX_SECONDS, Dataset
 from spirit.errors import InputError
 from spirit.importers.answers import setting
 from spirit.importers.label_file import NO_END, LabelFile
@@ -113,6 +113,25 @@ class Timing:
                 f"{file.path}: read as seconds, the labels of {video} end after {ends[video]:.10g} "
                 f"s, but it lasts {seconds / 60:.0f} minutes. Write the unit of its times in the "
                 "header, as in `start (hh:mm)`, `start (min)`, `start (mm:ss)` or `start (s)`"
+            )
+
+    def require_same_length(self, file: LabelFile, video: str, footage: float) -> None:
+        """Refuse a page's labels if they were made on a namesake, or before the video was cut.
+
+        Lengths are compared, and not bytes, since a converted copy keeps its labels.
+        """
+
+        def fits(seconds: float) -> bool:
+            return abs(seconds - footage) <= END_SLACK
+
+        recording = self.videos.file(video)
+        if not (footage and recording) or fits(self.videos.rough_seconds(video) or 0):
+            return
+        if not fits(seconds := self.videos.frame_times(recording)[-1]):
+            raise InputError(
+                f"{file.path}: was made on a {video} that lasts {footage:g} s, but the one here "
+                f"lasts {seconds:.0f} s. Put the file beside its own recording. If the times do "
+                "hold for this one, empty the file's column `footage`"
             )
 
     def _require_seconds(

@@ -57,6 +57,8 @@ class TrackReader:
         for (video, annotator), tiers in file.tiers.items():
             stamp = file.stamps.get((video, annotator), Stamp())
             origin = Origin(file.path, file.sheet, annotator, file.is_review, stamp)
+            with self.dataset.collecting(video):
+                self.timing.require_same_length(file, video, stamp.footage)
             for name in self.columns:
                 with self.dataset.collecting(video, name):
                     if intervals := self._intervals(video, name, tiers):

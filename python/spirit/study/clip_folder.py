@@ -81,7 +81,9 @@ class ClipFolder:
             )
         self._key = {clip.clip: clip for clip in _read_key(key)}
         self._by_frames = defaultdict(list)
+        self._by_video: dict[str, set[str]] = defaultdict(set)
         for clip in self._key.values():
+            self._by_video[clip.video].add(clip.clip)
             self._by_frames[clip.first_frame, clip.frames].append(clip)
         listed = _read_contents(folder / CLIPS)
         names = {path.stem for path in files}
@@ -131,6 +133,7 @@ class ClipFolder:
         if name not in self._key:
             self._new.add(name)
         self._planned.add(name)
+        self._by_video[video].add(name)
         start, end = map(as_written, times)
         self._key[name] = Clip(name, video, start, end, frames.start, len(frames), files, content)
         return self._key[name]
@@ -164,6 +167,27 @@ class ClipFolder:
                 "add --overwrite to delete them"
             )
         self._remove(left)
+
+    def unplanned(self, video: str) -> list[tuple[Clip, list[Shows]]]:
+        """Return the earlier clips of a recording that this call would leave, with their rows."""
+        own = self._by_video[video]
+        # A namesake's clips have nothing to do with these labels.
+        recordings = {self._key[name].content for name in own & self._planned}
+        return [
+            (self._key[name], self._contents[name])
+            for name in sorted(own & self._contents.keys())
+            if not {name, _twin(name)} & self._planned and self._key[name].content in recordings
+        ]
+
+    def refuse_outdated(self, names: Sequence[str]) -> None:
+        """Refuse to leave clips that were cut by labels which have since been corrected."""
+        if names and not self._runner.overwrite:
+            raise InputError(
+                f"{self._folder}: holds {counted(len(names), 'clip')} from an earlier call whose "
+                f"labels have changed since: {some(names, 3)}. Choose another folder, or add "
+                "--overwrite to delete them"
+            )
+        self._remove(names)
 
     def begin(self) -> None:
         """Write the key, and delete what a killed command left unfinished."""

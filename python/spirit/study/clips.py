@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from spirit.config.names import TRACKS
 from spirit.data.labels.classes import name_key
 from spirit.data.labels.stretches import Stretch, united
 from spirit.data.labels.tracks import UNLABELLED
@@ -71,6 +72,7 @@ def clips(
     study = read_study(
         [settings_for(source, format, overrides, "clips")],
         settings_for(corrections, format, overrides, "clips") if corrections else None,
+        further=TRACKS if labels else (),
     )
     dataset = study.dataset
     announce(dataset)
@@ -132,6 +134,9 @@ def clips(
         runner.run(plan, quiet=True)
         if is_hidden:
             folder.refuse_unhidden()
+        folder.refuse_outdated(
+            [earlier for name in planned for earlier in _outdated(folder, dataset, name, labels)]
+        )
         folder.begin()
         runner.run(cut, save=folder.save)
         folder.end(is_hidden)
@@ -143,6 +148,21 @@ def clips(
             if echo:
                 echo(out)
             log.info("Their key, which stays with you: %s", key)
+
+
+def _outdated(folder: ClipFolder, dataset: Dataset, video: str, labels: Sequence[str]) -> list[str]:
+    """Return a video's earlier clips in which these labels lie elsewhere than they do now."""
+
+    def stretches(rows: Iterable[Shows]) -> list[Stretch]:
+        wanted = (row for row in rows if name_key(row.label) in map(name_key, labels))
+        return united((row.start, row.end) for row in wanted)
+
+    intervals = list(_intervals(dataset, video))
+    return [
+        clip.clip
+        for clip, rows in folder.unplanned(video)
+        if stretches(rows) and stretches(rows) != stretches(_labels_in(clip, intervals))
+    ]
 
 
 def _wanted(

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,7 +22,9 @@ from spirit.data.readers import read_labels, reader_options
 from spirit.data.readers.phase_file import ENDING
 from spirit.data.recordings import droppable, dropped_ids
 from spirit.data.records import Classes, Dataset, Integers, Rating, Video, plural
-from spirit.errors import InputError, log, some
+from spirit.data.sampling import content_id
+from spirit.data.sources.layout import attach_recordings, is_video
+from spirit.errors import InputError, log, some, suggestion
 from spirit.evaluation.predictions.about import About, read_about
 from spirit.evaluation.predictions.phases import phase_files, read_phases
 from spirit.evaluation.predictions.scores import durations
@@ -77,11 +81,15 @@ def read_study(
                 "If it is to replace predictions, name it with --corrections"
             )
         dataset = _overlaid(dataset, part, part.classes.tracks, add_videos=True)
+    origins = {id: at for data in sources for id, at in _predicted_from(data.root).items()}
     if corrections:
         labels = read_labels(corrections.root, corrections.format, reader_options(corrections))
         tracks = list(dict.fromkeys([*dataset.classes.tracks, *further]))
         if tracks and not set(tracks) & set(labels.classes.tracks):
             labels.require_track(tracks[0])
+        _require_same_recordings(labels, origins)
+        for track in dataset.classes.tracks:
+            _require_same_spelling(labels, dataset.classes, track)
         dataset = _overlaid(dataset, labels.for_tracks(tracks), tracks, add_videos=False)
         parts.append(labels)
     settings = [*sources, corrections] if corrections else sources
@@ -93,8 +101,40 @@ def read_study(
         raise InputError(f"data.drop leaves none of the videos of {dataset.root}")
     rate = sources[0].label_fps
     dataset.videos = {id: video.at_rate(rate) for id, video in dataset.videos.items()}
-    origins = {id: at for data in sources for id, at in _predicted_from(data.root).items()}
     return Study(dataset, parts, dropped, origins, bool(corrections))
+
+
+def _require_same_recordings(labels: Dataset, origins: Mapping[str, Origin]) -> None:
+    """Refuse corrections that lie beside another recording than the predicted one of its name."""
+    predicted = {name_key(id): origin for id, origin in origins.items() if origin.content}
+    beside = replace(labels, videos=dict(labels.videos), problems=[])
+    attach_recordings(beside)
+    for id, video in beside.videos.items():
+        origin = predicted.get(name_key(id))
+        is_of_video = origin and origin.paths and is_video(Path(origin.paths[0]))
+        if origin and is_of_video and video.file and content_id(video.file) != origin.content:
+            raise InputError(
+                f"{video.file}: is not the recording that was predicted as {id}, so its labels "
+                "cannot correct those predictions. Predict this recording, or name the labels of "
+                f"{origin.paths[0]}"
+            )
+
+
+def _require_same_spelling(labels: Dataset, predicted: Classes, track: str) -> None:
+    """Refuse a correction such as `clip`, which would become a phase beside `clipping`."""
+    known = set(map(name_key, predicted.names(track)))
+    own = set(map(name_key, labels.classes.names(track)))
+    if not task_for(track).is_exclusive or not (new := sorted(own - known)):
+        return
+    suspects = [] if labels.has_class_lists else new
+    for name, other in itertools.product(suspects, sorted(known - own)):
+        has_same_numbers = re.findall(r"\d+", name) == re.findall(r"\d+", other)
+        if has_same_numbers and (other.startswith(name) or suggestion(name, [other], 0.85)):
+            raise InputError(
+                f"{labels.root}: has the {track} {name!r}, and the predictions have {other!r}. If "
+                "they are one, spell them alike. If not, list all classes in a classes.json there"
+            )
+    log.warning("%s: has %s that the model lacks: %s", labels.root, plural(track), some(new))
 
 
 def chosen_task(dataset: Dataset, name: str | None) -> Task:

@@ -57,6 +57,7 @@ class Stamp(NamedTuple):
         saved: When the file was saved, likewise.
         classes: The `name_key` of each class that was looked for, where classes may overlap.
             They are in the order of the page's keys.
+        footage: How many seconds the recording on the page lasted, or 0 if that is unknown.
     """
 
     page: str = ""
@@ -64,6 +65,7 @@ class Stamp(NamedTuple):
     edited: float = 0
     saved: float = 0
     classes: tuple[str, ...] = ()
+    footage: float = 0
 
 
 class Origin(NamedTuple):

@@ -12,6 +12,7 @@ from spirit.data.labels.classes import name_key
 from spirit.data.labels.tables import Sheet, header_key
 from spirit.data.labels.tracks import Maker, Stamp
 from spirit.data.readers.phase_file import PREDICTED
+from spirit.importers.label_file import decimal
 
 # The cells of a review's `source`. `label` is a row of the labels that the video had before,
 # and `disputed` is a class on which raters differ, until somebody settles that.
@@ -84,6 +85,8 @@ def _stamp_value(key: str, cell: str) -> Any:
         return datetime.fromisoformat(cell.replace("Z", "+00:00")).timestamp()
     if key == "classes":
         return tuple(map(name_key, json.loads(cell)))
+    if key == "footage":
+        return float(decimal(cell.replace(",", ".")))
     return cell
 
 

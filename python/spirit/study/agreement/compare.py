@@ -65,8 +65,7 @@ def agreement(
         # Copying videos imports much that comparing does not need.
         from spirit.study.agreement.settling import write_settling_page
 
-        write_settling_page(ratings, settle, data.label_fps, show_out_of_body)
-        log.info("When you have saved it, put the file with the others in %s", data.root)
+        write_settling_page(ratings, settle, data, show_out_of_body)
     elif not all(difference["settled"] for difference in results["differences"]):
         log.info("To settle the differences in a browser, add --settle FOLDER")
     return results

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from spirit.config.schema import Data
 from spirit.data.labels.stretches import Stretch
 from spirit.data.labels.tracks import Flags
 from spirit.data.sources.joined import Source
@@ -21,8 +22,9 @@ from spirit.study.review.folder import PAGE, fill_pages, review_folder
 from spirit.study.review.page import Page, Reviewed
 
 
-def write_settling_page(ratings: Ratings, out: Path, fps: int, show_out_of_body: bool) -> None:
-    """Put each video in which the raters differ on a page. Its labels are `fps` to a second."""
+def write_settling_page(ratings: Ratings, out: Path, data: Data, show_out_of_body: bool) -> None:
+    """Put each video in which the raters differ on a page."""
+    fps = data.label_fps
     videos = {video.id: video for video in ratings.videos if video.differing}
     if not videos:
         log.info("The raters do not differ, so there is nothing to settle")
@@ -43,6 +45,7 @@ def write_settling_page(ratings: Ratings, out: Path, fps: int, show_out_of_body:
             page.add(_with_raters(shown, videos[name], ratings, fps))
 
         fill_pages(runner, [page], add, lambda path: log.info("%s", path))
+    log.info("When you have saved it, put the file with the others in %s", data.root)
 
 
 def _in_order_of_keys(ratings: Ratings) -> Ratings:

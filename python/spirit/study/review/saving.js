@@ -1,6 +1,6 @@
 // The file that the page saves: its name, its rows, and who saved it and when.
 
-const SAVED_COLUMNS = ["source", "score", "reviewer", "comment", "saved", "edited", "page", "draft"];
+const SAVED_COLUMNS = ["source", "score", "reviewer", "comment", "saved", "edited", "page", "draft", "footage"];
 
 /** Download the work on these videos as one CSV file. */
 function saveFile(review, all, rater) {
@@ -65,7 +65,7 @@ function csvLines(corrections, rater, saved) {
   rows.sort((a, b) => a.start - b.start || a.id - b.id);
   const noLabel = columns.map(() => '""').join(",");
   // Work that an earlier release stored has no time. It is older than any work that has one.
-  const stamp = [saved, corrections.edited, corrections.kind, `d${corrections.draft}`];
+  const stamp = [saved, corrections.edited, corrections.kind, `d${corrections.draft}`, inSeconds(video.samples, fps)];
   return rows.map(({ start, end, id, source, comments = [] }, place) => {
     const score = source === "model" && id !== NONE ? corrections.meanScore(id, start, end) : null;
     const line = [video.cell, inSeconds(start, fps), inSeconds(end, fps), id === NONE ? noLabel : cells[id], source];

@@ -22,7 +22,12 @@ from spirit.importers.facts import FACTS
 from spirit.storage.outputs import written_by
 from spirit.study.doubts import DOUBTS, read_doubts
 from spirit.study.sources import Study, has_predictions
-from spirit.study.summary.coverage import end_of, partly_seen, recording_seconds
+from spirit.study.summary.coverage import (
+    end_of,
+    partly_seen,
+    recording_seconds,
+    require_labels_within,
+)
 from spirit.study.summary.facts import Facts
 
 ALL = "all cases"
@@ -98,6 +103,8 @@ def cases_of(
     for task in tasks:
         task.require(dataset)
     recorded, doubts = recording_seconds(study), _doubts(study)
+    for task in tasks:
+        require_labels_within(dataset, task, recorded)
     partial = [partly_seen(dataset, task, recorded) for task in tasks]
     cases, exclusions = [], []
     for name, listed in _videos_by_case(study, facts):
@@ -133,7 +140,8 @@ def cases_of(
 
 def _videos_by_case(study: Study, facts: Facts) -> list[tuple[str, list[str]]]:
     by_case = defaultdict(list)
-    for id in sorted({*study.dataset.videos, *study.dropped, *facts.by_video}, key=natural_key):
+    every_video = [*study.origins, *facts.by_video, *study.dropped, *study.dataset.videos]
+    for id in sorted({name_key(id): id for id in every_video}.values(), key=natural_key):
         case = facts.by_video.get(id, {}).get("case")
         by_case[(name_key(case), "") if case else ("", id)].append(id)
     named = []
@@ -152,7 +160,13 @@ def _reasons(ids: Sequence[str], *by_video: Mapping[str, str]) -> str:
 def _what_lacks(id: str, study: Study, tasks: Sequence[Task]) -> str:
     video = study.dataset.videos.get(id)
     absent = [task.name for task in tasks if not video or not video.tracks.get(task.track)]
-    return f"nobody has labelled its {' or '.join(absent)}" if absent else ""
+    if not absent:
+        return ""
+    if id in study.origins:
+        return f"neither a person nor the model has found {' or '.join(absent)} in it"
+    if study.is_corrected and not video and name_key(id) in map(name_key, study.parts[-1].ids):
+        return "it has corrections, but is not among the videos that they correct"
+    return f"nobody has labelled its {' or '.join(absent)}"
 
 
 def _report(exclusions: Sequence[Exclusion], study: Study, tasks: Sequence[Task]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,11 +10,11 @@ from pathlib import Path
 from spirit.data.labels.classes import name_key
 from spirit.data.labels.stretches import length, shared
 from spirit.data.labels.tracks import UNLABELLED, Track
-from spirit.data.records import Dataset, Video
+from spirit.data.records import END_SLACK, Dataset, Video
 from spirit.data.sources.joined import parts_of
 from spirit.data.sources.layout import attach_recordings, is_video
 from spirit.data.sources.timeline import stated_seconds
-from spirit.errors import log
+from spirit.errors import InputError, log
 from spirit.evaluation.tasks import Task
 from spirit.study.sources import Study, has_predictions
 
@@ -40,6 +41,18 @@ def recording_seconds(study: Study) -> dict[str, float]:
         if lengths and all(lengths):
             seconds[id] = sum(filter(None, lengths))
     return seconds
+
+
+def require_labels_within(dataset: Dataset, task: Task, recorded: Mapping[str, float]) -> None:
+    """Refuse labels that go on after their recording has ended, since they would be counted."""
+    for id, video in dataset.labelled_for(task.track).videos.items():
+        track = video.tracks[task.track]
+        last = track.labels.where(track.labels.ids != UNLABELLED).last_second
+        if track.frames is None and last > recorded.get(id, math.inf) + END_SLACK:
+            raise InputError(
+                f"The {task.name} of {id} are labelled up to {last:g} s, but its recording lasts "
+                f"{recorded[id]:.0f} s. Correct their times"
+            )
 
 
 def end_of(video: Video, recorded: Mapping[str, float]) -> float:

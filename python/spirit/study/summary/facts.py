@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from spirit.data.labels.classes import name_key
@@ -13,7 +14,7 @@ from spirit.data.records import Dataset
 from spirit.data.sources.joined import table_of_videos
 from spirit.errors import InputError, some, suggestion
 from spirit.importers.answers import Answers
-from spirit.importers.facts import FACTS, read_facts
+from spirit.importers.facts import FACTS, read_facts, value_key
 from spirit.importers.spreadsheets.headers import PLACING
 from spirit.importers.spreadsheets.workbook import read_sheets
 from spirit.importers.videos import Videos
@@ -27,10 +28,17 @@ class Facts:
     Attributes:
         by_video: Each video's facts, by their names in lower case.
         tables: The files that they come from, each with its header for the case.
+        contradictions: For each fact that a video has two values of, a message that names them.
     """
 
     by_video: dict[str, dict[str, str]]
     tables: dict[Path, str]
+    contradictions: dict[str, str]
+
+    def require_one_value(self, fact: str) -> None:
+        """Refuse to join or group the videos by a fact on which the tables disagree."""
+        if fact in self.contradictions:
+            raise InputError(self.contradictions[fact])
 
     @property
     def may_name_cases(self) -> bool:
@@ -56,7 +64,7 @@ class Facts:
 def gather_facts(study: Study, named: Path | None) -> Facts:
     """Read videos.csv beside the predicted recordings and in each source, and then `named`.
 
-    Where two tables differ, the later one counts.
+    Each column of `named` takes the place of that column in all the others.
     """
     recordings = (Path(path) for origin in study.origins.values() for path in origin.paths)
     datasets = []
@@ -68,16 +76,48 @@ def gather_facts(study: Study, named: Path | None) -> Facts:
         if table and table not in part.fact_tables:
             datasets.append(_read_table(table))
         datasets.append(part)
-    if named:
-        datasets.append(_read_table(named))
     spelling = {name_key(id): id for id in [*study.dropped, *study.dataset.ids]}
-    by_video: dict[str, dict[str, str]] = defaultdict(dict)
+    facts = _merged(datasets, spelling)
+    if named:
+        facts = _with_columns_of(facts, _merged([_read_table(named)], spelling))
+    facts.require_one_value("case")
+    return replace(facts, by_video=with_distinct_cases(facts.by_video))
+
+
+def _merged(datasets: Sequence[Dataset], spelling: dict[str, str]) -> Facts:
+    """Put the facts of several datasets together. `spelling` has the videos' names by key."""
+    merged = Facts(defaultdict(dict), {}, {})
+    roots: dict[tuple[str, str], Path] = {}
     for dataset in datasets:
+        merged.tables.update(dataset.fact_tables)
+        merged.contradictions.update(dataset.contradictions)
         labelled = {id: video.facts for id, video in dataset.videos.items()}
-        for id, facts in (labelled | dataset.listed).items():
-            by_video[spelling.setdefault(name_key(id), id)] |= facts
-    tables = {path: case for dataset in datasets for path, case in dataset.fact_tables.items()}
-    return Facts(with_distinct_cases(by_video), tables)
+        for written, facts in (labelled | dataset.listed).items():
+            id = spelling.setdefault(name_key(written), written)
+            known = merged.by_video[id]
+            for fact, value in facts.items():
+                root = roots.setdefault((id, fact), dataset.root)
+                if value_key(known.setdefault(fact, value)) != value_key(value):
+                    merged.contradictions[fact] = (
+                        f"The {fact} of {id} is {known[fact]} in {root}, and {value} in "
+                        f"{dataset.root}. Correct one, or name the table that counts with --videos"
+                    )
+    return merged
+
+
+def _with_columns_of(found: Facts, named: Facts) -> Facts:
+    replaced = {fact for facts in named.by_video.values() for fact in facts}
+
+    def others(by_fact: Mapping[str, str]) -> dict[str, str]:
+        return {fact: text for fact, text in by_fact.items() if fact not in replaced}
+
+    by_video = {
+        id: others(found.by_video.get(id, {})) | named.by_video.get(id, {})
+        for id in found.by_video | named.by_video
+    }
+    tables = dict.fromkeys(found.tables, "") if "case" in replaced else found.tables
+    contradictions = others(found.contradictions) | named.contradictions
+    return Facts(by_video, tables | named.tables, contradictions)
 
 
 def _read_table(table: Path) -> Dataset:

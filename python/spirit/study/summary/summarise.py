@@ -74,6 +74,8 @@ def summary(
     periods = _periods(study.dataset, measured, within) if within else None
     facts = gather_facts(study, videos)
     group = facts.column(by, "--by") if by else None
+    if group:
+        facts.require_one_value(group)
     asked = [group, *(facts.column(column, "--column") for column in columns)]
     copied = list(dict.fromkeys(filter(None, asked)))
     tasks = [measured, periods] if periods else [measured]
