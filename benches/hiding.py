@@ -9,6 +9,7 @@ import csv
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -19,17 +20,18 @@ from spirit.study.hiding.frames import Hiding
 
 CASTS = {
     "red": (1.3, 0.75, 0.75),
+    "strong red": (1.5, 0.6, 0.55),
     "green": (0.8, 1.2, 0.8),
     "blue": (0.7, 1, 1.35),
     "dim and yellow": (0.6, 0.6, 0.35),
 }
 
 
-def hidden_in(pictures: NDArray[np.floating], apart: bool) -> NDArray[np.bool_]:
-    """Hide a recording of these pictures. Those that are `apart` are beyond each other's margin."""
+def hidden_in(pictures: NDArray[np.floating]) -> NDArray[np.bool_]:
+    """Hide a compressed recording of these pictures, each beyond the others' margins."""
     with tempfile.TemporaryDirectory() as folder:
         for k, picture in enumerate(pictures.clip(0, 255).astype(np.uint8)):
-            Image.fromarray(picture).save(f"{folder}/{k * (3 if apart else 1):06}.png")
+            Image.fromarray(picture).save(f"{folder}/{3 * k:06}.jpg", quality=70)
         return np.array([shown.is_hidden for shown in Hiding(open_frames(folder), 1, False)])
 
 
@@ -57,20 +59,24 @@ def with_fluorescence(pictures: NDArray[np.uint8]) -> NDArray[np.floating]:
 
 
 def main(data: Path) -> None:
-    for number, cast in zip(range(1, 6), [*CASTS, "red"], strict=True):
+    by_cast = defaultdict(list)
+    for number in range(1, 6):
         video = f"video{number:02}"
         frames = open_frames(data / f"cholec80-timelapse/{video}.mp4", 1, None)
         events, start = events_of(data, video, len(frames)), time.process_time()
         hidden = np.array([shown.is_hidden for shown in Hiding(frames, 1, False)])
         report(f"{video}, {time.process_time() - start:.0f} CPU s", hidden, events)
 
-        sample = np.flatnonzero(events == "operation")[:: len(frames) // 50]
+        sample = np.flatnonzero(events == "operation")[:: len(frames) // 40]
         room = np.flatnonzero(events == "room")
         pictures = np.concatenate(
             [frames.read([*sample, *room]), with_fluorescence(frames.read(sample[::4]))]
         )
         kinds = np.array([*events[sample], *events[room], *["fluorescence"] * len(sample[::4])])
-        report(f"  {cast}", hidden_in(pictures * CASTS[cast], apart=True), kinds)
+        for cast, gains in CASTS.items():
+            by_cast[cast].append((hidden_in(pictures * gains), kinds))
+    for cast, videos in by_cast.items():
+        report(cast, *map(np.concatenate, zip(*videos, strict=True)))
     for folder in sorted((data / "cholect50-sample/videos").iterdir()):
         hidden = np.array([shown.is_hidden for shown in Hiding(open_frames(folder), 1, False)])
         report(folder.name, hidden, np.full(len(hidden), "unlabelled"))

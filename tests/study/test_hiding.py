@@ -253,6 +253,18 @@ def test_under_a_cast_the_room_is_hidden_and_fluorescence_is_not(real_data, gain
 
 
 @pytest.mark.slow
+def test_compression_under_a_cast_does_not_make_the_room_look_like_tissue(real_data):
+    frames, room_places = real_frames(real_data, "video01")
+    Path("frames").mkdir()
+    # They lie three seconds apart, so that none is hidden for a neighbour's sake.
+    for k, frame in enumerate(frames.read([*range(20, 340, 20), *room_places])):
+        tinted = (frame * np.array([1.3, 0.75, 0.75])).clip(0, 255).astype(np.uint8)
+        Image.fromarray(tinted).save(f"frames/{3 * k}.jpg", quality=70)
+    found = np.array([shown.is_hidden for shown in Hiding(open_frames("frames"), 1, False)])
+    assert found[:16].sum() <= 1 and found[16:].all()
+
+
+@pytest.mark.slow
 def test_a_real_recording_of_nothing_but_the_room_is_refused(real_data):
     frames, room_places = real_frames(real_data, "video03")
     with pytest.raises(NotEndoscopic):
@@ -265,7 +277,8 @@ def test_a_face_is_hidden_in_another_operation_without_a_border(real_data):
     recording = list(frames.read(range(len(frames))))
     recording[22] = face(frames.size)
     found = hidden(write("a.mp4", frames=recording, fps=5), 5)
-    assert np.flatnonzero(found).tolist() == list(range(17, 28))
+    # The face has a margin of a second. Of the 39 other frames, 95% must be kept.
+    assert found[17:28].all() and found.sum() <= 11 + 1
 
 
 def test_a_clip_hides_the_room_and_the_margin_of_a_room_that_it_leaves_out(operation):

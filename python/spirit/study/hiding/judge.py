@@ -19,8 +19,8 @@ from spirit.study.hiding.tissue import Tissue
 if TYPE_CHECKING:
     from spirit.study.hiding.networks import Networks
 
-# SigLIP's score is about 10 for most frames of an operation, and about -1 for the theatre.
-INSIDE_SCORE, CERTAIN_SCORE = 4.5, 7.0
+# SigLIP's score is about 9 for most frames of an operation, and about -1 for the theatre.
+INSIDE_SCORE, CERTAIN_SCORE = 4.0, 7.0
 # Most frames of an operation have a likeness of about 0.75 to its references, and faces under 0.4.
 FOREIGN_LIKENESS, USUAL_LIKENESS = 0.4, 0.5
 USUAL_RED_SHARE = 0.75
@@ -90,10 +90,13 @@ class Judge:
         if nearest_scene >= SAME_SCENE:
             # It is not remembered itself, or a slow move could lead step by step out of the body.
             return View.INSIDE
-        if self._inside_score(picture) >= INSIDE_SCORE:
-            return self._remember_as_inside(token)
         may_be_tissue = nearest_scene >= SIMILAR_SCENE or (is_red and likeness >= FOREIGN_LIKENESS)
-        return View.UNCLEAR if may_be_tissue or is_blurred(picture) else View.OUTSIDE
+        score = self._inside_score(picture)
+        # Where nothing else speaks for a picture, SigLIP must be certain of it.
+        if score >= (INSIDE_SCORE if may_be_tissue else CERTAIN_SCORE):
+            return self._remember_as_inside(token)
+        is_unclear = may_be_tissue or score >= INSIDE_SCORE or is_blurred(picture)
+        return View.UNCLEAR if is_unclear else View.OUTSIDE
 
     def _remember_as_inside(self, token: Floats) -> View:
         self._scenes_inside = [*self._scenes_inside, token][-REMEMBERED_SCENES:]

@@ -17,6 +17,8 @@ SIDE = 224
 BORDER_LEVEL = 30
 # A picture whose values span less than this shows nothing, like a frame that was blacked out.
 BLANK_RANGE = 12
+# In pixels of a picture. With more, tissue looks less like itself too.
+COLOUR_BLUR = 4
 
 
 def resized(frame: Pixels, side: int, region: Region = (0, 0, 1, 1)) -> Pixels:
@@ -66,7 +68,18 @@ def locally_balanced(picture: Pixels) -> Floats:
     nearby = zoom(gaussian_filter(pixels[::4, ::4], (7, 7, 0)), (4, 4, 1), order=0)
     # Some of the whole picture's mean keeps a dark corner from being raised to noise.
     illumination = 0.8 * nearby + 0.2 * pixels.mean(axis=(0, 1))
-    return np.clip(0.4 * pixels / illumination, 0, 1)
+    return _with_smooth_colours(np.clip(0.4 * pixels / illumination, 0, 1))
+
+
+def _with_smooth_colours(picture: Floats) -> Floats:
+    """Blur the colours and keep the detail in brightness.
+
+    A codec stores colours coarsely. Once a weak channel is raised, its errors show as coloured
+    blotches, which make a theatre look like tissue.
+    """
+    brightness = picture.mean(axis=2, keepdims=True)
+    colours = gaussian_filter(picture - brightness, (COLOUR_BLUR, COLOUR_BLUR, 0))
+    return np.clip(brightness + colours, 0, 1)
 
 
 def without_green_overlay(picture: Pixels) -> Floats:
