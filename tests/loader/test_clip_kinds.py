@@ -194,7 +194,7 @@ def test_a_position_outlasts_setting_its_epoch_and_fits_no_other_order():
     second.load_state_dict(state := first.state_dict())
     second.set_epoch(0)
     assert anchored(second) == anchored(batches)
-    for other in ({"batch_size": 3}, {"seed": 1}, {"world_size": 2}):
+    for other in ({"batch_size": 3}, {"seed": 1}, {"world_size": 2}, {"weights": [range(20)]}):
         with pytest.raises(ValueError, match="another order"):
             twenty_frames(**other).load_state_dict(state)
 

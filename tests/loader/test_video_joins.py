@@ -62,6 +62,20 @@ def test_transport_streams_joined_by_cat_equal_their_list(tmp_path, suffix, code
         assert indices(frames.select([26, 27, 53, 80])) == [26, 27, 53, 80]
 
 
+def test_packets_that_are_lost_just_before_a_keyframe_are_not_taken_for_a_join(tmp_path):
+    codec = ("libx264", {"x264-params": "keyint=4:scenecut=0:bframes=0"})
+    whole = write(tmp_path / "whole.ts", 12, codec)
+    with av.open(str(whole)) as file:
+        starts = [packet.pos for packet in file.demux(video=0) if packet.size]
+    # Frame 7 is lost. The two tables before the keyframe 8 stay, as at the start of a stream.
+    data = whole.read_bytes()
+    (tmp_path / "lossy.ts").write_bytes(data[: starts[7]] + data[starts[8] - 2 * 188 :])
+    frames = open_frames(tmp_path / "lossy.ts", 25, SIZE)
+    with pytest.raises(LoaderError):
+        frames.read([7])
+    assert indices(frames.select([0, 3, 8, 11])) == [0, 3, 8, 11]
+
+
 def test_a_long_pause_within_one_transport_stream_keeps_its_time(tmp_path):
     times = [40 * k for k in range(24)] + [30_000 + 40 * k for k in range(24)]
     plain = ("libx264", {"x264-params": "keyint=24:scenecut=0:bframes=0"})

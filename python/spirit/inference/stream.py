@@ -15,7 +15,7 @@ from torch import Tensor
 
 from spirit import _native
 from spirit.config.plugins.trust import trusting
-from spirit.errors import InputError
+from spirit.errors import InputError, log
 from spirit.evaluation.predictions.scores import MAX_GAP_SECONDS
 from spirit.inference.cropping import Cropper
 from spirit.inference.live.timing import SampleClock
@@ -112,6 +112,13 @@ class Stream:
         if self._tokens and (seconds is None) != (self._last_time is None):
             raise InputError(
                 "give all frames a number, or all their seconds; or call reset() first"
+            )
+        if isinstance(number, float):
+            raise InputError(f"a frame's number must be whole. For a time, give seconds={number}")
+        if not self._tokens and self._cropper.box and frame.shape[:2] == self.size:
+            log.warning(
+                "This frame has the model's own size, and the model crops its frames first. If you "
+                "have scaled it, the crop falls on the wrong region: push whole frames instead"
             )
         if number is not None and seconds is None:
             self._push_numbered(frame, operator.index(number))

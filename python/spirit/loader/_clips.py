@@ -130,8 +130,10 @@ class ClipLoader:
         if isinstance(sources, Frames) or not all(isinstance(s, Frames) for s in sources):
             raise TypeError("sources must be a list of what open_frames returns")
         for name, given in (("labels", labels), ("ends", ends), ("weights", weights)):
-            if given is not None and len(given) != len(sources):
-                raise ValueError(f"{name} needs one entry for each of the {len(sources)} sources")
+            if given is not None and (isinstance(given, Labels) or len(given) != len(sources)):
+                raise ValueError(
+                    f"{name} needs one entry for each of the {len(sources)} sources, in a list"
+                )
         if anchor not in ANCHORS:
             raise ValueError(f'anchor must be "end", "centre" or "start", not {anchor!r}')
         if on_error not in ("raise", "skip"):
@@ -196,7 +198,7 @@ class ClipLoader:
         state = {"epoch": self._epoch, "step": self._step}
         if self._step:
             state |= {"order": self._order(), "sources": self._sources_fingerprint}
-            state["clips"] = self._native.clips()
+            state |= {"clips": self._native.clips(), "weights": self._weights_fingerprint}
         return state
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
@@ -222,6 +224,11 @@ class ClipLoader:
                 "with these in another order. Pass the same files in the same order, or call "
                 "set_epoch to start its epoch again"
             )
+        if state.get("weights", self._weights_fingerprint) != self._weights_fingerprint:
+            raise ValueError(
+                "this position is in another order of clips: it was saved with other weights. To "
+                "start its epoch again, call set_epoch"
+            )
         # A video that cannot be opened may count as fewer clips than it does once mended.
         if state.get("clips", self._native.clips()) != self._native.clips():
             raise ValueError(
@@ -241,6 +248,10 @@ class ClipLoader:
     @cached_property
     def _sources_fingerprint(self) -> int:
         return fingerprint(self._sources)
+
+    @cached_property
+    def _weights_fingerprint(self) -> int:
+        return zlib.crc32(np.hstack([0.0, *self._settings["weights"]]).tobytes())
 
     def _order(self) -> int:
         """Hash what decides the clips of each step, over all ranks."""

@@ -23,8 +23,13 @@ pub(super) fn mend(scan: &mut Scan, demuxer: &Demuxer) {
     let (mut starts, mut seams) = (vec![0], Vec::new());
     let mut previous = None;
     for (k, timing) in scan.timings.iter().enumerate().filter(|(_, timing)| !timing.frameless) {
-        let seam = timing.key && is_seam(scan, demuxer, k);
         let step = timing.dts.zip(previous).map_or(1, |(dts, before)| dts.saturating_sub(before));
+        // Packets that were lost just before a keyframe make the counters jump too. The clock then
+        // runs on, and the counter does not start again.
+        let has_other_clock = !(1..=LONGEST_PAUSE).contains(&step);
+        let seam = timing.key
+            && is_seam(scan, demuxer, k)
+            && (has_other_clock || counts_from_zero(demuxer, scan.packets[k].offset));
         previous = timing.dts.or(previous);
         let backwards = step < -SECOND || (timing.key && step < 0) || (seam && step == 0);
         if backwards || step > LONGEST_GAP || (seam && step > LONGEST_PAUSE) {
@@ -81,6 +86,15 @@ fn extent(timings: &[Timing]) -> (i64, i64) {
     let (last, duration) = frames[frames.len() - 1];
     let usual = || median_step(frames.iter().map(|frame| frame.0)).unwrap_or(1) as i64;
     (frames[0].0, last.saturating_add(if duration > 0 { duration } else { usual() }))
+}
+
+/// Whether the transport packet at `offset` has the counter with which a muxer starts.
+fn counts_from_zero(demuxer: &Demuxer, offset: i64) -> bool {
+    let mut bytes = [0; 8];
+    let read = demuxer.input.open().is_ok_and(|file| file.fill(&mut bytes, offset as u64).is_ok());
+    // Blu-ray's time code may come before the header.
+    let header = if bytes[0] == SYNC_BYTE { &bytes[..4] } else { &bytes[4..] };
+    read && header[3] & 0x0f == 0
 }
 
 /// Whether the counters jump just before packet `k`, and nothing else is amiss since the last.

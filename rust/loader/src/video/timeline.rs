@@ -229,7 +229,8 @@ fn display_order(
     }
     let (output, intact) = output_order(times.len())?;
     if !intact || !scan.holes.is_empty() || output.is_empty() {
-        let cause = "is damaged, and does not store the order of its frames";
+        let cause = "is damaged or cut off, and does not store the order of its frames; copy it \
+                     again, or encode what is left of it anew";
         return Err(demuxer.input.fault(cause));
     }
     if codec.id() == Id::MPEG4 {
