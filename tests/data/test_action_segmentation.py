@@ -97,3 +97,10 @@ def test_slips_are_named():
     assert "v1.txt: line 2 has 'cutt'" in refused("data", "labels", "d", *sets(RATE))
     write_files({"d/more.csv": "video,start,end,phase\nv9,0,2,cut"})
     assert "more.csv. Move one" in refused("data", "labels", "d", *sets(RATE))
+
+
+def test_init_says_why_it_leaves_the_published_split_and_names_features_without_labels():
+    Path("d/groundTruth/v1.txt").unlink()
+    notices = spirit("init", "d", *sets(RATE)).stderr
+    assert "The published split also lists v1" in notices
+    assert "have no labels, and are not used: v1.npy" in notices
