@@ -44,6 +44,8 @@ def question(table, *settings):
         ("Times in minutes and seconds\nstart,end", "1:30", 90),
         ("Operating time in minutes: 10\nstart,end", "90", 90),
         ("Length (min),45\nstart,end", "90", 90),
+        ("Durations are in minutes\nstart,duration", "2", 120),
+        ("Times are in seconds; durations in minutes\nstart,end", "90", 90),
         ("The video lasts 45 min\nstart,end", "90", 90),
         ("start,end", "2 min", 120),
     ],
@@ -74,15 +76,15 @@ def test_a_unit_counts_wherever_the_table_states_it(table):
 
 
 @pytest.mark.parametrize(
-    ("name", "other_sheet", "format", "is_clear"),
+    ("name", "other_sheet", "format", "counts"),
     [
         ("Times in minutes", "", "0", True),
         ("labels", "All times are given in minutes.", "0", True),
-        ("labels", "Operating time (min)", "0", False),
-        ("labels", "", '0.0" min"', False),
+        ("labels", "", '0.0" min"', True),
+        ("Dr Min", "Console time (min)", "0", False),
     ],
 )
-def test_a_unit_elsewhere_in_a_workbook_is_used_or_asked_about(name, other_sheet, format, is_clear):
+def test_a_workbooks_unit_counts_if_it_is_of_the_times(name, other_sheet, format, counts):
     book = openpyxl.Workbook()
     book.active.title = name
     for row in (["start", "end", "phase"], [1, 2, "cut"]):
@@ -91,10 +93,12 @@ def test_a_unit_elsewhere_in_a_workbook_is_used_or_asked_about(name, other_sheet
     if other_sheet:
         book.create_sheet("Read me").append([other_sheet])
     book.save("op.xlsx")
-    if is_clear:
-        assert printed() == ["op,phase,60,120,cut"]
-    else:
-        assert "the file mentions min" in refused("data", "labels", ".")
+    assert printed() == ["op,phase,60,120,cut" if counts else "op,phase,1,2,cut"]
+
+
+def test_a_note_on_the_durations_is_not_applied_to_the_starts_and_ends():
+    table = "Durations in ms\nstart,end,duration,phase\n10,25,15000,cut"
+    assert rows(table) == ["phase,10,25,cut"]
 
 
 def test_a_frame_rate_in_a_title_is_asked_about_if_the_video_has_another():
@@ -121,6 +125,9 @@ def test_the_header_says_what_a_time_that_excel_took_for_hours_is(unit, seconds)
         ("start,end,phase\n0:00,1:30,open\n2.30,4.15,cut", "could stand for 1:30"),
         ("Rounded to whole minutes\nstart,end,phase\n1,2,cut", "the file mentions min"),
         ("start,end,event,present\n0,1,hook,1\n1,2,hook,0", "row 3 has present 0"),
+        ("start,end,event,Observed (Y/N)\n0,1,hook,Y\n1,2,hook,N", "row 3 has Observed"),
+        ("Phase durations (min)\nstart,end,phase\n1,2,cut", "the file mentions min"),
+        ("Time to discharge in hours\nstart,end,phase\n0,1:30,cut", "the file mentions h"),
         ("time,tool,value\n0,hook,1\n0,clipper,0", "row 3 has value 0"),
         ('start,end,phase\n0,1,cut\n1,2,""""', "ditto mark"),
         ("start,end,instrument,verb,target\n0,1,a;b,c;d,e;f", "several triplets"),

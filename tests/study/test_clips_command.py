@@ -163,3 +163,24 @@ def test_corrections_of_a_namesake_are_refused(phase_run):
     for command in ("clips", "summary"):
         message = refused(command, "predicted", "--corrections", "data", "--out", "out")
         assert "is not the recording that was predicted as smith" in message
+
+
+def test_a_clip_is_outdated_too_if_its_label_has_grown():
+    command = "clips", "data", "--label", "clip", "--out", "out"
+    spirit(*command)
+    Path("data/labels.csv").write_text(LABELS.replace("1.3", "0.4"))
+    assert "1 clip from an earlier call whose labels have changed" in refused(*command)
+
+
+def test_corrections_may_lie_beside_a_converted_copy_but_not_beside_a_longer_video(phase_run):
+    spirit("predict", phase_run, "data/smith.mp4", "--out", "predicted")
+    Path("fixes").mkdir()
+    header = "video,start,end,phase,source,footage\n"
+    Path("fixes/a.csv").write_text(f"{header}smith,0,2,open,corrected,40\n")
+    command = "summary", "predicted", "--corrections", "fixes", "--out", "out"
+    assert "but the predicted one lasts 4 s" in refused(*command)
+    Path("fixes/a.csv").write_text(f"{header}smith,0,2,open,corrected,4\n")
+    write("fixes/smith.mp4", 40, fps=10)
+    spirit(*command)
+    write("fixes/smith.mp4", 55, fps=10)
+    assert "is not the recording that was predicted" in refused(*command)

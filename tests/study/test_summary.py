@@ -304,3 +304,13 @@ def test_a_further_exclusion_adds_to_the_earlier_ones(labelled):
     write_files({"c.toml": 'task = "phases"\n[data]\nroot = "data"\nformat = "table"\ndrop = "b"'})
     assert counted("data", "[b]", "c") == counted("c.toml", "[c]") == ["17", "d"]
     assert counted("c.toml", "[]") == ["17", "18", "19", "d"]
+
+
+def test_a_named_table_neither_splits_nor_joins_the_cases_that_it_says_nothing_of(labelled):
+    def cases(named):
+        write_files({"mine.csv": named})
+        spirit("summary", "data", "--videos", "mine.csv", "--out", "out")
+        return [row["case"] for row in table("cases.csv")]
+
+    assert cases("video,case\nb,S2\n") == ["17", "19", "d", "S2"]
+    assert cases("video,patient\na1,anon\na2,anon\nb,anon\nc,anon\n") == ["17", "18", "19", "d"]

@@ -68,6 +68,8 @@ def test_each_track_is_learnt_where_it_is_labelled_and_is_evaluated(trained):
     assert (step["accuracy"], smoke["metrics"]["mAP"]) == (1, 1)
     modes = [one["protocol"]["mode"] for one in (evaluated, phase, step, smoke)]
     assert modes == ["online", "offline", "offline", "online"]
+    assert results("table", "run", "--task", "step")["rows"]["run"][0]["edit"] == step["edit"]
+    assert "has no results for events" in refused("table", "run", "--task", "events")
     assert "The track step, on 1 video" in spirit("eval", "run").stdout
     assert "The track phase" in Path("run/eval/test/report.html").read_text()
     assert results("score", "run/eval/test/phase/predictions", *LABELS)["accuracy"] == 1

@@ -16,6 +16,7 @@ from spirit.evaluation.rules import Rules
 from spirit.evaluation.score import Scoring, score_against_labels, scoring_of
 from spirit.evaluation.scoring import FORMAT
 from spirit.evaluation.stored_results import RESULTS, read_results, run_results, sweep_rows
+from spirit.evaluation.tasks import task_named
 from spirit.storage.files import read_json
 from spirit.storage.outputs import writing_folder
 from spirit.storage.runs.folder import Run
@@ -105,11 +106,23 @@ def _rows(paths: Sequence[Path], part: str | None, options: Scoring) -> dict[str
         if not (stored := _stored_rows(path, name, part, options)):
             rows[name] = [score_against_labels(path, options).results]
         for row, members in stored.items():
+            members = [_of_task(results, options.task, path) for results in members]
             rows[f"{name}: {row}" if len(paths) > 1 and row != name else row] = members
             for results in members:
                 for notice in results["protocol"].get("notices", ()):
                     log.warning("%s", notice)
     return rows
+
+
+def _of_task(results: Results, task: str | None, path: Path) -> Results:
+    """Return the results of the track that `--task` names, or else those of the first track."""
+    if not task:
+        return results
+    further = [own for own in results.get("tracks", {}).values() if own]
+    by_task = {own["protocol"]["task"]: own for own in (results, *further)}
+    if (name := task_named(task).name) not in by_task:
+        raise InputError(f"{path}: has no results for {name}, only for {some(by_task)}")
+    return by_task[name] | {key: results[key] for key in ("run", "dataset") if key in results}
 
 
 def _stored_rows(

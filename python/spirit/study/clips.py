@@ -26,6 +26,8 @@ from spirit.study.cutting import Cutter
 from spirit.study.sources import read_study, settings_for
 
 PRIVACY = "privacy"
+# A clip starts and ends on a frame, so its length may differ from its label's by this many seconds.
+_EDGE_SLACK = 0.5
 
 
 def clips(
@@ -157,11 +159,22 @@ def _outdated(folder: ClipFolder, dataset: Dataset, video: str, labels: Sequence
         wanted = (row for row in rows if name_key(row.label) in map(name_key, labels))
         return united((row.start, row.end) for row in wanted)
 
+    def has_grown(clip: Clip, rows: Sequence[Shows]) -> bool:
+        """Whether it was cut as exactly one of these labels, which now reaches beyond it."""
+        length = clip.end - clip.start
+        filling = [row for row in rows if row.end - row.start > length - _EDGE_SLACK]
+        filling = [row for row in filling if row.track != PRIVACY]
+        if not filling or not all(stretches([row]) for row in filling):
+            return False
+        around = (s for s in stretches(intervals) if s[0] < clip.end and s[1] > clip.start)
+        return any(end - start > length + _EDGE_SLACK for start, end in around)
+
     intervals = list(_intervals(dataset, video))
     return [
         clip.clip
         for clip, rows in folder.unplanned(video)
-        if stretches(rows) and stretches(rows) != stretches(_labels_in(clip, intervals))
+        if has_grown(clip, rows)
+        or (stretches(rows) and stretches(rows) != stretches(_labels_in(clip, intervals)))
     ]
 
 

@@ -21,9 +21,11 @@ from spirit.data.named_dataset import config_for
 from spirit.data.readers import read_labels, reader_options
 from spirit.data.readers.phase_file import ENDING
 from spirit.data.recordings import droppable, dropped_ids
-from spirit.data.records import Classes, Dataset, Integers, Rating, Video, plural
+from spirit.data.records import END_SLACK, Classes, Dataset, Integers, Rating, Video, plural
 from spirit.data.sampling import content_id
+from spirit.data.sources.joined import parts_of, source_from
 from spirit.data.sources.layout import attach_recordings, is_video
+from spirit.data.sources.timeline import stated_seconds
 from spirit.errors import InputError, log, some, suggestion
 from spirit.evaluation.predictions.about import About, read_about
 from spirit.evaluation.predictions.phases import phase_files, read_phases
@@ -33,6 +35,8 @@ from spirit.storage.manifest import Origin, manifest_in, record_of
 
 # The keys of `--set` that these commands use.
 SETTINGS = (*LABEL_KEYS, "data.fps", "data.drop")
+# By how many seconds converting a video may change its length.
+_COPY_SLACK = 0.5
 
 
 @dataclass(frozen=True)
@@ -105,19 +109,39 @@ def read_study(
 
 
 def _require_same_recordings(labels: Dataset, origins: Mapping[str, Origin]) -> None:
-    """Refuse corrections that lie beside another recording than the predicted one of its name."""
+    """Refuse corrections that were made on another recording than the predicted one of its name."""
     predicted = {name_key(id): origin for id, origin in origins.items() if origin.content}
     beside = replace(labels, videos=dict(labels.videos), problems=[])
     attach_recordings(beside)
     for id, video in beside.videos.items():
         origin = predicted.get(name_key(id))
-        is_of_video = origin and origin.paths and is_video(Path(origin.paths[0]))
-        if origin and is_of_video and video.file and content_id(video.file) != origin.content:
-            raise InputError(
-                f"{video.file}: is not the recording that was predicted as {id}, so its labels "
-                "cannot correct those predictions. Predict this recording, or name the labels of "
-                f"{origin.paths[0]}"
-            )
+        if not (origin and origin.paths and is_video(Path(origin.paths[0]))):
+            continue
+        paths = [Path(path) for path in origin.paths]
+        is_still_there = all(map(Path.is_file, paths)) and (
+            content_id(source_from(paths)) == origin.content
+        )
+        seconds = _seconds(paths) if is_still_there else math.nan
+        if video.file and content_id(video.file) != origin.content:
+            # A converted copy has other bytes, and the same length.
+            is_copy = abs(_seconds(parts_of(video.file)) - seconds) <= _COPY_SLACK
+            if not is_copy:
+                raise InputError(
+                    f"{video.file}: is not the recording that was predicted as {id}, so its labels "
+                    "cannot correct those predictions. Predict this recording or, if it is a copy "
+                    "of that one, put the labels in a folder of their own"
+                )
+        for track in video.tracks.values():
+            if (footage := track.origin.stamp.footage) and abs(footage - seconds) > END_SLACK:
+                raise InputError(
+                    f"{track.origin.path}: was made on a {id} that lasts {footage:g} s, but the "
+                    f"predicted one lasts {seconds:.0f} s. Name that recording's own corrections"
+                )
+
+
+def _seconds(parts: Sequence[Path]) -> float:
+    """Return how long a recording lasts, or NaN if its files do not say."""
+    return sum(stated_seconds(part) or math.nan for part in parts)
 
 
 def _require_same_spelling(labels: Dataset, predicted: Classes, track: str) -> None:

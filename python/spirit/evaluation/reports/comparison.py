@@ -29,8 +29,11 @@ def runs_table(groups: Groups, differences: Mapping[str, Results] | None = None)
     everyone = [results for members in groups.values() for results in members]
     if len(tasks := sorted(set(map(task_of, everyone)))) > 1:
         raise InputError(f"results for {' and '.join(tasks)} cannot share a table")
-    if len(kinds := {tuple(results.get("metrics", ())) for results in everyone}) > 1:
-        raise InputError(f"results with the metrics {some(sorted(kinds))} cannot share a table")
+    if len({tuple(results.get("metrics", ())) for results in everyone}) > 1:
+        raise InputError(
+            "results with different metrics cannot share a table. Run `spirit eval` again on those "
+            "from an earlier release, or from before a change to your task's metrics"
+        )
     titles = _test_titles(differences) if differences else []
     rows: list[list[Cell]] = []
     for name, members in groups.items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from fractions import Fraction
 
 from spirit.data.labels.tables import Sheet
@@ -19,20 +20,40 @@ _STATEMENT = re.compile(
     r"(?:^|\ball |\bthe )time(?:s|stamps| format| units?)(?: are| is)?(?: given)?"
     r"(?: in | ?[:=] ?)([a-z:]{2,})"
 )
-# These are more often a title or a part of "frame rate" than a unit.
-_OTHER_MEANINGS = ("ms", "frame", "frames", "std", "hr", "hm")
+# These are more often a name, a title or a part of "frame rate" than a unit.
+_OTHER_MEANINGS = ("min", "ms", "frame", "frames", "std", "hr", "hm")
+# A clause with these words is about a length of time, and not about the starts and ends.
+_DURATION = re.compile(r"\bdurations?\b")
+_OTHER_LENGTH = re.compile(r"\b(length|time to|operat(ive|ing) time)\b")
+_BETWEEN_CLAUSES = re.compile(r"[;,] (?!in )|\. ")
 _RATE = re.compile(r"(\d{1,3}(?:[.,]\d{1,6})?) ?(?:fps\b|frames (?:per|a) second)")
 
 
-def possible_units(sheet: Sheet) -> list[Unit | None]:
-    """Return the units that its notes name. None stands for plain seconds, if none is stated."""
+def possible_units(sheet: Sheet, of_durations: bool = False) -> list[Unit | None]:
+    """Return the units that its notes name. None stands for plain seconds, if none is stated.
 
-    def words(pattern: re.Pattern[str], notes: list[str]) -> list[str]:
-        return [word for note in notes for word in pattern.findall(_QUANTITY.sub("", note))]
+    Args:
+        of_durations: Read what the notes say of durations, and not of starts and ends.
+    """
+
+    def words(pattern: re.Pattern[str], notes: Iterable[str]) -> list[str]:
+        clauses = (clause for note in notes for clause in _BETWEEN_CLAUSES.split(note))
+        return [
+            word
+            for clause in clauses
+            if bool(_DURATION.search(clause)) == of_durations and not _OTHER_LENGTH.search(clause)
+            for word in pattern.findall(_QUANTITY.sub("", clause))
+        ]
 
     notes = _notes(sheet)
-    stated = words(_STATEMENT_IN_TITLE, _titles(sheet)) + words(_STATEMENT, notes)
+    # Other sheets have columns of their own, so there only a plain statement counts.
+    elsewhere = [note[:_LONGEST_NOTE].lower() for note in sheet.notes]
+    stated = words(_STATEMENT_IN_TITLE, _titles(sheet)) + words(_STATEMENT, notes + elsewhere)
     mentioned = [word for word in words(_WORD, notes) if word not in _OTHER_MEANINGS]
+    if not (of_durations or any(map(unit_named, stated)) or "duration" in sheet.places):
+        # With no column of durations, a title such as "Phase durations (min)" may mean the times.
+        titles = (_QUANTITY.sub("", title) for title in _titles(sheet))
+        mentioned += [word for title in titles for word in _STATEMENT_IN_TITLE.findall(title)]
     units: list[Unit | None] = [*dict.fromkeys(filter(None, map(unit_named, stated + mentioned)))]
     return units if any(map(unit_named, stated)) else [None, *units]
 
@@ -56,5 +77,5 @@ def _notes(sheet: Sheet) -> list[str]:
         if " " in text and k not in sheet.places.values() and not any(row[k] for row in rows)
     ]
     footers = [row[0] for row in rows if " " in row[0] and not any(row[1:])]
-    others = (*beside_header, *footers, *sheet.notes)
+    others = (*beside_header, *footers)
     return _titles(sheet) + [note[:_LONGEST_NOTE].lower() for note in others]

@@ -32,7 +32,11 @@ _NO_LABELS |= {key for column in PLACING if column != "image" for key in PLACING
 # Beside a column of ends, this one may shift the times, so it gets a notice.
 _NO_LABELS.remove("offset")
 # The header of a column that says whether a row's label applies at all.
-_PRESENCE = re.compile(r"(is)?(present|presence|visible|inview|occurred|value|flag)")
+_PRESENCE = re.compile(
+    r"(is)?(present|presence|visible|inview|seen|observed|occurred|status|value|flag)"
+    r"(01|10|yn|yesno)?"
+)
+_SHOWS, _DOES_NOT_SHOW = {*PRESENT, "y", "present"}, {*ABSENT, "n", "absent"}
 _NO_TIME = re.compile(r"[-\u2013\u2014/]*|n/?a|nan|none", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand |sub-?)?totals?|sum|mean|average|gesamt|summe|totale|totaal")
 
@@ -200,7 +204,8 @@ def _require_own_rates(sheet: Sheet, ids: set[str], videos: Videos) -> None:
     rates = noted_rates(sheet)
     for id in sorted(ids) if rates else ():
         own = videos.rate(id) if videos.file(id) else None
-        if own and (other := next((r for r in rates if abs(r / own - 1) > 0.002), None)):
+        if own and all(abs(rate / own - 1) > 0.002 for rate in rates):
+            other = rates[0]
             raise InputError(
                 f"{sheet.path}: mentions {float(other):g} frames a second, and {id} has "
                 f"{float(own):.5g}. Give the rate at which its frames are counted, as in "
@@ -217,8 +222,8 @@ def _require_labels_to_apply(sheet: Sheet, places: Mapping[str, int], videos: Vi
         if header_key(name) in read or not _PRESENCE.fullmatch(header_key(name)):
             continue
         texts = {row: cells[place].lower() for row, cells in sheet.cells.items() if cells[place]}
-        absent = [row for row, text in texts.items() if text in ABSENT]
-        if absent and set(texts.values()) <= {*PRESENT, *ABSENT}:
+        absent = [row for row, text in texts.items() if text in _DOES_NOT_SHOW]
+        if absent and set(texts.values()) <= _SHOWS | _DOES_NOT_SHOW:
             raise sheet.fault(
                 absent[0],
                 f"has {name} {texts[absent[0]]}, but a label counts wherever it has a row. Keep "

@@ -94,6 +94,8 @@ class Times:
             return [unit]
         if "unit" in sheet.places and (unit := unit_named(sheet.cells[row][sheet.places["unit"]])):
             return [unit]
+        if column == "duration" and any(self._units_of_durations):
+            return self._units_of_durations
         if column == "duration" and not set(self._possible_units) <= {None, "s", "mm:ss"}:
             raise ValueError(", in no stated unit; write it in the header, as in `duration (s)`")
         return self._possible_units
@@ -103,10 +105,15 @@ class Times:
         """For a column that states no unit: another column's, or else those in the notes."""
         sheet = self.sheet
         headers = [sheet.header[sheet.places[key]] for key in _TIME_COLUMNS if key in sheet.places]
+        units = list(map(unit_of, headers))
         if self._durations_are_differences:
-            headers.append(sheet.header[sheet.places["duration"]])
-        unit = next(filter(None, map(unit_of, headers)), None)
+            units += [unit_of(sheet.header[sheet.places["duration"]]), self._units_of_durations[0]]
+        unit = next(filter(None, units), None)
         return [unit] if unit else possible_units(sheet)
+
+    @cached_property
+    def _units_of_durations(self) -> list[Unit | None]:
+        return possible_units(self.sheet, of_durations=True)
 
     @property
     def _durations_are_differences(self) -> bool:

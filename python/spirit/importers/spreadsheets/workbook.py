@@ -14,8 +14,16 @@ from typing import IO, Any, NamedTuple
 
 from defusedxml import ElementTree
 
-from spirit.data.labels.tables import HEADER_ROWS, Sheet, find_header, read_table, sheet_of
+from spirit.data.labels.tables import (
+    HEADER_ROWS,
+    Sheet,
+    find_header,
+    header_key,
+    read_table,
+    sheet_of,
+)
 from spirit.errors import InputError, first_line
+from spirit.importers.spreadsheets.units import unit_named, unit_of
 
 SUFFIXES = (".xlsx", ".xlsm")
 MAX_UNPACKED_MB = 64
@@ -27,11 +35,11 @@ Rows = list[list[str]]
 
 
 class Page(NamedTuple):
-    """A workbook's sheet. `shown_words` are those that cells' formats add, as `0" min"` does."""
+    """A workbook's sheet. `units` has those that a column's formats show, as `0" min"` does."""
 
     rows: Rows
     is_hidden: bool
-    shown_words: list[str]
+    units: dict[int, str]
 
 
 def read_sheets(path: Path, headers: Sequence[str]) -> list[Sheet]:
@@ -43,11 +51,14 @@ def read_sheets(path: Path, headers: Sequence[str]) -> list[Sheet]:
     tops = {name: find_header(page.rows, headers) for name, page in pages.items()}
     without_table = [page for name, page in pages.items() if tops[name].known < 2]
     instructions = [" ".join(row) for page in without_table for row in page.rows[:HEADER_ROWS]]
-    sheets = []
+    sheets, known = [], set(map(header_key, headers))
     for name, page in pages.items():
         if any(map(any, page.rows)):
             sheet = sheet_of(path, name if len(pages) > 1 else "", "", page.rows, tops[name].row)
-            notes = [name, *page.shown_words, *map(str.strip, instructions)]
+            for k, header in enumerate(sheet.header):
+                if k in page.units and header_key(header) in known and not unit_of(header):
+                    sheet.header[k] += f" ({page.units[k]})"
+            notes = [name, *map(str.strip, instructions)]
             sheets.append(replace(sheet, is_hidden=page.is_hidden, notes=notes))
     return sheets
 
@@ -90,11 +101,16 @@ def _pages(path: Path, reader: Any) -> dict[str, Page]:
             if count > MAX_CELLS:
                 raise InputError(f"{path}: is past the limit of {MAX_CELLS:,} cells")
             rows.append([_text(cell) for cell in cells])
-            formats |= {cell.number_format for cell in cells if isinstance(cell.value, int | float)}
+            formats |= {
+                (k, cell.number_format)
+                for k, cell in enumerate(cells)
+                if isinstance(cell.value, int | float)
+            }
         with reader.archive.open(members[sheet.title]) as xml:
             _fill_merged(rows, xml)
-        words = [word for format in sorted(formats) for word in re.findall('"([^"]*)"', format)]
-        pages[sheet.title] = Page(rows, sheet.sheet_state != "visible", words)
+        words = ((k, word) for k, text in sorted(formats) for word in re.findall('"([^"]*)"', text))
+        units = {k: word.strip() for k, word in words if unit_named(word)}
+        pages[sheet.title] = Page(rows, sheet.sheet_state != "visible", units)
     return pages
 
 

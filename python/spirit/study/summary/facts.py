@@ -36,7 +36,7 @@ class Facts:
     contradictions: dict[str, str]
 
     def require_one_value(self, fact: str) -> None:
-        """Refuse to join or group the videos by a fact on which the tables disagree."""
+        """Refuse to group the videos by a fact on which the tables disagree."""
         if fact in self.contradictions:
             raise InputError(self.contradictions[fact])
 
@@ -64,7 +64,8 @@ class Facts:
 def gather_facts(study: Study, named: Path | None) -> Facts:
     """Read videos.csv beside the predicted recordings and in each source, and then `named`.
 
-    Each column of `named` takes the place of that column in all the others.
+    Each column of `named` takes the place of that column in all the others. A video to which it
+    gives no case keeps its own, or the parts of one operation would count as several.
     """
     recordings = (Path(path) for origin in study.origins.values() for path in origin.paths)
     datasets = []
@@ -77,25 +78,61 @@ def gather_facts(study: Study, named: Path | None) -> Facts:
             datasets.append(_read_table(table))
         datasets.append(part)
     spelling = {name_key(id): id for id in [*study.dropped, *study.dataset.ids]}
-    facts = _merged(datasets, spelling)
-    if named:
-        facts = _with_columns_of(facts, _merged([_read_table(named)], spelling))
-    facts.require_one_value("case")
-    return replace(facts, by_video=with_distinct_cases(facts.by_video))
+    facts, first = _merged(datasets, spelling), [_read_table(named)] if named else []
+    facts = _with_columns_of(facts, _merged(first, spelling))
+    return _with_cases(facts, first, datasets, spelling)
+
+
+def _with_cases(
+    facts: Facts, named: Sequence[Dataset], others: Sequence[Dataset], spelling: dict[str, str]
+) -> Facts:
+    """Give each video the case from the first table that has one. `case` goes before `patient`."""
+
+    def has_own_cases(dataset: Dataset) -> bool:
+        return any(header_key(text).startswith("case") for text in dataset.fact_tables.values())
+
+    by_video = {id: dict(known) for id, known in facts.by_video.items()}
+    tables = dict.fromkeys(facts.tables, "")
+    givers: dict[str, Dataset] = {}
+    for dataset in sorted([*named, *others], key=has_own_cases, reverse=True):
+        for id, known in _facts_by_video(dataset, spelling).items():
+            if "case" not in known:
+                continue
+            giver = givers.setdefault(id, dataset)
+            if giver is dataset:
+                by_video[id]["case"] = known["case"]
+                tables |= dataset.fact_tables
+                continue
+            is_named = any(giver is table for table in named)
+            are_peers = has_own_cases(giver) == has_own_cases(dataset) and not is_named
+            if are_peers and value_key(by_video[id]["case"]) != value_key(known["case"]):
+                raise InputError(
+                    f"{id} has one case in {giver.root}, and another in {dataset.root}. Correct "
+                    "one, or name the table that counts with --videos"
+                )
+    return replace(facts, by_video=with_distinct_cases(by_video), tables=tables)
+
+
+def _facts_by_video(dataset: Dataset, spelling: dict[str, str]) -> dict[str, dict[str, str]]:
+    labelled = {id: video.facts for id, video in dataset.videos.items()}
+    return {
+        spelling.setdefault(name_key(id), id): known
+        for id, known in (labelled | dataset.listed).items()
+    }
 
 
 def _merged(datasets: Sequence[Dataset], spelling: dict[str, str]) -> Facts:
-    """Put the facts of several datasets together. `spelling` has the videos' names by key."""
+    """Put together all facts but the cases. `spelling` has the videos' names by key."""
     merged = Facts(defaultdict(dict), {}, {})
     roots: dict[tuple[str, str], Path] = {}
     for dataset in datasets:
         merged.tables.update(dataset.fact_tables)
         merged.contradictions.update(dataset.contradictions)
-        labelled = {id: video.facts for id, video in dataset.videos.items()}
-        for written, facts in (labelled | dataset.listed).items():
-            id = spelling.setdefault(name_key(written), written)
+        for id, facts in _facts_by_video(dataset, spelling).items():
             known = merged.by_video[id]
             for fact, value in facts.items():
+                if fact == "case":
+                    continue
                 root = roots.setdefault((id, fact), dataset.root)
                 if value_key(known.setdefault(fact, value)) != value_key(value):
                     merged.contradictions[fact] = (
@@ -115,9 +152,8 @@ def _with_columns_of(found: Facts, named: Facts) -> Facts:
         id: others(found.by_video.get(id, {})) | named.by_video.get(id, {})
         for id in found.by_video | named.by_video
     }
-    tables = dict.fromkeys(found.tables, "") if "case" in replaced else found.tables
     contradictions = others(found.contradictions) | named.contradictions
-    return Facts(by_video, tables | named.tables, contradictions)
+    return Facts(by_video, found.tables | named.tables, contradictions)
 
 
 def _read_table(table: Path) -> Dataset:
