@@ -148,25 +148,17 @@ class ClipFolder:
     def refuse_clips_of(self, videos: Sequence[str]) -> None:
         """Refuse to leave earlier clips of excluded videos among those that are passed on."""
         left = [name for name in self._contents if self._key[name].video in videos]
-        if left and not self._runner.overwrite:
-            names = some(dict.fromkeys(self._key[name].video for name in left))
-            raise InputError(
-                f"{self._folder}: holds {counted(len(left), 'clip')} of {names} from an earlier "
-                "call, and data.drop excludes that. Choose another folder, or add --overwrite to "
-                "delete them"
-            )
-        self._remove(left)
+        names = some(dict.fromkeys(self._key[name].video for name in left))
+        self._refuse_or_remove(
+            left, f"of {names} from an earlier call, and data.drop excludes that"
+        )
 
     def refuse_unhidden(self) -> None:
         """Refuse clips that were cut with `--show-out-of-body`, and that this call would leave."""
         left = [name for name in self._unhidden() if _twin(name) not in self._planned]
-        if left and not self._runner.overwrite:
-            raise InputError(
-                f"{self._folder}: holds {counted(len(left), 'clip')} from an earlier call whose "
-                f"out-of-body frames are not hidden: {some(left, 3)}. Choose another folder, or "
-                "add --overwrite to delete them"
-            )
-        self._remove(left)
+        self._refuse_or_remove(
+            left, f"from an earlier call whose out-of-body frames are not hidden: {some(left, 3)}"
+        )
 
     def unplanned(self, video: str) -> list[tuple[Clip, list[Shows]]]:
         """Return the earlier clips of a recording that this call would leave, with their rows."""
@@ -181,11 +173,16 @@ class ClipFolder:
 
     def refuse_outdated(self, names: Sequence[str]) -> None:
         """Refuse to leave clips that were cut by labels which have since been corrected."""
+        self._refuse_or_remove(
+            names, f"from an earlier call whose labels have changed since: {some(names, 3)}"
+        )
+
+    def _refuse_or_remove(self, names: Sequence[str], description: str) -> None:
+        """Stop for clips that must not stay in the folder or, with `--overwrite`, delete them."""
         if names and not self._runner.overwrite:
             raise InputError(
-                f"{self._folder}: holds {counted(len(names), 'clip')} from an earlier call whose "
-                f"labels have changed since: {some(names, 3)}. Choose another folder, or add "
-                "--overwrite to delete them"
+                f"{self._folder}: holds {counted(len(names), 'clip')} {description}. Choose "
+                "another folder, or add --overwrite to delete them"
             )
         self._remove(names)
 

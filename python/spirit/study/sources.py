@@ -23,9 +23,9 @@ from spirit.data.readers.phase_file import ENDING
 from spirit.data.recordings import droppable, dropped_ids
 from spirit.data.records import END_SLACK, Classes, Dataset, Integers, Rating, Video, plural
 from spirit.data.sampling import content_id
-from spirit.data.sources.joined import parts_of, source_from
+from spirit.data.sources.joined import Source, parts_of, source_from
 from spirit.data.sources.layout import attach_recordings, is_video
-from spirit.data.sources.timeline import stated_seconds
+from spirit.data.sources.timeline import total_stated_seconds
 from spirit.errors import InputError, log, some, suggestion
 from spirit.evaluation.predictions.about import About, read_about
 from spirit.evaluation.predictions.phases import phase_files, read_phases
@@ -117,31 +117,35 @@ def _require_same_recordings(labels: Dataset, origins: Mapping[str, Origin]) -> 
         origin = predicted.get(name_key(id))
         if not (origin and origin.paths and is_video(Path(origin.paths[0]))):
             continue
-        paths = [Path(path) for path in origin.paths]
-        is_still_there = all(map(Path.is_file, paths)) and (
-            content_id(source_from(paths)) == origin.content
-        )
-        seconds = _seconds(paths) if is_still_there else math.nan
-        if video.file and content_id(video.file) != origin.content:
-            # A converted copy has other bytes, and the same length.
-            is_copy = abs(_seconds(parts_of(video.file)) - seconds) <= _COPY_SLACK
-            if not is_copy:
+        is_other_file = video.file and content_id(video.file) != origin.content
+        stamped = [track.origin for track in video.tracks.values() if track.origin.stamp.footage]
+        seconds = _predicted_seconds(origin) if is_other_file or stamped else None
+        # A converted copy has other bytes, and the same length.
+        if is_other_file and not _lasts(video.file, seconds):
+            raise InputError(
+                f"{video.file}: is not the recording that was predicted as {id}, so its labels "
+                "cannot correct those predictions. Predict this recording or, if it is a copy "
+                "of that one, put the labels in a folder of their own"
+            )
+        for saved in stamped:
+            if seconds and abs(saved.stamp.footage - seconds) > END_SLACK:
                 raise InputError(
-                    f"{video.file}: is not the recording that was predicted as {id}, so its labels "
-                    "cannot correct those predictions. Predict this recording or, if it is a copy "
-                    "of that one, put the labels in a folder of their own"
-                )
-        for track in video.tracks.values():
-            if (footage := track.origin.stamp.footage) and abs(footage - seconds) > END_SLACK:
-                raise InputError(
-                    f"{track.origin.path}: was made on a {id} that lasts {footage:g} s, but the "
-                    f"predicted one lasts {seconds:.0f} s. Name that recording's own corrections"
+                    f"{saved.path}: was made on a {id} that lasts {saved.stamp.footage:g} s, but "
+                    f"the predicted one lasts {seconds:.0f} s. Name that recording's own "
+                    "corrections"
                 )
 
 
-def _seconds(parts: Sequence[Path]) -> float:
-    """Return how long a recording lasts, or NaN if its files do not say."""
-    return sum(stated_seconds(part) or math.nan for part in parts)
+def _predicted_seconds(origin: Origin) -> float | None:
+    """Return how long a predicted recording lasts, if it is still where it was."""
+    paths = [Path(path) for path in origin.paths]
+    is_there = all(map(Path.is_file, paths)) and content_id(source_from(paths)) == origin.content
+    return total_stated_seconds(paths) if is_there else None
+
+
+def _lasts(recording: Source | None, seconds: float | None) -> bool:
+    own = total_stated_seconds(parts_of(recording)) if recording else None
+    return bool(own and seconds and abs(own - seconds) <= _COPY_SLACK)
 
 
 def _require_same_spelling(labels: Dataset, predicted: Classes, track: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
@@ -54,3 +55,9 @@ def stated_seconds(path: Path) -> float | None:
     with suppress(av.FFmpegError, OSError), _open(path) as container:
         return container.duration / av.time_base if container.duration else None
     return None
+
+
+def total_stated_seconds(parts: Iterable[Path]) -> float | None:
+    """Return the length of a recording's files together, if each of them states one."""
+    lengths = list(map(stated_seconds, parts))
+    return sum(filter(None, lengths)) if lengths and all(lengths) else None

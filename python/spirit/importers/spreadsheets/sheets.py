@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 import shlex
 from collections.abc import Mapping
@@ -21,7 +20,7 @@ from spirit.importers.label_file import NO_END, LabelFile, Time
 from spirit.importers.spreadsheets.headers import INTERVALS, LABEL_KEYS, PLACING, no_times
 from spirit.importers.spreadsheets.makers import makers, review_places, reviewers, stamp_of
 from spirit.importers.spreadsheets.notes import noted_rates
-from spirit.importers.spreadsheets.stop_rows import label_keys, read_edges, require_no_stops
+from spirit.importers.spreadsheets.stop_rows import named_keys, read_edges, require_no_stops
 from spirit.importers.spreadsheets.times import Times
 from spirit.importers.spreadsheets.units import unit_of
 from spirit.importers.videos import Videos
@@ -195,8 +194,13 @@ def _note_rate(sheet: Sheet, row: int, file: LabelFile, video: str, videos: Vide
         raise sheet.fault(row, f"has fps {text!r:.40}, which is no frame rate")
     rate = Fraction(text).limit_denominator(1001)
     own = videos.rate(video) if videos.file(video) else None
-    if not own or abs(rate / own - 1) > 0.002:
+    if not own or _rates_differ(rate, own):
         file.rates[video] = rate
+
+
+def _rates_differ(written: Fraction, own: Fraction) -> bool:
+    """A rate that is written as 29.97, or as 30, is still that of a video at 30000/1001."""
+    return abs(written / own - 1) > 0.002
 
 
 def _require_own_rates(sheet: Sheet, ids: set[str], videos: Videos) -> None:
@@ -204,7 +208,7 @@ def _require_own_rates(sheet: Sheet, ids: set[str], videos: Videos) -> None:
     rates = noted_rates(sheet)
     for id in sorted(ids) if rates else ():
         own = videos.rate(id) if videos.file(id) else None
-        if own and all(abs(rate / own - 1) > 0.002 for rate in rates):
+        if own and all(_rates_differ(rate, own) for rate in rates):
             other = rates[0]
             raise InputError(
                 f"{sheet.path}: mentions {float(other):g} frames a second, and {id} has "
@@ -215,7 +219,7 @@ def _require_own_rates(sheet: Sheet, ids: set[str], videos: Videos) -> None:
 
 def _require_labels_to_apply(sheet: Sheet, places: Mapping[str, int], videos: Videos) -> None:
     """Refuse rows such as `hook,0`, which name a label and say that it does not show."""
-    read = label_keys(videos)
+    read = LABEL_KEYS | named_keys(videos)
     if not any(header_key(name) in read for name in places):
         return
     for name, place in places.items():
@@ -263,11 +267,7 @@ def _track_name(sheet: Sheet, row: int) -> str:
 def _label_places(sheet: Sheet, videos: Videos) -> dict[str, int]:
     """Return the columns that may hold labels: all that have no other use."""
     places = {}
-    given = (
-        [names] if isinstance(names, str) else names for names in videos.answers.columns.values()
-    )
-    wanted = set(map(header_key, itertools.chain(*given)))
-    no_labels = _NO_LABELS - wanted
+    no_labels = _NO_LABELS - named_keys(videos)
     for k, name in enumerate(sheet.header):
         if name in places and header_key(name) in LABEL_KEYS:
             raise InputError(f"{sheet.path}: has two columns for {name}; keep one")

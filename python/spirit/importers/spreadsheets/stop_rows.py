@@ -63,15 +63,15 @@ def _have_no_duration(sheet: Sheet, rows: list[int]) -> bool:
     return not any(sheet.cells[row][sheet.places["duration"]].strip("0.,:") for row in rows)
 
 
-def label_keys(videos: Videos) -> set[str]:
-    """Return the headers of the columns that are read, by their own names or by the user's."""
+def named_keys(videos: Videos) -> set[str]:
+    """Return the headers that the user has named in `data.columns`."""
     named = [[n] if isinstance(n, str) else n for n in videos.answers.columns.values()]
-    return LABEL_KEYS | {header_key(name) for names in named for name in names}
+    return {header_key(name) for names in named for name in names}
 
 
 def require_no_stops(sheet: Sheet, places: Mapping[str, int], videos: Videos) -> None:
     """Ask about a table of starts with an unread column that could mark some rows as stops."""
-    read = label_keys(videos)
+    read = LABEL_KEYS | named_keys(videos)
     columns = {name: [cells[k] for cells in sheet.cells.values()] for name, k in places.items()}
     labels = [cells for name, cells in columns.items() if header_key(name) in read]
     # In any language, a start and its stop are two rows of one label.

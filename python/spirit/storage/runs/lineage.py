@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -95,7 +96,7 @@ def seen_by(models: Sequence[Path], corpus: Corpus, parts: Sequence[str]) -> See
     is to learn from them all.
     """
     asked = [video for part in parts for video in corpus.videos(part)]
-    of_case = {video.id: _videos_of_case(video, corpus.dataset) for video in asked}
+    of_case = _videos_of_each_case(asked, corpus.dataset)
     videos = {video.id: video for own in of_case.values() for video in own}.values()
     lineage = joint_lineage(models) | features_lineage(videos)
     ids = {video.id: _ids_of_video(video) for video in videos}
@@ -115,10 +116,13 @@ def seen_by(models: Sequence[Path], corpus: Corpus, parts: Sequence[str]) -> See
     )
 
 
-def _videos_of_case(video: Video, dataset: Dataset) -> list[Video]:
-    if not (case := video.facts.get("case")):
-        return [video]
-    return [other for other in dataset.videos.values() if other.facts.get("case") == case]
+def _videos_of_each_case(videos: Iterable[Video], dataset: Dataset) -> dict[str, list[Video]]:
+    """Map the id of each of these videos to all the dataset's videos of its case."""
+    by_case = defaultdict(list)
+    for video in dataset.videos.values():
+        if case := video.facts.get("case"):
+            by_case[case].append(video)
+    return {video.id: by_case.get(video.facts.get("case", ""), [video]) for video in videos}
 
 
 def seen_by_backbone(start: Path | None, videos: Sequence[Video]) -> Seen:

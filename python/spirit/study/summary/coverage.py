@@ -13,7 +13,7 @@ from spirit.data.labels.tracks import UNLABELLED, Track
 from spirit.data.records import END_SLACK, Dataset, Video
 from spirit.data.sources.joined import parts_of
 from spirit.data.sources.layout import attach_recordings, is_video
-from spirit.data.sources.timeline import stated_seconds
+from spirit.data.sources.timeline import total_stated_seconds
 from spirit.errors import InputError, log
 from spirit.evaluation.tasks import Task
 from spirit.study.sources import Study, has_predictions
@@ -37,9 +37,8 @@ def recording_seconds(study: Study) -> dict[str, float]:
                 files[name_key(id)] = list(parts_of(video.file))
     seconds = {}
     for id in study.dataset.videos:
-        lengths = [stated_seconds(path) for path in files.get(name_key(id), []) if is_video(path)]
-        if lengths and all(lengths):
-            seconds[id] = sum(filter(None, lengths))
+        if total := total_stated_seconds(filter(is_video, files.get(name_key(id), []))):
+            seconds[id] = total
     return seconds
 
 

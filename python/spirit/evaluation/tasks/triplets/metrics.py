@@ -120,7 +120,7 @@ def triplet_results(
         "own_heads_ap": heads or None,
         "ap_ivt_without_null_triplets": summary(ap["ivt"][:, ~is_null]),
         "by_frequency": None,
-        "never_predicted": _never_predicted(pairs, ontology, ap["ivt"]),
+        "never_predicted": _never_predicted(pairs, ontology, ap["ivt"], threshold),
         "by_video": {
             id: {level: summary(ap[level][[k]]) for level in LEVELS} for k, id in enumerate(ids)
         },
@@ -143,10 +143,12 @@ def triplet_results(
     return metrics.plain(results)
 
 
-def _never_predicted(pairs: Sequence[Pair], ontology: Ontology, ap: Floats) -> list[str]:
+def _never_predicted(
+    pairs: Sequence[Pair], ontology: Ontology, ap: Floats, threshold: float
+) -> list[str]:
     """Name the scored triplets that no frame's score puts above the threshold."""
     highest = np.max([np.asarray(pair.scores).max(axis=0) for pair in pairs], axis=0)
-    missed = (highest <= _threshold(pairs)) & ~np.isnan(ap).all(axis=0)
+    missed = (highest <= threshold) & ~np.isnan(ap).all(axis=0)
     return [name for name, never in zip(ontology.names("ivt"), missed, strict=True) if never]
 
 
