@@ -1,6 +1,7 @@
 """Every form of label file gives the labels of the plain table that means the same."""
 
 import json
+import re
 import zipfile
 from datetime import time, timedelta
 from fractions import Fraction
@@ -236,6 +237,55 @@ def workbook(*rows, number_format=None):
         book.active["C4"].number_format = number_format
     book.create_sheet("Notes").append(["Cutting starts when the scissors are seen."])
     book.save("labels.xlsx")
+
+
+def save_formulas_as(cell, is_from_excel=False):
+    """Rewrite the workbook's formulas as another program saves them."""
+    with zipfile.ZipFile("labels.xlsx") as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist()}
+    sheet, book = "xl/worksheets/sheet1.xml", "xl/workbook.xml"
+    parts[sheet], count = re.subn(r"><f>[^<]*</f><v\s*(/>|></v>)", cell, parts[sheet])
+    assert count
+    if is_from_excel:
+        parts[book] = parts[book].replace('fullCalcOnLoad="1"', "")
+    with zipfile.ZipFile("labels.xlsx", "w") as archive:
+        for name, text in parts.items():
+            archive.writestr(name, text)
+
+
+@pytest.mark.parametrize("saved", [None, "><f>A1</f><v>0</v>", ' t="str"><f>A1</f>'])
+@pytest.mark.parametrize("columns", [[0], [1], [2], [3], [1, 2], [0, 1, 2, 3]])
+def test_a_formula_that_was_never_calculated_is_no_empty_cell_and_no_zero(op, columns, saved):
+    second = ["=A1" if k in columns else cell for k, cell in enumerate(["op 1", 2, 4, "cut"])]
+    workbook(["op 1", 0, 2, "open"], second)
+    if saved:
+        save_formulas_as(saved)
+    with pytest.raises(InputError, match=r"labels.xlsx: row 5 of .* was never calculated"):
+        read({})
+
+
+@pytest.mark.parametrize(
+    ("first", "saved"),
+    [
+        (["op 1", "=A1", 2, "open"], "><f>A1</f><v>0</v>"),
+        (["op 1", 0, "=A1", "open"], "><f>A1</f><v>2</v>"),
+        (["op 1", 0, 2, "=A1"], ' t="str"><f>A1</f><v>open</v>'),
+        (["op 1", 0, 2, "open", "=A1"], ' t="str"><f>A1</f><v></v>'),
+    ],
+)
+def test_a_calculated_formula_gives_its_value(op, first, saved):
+    workbook(first, ["op 1", 2, 4, "cut"])
+    save_formulas_as(saved, is_from_excel=True)
+    assert phases({}) == WANTED
+
+
+def test_a_label_studio_region_without_a_label_is_named(op):
+    annotation = ranges()
+    bare = {"ranges": [{"start": 3, "end": 9}], "timelinelabels": []}
+    annotation["result"].append({"from_name": "videoLabels", "value": bare})
+    assert phases({"a.json": studio(annotation)}) == WANTED
+    said = spirit("data", "labels", ".").stderr
+    assert "no label, so they are left out: region 3 of task 7" in said and "unread" not in said
 
 
 def test_a_workbook_from_init_to_a_score(op):

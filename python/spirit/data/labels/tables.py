@@ -19,6 +19,7 @@ from spirit.storage.files import read_text
 HEADER_ROWS = 50
 # A leading apostrophe keeps a spreadsheet from running text as a formula, and is no part of it.
 _ESCAPE = re.compile(r"^'(?=['\s]*[=+@-])")
+_TOTAL = re.compile(r"(grand |sub-?)?totals?|sum|mean|average|gesamt|summe|totale|totaal")
 
 # For each column, the headers that may stand for it beside its name, the likeliest first.
 Columns = Mapping[str, Sequence[str]]
@@ -71,6 +72,11 @@ def header_key(cell: str) -> str:
     """Reduce "Start_Time (s)" to "starttime". Other units stay, as in "starttimems"."""
     seconds = r"[(\[](s|secs?|seconds|[hms]+(:[msf]+)+(\.\w+)?)[)\]]"
     return re.sub(r"[\W_]", "", re.sub(seconds, "", name_key(cell[:200])))
+
+
+def says_total(cell: str) -> bool:
+    """Whether a cell leads a row that sums up the others, as "Total:" does."""
+    return not cell.isdigit() and bool(_TOTAL.fullmatch(name_key(cell).rstrip(": ")))
 
 
 def headers_of(columns: Columns) -> list[str]:

@@ -59,7 +59,7 @@ def read(dataset: Dataset, path: Path, videos: Videos) -> LabelFile:
     ]
     own_rates = _own_rates(annotations, videos)
     file = LabelFile(path, noun="control")
-    unread = set()
+    unread, unlabelled = set(), []
     for annotation in annotations:
         task, video, annotator, regions = annotation
         with dataset.collecting(video):
@@ -68,14 +68,21 @@ def read(dataset: Dataset, path: Path, videos: Videos) -> LabelFile:
                 place = f"region {k} of task {task.get('id')}"
                 times = list(_times(value, rate, videos, video))
                 names = value.get("timelinelabels") or value.get("labels") or []
-                if not times or not names:
+                if not times:
                     unread.add(control)
+                elif not names:
+                    unlabelled.append(place)
                 for start, end in times:
                     for name in names:
                         file.add(place, video, start, end, {control: tidy(name)}, annotator)
     if unread:
         controls = some(sorted(unread))
         dataset.warn(f"{path}: these controls label no stretch of time, and are unread: {controls}")
+    if unlabelled:
+        dataset.warn(
+            f"{path}: these regions have times and no label, so they are left out: "
+            f"{some(unlabelled)}. To use them, label them in Label Studio and export again"
+        )
     return file
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from spirit.data.labels.classes import name_key
 from spirit.data.labels.run_lengths import runs
-from spirit.data.labels.tables import Sheet, header_key
+from spirit.data.labels.tables import Sheet, header_key, says_total
 from spirit.data.records import PLURALS, Dataset
 from spirit.errors import InputError
 from spirit.importers.answers import setting
@@ -37,7 +37,6 @@ _PRESENCE = re.compile(
 )
 _SHOWS, _DOES_NOT_SHOW = {*PRESENT, "y", "present"}, {*ABSENT, "n", "absent"}
 _NO_TIME = re.compile(r"[-\u2013\u2014/]*|n/?a|nan|none", re.IGNORECASE)
-_TOTAL = re.compile(r"(grand |sub-?)?totals?|sum|mean|average|gesamt|summe|totale|totaal")
 
 
 def tidy_rows(dataset: Dataset, sheet: Sheet, videos: Videos) -> None:
@@ -46,8 +45,7 @@ def tidy_rows(dataset: Dataset, sheet: Sheet, videos: Videos) -> None:
     annotator, annotators = sheet.places.get("annotator"), dict[str, str]()
     for row, cells in list(sheet.cells.items()):
         lead = ("" if place is None else cells[place]) or next(filter(None, cells))
-        word = "" if lead.isdigit() else name_key(lead).rstrip(": ")
-        if word and _TOTAL.fullmatch(word) and not videos.path(word):
+        if says_total(lead) and not videos.path(name_key(lead).rstrip(": ")):
             dataset.warn(f"{sheet.path}: {sheet.where(row)} is taken as a total, and left out")
             del sheet.cells[row]
         elif place is not None and cells[place]:

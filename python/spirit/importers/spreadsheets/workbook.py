@@ -11,6 +11,7 @@ from dataclasses import replace
 from datetime import datetime, time, timedelta
 from pathlib import Path
 from typing import IO, Any, NamedTuple
+from xml.etree.ElementTree import Element
 
 from defusedxml import ElementTree
 
@@ -20,6 +21,7 @@ from spirit.data.labels.tables import (
     find_header,
     header_key,
     read_table,
+    says_total,
     sheet_of,
 )
 from spirit.errors import InputError, first_line
@@ -35,11 +37,17 @@ Rows = list[list[str]]
 
 
 class Page(NamedTuple):
-    """A workbook's sheet. `units` has those that a column's formats show, as `0" min"` does."""
+    """A workbook's sheet.
+
+    Attributes:
+        units: Those that a column's formats show, as `0" min"` does.
+        uncalculated: The rows, from 1, that have a formula whose value was never saved.
+    """
 
     rows: Rows
     is_hidden: bool
     units: dict[int, str]
+    uncalculated: list[int]
 
 
 def read_sheets(path: Path, headers: Sequence[str]) -> list[Sheet]:
@@ -58,9 +66,24 @@ def read_sheets(path: Path, headers: Sequence[str]) -> list[Sheet]:
             for k, header in enumerate(sheet.header):
                 if k in page.units and header_key(header) in known and not unit_of(header):
                     sheet.header[k] += f" ({page.units[k]})"
+            _refuse_uncalculated(sheet, [row for row in page.uncalculated if row > tops[name].row])
             notes = [name, *map(str.strip, instructions)]
             sheets.append(replace(sheet, is_hidden=page.is_hidden, notes=notes))
     return sheets
+
+
+def _refuse_uncalculated(sheet: Sheet, rows: Sequence[int]) -> None:
+    """Such a formula looks like an empty cell or a 0, and either has a meaning in a label's row."""
+    leads = {row: next(filter(None, sheet.cells.get(row, [])), "") for row in rows}
+    rows = [row for row in rows if not says_total(leads[row])]
+    for row in rows:
+        sheet.cells.pop(row, None)
+    if rows:
+        cause = (
+            "has a formula whose value was never calculated, as happens when a script writes a "
+            "workbook. Open the workbook in Excel and save it, or write values in place of formulas"
+        )
+        sheet.faults.append(str(sheet.fault(rows[0], cause)))
 
 
 def _read_workbook(path: Path) -> dict[str, Page]:
@@ -90,6 +113,9 @@ def _read_workbook(path: Path) -> dict[str, Page]:
 
 def _pages(path: Path, reader: Any) -> dict[str, Page]:
     members = {sheet.name: part.target for sheet, part in reader.parser.find_sheets()}
+    workbook = ElementTree.fromstring(reader.archive.read(reader.parser.workbook_part_name))
+    # XlsxWriter saves 0 for every formula, and asks with this flag that they be calculated.
+    zeros_stand_in = any(part.get("fullCalcOnLoad") in ("1", "true") for part in workbook)
     pages = {}
     count = 0
     for sheet in reader.wb.worksheets:
@@ -107,25 +133,50 @@ def _pages(path: Path, reader: Any) -> dict[str, Page]:
                 if isinstance(cell.value, int | float)
             }
         with reader.archive.open(members[sheet.title]) as xml:
-            _fill_merged(rows, xml)
+            merged, uncalculated = _merged_and_uncalculated(xml, zeros_stand_in)
+        _fill_merged(rows, merged)
         words = ((k, word) for k, text in sorted(formats) for word in re.findall('"([^"]*)"', text))
         units = {k: word.strip() for k, word in words if unit_named(word)}
-        pages[sheet.title] = Page(rows, sheet.sheet_state != "visible", units)
+        pages[sheet.title] = Page(rows, sheet.sheet_state != "visible", units, uncalculated)
     return pages
 
 
-def _fill_merged(rows: Rows, xml: IO[bytes]) -> None:
-    """Give each row of a merged cell its value. In read-only mode, openpyxl does not list those."""
-    from openpyxl.utils import range_boundaries
+def _merged_and_uncalculated(xml: IO[bytes], zeros_stand_in: bool) -> tuple[list[str], list[int]]:
+    """Return a sheet's merged ranges, and its rows with an uncalculated formula.
 
+    openpyxl tells of neither when it reads values in read-only mode.
+    """
+    merged, uncalculated, row = [], [], 0
     for _, element in ElementTree.iterparse(xml):
         if element.tag.endswith("}mergeCell"):
-            left, top, _, bottom = range_boundaries(element.get("ref"))
-            if top <= len(rows) and left <= len(rows[top - 1]):
-                for cells in filter(any, rows[top:bottom]):
-                    cells += [""] * (left - len(cells))
-                    cells[left - 1] = rows[top - 1][left - 1]
-        element.clear()
+            merged.append(element.get("ref"))
+        elif element.tag.endswith("}row"):
+            row = int(float(element.get("r", row + 1)))
+            if any(_is_uncalculated(cell, zeros_stand_in) for cell in element):
+                uncalculated.append(row)
+            element.clear()
+    return merged, uncalculated
+
+
+def _is_uncalculated(cell: Element, zeros_stand_in: bool) -> bool:
+    if len(cell) == 0 or not cell[0].tag.endswith("}f") or cell.get("t") == "inlineStr":
+        return False
+    value = cell.findtext("{*}v")
+    if cell.get("t") == "str":
+        # A formula that gives text may rightly give an empty one.
+        return value is None
+    return not value or (zeros_stand_in and value == "0")
+
+
+def _fill_merged(rows: Rows, merged: Sequence[str]) -> None:
+    """Give each row of a merged cell its value."""
+    from openpyxl.utils import range_boundaries
+
+    for left, top, _, bottom in map(range_boundaries, merged):
+        if top <= len(rows) and left <= len(rows[top - 1]):
+            for cells in filter(any, rows[top:bottom]):
+                cells += [""] * (left - len(cells))
+                cells[left - 1] = rows[top - 1][left - 1]
 
 
 def _text(cell: Any) -> str:
