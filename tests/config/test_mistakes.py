@@ -70,6 +70,16 @@ def test_the_obvious_spellings_mean_the_same():
     assert "one number, such as 224" in message("demo", ["data.size=224x224"])
 
 
+def test_a_rate_may_be_a_ratio_and_a_wrong_number_is_explained_in_plain_words():
+    assert load_config("demo", ["data.fps=50/25"]).data.fps == 2
+    with_features = ["data.features=features", "data.fps=30000/1001"]
+    assert load_config("demo-phases", with_features).data.fps == 30000 / 1001
+    assert "need not be the videos' own rate" in message("demo", ["data.fps=30000/1001"])
+    assert message("demo", ["data.fps=1/0"]).endswith("'1/0': should be a number")
+    assert message("demo", ["train.lr=1,5"]).endswith("'1,5': should be a number")
+    assert message("demo", ["train.epochs=2.5"]).endswith("2.5: should be a whole number")
+
+
 @pytest.mark.parametrize("change", ["data.split=leave-one-centre-out", "data.held_out=A"])
 def test_another_split_drops_the_lists_and_keeps_the_seed_and_the_shares(change):
     text = 'split = "random"\nsplit_seed = 7\ntest_share = 0.5\nval_share = 0.3\ntest = ["a"]'

@@ -19,6 +19,7 @@ _REMOVED = {
     "model.phase_head": "model.phase_head has been removed. To learn phases beside triplets, set "
     'tracks = ["triplet", "phase"]'
 }
+_NUMBER, _WHOLE_NUMBER = "should be a number", "should be a whole number"
 
 
 def is_under(key: str, name: str) -> bool:
@@ -65,11 +66,18 @@ def _cause(key: str, faults: Sequence[Mapping[str, Any]]) -> str:
         return f"{key}: {fault['ctx']['error']}"
     if fault["type"] == "model_type":
         return f"{key} is a table, so name one of its keys: {', '.join(_names_in(key))}"
-    wanted = [
-        other["msg"].removeprefix("Input ") for other in faults if other["input"] == fault["input"]
-    ]
+    wanted = [_wanted(other) for other in faults if other["input"] == fault["input"]]
+    if _NUMBER in wanted:
+        wanted = [text for text in wanted if text != _WHOLE_NUMBER]
     cause = ", or ".join(dict.fromkeys(text[0].lower() + text[1:] for text in wanted))
     return f"{key} = {fault['input']!r:.80}: {cause}"
+
+
+def _wanted(fault: Mapping[str, Any]) -> str:
+    """Say what a value should be. pydantic's words for numbers are those of a parser."""
+    kind = fault["type"].partition("_")[0]
+    plain = {"float": _NUMBER, "int": _WHOLE_NUMBER}
+    return plain.get(kind) or str(fault["msg"]).removeprefix("Input ")
 
 
 def _hint(key: str) -> str:

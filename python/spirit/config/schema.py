@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -52,6 +53,12 @@ def _size_form(value: Any) -> Any:
     if not isinstance(sides, list | tuple) or len(sides) != 2:
         raise ValueError("must be one number, such as 224, or [height, width]")
     return sides
+
+
+def _rate_form(value: Any) -> Any:
+    """Take a rate as FFmpeg shows it, such as 30000/1001."""
+    ratio = isinstance(value, str) and re.fullmatch(r"(\d{1,9}) ?/ ?([1-9]\d{0,8})", value)
+    return int(ratio[1]) / int(ratio[2]) if ratio else value
 
 
 def _as_list(value: Any) -> Any:
@@ -182,10 +189,12 @@ class Data(Section):
     """The resolution to which frames are resized: [height, width], or one number for a square."""
     label_fps: Rate = 1
     """The number of labels, and of predictions, per second."""
-    fps: Annotated[int | float, Field(ge=0.001, le=1000)] = Field(1, validate_default=True)
+    fps: Annotated[int | float, Field(ge=0.001, le=1000), BeforeValidator(_rate_form)] = Field(
+        1, validate_default=True
+    )
     """The number of frames per second from which clips are made. It must be a multiple of
     `label_fps`, and is raised to that if it is lower. With `features`, it is their rows per second,
-    and may be any number, such as 7.5."""
+    and may be any number, such as 7.5 or "30000/1001"."""
     clip_len: Annotated[int, Field(ge=1, le=256)] = 8
     """The clip length: the number of frames in a clip (T)."""
     stride: Count = 1
@@ -203,7 +212,8 @@ class Data(Section):
             return fps
         if not isinstance(fps, int) or fps > MAX_RATE:
             raise ValueError(
-                f"must be a whole number up to {MAX_RATE}, unless data.features names a folder"
+                f"must be a whole number up to {MAX_RATE}, unless data.features names a folder. "
+                "It is the rate at which clips are sampled, and need not be the videos' own rate"
             )
         if fps > label_fps and fps % label_fps:
             raise ValueError(f"{fps} must be a multiple of label_fps, which is {label_fps}")
