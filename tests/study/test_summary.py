@@ -16,6 +16,8 @@ from spirit.data.records import Classes
 from spirit.evaluation.predictions.about import About
 from spirit.evaluation.predictions.phases import write_phases
 from spirit.evaluation.predictions.scores import Scores
+from spirit.storage.outputs import Outputs
+from spirit.study.doubts import write_doubts
 from spirit.study.summary.group_differences import Difference
 
 LABELS = """video,start,end,phase
@@ -89,6 +91,22 @@ def test_a_persons_labels_replace_predictions_where_there_are_some(labelled):
     spirit("summary", "predicted", "--corrections", "data", "--out", "out")
     cases = {r["case"]: (r["cut"], r["'=sew"], r["(source)"]) for r in table("cases.csv")}
     assert cases == {"18": ("180", "20", "partly model"), "new": ("200", "0", "model")}
+
+
+def test_a_doubt_is_not_stated_of_labels_that_have_corrected_it(labelled):
+    lengths = {"b": 200, "d": 45, "new": 200}
+    videos = {id: Scores(np.arange(n), np.arange(n), np.ones((n, 1))) for id, n in lengths.items()}
+    write_phases(Path("predicted"), videos, About(Classes(phases=["cut"])))
+    outputs = Outputs("predict")
+    outputs.file(doubts := Path("predicted/doubts.csv"))
+    with outputs.guarding():
+        write_doubts(doubts, dict.fromkeys(lengths, (0.5, "missing phase: sew")))
+    spirit("summary", "predicted", "--corrections", "data", "--out", "out")
+    assert {row["case"]: row["(doubt)"] for row in table("cases.csv")} == {
+        "18": "before any corrections: missing phase: sew",
+        "d": "",
+        "new": "missing phase: sew",
+    }
 
 
 def test_mistakes_are_explained(labelled):

@@ -120,7 +120,6 @@ def cases_of(
             exclusions.append(Exclusion(name, PARTIAL, in_part))
         else:
             tracks = {task.track: _joined(dataset, ids, task, recorded) for task in tasks}
-            is_predicted = any(track.by_model.any() for track in tracks.values())
             ratings = (dataset.ratings.get((id, tasks[0].track)) for id in ids)
             case = Case(
                 name=name,
@@ -128,7 +127,7 @@ def cases_of(
                 tracks=tracks,
                 facts=_facts_of(name, ids, facts, columns, by),
                 unexamined=frozenset(key for own in ratings if own for key in own.unexamined),
-                doubt=_reasons(ids, doubts) if is_predicted else "",
+                doubt=_remaining_doubt(_reasons(ids, doubts), tracks),
                 partial=in_part,
             )
             cases.append(case)
@@ -185,6 +184,16 @@ def _doubts(study: Study) -> dict[str, str]:
     files = (part.root / DOUBTS for part in study.parts)
     tables = (read_doubts(file) for file in files if written_by(file) == "predict")
     return {id: reasons for table in tables for id, (_, reasons) in table.items()}
+
+
+def _remaining_doubt(reasons: str, tracks: Mapping[str, Track]) -> str:
+    """The reasons are about the model's own predictions, which a person may since have mended."""
+    if not reasons or not any(track.by_model.any() for track in tracks.values()):
+        return ""
+    is_corrected = any(
+        track.by_model.any() and not track.by_model.all() for track in tracks.values()
+    )
+    return f"before any corrections: {reasons}" if is_corrected else reasons
 
 
 def _joined(
