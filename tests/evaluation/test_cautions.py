@@ -43,7 +43,7 @@ def test_the_terminal_and_the_report_say_what_a_model_loses_to_and_never_predict
     page = html.unescape(Path("r.html").read_text())
     for text in (results_text(results), page):
         assert "clip classifier, which sees no sequence: Jaccard 6.7 against 50.0." in text
-        assert "commonest phase: accuracy 20.0 against 60.0, and Jaccard 6.7 against 20.0." in text
+        assert "commonest class: accuracy 20.0 against 60.0, and Jaccard 6.7 against 20.0." in text
         assert 'never predicted: "b", "c".' in text
         assert "docs/guides/poor-results.md" in text
         assert "Tested on the 1 video in data.test (10 frames)." in text

@@ -204,3 +204,15 @@ def test_steps_are_scored_as_phases_are():
     for key in ("accuracy", "jaccard", "edit", "segment_f1", "duration_error"):
         assert found[key] == expected[key]
     assert found["accuracy"] == pytest.approx(56 / 60)
+    found["protocol"]["videos"] = ["v"]
+    shown = task_named("steps").presentation
+    tables = [*shown.tables(found), shown.class_table(found)]
+    words = [
+        *shown.verdict(found),
+        *shown.meanings.values(),
+        *(table.text() for table in tables),
+        shown.rules_words(found["protocol"]),
+        shown.overview(found).caption,
+        found["protocol"]["averaging"],
+    ]
+    assert "the right step" in words[0] and "phase" not in " ".join(words).lower()

@@ -177,6 +177,6 @@ def _doubt(card: Card, task: Task, scores: Scores) -> Doubt:
 
 def _timeline_text(name: str, card: Card, task: Task, scores: Scores) -> str:
     title = f"{name} ({card.mode_of(task.track)})"
-    text = timeline(title, scores, task.class_names(card.classes)).text()
+    text = timeline(title, scores, task.class_names(card.classes), task.track).text()
     doubt = _doubt(card, task, scores).text
     return f"{text}\nTo check: {one_line(doubt)}\n" if doubt else f"{text}\n"

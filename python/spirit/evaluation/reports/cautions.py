@@ -27,7 +27,7 @@ def shortcomings(members: Sequence[Results]) -> list[str]:
     """Return the cautions that are about the model, and not about how it was scored."""
     found = [
         _loses_to(members, "clip_classifier", "its own clip classifier, which sees no sequence"),
-        _loses_to(members, "commonest_phase", "always answering the commonest phase"),
+        _loses_to(members, "commonest_phase", "always answering the commonest class"),
         _never_predicted(members),
     ]
     return [caution for caution in found if caution]
@@ -106,7 +106,7 @@ def _unnamed_background(members: Sequence[Results]) -> str | None:
             for row in results["by_class"]:
                 if row["name"].casefold() == "background" and row["frames"]:
                     return (
-                        f'Edit and segmental F1 count "{row["name"]}" as a phase, which published '
+                        f'Edit and segmental F1 count "{row["name"]}" as a class, which published '
                         f"scores usually do not. To leave it out, give --background {row['name']} "
                         "to `spirit eval` or `spirit score`, or set data.background."
                     )

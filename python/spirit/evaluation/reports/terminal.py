@@ -68,8 +68,8 @@ def _paragraphs(tables: Sequence[Table], *blocks: Sequence[str]) -> str:
     return "\n\n".join(texts)
 
 
-def timeline(title: str, scores: Scores, names: Sequence[str]) -> Table:
-    """Return a recording's predicted phases in order, with their durations."""
+def timeline(title: str, scores: Scores, names: Sequence[str], track: str = "phase") -> Table:
+    """Return a recording's predicted phases or steps in order, with their durations."""
 
     def clock(time: float) -> str:
         seconds, hundredths = divmod(round(100 * time), 100)
@@ -80,4 +80,4 @@ def timeline(title: str, scores: Scores, names: Sequence[str]) -> Table:
         [names[s.id], *map(clock, (s.start, s.end, s.end - s.start))]
         for s in segments(scores, None)
     ]
-    return Table(title, ["Phase", "Start", "End", "Duration"], rows)
+    return Table(title, [track.capitalize(), "Start", "End", "Duration"], rows)

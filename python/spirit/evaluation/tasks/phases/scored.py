@@ -38,5 +38,7 @@ class ScoredAsPhases:
             background=[id for id, name in enumerate(names) if name_key(name) in background],
             train_counts=train_counts,
         )
-        results["protocol"]["task"] = self.name
+        protocol = results["protocol"]
+        protocol["task"] = self.name
+        protocol["averaging"] = protocol["averaging"].replace("phase", self.track)
         return results
