@@ -76,6 +76,7 @@ def test_a_rate_may_be_a_ratio_and_a_wrong_number_is_explained_in_plain_words():
     assert load_config("demo-phases", with_features).data.fps == 30000 / 1001
     assert "need not be the videos' own rate" in message("demo", ["data.fps=30000/1001"])
     assert message("demo", ["data.fps=1/0"]).endswith("'1/0': should be a number")
+    assert "nan: should be" in message("demo", ["data.fps=nan"])
     assert message("demo", ["train.lr=1,5"]).endswith("'1,5': should be a number")
     assert message("demo", ["train.epochs=2.5"]).endswith("2.5: should be a whole number")
 

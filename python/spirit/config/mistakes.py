@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from spirit.config.options import NUMBER, WHOLE_NUMBER, what_is_wanted
 from spirit.config.schema import HEAD_KEYS, Config, Section, Stage
 from spirit.errors import InputError
 
@@ -19,7 +20,6 @@ _REMOVED = {
     "model.phase_head": "model.phase_head has been removed. To learn phases beside triplets, set "
     'tracks = ["triplet", "phase"]'
 }
-_NUMBER, _WHOLE_NUMBER = "should be a number", "should be a whole number"
 
 
 def is_under(key: str, name: str) -> bool:
@@ -66,18 +66,13 @@ def _cause(key: str, faults: Sequence[Mapping[str, Any]]) -> str:
         return f"{key}: {fault['ctx']['error']}"
     if fault["type"] == "model_type":
         return f"{key} is a table, so name one of its keys: {', '.join(_names_in(key))}"
-    wanted = [_wanted(other) for other in faults if other["input"] == fault["input"]]
-    if _NUMBER in wanted:
-        wanted = [text for text in wanted if text != _WHOLE_NUMBER]
+    wanted = [
+        what_is_wanted(other) for other in faults if repr(other["input"]) == repr(fault["input"])
+    ]
+    if NUMBER in wanted:
+        wanted = [text for text in wanted if text != WHOLE_NUMBER]
     cause = ", or ".join(dict.fromkeys(text[0].lower() + text[1:] for text in wanted))
     return f"{key} = {fault['input']!r:.80}: {cause}"
-
-
-def _wanted(fault: Mapping[str, Any]) -> str:
-    """Say what a value should be. pydantic's words for numbers are those of a parser."""
-    kind = fault["type"].partition("_")[0]
-    plain = {"float": _NUMBER, "int": _WHOLE_NUMBER}
-    return plain.get(kind) or str(fault["msg"]).removeprefix("Input ")
 
 
 def _hint(key: str) -> str:

@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from spirit.errors import InputError, suggestion
 
+NUMBER, WHOLE_NUMBER = "should be a number", "should be a whole number"
+
 
 class Options(BaseModel):
     """Derive from this, with a typed attribute and a default for each option."""
@@ -31,4 +33,10 @@ def parse_options(declared: type[Declared], given: Mapping[str, Any], key: str) 
             known = f"; the options are: {names}" if names else f"; {key} takes no options here"
             hint = suggestion(str(fault["loc"][0]), declared.model_fields) or known
             raise InputError(f"unknown key {where}{hint}") from None
-        raise InputError(f"{where}: {fault['msg'].removeprefix('Value error, ')}") from None
+        raise InputError(f"{where}: {what_is_wanted(fault)}") from None
+
+
+def what_is_wanted(fault: Mapping[str, Any]) -> str:
+    """Say what a refused value should be. pydantic's words for numbers are those of a parser."""
+    plain = {"float": NUMBER, "int": WHOLE_NUMBER}.get(fault["type"].partition("_")[0])
+    return plain or str(fault["msg"]).removeprefix("Value error, ").removeprefix("Input ")

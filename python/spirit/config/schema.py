@@ -55,7 +55,7 @@ def _size_form(value: Any) -> Any:
     return sides
 
 
-def _rate_form(value: Any) -> Any:
+def rate_form(value: Any) -> Any:
     """Take a rate as FFmpeg shows it, such as 30000/1001."""
     ratio = isinstance(value, str) and re.fullmatch(r"(\d{1,9}) ?/ ?([1-9]\d{0,8})", value)
     return int(ratio[1]) / int(ratio[2]) if ratio else value
@@ -189,7 +189,7 @@ class Data(Section):
     """The resolution to which frames are resized: [height, width], or one number for a square."""
     label_fps: Rate = 1
     """The number of labels, and of predictions, per second."""
-    fps: Annotated[int | float, Field(ge=0.001, le=1000), BeforeValidator(_rate_form)] = Field(
+    fps: Annotated[int | float, Field(ge=0.001, le=1000), BeforeValidator(rate_form)] = Field(
         1, validate_default=True
     )
     """The number of frames per second from which clips are made. It must be a multiple of

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from spirit.config.options import Options
-from spirit.config.schema import Location
+from spirit.config.schema import Location, rate_form
 
 Marks = Literal["starts", "samples", "ends"]
 Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
@@ -22,7 +22,7 @@ class Answers(Options):
     classes: Location | None = None
     columns: dict[str, str | list[str]] = Field(default_factory=dict)
     steps: bool = False
-    fps: Annotated[float, Field(ge=0.001, le=1000)] | None = None
+    fps: Annotated[float, Field(ge=0.001, le=1000), BeforeValidator(rate_form)] | None = None
     first_frame: Literal[0, 1] | None = None
     marks: Marks | None = None
     annotator: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None

@@ -168,8 +168,8 @@ def _task_to_learn(dataset: Dataset, name: str | None) -> Task:
             f"{dataset.root}: has no phases, triplets or events, but {some(dataset.classes.tracks)}"
             ". Name the one to learn with --set data.columns.phase=NAME or data.columns.event=NAME"
         )
-    if others := " or ".join(task.name for task in tasks[1:]):
-        log.info("The config is for %s. For %s, give --task", tasks[0].name, others)
+    if others := " or ".join(f"--task {task.name}" for task in tasks[1:]):
+        log.info("The config is for %s. For the other labels, give %s", tasks[0].name, others)
     return tasks[0]
 
 
