@@ -279,13 +279,13 @@ def test_a_calculated_formula_gives_its_value(op, first, saved):
     assert phases({}) == WANTED
 
 
-def test_a_label_studio_region_without_a_label_is_named(op):
-    annotation = ranges()
-    bare = {"ranges": [{"start": 3, "end": 9}], "timelinelabels": []}
-    annotation["result"].append({"from_name": "videoLabels", "value": bare})
+def test_a_label_studio_region_without_a_label_is_refused_but_a_comment_is_not(op):
+    annotation, span = ranges(), {"ranges": [{"start": 3, "end": 9}]}
+    annotation["result"].append({"from_name": "remark", "value": span | {"text": ["hazy"]}})
     assert phases({"a.json": studio(annotation)}) == WANTED
-    said = spirit("data", "labels", ".").stderr
-    assert "no label, so they are left out: region 3 of task 7" in said and "unread" not in said
+    annotation["result"].append({"from_name": "videoLabels", "value": span})
+    with pytest.raises(InputError, match="region 4 of task 7 has no label"):
+        read({"a.json": studio(annotation)})
 
 
 def test_a_workbook_from_init_to_a_score(op):

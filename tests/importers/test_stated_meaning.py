@@ -65,6 +65,9 @@ def test_a_unit_counts_in_a_column_of_any_name_or_of_its_own():
     "table",
     [
         "video,start,end,phase\nop,1,2,cut\n\nAll times in minutes,,,",
+        "video,start,end,phase\nop,1,2,cut\n,,,Times are in minutes",
+        "video,start,end,phase\nop,1,2,cut\nNote:,times are in minutes,,\nRater:,Anna,,",
+        "start,end,phase\n1,2,cut\nUnit: minutes,,",
         "start,end,phase,,Times are in minutes\n1,2,cut,,",
         "start,end,duration (min),phase\n1,2,1,cut",
         "start,end,phase\nmin,min,\n1,2,cut",
@@ -80,8 +83,13 @@ def test_a_unit_counts_wherever_the_table_states_it(table):
     [
         ("Times in minutes", "", "0", True),
         ("labels", "All times are given in minutes.", "0", True),
+        ("labels", "Unit|minutes", "0", True),
+        ("labels", "start|min", "0", True),
+        ("labels", "All timings: minutes", "0", True),
+        ("labels", "Note|Times are in minutes", "0", True),
         ("labels", "", '0.0" min"', True),
         ("Dr Min", "Console time (min)", "0", False),
+        ("labels", "Operative times are in minutes", "0", False),
     ],
 )
 def test_a_workbooks_unit_counts_if_it_is_of_the_times(name, other_sheet, format, counts):
@@ -91,9 +99,52 @@ def test_a_workbooks_unit_counts_if_it_is_of_the_times(name, other_sheet, format
         book.active.append(row)
     book.active["A2"].number_format = format
     if other_sheet:
-        book.create_sheet("Read me").append([other_sheet])
+        book.create_sheet("Read me").append(other_sheet.split("|"))
     book.save("op.xlsx")
     assert printed() == ["op,phase,60,120,cut" if counts else "op,phase,1,2,cut"]
+
+
+@pytest.mark.parametrize(
+    "other_sheet",
+    [
+        [["Column", "Meaning"], ["from", "minutes since the incision"]],
+        [["1 unit = 1 minute"]],
+        [["Times are in minutes"], ["video", "start", "end", "phase"], ["other", 1, 2, "cut"]],
+    ],
+)
+def test_a_unit_that_another_sheet_may_mean_for_this_one_is_asked_about(other_sheet):
+    book = openpyxl.Workbook()
+    for row in (["video", "start", "end", "phase"], ["op", 1, 2, "cut"]):
+        book.active.append(row)
+    other = book.create_sheet("More")
+    for row in other_sheet:
+        other.append(row)
+    book.save("labels.xlsx")
+    assert "the file mentions min" in refused("data", "labels", ".")
+
+
+def test_a_label_that_ends_in_a_colon_is_no_remark():
+    write("op.mp4")
+    assert rows("phase,start\nopen:,0\ncut:,2") == ["phase,0,2,open:", "phase,2,4,cut:"]
+
+
+@pytest.mark.parametrize("total", ["op,,2,Total", ",,2,Total time", "Total duration,,2,"])
+def test_a_total_without_a_start_is_left_out(total):
+    assert rows(f"{PHASES}\n{total}") == ["phase,0,2,open"]
+
+
+@pytest.mark.parametrize(
+    "note",
+    ["Frame rate: 24", "FPS,24", "fps = 24", "Frame rate (Hz): 24", "Counted at 24 frames/s"],
+)
+@pytest.mark.parametrize(
+    "table", ["start_frame,end_frame,phase\n0,23,cut", "start,end,phase\n0:00:00:00,0:00:01:00,cut"]
+)
+def test_another_frame_rate_is_asked_about_in_any_usual_wording(note, table):
+    write("op.mp4", 50)
+    assert "fps=24" in question(f"{note}\n{table}")
+    assert rows(f"{note}\n{table}", "data.format_options.fps=48/2") == ["phase,0,1,cut"]
+    assert len(rows(f"{note.replace('24', '25')}\n{table}")) == 1
 
 
 def test_a_note_on_the_durations_is_not_applied_to_the_starts_and_ends():
@@ -130,6 +181,7 @@ def test_the_header_says_what_a_time_that_excel_took_for_hours_is(unit, seconds)
         ("Time to discharge in hours\nstart,end,phase\n0,1:30,cut", "the file mentions h"),
         ("time,tool,value\n0,hook,1\n0,clipper,0", "row 3 has value 0"),
         ('start,end,phase\n0,1,cut\n1,2,""""', "ditto mark"),
+        ("start,end,event\n0,1,hook\n0,9,Total", "row 3 has the label 'Total'"),
         ("start,end,instrument,verb,target\n0,1,a;b,c;d,e;f", "several triplets"),
         ("start (mm.ss),end (mm.ss),phase\n0,1.30,cut", "with a colon"),
         ("start (mm:ss),end (mm:ss),phase\n0,01:30:00,cut", "its header says mm:ss"),

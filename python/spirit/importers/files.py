@@ -220,11 +220,15 @@ class LabelFiles:
         path = sheet.path
         is_named_as_labels = self._is_named_as_labels(path)
         if unread.lacks_header(sheet) and (sheet.cells or is_named_as_labels):
-            raise InputError(
-                f"{path}: has no header to say what its columns are. Add a first row such as "
-                "`start end phase` or `start_frame end_frame phase`, with the same separator as "
-                "its other rows"
+            cause = (
+                "has no header to say what its columns are. Add a first row such as "
+                "`start end phase` or `start_frame end_frame phase`"
             )
+            if not sheet.name:
+                raise InputError(f"{path}: {cause}, with the same separator as its other rows")
+            message = f"{path}: its sheet {sheet.name!r} {cause}"
+            self.dataset.error(self._with_way_out(message, _sheet_path(sheet)))
+            return
         is_csv = path.suffix.lower() in (".csv", ".tsv")
         if is_csv and (path.parent == self.dataset.root or is_named_as_labels):
             raise InputError(headers.no_times(sheet))

@@ -26,6 +26,7 @@ _NULL_PARTS = ("", "null_verb", "null_target")
 # What people type for an empty cell. "?" does not say that no event shows, so it is for phases.
 _NO_PHASE = re.compile(r"[-\u2013\u2014?\s]+")
 _NO_EVENT = re.compile(r"[-\u2013\u2014\s]+")
+_TOTAL = re.compile(r"(grand )?total( time| duration)?:?", re.IGNORECASE)
 _DITTO = ('"', "''", "\u201d", "\u3003", "ditto")
 
 # The intervals of each column, for one video and one annotator.
@@ -102,6 +103,12 @@ class TrackReader:
                     self._report(video, track, cell, self.file.faults[cell.place])
                 elif cell.name in _DITTO and not self.file.is_ours:
                     self._report(video, track, cell, "has a ditto mark. Write the label again")
+                elif _TOTAL.fullmatch(cell.name) and not self.file.is_ours:
+                    cause = (
+                        f"has the label {cell.name!r}. If it sums up other rows, delete it. If it "
+                        "is a class, give it a fuller name"
+                    )
+                    self._report(video, track, cell, cause)
                 elif cell.end < max(cell.start, 0):
                     self._report(video, track, cell, "ends before it starts, or before the video")
                 else:

@@ -7,7 +7,7 @@ import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +19,9 @@ from spirit.storage.files import read_text
 HEADER_ROWS = 50
 # A leading apostrophe keeps a spreadsheet from running text as a formula, and is no part of it.
 _ESCAPE = re.compile(r"^'(?=['\s]*[=+@-])")
-_TOTAL = re.compile(r"(grand |sub-?)?totals?|sum|mean|average|gesamt|summe|totale|totaal")
+_TOTAL = re.compile(
+    r"(grand |sub-?)?totals?( time| duration)?|sum|mean|average|gesamt|summe|totale|totaal"
+)
 
 # For each column, the headers that may stand for it beside its name, the likeliest first.
 Columns = Mapping[str, Sequence[str]]
@@ -39,6 +41,8 @@ class Sheet:
         places: Where each column that was looked for and found stands in a row.
         is_hidden: A workbook does not show it.
         notes: A workbook's other text about it, such as its name and a sheet of instructions.
+        other_tables: The text at the top of a workbook's other tables, which may be about it.
+        remarks: The text of rows such as `Note:,times are in minutes`, once they have been found.
     """
 
     path: Path
@@ -51,6 +55,8 @@ class Sheet:
     places: dict[str, int]
     is_hidden: bool = False
     notes: Sequence[str] = ()
+    other_tables: Sequence[str] = ()
+    remarks: list[str] = field(default_factory=list)
 
     @cached_property
     def rows(self) -> dict[int, dict[str, str]]:

@@ -59,7 +59,8 @@ def read(dataset: Dataset, path: Path, videos: Videos) -> LabelFile:
     ]
     own_rates = _own_rates(annotations, videos)
     file = LabelFile(path, noun="control")
-    unread, unlabelled = set(), []
+    with_labels = {control for a in annotations for control, value in a.regions if _names(value)}
+    unread = set()
     for annotation in annotations:
         task, video, annotator, regions = annotation
         with dataset.collecting(video):
@@ -67,23 +68,22 @@ def read(dataset: Dataset, path: Path, videos: Videos) -> LabelFile:
             for k, (control, value) in enumerate(regions, 1):
                 place = f"region {k} of task {task.get('id')}"
                 times = list(_times(value, rate, videos, video))
-                names = value.get("timelinelabels") or value.get("labels") or []
-                if not times:
+                if not times or control not in with_labels:
                     unread.add(control)
-                elif not names:
-                    unlabelled.append(place)
+                    continue
+                if not _names(value):
+                    file.faults[place] = "has no label; label it or delete it in Label Studio"
                 for start, end in times:
-                    for name in names:
+                    for name in _names(value) or [""]:
                         file.add(place, video, start, end, {control: tidy(name)}, annotator)
     if unread:
         controls = some(sorted(unread))
         dataset.warn(f"{path}: these controls label no stretch of time, and are unread: {controls}")
-    if unlabelled:
-        dataset.warn(
-            f"{path}: these regions have times and no label, so they are left out: "
-            f"{some(unlabelled)}. To use them, label them in Label Studio and export again"
-        )
     return file
+
+
+def _names(value: dict[str, Any]) -> list[str]:
+    return value.get("timelinelabels") or value.get("labels") or []
 
 
 def _annotations(task: dict[str, Any]) -> Iterator[tuple[str, list[Region]]]:

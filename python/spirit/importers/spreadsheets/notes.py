@@ -10,23 +10,32 @@ from spirit.data.labels.tables import Sheet
 from spirit.importers.spreadsheets.units import Unit, unit_named
 
 _LONGEST_NOTE = 500
-# With a number, as in "lasts 45 min" or "Length (min): 45", a unit is not that of the table.
-_QUANTITY = re.compile(r"(?<![\w.])\d+([.,]\d+)? ?[a-z]+|[a-z:]*[a-z][)\]]?[:= ]+\d[\d.,:]*$")
+# With a number, as in "lasts 45 min" or "Length (min): 45", a unit is not that of the table. In
+# "1 unit = 1 minute" it may be.
+_QUANTITY = re.compile(
+    r"(?<![\w.])(?!(?<== )1 )\d+([.,]\d+)? ?[a-z]+|[a-z:]*[a-z][)\]]?[:= ]+\d[\d.,:]*$"
+)
 _WORD = re.compile(r"(?<![\w-])[a-z]{2,}(?::[a-z]{2,})*(?![\w-])|\b[hm]:[ms]{2}(?::ss)?\b")
 # As a title, "Phases (hh:mm)" and "Phases, in minutes" state a unit.
 _STATEMENT_IN_TITLE = re.compile(r"(?:\bin |\bunits?:? |[(\[])([a-z:]{2,})(?:$|[.,;)\]])")
-# "Times are in minutes from the start" and "Time format: hh:mm" do so anywhere.
+# "Times are in minutes from the start", "Time format: hh:mm" and "Unit: min" do so anywhere.
 _STATEMENT = re.compile(
-    r"(?:^|\ball |\bthe )time(?:s|stamps| format| units?)(?: are| is)?(?: given)?"
-    r"(?: in | ?[:=] ?)([a-z:]{2,})"
+    r"(?:^|\ball |\bthe |: )(?:time(?:s|stamps| format| units?)|timings|units?|start|end)"
+    r"(?: are| is)?(?: given)?(?: in | ?[:=] ?)([a-z:]{2,})"
 )
 # These are more often a name, a title or a part of "frame rate" than a unit.
 _OTHER_MEANINGS = ("min", "ms", "frame", "frames", "std", "hr", "hm")
 # A clause with these words is about a length of time, and not about the starts and ends.
 _DURATION = re.compile(r"\bdurations?\b")
-_OTHER_LENGTH = re.compile(r"\b(length|time to|operat(ive|ing) time)\b")
+_OTHER_LENGTH = re.compile(r"\b(length|time to|operat(ive|ing) times?)\b")
 _BETWEEN_CLAUSES = re.compile(r"[;,] (?!in )|\. ")
-_RATE = re.compile(r"(\d{1,3}(?:[.,]\d{1,6})?) ?(?:fps\b|frames (?:per|a) second)")
+_RATE_NUMBER = r"(\d{1,3}(?:[.,]\d{1,6})?)"
+_RATE_NAME = r"(?:fps|frames? ?(?:per|a|/) ?s(?:ec(?:ond)?)?|frame[ _-]?rate|hz)\b"
+# The number comes first, as in "25 fps", or last, as in "Frame rate (Hz): 25".
+_RATES = (
+    re.compile(rf"(?<![\w.,]){_RATE_NUMBER} ?{_RATE_NAME}"),
+    re.compile(rf"\b{_RATE_NAME}\)?(?: is| of| was)?[ :=]*{_RATE_NUMBER}(?!\d)"),
+)
 
 
 def possible_units(sheet: Sheet, of_durations: bool = False) -> list[Unit | None]:
@@ -45,11 +54,13 @@ def possible_units(sheet: Sheet, of_durations: bool = False) -> list[Unit | None
             for word in pattern.findall(_QUANTITY.sub("", clause))
         ]
 
-    notes = _notes(sheet)
-    # Other sheets have columns of their own, so there only a plain statement counts.
-    elsewhere = [note[:_LONGEST_NOTE].lower() for note in sheet.notes]
-    stated = words(_STATEMENT_IN_TITLE, _titles(sheet)) + words(_STATEMENT, notes + elsewhere)
+    notes = _notes(sheet) + _plain(sheet.notes)
+    stated = words(_STATEMENT_IN_TITLE, _titles(sheet))
+    stated += words(_STATEMENT, notes)
     mentioned = [word for word in words(_WORD, notes) if word not in _OTHER_MEANINGS]
+    if not any(map(unit_named, stated)):
+        # What another table states may hold for that table alone.
+        mentioned += words(_STATEMENT, _plain(sheet.other_tables))
     if not (of_durations or any(map(unit_named, stated)) or "duration" in sheet.places):
         # With no column of durations, a title such as "Phase durations (min)" may mean the times.
         titles = (_QUANTITY.sub("", title) for title in _titles(sheet))
@@ -60,12 +71,20 @@ def possible_units(sheet: Sheet, of_durations: bool = False) -> list[Unit | None
 
 def noted_rates(sheet: Sheet) -> list[Fraction]:
     """Return the frame rates that its notes name, as in "Annotated at 25 fps"."""
-    texts = (text for note in _notes(sheet) for text in _RATE.findall(note))
-    return [Fraction(text.replace(",", ".")) for text in texts]
+
+    def rates(notes: Iterable[str]) -> list[Fraction]:
+        texts = (text for note in notes for pattern in _RATES for text in pattern.findall(note))
+        return list(filter(None, (Fraction(text.replace(",", ".")) for text in texts)))
+
+    return rates(_notes(sheet)) or rates(_plain([*sheet.notes, *sheet.other_tables]))
+
+
+def _plain(notes: Iterable[str]) -> list[str]:
+    return [note[:_LONGEST_NOTE].lower() for note in notes]
 
 
 def _titles(sheet: Sheet) -> list[str]:
-    return [" ".join(filter(None, row))[:_LONGEST_NOTE].lower() for row in sheet.above]
+    return _plain(" ".join(filter(None, row)) for row in sheet.above)
 
 
 def _notes(sheet: Sheet) -> list[str]:
@@ -76,6 +95,4 @@ def _notes(sheet: Sheet) -> list[str]:
         for k, text in enumerate(sheet.header)
         if " " in text and k not in sheet.places.values() and not any(row[k] for row in rows)
     ]
-    footers = [row[0] for row in rows if " " in row[0] and not any(row[1:])]
-    others = (*beside_header, *footers)
-    return _titles(sheet) + [note[:_LONGEST_NOTE].lower() for note in others]
+    return _titles(sheet) + _plain([*beside_header, *sheet.remarks])

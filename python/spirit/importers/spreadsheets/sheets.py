@@ -21,7 +21,7 @@ from spirit.importers.spreadsheets.headers import INTERVALS, LABEL_KEYS, PLACING
 from spirit.importers.spreadsheets.makers import makers, review_places, reviewers, stamp_of
 from spirit.importers.spreadsheets.notes import noted_rates
 from spirit.importers.spreadsheets.stop_rows import named_keys, read_edges, require_no_stops
-from spirit.importers.spreadsheets.times import Times
+from spirit.importers.spreadsheets.times import TIMECODE, Times
 from spirit.importers.spreadsheets.units import unit_of
 from spirit.importers.videos import Videos
 
@@ -40,15 +40,23 @@ _NO_TIME = re.compile(r"[-\u2013\u2014/]*|n/?a|nan|none", re.IGNORECASE)
 
 
 def tidy_rows(dataset: Dataset, sheet: Sheet, videos: Videos) -> None:
-    """Leave out the rows that sum up the others, and fill in what was not typed again."""
+    """Leave out totals and remarks, and fill in what was not typed again."""
     place, above = sheet.places.get("video"), ""
     annotator, annotators = sheet.places.get("annotator"), dict[str, str]()
     for row, cells in list(sheet.cells.items()):
-        lead = ("" if place is None else cells[place]) or next(filter(None, cells))
-        if says_total(lead) and not videos.path(name_key(lead).rstrip(": ")):
+        filled = list(filter(None, cells))
+        if _is_total(sheet, cells, videos):
             dataset.warn(f"{sheet.path}: {sheet.where(row)} is taken as a total, and left out")
             del sheet.cells[row]
-        elif place is not None and cells[place]:
+            continue
+        if _is_remark(sheet, cells):
+            sheet.remarks.append(" ".join(filled))
+            del sheet.cells[row]
+            continue
+        if len(filled) == 1 and " " in filled[0]:
+            # It stays in the table too, since it may name a label that did not occur.
+            sheet.remarks.append(filled[0])
+        if place is not None and cells[place]:
             above = cells[place]
         elif place is not None and above and sheet.places.keys() & {"start", "start_frame"}:
             dataset.warn(
@@ -57,6 +65,27 @@ def tidy_rows(dataset: Dataset, sheet: Sheet, videos: Videos) -> None:
             cells[place] = above
         if annotator is not None:
             cells[annotator] = annotators[above] = cells[annotator] or annotators.get(above, "")
+
+
+def _is_total(sheet: Sheet, cells: list[str], videos: Videos) -> bool:
+    """The word stands for the video's name or, in a row that has no start, anywhere."""
+    if any(not cells[sheet.places[key]] for key in ("start", "start_frame") if key in sheet.places):
+        words = cells
+    else:
+        video = cells[sheet.places["video"]] if "video" in sheet.places else ""
+        words = [video or next(filter(None, cells))]
+    return any(says_total(word) and not videos.path(name_key(word).rstrip(": ")) for word in words)
+
+
+def _is_remark(sheet: Sheet, cells: list[str]) -> bool:
+    """Whether a row is a sentence where a time belongs, or a heading and its text."""
+    first, *others = filter(None, cells)
+    column = next((key for key, k in sheet.places.items() if k == cells.index(first)), None)
+    if not others:
+        return column in ("start", "start_frame") and " " in first and first[0].isalpha()
+    # `Rater:,Anna` is a remark, but `Dissection:,0:30` may be a label and its start.
+    is_heading = len(others) == 1 and first.endswith(":")
+    return is_heading and (column == "video" or not others[0][0].isdigit())
 
 
 def read(dataset: Dataset, sheet: Sheet, videos: Videos) -> LabelFile:
@@ -72,7 +101,7 @@ def read(dataset: Dataset, sheet: Sheet, videos: Videos) -> LabelFile:
     if not file.is_ours:
         _require_labels_to_apply(sheet, label_places, videos)
     timed = _timed_rows(dataset, sheet, videos, file, start, end)
-    if file.unit == "frames" and "fps" not in places and not videos.answers.fps:
+    if _counts_frames(sheet, file, start) and not videos.answers.fps:
         _require_own_rates(sheet, {video for video, _, _ in timed.values()}, videos)
     if file.marks == "starts" and not file.edges and not videos.answers.marks:
         starts = {row: first for row, (_, first, _) in timed.items()}
@@ -199,6 +228,13 @@ def _note_rate(sheet: Sheet, row: int, file: LabelFile, video: str, videos: Vide
 def _rates_differ(written: Fraction, own: Fraction) -> bool:
     """A rate that is written as 29.97, or as 30, is still that of a video at 30000/1001."""
     return abs(written / own - 1) > 0.002
+
+
+def _counts_frames(sheet: Sheet, file: LabelFile, start: str) -> bool:
+    """Whether its times are frame numbers or timecodes that count at the video's own rate."""
+    if file.unit == "frames":
+        return "fps" not in sheet.places
+    return any(TIMECODE.fullmatch(cells[sheet.places[start]]) for cells in sheet.cells.values())
 
 
 def _require_own_rates(sheet: Sheet, ids: set[str], videos: Videos) -> None:

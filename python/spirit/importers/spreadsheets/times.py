@@ -17,7 +17,7 @@ from spirit.importers.spreadsheets.workbook import NO_SECONDS
 from spirit.importers.videos import Videos
 
 _TIME = re.compile(r"(?:(?:(\d{1,9}):)?(\d{1,9}):)?(\d{1,12})(?:([.,])(\d{1,20}))?", re.ASCII)
-_TIMECODE = re.compile(r"(\d\d?)[:;]([0-5]\d)[:;]([0-5]\d)([:;])(\d{1,3})", re.ASCII)
+TIMECODE = re.compile(r"(\d\d?)[:;]([0-5]\d)[:;]([0-5]\d)([:;])(\d{1,3})", re.ASCII)
 _FRAME = re.compile(r"(\d{1,12})(?:[.,]0{1,2})?", re.ASCII)
 # 1,500 and 1.500 are one and a half in some countries, and fifteen hundred in others.
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -130,7 +130,7 @@ class Times:
         return bool(agreements) and all(agreements)
 
     def _seconds(self, text: str, unit: Unit | None, video: str) -> Fraction:
-        if match := _TIMECODE.fullmatch(text):
+        if match := TIMECODE.fullmatch(text):
             return _timecode(match, self.videos.rate(video))
         if text.endswith(NO_SECONDS):
             if unit not in ("hh:mm", "h", "mm:ss"):

@@ -57,8 +57,9 @@ def read_sheets(path: Path, headers: Sequence[str]) -> list[Sheet]:
         return [table] if table.header else []
     pages = _read_workbook(path)
     tops = {name: find_header(page.rows, headers) for name, page in pages.items()}
-    without_table = [page for name, page in pages.items() if tops[name].known < 2]
-    instructions = [" ".join(row) for page in without_table for row in page.rows[:HEADER_ROWS]]
+    texts = {name: _text_at_top(page) for name, page in pages.items()}
+    tables = [name for name in pages if tops[name].known >= 2]
+    instructions = [text for name in pages if name not in tables for text in texts[name]]
     sheets, known = [], set(map(header_key, headers))
     for name, page in pages.items():
         if any(map(any, page.rows)):
@@ -67,15 +68,21 @@ def read_sheets(path: Path, headers: Sequence[str]) -> list[Sheet]:
                 if k in page.units and header_key(header) in known and not unit_of(header):
                     sheet.header[k] += f" ({page.units[k]})"
             _refuse_uncalculated(sheet, [row for row in page.uncalculated if row > tops[name].row])
-            notes = [name, *map(str.strip, instructions)]
-            sheets.append(replace(sheet, is_hidden=page.is_hidden, notes=notes))
+            others = [text for other in tables if other != name for text in texts[other]]
+            sheet = replace(sheet, notes=[name, *instructions], other_tables=others)
+            sheets.append(replace(sheet, is_hidden=page.is_hidden))
     return sheets
+
+
+def _text_at_top(page: Page) -> list[str]:
+    """Return the first rows as text, with a colon between cells, as in `Unit: minutes`."""
+    rows = ([cell.strip(": ") for cell in row if cell] for row in page.rows[:HEADER_ROWS])
+    return [": ".join(row) for row in rows if row]
 
 
 def _refuse_uncalculated(sheet: Sheet, rows: Sequence[int]) -> None:
     """Such a formula looks like an empty cell or a 0, and either has a meaning in a label's row."""
-    leads = {row: next(filter(None, sheet.cells.get(row, [])), "") for row in rows}
-    rows = [row for row in rows if not says_total(leads[row])]
+    rows = [row for row in rows if not any(map(says_total, sheet.cells.get(row, [])))]
     for row in rows:
         sheet.cells.pop(row, None)
     if rows:
