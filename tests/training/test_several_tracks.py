@@ -12,6 +12,7 @@ from footage import write
 from labelled import printed, write_files
 from spirit.inference import Predictor, Stream
 from spirit.loader import open_frames
+from spirit.models.card import read_card
 from spirit.storage.runs.folder import Run
 
 TRACKS = 'tracks=["triplet","phase","step","smoke"]'
@@ -171,8 +172,10 @@ def test_tracks_added_to_the_phase_config_of_init_are_fitted_without_epochs(trai
 def test_a_tracks_sequence_model_is_the_same_whichever_track_comes_first(model):
     rng, rows = np.random.default_rng(0), ["video,track,start,end,label"]
     Path("features").mkdir()
+    step_counts = np.zeros(4, int)
     for video in "abcd":
         steps = np.repeat(range(4), lengths := rng.integers(10, 20, 4))
+        step_counts += lengths * (video != "d")
         np.save(f"features/{video}.npy", np.eye(8)[steps] + 0.5 * rng.normal(size=(len(steps), 8)))
         for step, end in enumerate(lengths.cumsum()):
             times = f"{end - lengths[step]},{end}"
@@ -186,6 +189,9 @@ def test_a_tracks_sequence_model_is_the_same_whichever_track_comes_first(model):
     for name, tracks in (("first", "[phase,step]"), ("second", "[step,phase]")):
         spirit("train", "config.toml", *sets(f"tracks={tracks}"), "--out", name)
         scores.append(Predictor(name).predict("features/d.npy"))
+    as_further, as_first = results("eval", "first")["tracks"]["step"], results("eval", "second")
+    assert as_further["commonest_phase"] == as_first["commonest_phase"]
+    assert read_card(Run(Path("first")).weights).counts_of("step") == step_counts.tolist()
     # A network's dropout is drawn by its stage's name, so its two runs differ a little.
     tolerance = 1e-6 if model == "hmm-ensemble" else 0.1
     np.testing.assert_allclose(scores[0].values, scores[1].further["phase"], atol=tolerance)

@@ -29,13 +29,17 @@ _OTHER_FILES = (
 
 def about_tracks(card: Card, lineage: Lineage) -> dict[str, About]:
     """Describe the predictions of each of a model's tracks, starting with its first."""
-    tracks = Tracks.named(card.task, card.further)
-    about = {
-        name: About(card.classes.only(name), card.label_fps, card.mode_of(name), lineage=lineage)
-        for name in tracks.names
-    }
-    counts = dict(zip(tracks.first.class_names(card.classes), card.train_counts, strict=False))
-    return about | {tracks.first.track: replace(about[tracks.first.track], train_counts=counts)}
+    about = {}
+    for task in Tracks.named(card.task, card.further).tasks:
+        track, names = task.track, task.class_names(card.classes)
+        about[track] = About(
+            card.classes.only(track),
+            card.label_fps,
+            card.mode_of(track),
+            lineage=lineage,
+            train_counts=dict(zip(names, card.counts_of(track), strict=False)),
+        )
+    return about
 
 
 class PredictionFiles:
@@ -82,6 +86,12 @@ class PredictionFiles:
                 )
             else:
                 self._score_files[task] = path.with_name(f"{path.name}.json")
+
+    @property
+    def further_paths(self) -> list[Path]:
+        """Where the scores of the tracks after the first go."""
+        paths = self._score_files | self.phase_folders
+        return [path for task, path in paths.items() if task is not self._tracks.first]
 
     @property
     def folders(self) -> list[Path]:

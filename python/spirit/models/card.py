@@ -95,8 +95,9 @@ class Card(BaseModel):
     allows_bf16: bool = False
     # The training set's frame numbering: its rate as a fraction, and its first number.
     numbering: tuple[Count, Count, int] = (1, 1, 0)
-    # Training frames per class.
+    # Training frames per class, of the first track and of each further one.
     train_counts: list[int] = []
+    further_counts: dict[str, list[int]] = {}
     # The recordings that each part has learnt from. Weights before version 4 do not say.
     lineage: ModelLineage | None = None
 
@@ -114,6 +115,10 @@ class Card(BaseModel):
 
     def sequence_of(self, track: str) -> SequenceCard | None:
         return self.further_sequences.get(track) if track in self.further else self.sequence
+
+    def counts_of(self, track: str) -> list[int]:
+        """Return a track's training frames per class, or none if the weights do not say."""
+        return self.further_counts.get(track, []) if track in self.further else self.train_counts
 
     def course_of(self, track: str) -> Course | None:
         sequence = self.sequence_of(track)

@@ -159,7 +159,11 @@ def predict(
         if out and (written := dict.fromkeys([*predicted, *runner.done])):
             log.info("Predictions for %s: %s", some(written), out)
             if card.further:
-                log.info("Those of %s are beside it", some(card.further))
+                log.info(
+                    "Those of the further tracks: %s. To summarise them, write them with "
+                    "--segments FILE.csv",
+                    some(map(str, files.further_paths)),
+                )
     return collected
 
 

@@ -52,14 +52,20 @@ def report_over_folds(sweep: Run, variants: Sequence[Variant], rules: Rules = PA
 
 def _write(sweep: Run, folder: Path, config: Config, runs: Sequence[Run], rules: Rules) -> None:
     cards, data = [read_card(run.weights) for run in runs], with_root(config.data)
-    card = cards[0].model_copy(update={"task": config.task})
+    counts = {
+        "train_counts": _mean_counts([one.train_counts for one in cards]),
+        "further_counts": {
+            track: _mean_counts([one.counts_of(track) for one in cards])
+            for track in cards[0].further
+        },
+    }
+    card = cards[0].model_copy(update={"task": config.task, **counts})
     tracks = Tracks.named(card.task, card.further)
     dataset = open_labels(data, card.classes, tracks.names)
     folds = [run_results(run, "test", rules) for run in runs]
     origin = Origin(
         f"the test videos of all {len(runs)} folds of {data.split}",
         mode=folds[0]["protocol"]["mode"],
-        train_counts=np.mean([c.train_counts for c in cards], axis=0).round().astype(int).tolist(),
         names=names_of(sweep.folder, data),
     )
     by_track: dict[str, list[tuple[Video, Prediction]]] = defaultdict(list)
@@ -73,6 +79,11 @@ def _write(sweep: Run, folder: Path, config: Config, runs: Sequence[Run], rules:
     evaluation, *_ = score_tracks(card, by_track, rules.for_dataset(data), origin)
     evaluation.results["folds"] = folds
     write_results(folder, f"{sweep.about['name']}: all folds", evaluation)
+
+
+def _mean_counts(by_fold: Sequence[Sequence[int]]) -> list[int]:
+    """Average the folds' training frames per class, if every fold's weights have them."""
+    return np.mean(by_fold, axis=0).round().astype(int).tolist() if all(by_fold) else []
 
 
 def _read(

@@ -78,7 +78,7 @@ def score_model(
         ]
         for task in tracks.tasks
     }
-    return score_tracks(card, by_track, rules, replace(origin, train_counts=card.train_counts))
+    return score_tracks(card, by_track, rules, origin)
 
 
 def score_tracks(
@@ -89,17 +89,14 @@ def score_tracks(
 ) -> list[Evaluation]:
     """Score each track that has videos. The first's results hold the others', under `tracks`."""
     tracks = Tracks.named(card.task, card.further)
-    first = score_predictions(
-        by_track[tracks.first.track], card.classes, tracks.first, rules, origin
-    )
-    # A model counts the training frames of its first track alone.
-    origin = replace(origin, train_counts=())
+
+    def score(task: Task, mode: str) -> Evaluation:
+        own = replace(origin, mode=mode, train_counts=card.counts_of(task.track))
+        return score_predictions(by_track[task.track], card.classes, task, rules, own)
+
+    first = score(tracks.first, origin.mode)
     further = [
-        score_predictions(
-            videos, card.classes, task, rules, replace(origin, mode=card.mode_of(task.track))
-        )
-        for task in tracks.further
-        if (videos := by_track[task.track])
+        score(task, card.mode_of(task.track)) for task in tracks.further if by_track[task.track]
     ]
     if tracks.further:
         scored = {evaluation.task.track: evaluation.results for evaluation in further}
