@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from command import refused, spirit
 from footage import colour_error, index_of, picture, write
+from spirit.loader import open_frames
 
 pytestmark = pytest.mark.usefixtures("nothing_to_hide")
 
@@ -172,7 +173,7 @@ def test_a_clip_is_outdated_too_if_its_label_has_grown():
     assert "1 clip from an earlier call whose labels have changed" in refused(*command)
 
 
-def test_corrections_may_lie_beside_a_converted_copy_but_not_beside_a_longer_video(phase_run):
+def test_corrections_may_lie_beside_a_converted_copy_but_not_beside_another_video(phase_run):
     spirit("predict", phase_run, "data/smith.mp4", "--out", "predicted")
     Path("fixes").mkdir()
     header = "video,start,end,phase,source,footage\n"
@@ -180,7 +181,24 @@ def test_corrections_may_lie_beside_a_converted_copy_but_not_beside_a_longer_vid
     command = "summary", "predicted", "--corrections", "fixes", "--out", "out"
     assert "but the predicted one lasts 4 s" in refused(*command)
     Path("fixes/a.csv").write_text(f"{header}smith,0,2,open,corrected,4\n")
-    write("fixes/smith.mp4", 40, fps=10)
+    pictures = list(open_frames("data/smith.mp4", fps=10, size=(64, 96)).read(range(40)))
+    write("fixes/smith.mp4", frames=pictures, fps=10)
     spirit(*command)
-    write("fixes/smith.mp4", 55, fps=10)
+    for other in (pictures + pictures[:15], pictures[::-1]):
+        write("fixes/smith.mp4", frames=other, fps=10)
+        assert "is not the recording that was predicted" in refused(*command)
+
+
+def test_corrections_that_do_not_fit_are_refused_unless_their_video_is_dropped(phase_run):
+    Path("data/smith.mp4").rename("op05.mp4")
+    write("op06.mp4", first=7)
+    spirit("predict", phase_run, "op05.mp4", "op06.mp4", "--out", "predicted")
+    Path("fixes").mkdir()
+    command = "summary", "predicted", "--corrections", "fixes", "--out", "out"
+    Path("fixes/a.csv").write_text("video,start,end,phase\nOP_5,0,2,open\n")
+    assert "corrects OP_5, and the predictions have op05" in refused(*command)
+    spirit(*command, "--set", "data.drop=OP_5")
+    Path("fixes/a.csv").write_text("video,start,end,phase\nop05,0,2,open\n")
+    write("fixes/op05.mp4", 150)
     assert "is not the recording that was predicted" in refused(*command)
+    spirit(*command, "--set", "data.drop=op05")

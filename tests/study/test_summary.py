@@ -13,7 +13,7 @@ from labelled import write_files
 from PIL import Image
 from scipy import stats
 from spirit.data.records import Classes
-from spirit.evaluation.predictions.about import About
+from spirit.evaluation.predictions.about import About, write_about
 from spirit.evaluation.predictions.phases import write_phases
 from spirit.evaluation.predictions.scores import Scores
 from spirit.storage.outputs import Outputs
@@ -107,6 +107,13 @@ def test_a_doubt_is_not_stated_of_labels_that_have_corrected_it(labelled):
         "d": "",
         "new": "missing phase: sew",
     }
+
+
+def test_a_phase_that_a_file_of_segments_never_has_lasts_no_time():
+    Path("segments.csv").write_text("video,start,end,phase,score,source\nop,0,9,cut,0.9,model\n")
+    write_about(Path("segments.csv"), About(Classes(phases=["cut", "sew"])))
+    spirit("summary", "segments.csv", "--out", "out")
+    assert [(row["cut"], row["sew"]) for row in table("cases.csv")] == [("9", "0")]
 
 
 def test_mistakes_are_explained(labelled):

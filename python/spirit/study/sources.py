@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,22 +19,17 @@ from spirit.data.named_dataset import config_for
 from spirit.data.readers import read_labels, reader_options
 from spirit.data.readers.phase_file import ENDING
 from spirit.data.recordings import droppable, dropped_ids
-from spirit.data.records import END_SLACK, Classes, Dataset, Integers, Rating, Video, plural
-from spirit.data.sampling import content_id
-from spirit.data.sources.joined import Source, parts_of, source_from
-from spirit.data.sources.layout import attach_recordings, is_video
-from spirit.data.sources.timeline import total_stated_seconds
-from spirit.errors import InputError, log, some, suggestion
+from spirit.data.records import Classes, Dataset, Integers, Rating, Video, plural
+from spirit.errors import InputError, log, some
 from spirit.evaluation.predictions.about import About, read_about
 from spirit.evaluation.predictions.phases import phase_files, read_phases
 from spirit.evaluation.predictions.scores import durations
 from spirit.evaluation.tasks import Task, task_for, task_named, tasks_of
 from spirit.storage.manifest import Origin, manifest_in, record_of
+from spirit.study.corrections import require_corrections_to_fit
 
 # The keys of `--set` that these commands use.
 SETTINGS = (*LABEL_KEYS, "data.fps", "data.drop")
-# By how many seconds converting a video may change its length.
-_COPY_SLACK = 0.5
 
 
 @dataclass(frozen=True)
@@ -86,83 +79,28 @@ def read_study(
             )
         dataset = _overlaid(dataset, part, part.classes.tracks, add_videos=True)
     origins = {id: at for data in sources for id, at in _predicted_from(data.root).items()}
+    predicted = dataset
     if corrections:
         labels = read_labels(corrections.root, corrections.format, reader_options(corrections))
         tracks = list(dict.fromkeys([*dataset.classes.tracks, *further]))
         if tracks and not set(tracks) & set(labels.classes.tracks):
             labels.require_track(tracks[0])
-        _require_same_recordings(labels, origins)
-        for track in dataset.classes.tracks:
-            _require_same_spelling(labels, dataset.classes, track)
         dataset = _overlaid(dataset, labels.for_tracks(tracks), tracks, add_videos=False)
         parts.append(labels)
     settings = [*sources, corrections] if corrections else sources
     drop = [id for data in settings for id in data.drop]
     known = [id for part, data in zip(parts, settings, strict=True) for id in droppable(part, data)]
     dropped = list(dict.fromkeys(dropped_ids(drop, [*known, *dataset.ids], dataset.root)))
+    if corrections:
+        keys = set(map(name_key, dropped))
+        kept = labels.without([id for id in labels.ids if name_key(id) in keys])
+        require_corrections_to_fit(kept, predicted, origins)
     dataset = dataset.without(dropped)
     if dropped and not dataset.ids:
         raise InputError(f"data.drop leaves none of the videos of {dataset.root}")
     rate = sources[0].label_fps
     dataset.videos = {id: video.at_rate(rate) for id, video in dataset.videos.items()}
     return Study(dataset, parts, dropped, origins, bool(corrections))
-
-
-def _require_same_recordings(labels: Dataset, origins: Mapping[str, Origin]) -> None:
-    """Refuse corrections that were made on another recording than the predicted one of its name."""
-    predicted = {name_key(id): origin for id, origin in origins.items() if origin.content}
-    beside = replace(labels, videos=dict(labels.videos), problems=[])
-    attach_recordings(beside)
-    for id, video in beside.videos.items():
-        origin = predicted.get(name_key(id))
-        if not (origin and origin.paths and is_video(Path(origin.paths[0]))):
-            continue
-        is_other_file = video.file and content_id(video.file) != origin.content
-        stamped = [track.origin for track in video.tracks.values() if track.origin.stamp.footage]
-        seconds = _predicted_seconds(origin) if is_other_file or stamped else None
-        # A converted copy has other bytes, and the same length.
-        if is_other_file and not _lasts(video.file, seconds):
-            raise InputError(
-                f"{video.file}: is not the recording that was predicted as {id}, so its labels "
-                "cannot correct those predictions. Predict this recording or, if it is a copy "
-                "of that one, put the labels in a folder of their own"
-            )
-        for saved in stamped:
-            if seconds and abs(saved.stamp.footage - seconds) > END_SLACK:
-                raise InputError(
-                    f"{saved.path}: was made on a {id} that lasts {saved.stamp.footage:g} s, but "
-                    f"the predicted one lasts {seconds:.0f} s. Name that recording's own "
-                    "corrections"
-                )
-
-
-def _predicted_seconds(origin: Origin) -> float | None:
-    """Return how long a predicted recording lasts, if it is still where it was."""
-    paths = [Path(path) for path in origin.paths]
-    is_there = all(map(Path.is_file, paths)) and content_id(source_from(paths)) == origin.content
-    return total_stated_seconds(paths) if is_there else None
-
-
-def _lasts(recording: Source | None, seconds: float | None) -> bool:
-    own = total_stated_seconds(parts_of(recording)) if recording else None
-    return bool(own and seconds and abs(own - seconds) <= _COPY_SLACK)
-
-
-def _require_same_spelling(labels: Dataset, predicted: Classes, track: str) -> None:
-    """Refuse a correction such as `clip`, which would become a phase beside `clipping`."""
-    known = set(map(name_key, predicted.names(track)))
-    own = set(map(name_key, labels.classes.names(track)))
-    if not task_for(track).is_exclusive or not (new := sorted(own - known)):
-        return
-    suspects = [] if labels.has_class_lists else new
-    for name, other in itertools.product(suspects, sorted(known - own)):
-        has_same_numbers = re.findall(r"\d+", name) == re.findall(r"\d+", other)
-        if has_same_numbers and (other.startswith(name) or suggestion(name, [other], 0.85)):
-            raise InputError(
-                f"{labels.root}: has the {track} {name!r}, and the predictions have {other!r}. If "
-                "they are one, spell them alike. If not, list all classes in a classes.json there"
-            )
-    log.warning("%s: has %s that the model lacks: %s", labels.root, plural(track), some(new))
 
 
 def chosen_task(dataset: Dataset, name: str | None) -> Task:
@@ -188,6 +126,10 @@ def _read(data: Data, is_corrected: bool) -> Dataset:
         dataset = read_labels(data.root, "table", with_predictions=True)
     else:
         dataset = read_labels(data.root, data.format, reader_options(data), with_predictions=True)
+    if data.root.is_file() and (about := read_about(data.root)):
+        # A class that the model knows and has found nowhere lasts 0 s, as in a folder of phases.
+        for track in set(about.classes.tracks) & set(dataset.classes.tracks) - {"triplet"}:
+            dataset.classes = _with_classes_of(dataset.classes, about.classes, track)
     for track in dataset.classes.tracks:
         if not task_for(track).is_exclusive and has_predictions(dataset, track):
             record = record_of(data.root) if data.root.is_file() else None

@@ -161,11 +161,14 @@ def _what_lacks(id: str, study: Study, tasks: Sequence[Task]) -> str:
     absent = [task.name for task in tasks if not video or not video.tracks.get(task.track)]
     if not absent:
         return ""
-    if id in study.origins:
+    predicted = study.parts[0].classes.tracks
+    if id in study.origins and any(
+        task.track in predicted for task in tasks if task.name in absent
+    ):
         return f"neither a person nor the model has found {' or '.join(absent)} in it"
     if study.is_corrected and not video and name_key(id) in map(name_key, study.parts[-1].ids):
         return "it has corrections, but is not among the videos that they correct"
-    return f"nobody has labelled its {' or '.join(absent)}"
+    return f"what was summarised has no {' or '.join(absent)} for it"
 
 
 def _report(exclusions: Sequence[Exclusion], study: Study, tasks: Sequence[Task]) -> None:
