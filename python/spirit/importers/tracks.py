@@ -26,6 +26,7 @@ _NULL_PARTS = ("", "null_verb", "null_target")
 # What people type for an empty cell. "?" does not say that no event shows, so it is for phases.
 _NO_PHASE = re.compile(r"[-\u2013\u2014?\s]+")
 _NO_EVENT = re.compile(r"[-\u2013\u2014\s]+")
+# Of the words that mark a row of totals, "subtotal" and "mean" may well be a class's name.
 _TOTAL = re.compile(r"(grand )?total( time| duration)?:?", re.IGNORECASE)
 _DITTO = ('"', "''", "\u201d", "\u3003", "ditto")
 

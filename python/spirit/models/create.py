@@ -74,12 +74,12 @@ def create_for_training(corpus: Corpus, start: Recogniser | None) -> Recogniser:
     require_causal_head(model.head, model.tokeniser.shape, model.card.model.head)
     videos = corpus.videos("train")
     clock = videos[0].clock
-    further = Tracks.named(model.card.task, model.card.further).further
     about = {
         "numbering": (clock.rate.numerator, clock.rate.denominator, clock.origin),
         "train_counts": model.task.counts(videos, model.card.classes).tolist(),
         "further_counts": {
-            task.track: task.counts(videos, model.card.classes).tolist() for task in further
+            task.track: task.counts(videos, model.card.classes).tolist()
+            for task in model.tracks.further
         },
     }
     model.card = model.card.model_copy(update=about)

@@ -68,7 +68,9 @@ def _require_same_recordings(labels: Dataset, origins: Mapping[str, Origin]) -> 
         stamped = [track.origin for track in video.tracks.values() if track.origin.stamp.footage]
         original = _still_there(origin) if is_other_file or stamped else None
         seconds = total_stated_seconds(parts_of(original)) if original else None
-        if is_other_file and not (video.file and original and _is_copy(video.file, original)):
+        if is_other_file and not (
+            video.file and original and _is_copy(video.file, original, seconds)
+        ):
             raise InputError(
                 f"{video.file}: is not the recording that was predicted as {id}, so its labels "
                 "cannot correct those predictions. Predict this recording or, if it is a copy "
@@ -91,9 +93,9 @@ def _still_there(origin: Origin) -> Source | None:
     return None
 
 
-def _is_copy(recording: Source, original: Source) -> bool:
-    """A converted copy has other bytes, but the same length and much the same pictures."""
-    own, seconds = (total_stated_seconds(parts_of(one)) for one in (recording, original))
+def _is_copy(recording: Source, original: Source, seconds: float | None) -> bool:
+    """A converted copy has other bytes, but the original's `seconds` and much its pictures."""
+    own = total_stated_seconds(parts_of(recording))
     if not (own and seconds and abs(own - seconds) <= _COPY_SLACK):
         return False
     ours, theirs = (_changes(one, min(own, seconds)) for one in (recording, original))

@@ -81,7 +81,7 @@ def header_key(cell: str) -> str:
 
 
 def says_total(cell: str) -> bool:
-    """Whether a cell leads a row that sums up the others, as "Total:" does."""
+    """Whether a cell marks a row that sums up the others, as "Total:" does."""
     return not cell.isdigit() and bool(_TOTAL.fullmatch(name_key(cell).rstrip(": ")))
 
 

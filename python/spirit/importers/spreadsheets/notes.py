@@ -58,15 +58,16 @@ def possible_units(sheet: Sheet, of_durations: bool = False) -> list[Unit | None
     stated = words(_STATEMENT_IN_TITLE, _titles(sheet))
     stated += words(_STATEMENT, notes)
     mentioned = [word for word in words(_WORD, notes) if word not in _OTHER_MEANINGS]
-    if not any(map(unit_named, stated)):
+    is_stated = any(map(unit_named, stated))
+    if not is_stated:
         # What another table states may hold for that table alone.
         mentioned += words(_STATEMENT, _plain(sheet.other_tables))
-    if not (of_durations or any(map(unit_named, stated)) or "duration" in sheet.places):
+    if not (of_durations or is_stated or "duration" in sheet.places):
         # With no column of durations, a title such as "Phase durations (min)" may mean the times.
         titles = (_QUANTITY.sub("", title) for title in _titles(sheet))
         mentioned += [word for title in titles for word in _STATEMENT_IN_TITLE.findall(title)]
     units: list[Unit | None] = [*dict.fromkeys(filter(None, map(unit_named, stated + mentioned)))]
-    return units if any(map(unit_named, stated)) else [None, *units]
+    return units if is_stated else [None, *units]
 
 
 def noted_rates(sheet: Sheet) -> list[Fraction]:

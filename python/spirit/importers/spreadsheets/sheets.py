@@ -42,23 +42,29 @@ _NO_TIME = re.compile(r"[-\u2013\u2014/]*|n/?a|nan|none", re.IGNORECASE)
 def tidy_rows(dataset: Dataset, sheet: Sheet, videos: Videos) -> None:
     """Leave out totals and remarks, and fill in what was not typed again."""
     place, above = sheet.places.get("video"), ""
+    starts = [sheet.places[key] for key in ("start", "start_frame") if key in sheet.places]
     annotator, annotators = sheet.places.get("annotator"), dict[str, str]()
     for row, cells in list(sheet.cells.items()):
-        filled = list(filter(None, cells))
-        if _is_total(sheet, cells, videos):
+        video, filled = "" if place is None else cells[place], list(filter(None, cells))
+        has_start = all(map(cells.__getitem__, starts))
+        # The word for a total stands for the video's name or, in a row without a start, anywhere.
+        if _has_total([video or filled[0]] if has_start else filled, videos):
             dataset.warn(f"{sheet.path}: {sheet.where(row)} is taken as a total, and left out")
             del sheet.cells[row]
             continue
-        if _is_remark(sheet, cells):
+        is_sentence = len(filled) == 1 and " " in filled[0]
+        is_remark = _is_heading(filled, video) or (
+            is_sentence and _has_words_for_start(cells, starts)
+        )
+        if is_sentence or is_remark:
+            # Any other lone sentence stays a row too: it may be a label that did not occur.
             sheet.remarks.append(" ".join(filled))
+        if is_remark:
             del sheet.cells[row]
             continue
-        if len(filled) == 1 and " " in filled[0]:
-            # It stays in the table too, since it may name a label that did not occur.
-            sheet.remarks.append(filled[0])
-        if place is not None and cells[place]:
-            above = cells[place]
-        elif place is not None and above and sheet.places.keys() & {"start", "start_frame"}:
+        if video:
+            above = video
+        elif place is not None and above and starts:
             dataset.warn(
                 f"{sheet.path}: {sheet.where(row)} names no video, so it takes the one above"
             )
@@ -67,25 +73,19 @@ def tidy_rows(dataset: Dataset, sheet: Sheet, videos: Videos) -> None:
             cells[annotator] = annotators[above] = cells[annotator] or annotators.get(above, "")
 
 
-def _is_total(sheet: Sheet, cells: list[str], videos: Videos) -> bool:
-    """The word stands for the video's name or, in a row that has no start, anywhere."""
-    if any(not cells[sheet.places[key]] for key in ("start", "start_frame") if key in sheet.places):
-        words = cells
-    else:
-        video = cells[sheet.places["video"]] if "video" in sheet.places else ""
-        words = [video or next(filter(None, cells))]
-    return any(says_total(word) and not videos.path(name_key(word).rstrip(": ")) for word in words)
+def _is_heading(filled: list[str], video: str) -> bool:
+    """`Rater:,Anna` is a heading and its text. `Dissection:,0:30` may be a label and its start."""
+    if len(filled) != 2 or not filled[0].endswith(":"):
+        return False
+    return filled[0] == video or not filled[1][0].isdigit()
 
 
-def _is_remark(sheet: Sheet, cells: list[str]) -> bool:
-    """Whether a row is a sentence where a time belongs, or a heading and its text."""
-    first, *others = filter(None, cells)
-    column = next((key for key, k in sheet.places.items() if k == cells.index(first)), None)
-    if not others:
-        return column in ("start", "start_frame") and " " in first and first[0].isalpha()
-    # `Rater:,Anna` is a remark, but `Dissection:,0:30` may be a label and its start.
-    is_heading = len(others) == 1 and first.endswith(":")
-    return is_heading and (column == "video" or not others[0][0].isdigit())
+def _has_words_for_start(cells: list[str], starts: list[int]) -> bool:
+    return any(cells[place][:1].isalpha() for place in starts)
+
+
+def _has_total(cells: list[str], videos: Videos) -> bool:
+    return any(not videos.path(name_key(cell).rstrip(": ")) for cell in filter(says_total, cells))
 
 
 def read(dataset: Dataset, sheet: Sheet, videos: Videos) -> LabelFile:
@@ -101,8 +101,9 @@ def read(dataset: Dataset, sheet: Sheet, videos: Videos) -> LabelFile:
     if not file.is_ours:
         _require_labels_to_apply(sheet, label_places, videos)
     timed = _timed_rows(dataset, sheet, videos, file, start, end)
-    if _counts_frames(sheet, file, start) and not videos.answers.fps:
-        _require_own_rates(sheet, {video for video, _, _ in timed.values()}, videos)
+    rates = [] if videos.answers.fps else noted_rates(sheet)
+    if rates and _counts_frames(sheet, file, start):
+        _require_own_rates(sheet, rates, {video for video, _, _ in timed.values()}, videos)
     if file.marks == "starts" and not file.edges and not videos.answers.marks:
         starts = {row: first for row, (_, first, _) in timed.items()}
         _require_no_ends(sheet, starts, label_places, start.replace("start", "end"))
@@ -237,10 +238,9 @@ def _counts_frames(sheet: Sheet, file: LabelFile, start: str) -> bool:
     return any(TIMECODE.fullmatch(cells[sheet.places[start]]) for cells in sheet.cells.values())
 
 
-def _require_own_rates(sheet: Sheet, ids: set[str], videos: Videos) -> None:
+def _require_own_rates(sheet: Sheet, rates: list[Fraction], ids: set[str], videos: Videos) -> None:
     """Ask if the sheet's notes name a frame rate, and a video that it labels has another."""
-    rates = noted_rates(sheet)
-    for id in sorted(ids) if rates else ():
+    for id in sorted(ids):
         own = videos.rate(id) if videos.file(id) else None
         if own and all(_rates_differ(rate, own) for rate in rates):
             other = rates[0]

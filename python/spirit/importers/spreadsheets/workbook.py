@@ -64,14 +64,21 @@ def read_sheets(path: Path, headers: Sequence[str]) -> list[Sheet]:
     for name, page in pages.items():
         if any(map(any, page.rows)):
             sheet = sheet_of(path, name if len(pages) > 1 else "", "", page.rows, tops[name].row)
-            for k, header in enumerate(sheet.header):
-                if k in page.units and header_key(header) in known and not unit_of(header):
-                    sheet.header[k] += f" ({page.units[k]})"
+            _add_units_to_header(sheet, page.units, known)
             _refuse_uncalculated(sheet, [row for row in page.uncalculated if row > tops[name].row])
             others = [text for other in tables if other != name for text in texts[other]]
-            sheet = replace(sheet, notes=[name, *instructions], other_tables=others)
-            sheets.append(replace(sheet, is_hidden=page.is_hidden))
+            notes = [name, *instructions]
+            sheets.append(
+                replace(sheet, is_hidden=page.is_hidden, notes=notes, other_tables=others)
+            )
     return sheets
+
+
+def _add_units_to_header(sheet: Sheet, units: dict[int, str], known: set[str]) -> None:
+    """Give a known column the unit that its cells' formats show, unless it states one."""
+    for k, header in enumerate(sheet.header):
+        if k in units and header_key(header) in known and not unit_of(header):
+            sheet.header[k] += f" ({units[k]})"
 
 
 def _text_at_top(page: Page) -> list[str]:

@@ -158,17 +158,15 @@ def _reasons(ids: Sequence[str], *by_video: Mapping[str, str]) -> str:
 
 def _what_lacks(id: str, study: Study, tasks: Sequence[Task]) -> str:
     video = study.dataset.videos.get(id)
-    absent = [task.name for task in tasks if not video or not video.tracks.get(task.track)]
+    absent = [task for task in tasks if not video or not video.tracks.get(task.track)]
     if not absent:
         return ""
-    predicted = study.parts[0].classes.tracks
-    if id in study.origins and any(
-        task.track in predicted for task in tasks if task.name in absent
-    ):
-        return f"neither a person nor the model has found {' or '.join(absent)} in it"
+    names, predicted = " or ".join(task.name for task in absent), study.parts[0].classes.tracks
+    if id in study.origins and any(task.track in predicted for task in absent):
+        return f"neither a person nor the model has found {names} in it"
     if study.is_corrected and not video and name_key(id) in map(name_key, study.parts[-1].ids):
         return "it has corrections, but is not among the videos that they correct"
-    return f"what was summarised has no {' or '.join(absent)} for it"
+    return f"what was summarised has no {names} for it"
 
 
 def _report(exclusions: Sequence[Exclusion], study: Study, tasks: Sequence[Task]) -> None:

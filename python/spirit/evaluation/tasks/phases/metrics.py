@@ -151,6 +151,7 @@ def phase_results(
     tolerance: float = 0,
     background: Sequence[int] = (),
     train_counts: Sequence[int] = (),
+    track: str = "phase",
 ) -> dict[str, Any]:
     """Score videos. The commonest phase is that of `train_counts`, or else of these videos."""
     count = len(names)
@@ -171,7 +172,7 @@ def phase_results(
             "name": f"relaxed by {tolerance:g} s" if tolerance else "strict",
             "tolerance_seconds": tolerance,
             "background": [names[id] for id in background],
-            "averaging": "per phase within each video, then over videos, then over phases",
+            "averaging": f"per {track} within each video, then over videos, then over {track}s",
             "classes_counted": int((frames > 0).sum()),
         },
         **summary(slice(None)),

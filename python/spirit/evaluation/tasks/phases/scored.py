@@ -37,8 +37,7 @@ class ScoredAsPhases:
             tolerance=rules.tolerance,
             background=[id for id, name in enumerate(names) if name_key(name) in background],
             train_counts=train_counts,
+            track=self.track,
         )
-        protocol = results["protocol"]
-        protocol["task"] = self.name
-        protocol["averaging"] = protocol["averaging"].replace("phase", self.track)
+        results["protocol"]["task"] = self.name
         return results
